@@ -1,0 +1,1 @@
+"""Find 32-bit index overflows and launch faults in GPU kernels."""

@@ -1,0 +1,33 @@
+"""The text of one source file, and positions in it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from functools import cached_property
+from itertools import accumulate
+
+
+def decode(data: bytes) -> str:
+    """Drop a byte-order mark, and keep bytes that are not UTF-8 so that they can be written back."""
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+class SourceText:
+    """Lines and columns start at 1, and columns count characters."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def offset(self, line: int, column: int) -> int:
+        return self._line_starts[line - 1] + column - 1
+
+    def line(self, number: int) -> str:
+        return self.text[self._line_starts[number - 1] : self._line_starts[number] - 1].rstrip("\r")

@@ -1,0 +1,1 @@
+"""The rules: one file each, whose docstring is its manual page."""

@@ -1,0 +1,1 @@
+"""Turn findings into repros, and run them."""
