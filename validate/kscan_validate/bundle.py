@@ -1,0 +1,82 @@
+"""A bundle: the folder that `kscan repro` writes and `kscan confirm` runs, maybe on another machine.
+
+BUNDLE/manifest.json        the findings, and each one's route and plan
+BUNDLE/NAME/                one repro's script, sources and libraries
+BUNDLE/NAME/verdict.json    written as soon as it is known, so that an interrupted run resumes
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from kscan.errors import KscanError
+from kscan.findings import Finding, Summary
+from kscan.trace import Trace
+from kscan.verdict import Verdict
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+VERDICT = "verdict.json"
+
+
+class Repro(Struct, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"\A\w+\Z")]  # its folder in the bundle
+    finding: Finding
+    trace: Trace | None = None
+    route: str = ""
+    plan: dict[str, Any] = {}  # whatever the route needs in order to run it
+    needs_gpu: bool = True
+    problem: str = ""  # why no repro could be made; the verdict is then inconclusive
+    help: str = ""
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    version: int = FORMAT_VERSION
+    kscan: str
+    summary: Summary
+    repros: tuple[Repro, ...]
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def is_bundle(path: Path) -> bool:
+    manifest = path / MANIFEST
+    return manifest.is_file() and b'"kscan"' in manifest.read_bytes()[:200]
+
+
+def read_manifest(bundle: Path) -> Manifest:
+    path = bundle / MANIFEST
+    try:
+        data = path.read_bytes()
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version > FORMAT_VERSION:
+            raise KscanError(f"{path} has format version {version}, and this kscan reads {FORMAT_VERSION}: upgrade it")
+        return msgspec.json.decode(data, type=Manifest)
+    except (OSError, msgspec.MsgspecError) as error:
+        raise KscanError(f"cannot read {path}: {error}") from error
+
+
+def write_manifest(bundle: Path, manifest: Manifest) -> None:
+    write_json(bundle / MANIFEST, manifest)
+
+
+def read_verdict(folder: Path) -> Verdict | None:
+    try:
+        return msgspec.json.decode((folder / VERDICT).read_bytes(), type=Verdict)
+    except (FileNotFoundError, msgspec.MsgspecError):
+        return None
+
+
+def write_json(path: Path, value: object) -> None:
+    """Write in one step, so that a run that is killed leaves no half of a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}")
+    partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    partial.replace(path)

@@ -1,0 +1,61 @@
+"""What a way of confirming findings must provide, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from kscan.findings import Finding
+from kscan.options import Options
+from kscan.trace import Trace
+from kscan.verdict import Verdict
+from kscan_validate.bundle import Repro
+from kscan_validate.settings import Settings
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The machine that has the source. It may have no GPU."""
+
+    bundle: Path
+    options: Options
+    settings: Settings
+    cache: Path  # a folder that outlives the run
+
+
+@dataclass(frozen=True)
+class Session:
+    """The machine that runs a bundle. It may have no source and no compiler."""
+
+    bundle: Path
+    timeout: float  # seconds for one repro, after which the runner kills it
+    cache: Path
+    status: Callable[[str], None]  # tells the user about a slow step of `warm_up`
+
+
+@dataclass(frozen=True)
+class Declined:
+    """This route cannot reach the code, so the next one should try."""
+
+    reason: str
+
+
+class Route(Protocol):
+    name: str
+
+    def accepts(self, finding: Finding, trace: Trace | None) -> bool:
+        """Whether to try this route. Quick, and imports no torch."""
+
+    def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
+        """Yield each repro, in any order, with its `plan` or its `problem`. Files go in `bundle / repro.name`."""
+
+    def warm_up(self, repros: Sequence[Repro], session: Session) -> None:
+        """Do what the repros share, once, before the workers fork. Use the GPU only through `isolated`."""
+
+    def run(self, repro: Repro, session: Session) -> Verdict | Declined:
+        """Called in a process of its own that sees one GPU and has not initialised it.
+
+        Put each step that may fault the GPU in `isolated`. Paths in the verdict are relative to the bundle.
+        """
