@@ -1,0 +1,92 @@
+"""Merge the flags with the config file. A flag wins; lists of paths, patterns and ignored rules add up."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from kscan.config import Config, find_config, load_config, parse_size, patterns_from, require_known
+from kscan.errors import KscanError
+from kscan.findings import Confidence
+from kscan.options import DEFAULT_GPU_MEMORY, Options
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    options: Options
+    min_confidence: Confidence
+    rules: tuple[str, ...]  # the ones to run
+    diff: str | None
+    staged: bool
+    baseline: Path | None
+    fail_on_skipped: bool
+    confirm: dict[str, Any]  # the [confirm] table, as written
+    config_path: Path | None
+
+
+def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Settings:
+    from kscan import models
+    from kscan.project.root import find_root
+    from kscan_rules import RULES
+
+    start = common_folder(paths)
+    config_path = flags["config"] or find_config(start)
+    config = load_config(config_path) if config_path else Config()
+    folder = config_path.resolve().parent if config_path else Path.cwd()
+
+    known = [rule.name for rule in RULES]
+    try:
+        require_known([*config.select, *config.ignore], known, "rule")
+        gpu_memory = DEFAULT_GPU_MEMORY if config.gpu_memory is None else parse_size(config.gpu_memory)
+        if config.models:
+            models.load(config.models)
+    except KscanError as error:
+        raise KscanError(f"{config_path}: {error}") from error
+    select, ignore = _rule_names(flags["select"]), _rule_names(flags["ignore"])
+    require_known([*select, *ignore], known, "rule")
+    # Naming a rule on the command line runs it even if the config ignores it.
+    chosen = select or [name for name in config.select or known if name not in config.ignore]
+
+    options = Options(
+        target=flags["target"] or config.target,
+        gpu_memory=gpu_memory if flags["gpu_memory"] is None else parse_size(flags["gpu_memory"]),
+        defines={**config.define_texts, **dict(map(_define, flags["defines"]))},
+        include_dirs=tuple(path.resolve() for path in (*flags["include_dirs"], *map(folder.joinpath, config.include))),
+        exclude=(*patterns_from(find_root(start), folder, config.exclude), *flags["exclude"]),
+        models=config.models,
+        build_dir=flags["build_dir"] or (folder / config.build_dir if config.build_dir else None),
+        clang=flags["clang"] or config.clang,
+        cache=not flags["no_cache"],
+        jobs=flags["jobs"],
+    )
+    return Settings(
+        options=options,
+        min_confidence=flags["min_confidence"] or config.min_confidence,
+        rules=tuple(name for name in known if name in chosen and name not in ignore),
+        diff=flags["diff"],
+        staged=flags["staged"],
+        baseline=flags["baseline"] or (folder / config.baseline if config.baseline else None),
+        fail_on_skipped=flags.get("fail_on_skipped") or config.fail_on_skipped,
+        confirm=config.confirm,
+        config_path=config_path,
+    )
+
+
+def common_folder(paths: Sequence[str | Path]) -> Path:
+    shared = Path(os.path.commonpath([os.path.realpath(path) for path in paths or ["."]]))
+    return shared if shared.is_dir() else shared.parent
+
+
+def _rule_names(values: Iterable[str]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+def _define(flag: str) -> tuple[str, str]:
+    name, equals, value = flag.partition("=")
+    if not re.fullmatch(r"[A-Za-z_]\w*(\(.*\))?", name):
+        raise KscanError(f"-D {flag}: expected NAME or NAME=VALUE")
+    return name, value if equals else "1"

@@ -1,0 +1,131 @@
+"""Read `kscan.toml`, or the `[tool.kscan]` table of `pyproject.toml`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kscan.errors import KscanError
+from kscan.findings import Confidence
+from kscan.options import Target
+from kscan.source import decode
+
+CONFIG_VERSION = 1
+_MODEL_TABLES = ("bounds", "guards", "launchers", "calls", "macros", "types")
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
+    """Paths and patterns start at the folder of the file."""
+
+    version: int = CONFIG_VERSION
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    min_confidence: Confidence = "medium"
+    exclude: tuple[str, ...] = ()
+    baseline: str | None = None
+    fail_on_skipped: bool = False
+    target: Target | None = None
+    gpu_memory: str | int | None = None
+    defines: dict[str, str | int | float | bool] = {}
+    include: tuple[str, ...] = ()
+    build_dir: str | None = None
+    clang: bool = False
+    bounds: dict[str, Any] = {}
+    guards: dict[str, Any] = {}
+    launchers: dict[str, Any] = {}
+    calls: dict[str, Any] = {}
+    macros: dict[str, Any] = {}
+    types: dict[str, Any] = {}
+    confirm: dict[str, Any] = {}
+
+    @property
+    def models(self) -> dict[str, Any]:
+        return {name: table for name in _MODEL_TABLES if (table := getattr(self, name))}
+
+    @property
+    def define_texts(self) -> dict[str, str]:
+        return {name: str(int(value) if isinstance(value, bool) else value) for name, value in self.defines.items()}
+
+
+def find_config(folder: Path) -> Path | None:
+    """The nearest config file at or above `folder`, going no higher than the top of its git checkout."""
+    for candidate in (folder, *folder.parents):
+        own, shared = candidate / "kscan.toml", candidate / "pyproject.toml"
+        if own.is_file():
+            return own
+        # The text is searched first so that a broken pyproject.toml with nothing for kscan stops no scan.
+        if shared.is_file() and b"kscan" in shared.read_bytes() and _table(shared) is not None:
+            return shared
+        if (candidate / ".git").exists():
+            break
+    return None
+
+
+def load_config(path: Path) -> Config:
+    table = _table(path)
+    if table is None:
+        raise KscanError(f"{path}: there is no [tool.kscan] table")
+    try:
+        version = table.get("version")
+        if isinstance(version, int) and version > CONFIG_VERSION:
+            raise KscanError(f"this is version {version} of the format, and kscan reads {CONFIG_VERSION}; upgrade it")
+        require_known(table, Config.__struct_encode_fields__, "key")
+        return msgspec.convert(table, Config)
+    except (KscanError, msgspec.ValidationError) as error:
+        raise KscanError(f"{path}: {error}".replace("`$.", "`")) from error
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        document = tomllib.loads(decode(path.read_bytes()))
+    except tomllib.TOMLDecodeError as error:
+        raise KscanError(f"{path}: not valid TOML in UTF-8: {error}") from error
+    tools = document.get("tool")
+    if isinstance(tools, dict) and isinstance(table := tools.get("kscan"), dict):
+        return table
+    return None if path.name == "pyproject.toml" else document
+
+
+def require_known(names: Iterable[str], known: Collection[str], kind: str) -> None:
+    """Refuse the first name that is not known, and suggest the nearest one that is."""
+    for name in names:
+        if name not in known:
+            from difflib import get_close_matches
+
+            (nearest,) = get_close_matches(name.lower(), known, n=1, cutoff=0)
+            raise KscanError(f"unknown {kind} `{name}`; did you mean `{nearest}`? The {kind}s are: {', '.join(known)}")
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes, from text such as `80GB` (powers of 1000) or `24 GiB` (powers of 1024)."""
+    match = re.fullmatch(r"\s*(\d{1,20}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(size), re.IGNORECASE | re.ASCII)
+    if match:
+        number, prefix, binary = match.groups()
+        scale = (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1 if prefix else 0)
+        # A bare `80` means gigabytes to its writer, and read as bytes it would hide every finding.
+        if (total := round(float(number) * scale)) >= 10**6:
+            return int(total)
+    raise KscanError(f"`{size}` is not a size of GPU memory; write it with a unit, such as 80GB or 24GiB")
+
+
+def patterns_from(root: Path, folder: Path, patterns: Iterable[str]) -> list[str]:
+    """Rewrite gitignore patterns that start at `folder` so that they start at `root`."""
+    if folder == root or not folder.is_relative_to(root):
+        return list(patterns)
+    prefix = re.sub(r"([*?\[\]\\])", r"\\\1", folder.relative_to(root).as_posix())
+    rewritten = []
+    for pattern in patterns:
+        body = pattern.removeprefix("!")
+        anywhere = "" if "/" in body.rstrip("/") else "**/"
+        rewritten.append(f"{'!' if body != pattern else ''}/{prefix}/{anywhere}{body.lstrip('/')}")
+    return rewritten

@@ -1,0 +1,51 @@
+"""Everything that one run has to say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from kscan.findings import CONFIDENCE_RANK, Finding, Problem, Summary
+from kscan.verdict import Verdict
+
+Level = Literal["error", "warning", "note"]
+
+
+class Rewrite(Struct, frozen=True, kw_only=True):
+    """A file before and after its fixes."""
+
+    path: str
+    before: bytes
+    after: bytes
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    findings: tuple[Finding, ...]
+    summary: Summary
+    verdicts: Mapping[str, Verdict] | None = None  # by finding id; None for a scan, and no entry for one not run
+    suppressed: int = 0
+    known: int = 0  # in the baseline, or there before the change
+    unused_suppressions: tuple[Problem, ...] = ()
+    fixed: tuple[Finding, ...] = ()
+    rewrites: tuple[Rewrite, ...] = ()  # proposed, and not written
+    list_unanalyzed: bool = False
+    fix_command: str = "kscan --fix"
+
+    def verdict(self, finding: Finding) -> Verdict | None:
+        return (self.verdicts or {}).get(finding.id)
+
+    def level(self, finding: Finding) -> Level:
+        """Only proof makes an error."""
+        verdict = self.verdict(finding)
+        if verdict is not None and verdict.is_confirmed:
+            return "error"
+        if verdict is not None and verdict.outcome == "not-reproduced":
+            return "note"
+        return "note" if finding.confidence == "low" else "warning"
+
+    def ranked(self) -> list[Finding]:
+        """The findings, most important first. Among equals the scan's order holds."""
+        levels = ("error", "warning", "note")
+        return sorted(self.findings, key=lambda f: (levels.index(self.level(f)), -CONFIDENCE_RANK[f.confidence]))
