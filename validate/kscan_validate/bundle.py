@@ -7,6 +7,7 @@ BUNDLE/NAME/verdict.json    written as soon as it is known, so that an interrupt
 
 from __future__ import annotations
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,8 +39,13 @@ class Repro(Struct, frozen=True, kw_only=True):
 class Manifest(Struct, frozen=True, kw_only=True):
     version: int = FORMAT_VERSION
     kscan: str
-    summary: Summary
-    repros: tuple[Repro, ...]
+    summary: Summary = Summary()
+    repros: tuple[Repro, ...] = ()
+
+
+class _SavedVerdict(Struct):
+    repro: str  # a digest of its plan
+    verdict: Verdict
 
 
 class _Versioned(Struct):
@@ -67,11 +73,21 @@ def write_manifest(bundle: Path, manifest: Manifest) -> None:
     write_json(bundle / MANIFEST, manifest)
 
 
-def read_verdict(folder: Path) -> Verdict | None:
+def read_verdict(bundle: Path, repro: Repro) -> Verdict | None:
+    """The verdict of an earlier run of this very repro. An inconclusive one is worth another try."""
     try:
-        return msgspec.json.decode((folder / VERDICT).read_bytes(), type=Verdict)
+        saved = msgspec.json.decode((bundle / repro.name / VERDICT).read_bytes(), type=_SavedVerdict)
     except (FileNotFoundError, msgspec.MsgspecError):
         return None
+    return saved.verdict if saved.repro == _digest(repro) and saved.verdict.outcome != "inconclusive" else None
+
+
+def write_verdict(bundle: Path, repro: Repro, verdict: Verdict) -> None:
+    write_json(bundle / repro.name / VERDICT, _SavedVerdict(_digest(repro), verdict))
+
+
+def _digest(repro: Repro) -> str:
+    return hashlib.sha256(msgspec.json.encode((repro.route, repro.plan), order="sorted")).hexdigest()
 
 
 def write_json(path: Path, value: object) -> None:

@@ -6,6 +6,7 @@ Forking keeps the imports that the caller has paid for. The caller must not have
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 _OUTPUT_KEPT = 4000
 _EXIT_CHECK_SECONDS = 0.2
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def _await_answer(
 
 def _serve(function: Callable[[], object], sender: Connection, log: int, own_group: bool) -> NoReturn:
     try:
+        if sys.platform == "linux":  # never outlive the caller and keep its GPU busy
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if own_group:
             os.setpgid(0, 0)
         os.dup2(log, 1)

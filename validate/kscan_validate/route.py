@@ -23,6 +23,7 @@ class Workspace:
     options: Options
     settings: Settings
     cache: Path  # a folder that outlives the run
+    neighbours: tuple[Finding, ...] = ()  # every finding in the scanned files, whatever its confidence
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kscan.errors import KscanError
 
+Count = Annotated[int, Meta(ge=0)]
+Extent = Annotated[int, Meta(gt=0)]
+Dimensions = Annotated[tuple[Extent, ...], Meta(min_length=1, max_length=3)]
+Dtype = Literal["float16", "bfloat16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"]
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
+    pass
+
+
+class BufferSettings(_Table, frozen=True, kw_only=True):
+    dtype: Dtype | None = None
+    length: Count | None = None
+    shape: tuple[Count, ...] | None = None
+    fill: int | float | Literal["pattern", "iota"] | None = None
+    null: bool = False
+
+
+class FunctionSettings(_Table, frozen=True, kw_only=True):
+    """For one launcher or kernel. A number is an argument's value, and a string is a C++ expression."""
+
+    arguments: dict[str, bool | int | float | str | BufferSettings] = {}
+    template: dict[str, bool | int | str] = {}
+    grid: Dimensions | None = None
+    block: Dimensions | None = None
+    shared_bytes: Count | None = None
+    setup: str = ""  # C++ statements that run just before the call
+    enter: bool = True  # False: start at a function that this one calls
+
+
+class Settings(_Table, frozen=True, kw_only=True):
     timeout: Annotated[float, Meta(gt=0)] = 120.0  # seconds for one repro
+    platform: Literal["cuda", "rocm"] | None = None  # None: this machine's
+    arch: str | None = None  # such as "sm_90" or "gfx90a"
+    flags: tuple[str, ...] = ()  # for the compiler
+    link: tuple[str, ...] = ()
+    defines: dict[str, int | str] = {}
+    functions: dict[str, FunctionSettings] = {}
+
+    def function(self, name: str) -> FunctionSettings:
+        return self.functions.get(name, FunctionSettings())
 
 
 def load_settings(table: Mapping[str, Any]) -> Settings:

@@ -1,0 +1,41 @@
+"""The GPUs that this machine offers."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from dataclasses import dataclass
+
+from kscan.errors import KscanError
+from kscan_validate.isolation import isolated
+
+_QUERY_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Gpu:
+    variable: str  # the environment variable that selects it
+    selector: str
+    environment: dict[str, str]
+
+
+def visible_gpus() -> list[Gpu]:
+    """Import torch, so that forked workers need not, and ask for the GPUs without initialising them here."""
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError as error:
+        raise KscanError("running a repro needs torch, which is not installed") from error
+    is_rocm = bool(torch.version.hip)
+    if not (is_rocm or torch.version.cuda):
+        raise KscanError(f"running a repro needs a GPU, and torch {torch.__version__} is built without GPU support")
+    query = isolated(lambda: [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())], _QUERY_SECONDS)
+    if not query.value:
+        cause = f" ({query.error.splitlines()[0]})" if query.error else ""
+        raise KscanError(f"running a repro needs a GPU, and torch sees none{cause}")
+    variable = "HIP_VISIBLE_DEVICES" if is_rocm else "CUDA_VISIBLE_DEVICES"
+    chosen = os.environ.get(variable) or os.environ.get("CUDA_VISIBLE_DEVICES")
+    selectors = chosen.split(",") if chosen else [str(index) for index in range(len(query.value))]
+    return [
+        Gpu(variable, selector.strip(), {"device": name, "torch": str(torch.__version__)})
+        for selector, name in zip(selectors, query.value, strict=False)
+    ]
