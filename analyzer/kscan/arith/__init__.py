@@ -1,0 +1,1 @@
+"""Integer arithmetic: C types, intervals and symbolic terms. Knows nothing of source code."""

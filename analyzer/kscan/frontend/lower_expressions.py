@@ -1,0 +1,203 @@
+"""Lower expressions, and mend the ones that a parser without types gets wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tree_sitter import Node as Syntax
+
+from kscan.arith.integers import BOOL, INT32, parse_literal
+from kscan.frontend.lower_types import NAMES, TEMPLATED, Declarator, TypeLowering
+from kscan.frontend.macros import SHARE, SHARED, Expansion
+from kscan.frontend.parse import LAUNCH
+from kscan.ir import nodes as ir
+
+_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
+_SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "xor": "^", "bitand": "&", "bitor": "|"}
+_DECIMAL = re.compile(r"\d*\.?\d*(?:[eE][+-]?\d+)?")
+_LOOKS_LIKE_TYPE = re.compile(r"\w+_t|\w*[Tt]ype|[A-Z]\w*T|T|u?(?:int|long|char|short)\d*")
+
+
+def _is_named(node: ir.Node, name: str) -> bool:
+    return isinstance(node, ir.Name) and node.parts == (name,)
+
+
+class ExpressionLowering(TypeLowering):
+    def __init__(self, text: str, expansion: Expansion) -> None:
+        super().__init__(text, expansion)
+        self.lambdas: dict[int, ir.Node] = {}
+
+    def function_literal(self, node: Syntax) -> ir.Node:
+        raise NotImplementedError
+
+    def expression(self, node: Syntax | None) -> ir.Node:
+        if node is None:
+            return ir.Opaque(0, 0)
+        lower = _LOWER.get(node.type)
+        return lower(self, node) if lower else ir.Opaque(*self.span(node))
+
+    def field(self, node: Syntax, name: str) -> ir.Node:
+        return self.expression(node.child_by_field_name(name))
+
+    def items(self, node: Syntax | None) -> tuple[ir.Node, ...]:
+        return tuple([self.expression(child) for child in node.named_children if not child.is_error]) if node else ()
+
+    def number(self, node: Syntax) -> ir.Node:
+        lo, hi = self.span(node)
+        text = self.spelling(node)
+        digits = text.lstrip("+-")
+        if literal := parse_literal(digits):
+            return ir.Number(lo, hi, -literal[0] if text[0] == "-" else literal[0], literal[1])
+        match = _DECIMAL.match(digits)
+        return ir.Decimal(lo, hi, float(match[0]) if match and match[0].strip(".")[:1].isdigit() else 0.0)
+
+    def binary(self, node: Syntax) -> ir.Node:
+        operator = node.child_by_field_name("operator")
+        left, right = self.field(node, "left"), self.field(node, "right")
+        lo, hi = self.span(node)
+        if operator is None:
+            return ir.Binary(lo, hi, ",", left, right)
+        written = self.expansion.written(operator.start_byte)
+        if not written:
+            use = self.span(operator)
+            lo, hi = min(lo, use[0]), max(hi, use[1])
+        op = _SPELLED_OUT.get(operator.type, operator.type)
+        return ir.Binary(lo, hi, op, left, right, written)
+
+    def unary(self, node: Syntax) -> ir.Node:
+        op = node.children[0].type
+        return ir.Unary(*self.span(node), _SPELLED_OUT.get(op, op), self.field(node, "argument"))
+
+    def update(self, node: Syntax) -> ir.Node:
+        lo, hi = self.span(node)
+        op = self.spelling(node.child_by_field_name("operator"))
+        postfix = node.children[0].is_named
+        return ir.Assign(lo, hi, op[:1], self.field(node, "argument"), ir.Number(hi, hi, 1, INT32), postfix)
+
+    def assignment(self, node: Syntax) -> ir.Node:
+        op = self.spelling(node.child_by_field_name("operator"))[:-1]
+        target, value = self.field(node, "left"), self.field(node, "right")
+        if not op and isinstance(value, ir.Binary) and value.op == "+" and isinstance(target, ir.Name):
+            for same, other in ((value.left, value.right), (value.right, value.left)):
+                if _is_named(same, target.parts[0]):
+                    return ir.Assign(*self.span(node), "+", target, other)
+        return ir.Assign(*self.span(node), op, target, value)
+
+    def cast(self, node: Syntax) -> ir.Node:
+        lo, hi = self.span(node)
+        descriptor = node.child_by_field_name("type")
+        operand = self.field(node, "value")
+        if descriptor is None:
+            return operand
+        type_ = self.type_descriptor(descriptor)
+        # `(rows) * (cols)`, as macros write it, is no cast of a dereference.
+        if (
+            isinstance(operand, ir.Unary)
+            and operand.op in "*&-+"
+            and isinstance(type_.base, ir.Name)
+            and not type_.pointers
+            and descriptor.named_children[0].type == "type_identifier"
+            and not _LOOKS_LIKE_TYPE.fullmatch(type_.base.parts[-1])
+        ):
+            written = self.expansion.written(node.children[-1].start_byte)
+            return ir.Binary(lo, hi, operand.op, type_.base, operand.operand, written)
+        return ir.Cast(lo, hi, type_, operand)
+
+    def call(self, node: Syntax) -> ir.Node:
+        lo, hi = self.span(node)
+        callee = self.field(node, "function")
+        listed = node.child_by_field_name("arguments")
+        if listed and (_is_named(callee, SHARE) or _is_named(callee, SHARED)):
+            return self.shared_lambda(listed.named_children, lo, hi)
+        arguments = self.items(listed)
+        if isinstance(callee, ir.Call) and callee.arguments and _is_named(callee.arguments[0], LAUNCH):
+            return ir.Launch(lo, hi, callee.callee, callee.arguments[1:], arguments)
+        if isinstance(callee, ir.Name) and len(arguments) == 1 and len(callee.arguments[-1] or ()) == 1:
+            inner = (callee.arguments[-1] or ())[0]
+            if callee.parts[-1] in _CASTS and isinstance(inner, ir.TypeName):
+                return ir.Cast(lo, hi, inner, arguments[0])
+            if isinstance(inner, ir.Binary) and inner.op in ("&&", "||") and len(callee.parts[-1]) < 4:
+                # `i<n && j>(m)` is two comparisons.
+                first = ir.Name(callee.lo, callee.lo + len(callee.parts[-1]), callee.parts, (None,) * len(callee.parts))
+                left = ir.Binary(lo, inner.left.hi, "<", first, inner.left)
+                return ir.Binary(lo, hi, inner.op, left, ir.Binary(inner.right.lo, hi, ">", inner.right, arguments[0]))
+        return ir.Call(lo, hi, callee, arguments)
+
+    def shared_lambda(self, arguments: list[Syntax], lo: int, hi: int) -> ir.Node:
+        label = self.spelling(arguments[0]) if arguments else ""
+        number = int(label) if label.isdigit() else -1
+        if len(arguments) > 1 and number not in self.lambdas:
+            self.lambdas[number] = self.expression(arguments[1])
+        return self.lambdas.get(number) or ir.Opaque(lo, hi)
+
+    def member(self, node: Syntax) -> ir.Node:
+        field = node.child_by_field_name("field")
+        owner = self.field(node, "argument")
+        if field is None or field.type == "field_identifier":
+            return ir.Member(*self.span(node), owner, self.spelling(field))
+        name = self.name(field)
+        return ir.Member(*self.span(node), owner, name.parts[-1], name.arguments[-1])
+
+    def subscript(self, node: Syntax) -> ir.Node:
+        lo, hi = self.span(node)
+        indices = self.items(node.child_by_field_name("indices"))
+        return ir.Index(lo, hi, self.field(node, "argument"), indices[-1] if indices else ir.Opaque(lo, hi))
+
+    def braces(self, node: Syntax) -> ir.Node:
+        items, designators = [], []
+        for child in node.named_children:
+            if child.type == "initializer_pair":
+                designators.append(self.spelling(child.child_by_field_name("designator")).lstrip(". "))
+                items.append(self.field(child, "value"))
+            else:
+                items.append(self.expression(child))
+        return ir.Braces(*self.span(node), tuple(items), tuple(designators) if len(designators) == len(items) else ())
+
+    def literal_object(self, node: Syntax) -> ir.Node:
+        descriptor = node.child_by_field_name("type")
+        described = descriptor is not None and descriptor.type == "type_descriptor"
+        type_ = self.type_descriptor(descriptor) if descriptor and described else self.type_name(node, Declarator())
+        return ir.Cast(*self.span(node), type_, self.field(node, "value"))
+
+    def size_of(self, node: Syntax) -> ir.Node:
+        operand = node.child_by_field_name("type") or node.child_by_field_name("value")
+        return ir.Unary(*self.span(node), "sizeof", self.expression(operand))
+
+    def choice(self, node: Syntax) -> ir.Node:
+        parts = (self.field(node, name) for name in ("condition", "consequence", "alternative"))
+        return ir.Choice(*self.span(node), *parts)
+
+    def inner(self, node: Syntax) -> ir.Node:
+        return self.expression(next(iter(node.named_children), None))
+
+
+_LOWER: dict[str, Callable[[Any, Syntax], ir.Node]] = {
+    **dict.fromkeys(NAMES, ExpressionLowering.simple_name),
+    **dict.fromkeys((*TEMPLATED, "qualified_identifier", "dependent_type"), ExpressionLowering.name),
+    "sized_type_specifier": lambda self, node: self.simple_name(node, " ".join(self.spelling(node).split())),
+    "number_literal": ExpressionLowering.number,
+    "true": lambda self, node: ir.Number(*self.span(node), 1, BOOL),
+    "false": lambda self, node: ir.Number(*self.span(node), 0, BOOL),
+    "null": lambda self, node: ir.Number(*self.span(node), 0, INT32),
+    "binary_expression": ExpressionLowering.binary,
+    "comma_expression": ExpressionLowering.binary,
+    "unary_expression": ExpressionLowering.unary,
+    "pointer_expression": ExpressionLowering.unary,
+    "update_expression": ExpressionLowering.update,
+    "assignment_expression": ExpressionLowering.assignment,
+    "cast_expression": ExpressionLowering.cast,
+    "call_expression": ExpressionLowering.call,
+    "field_expression": ExpressionLowering.member,
+    "subscript_expression": ExpressionLowering.subscript,
+    "initializer_list": ExpressionLowering.braces,
+    "argument_list": ExpressionLowering.braces,
+    "compound_literal_expression": ExpressionLowering.literal_object,
+    "sizeof_expression": ExpressionLowering.size_of,
+    "conditional_expression": ExpressionLowering.choice,
+    "parenthesized_expression": ExpressionLowering.inner,
+    "type_descriptor": ExpressionLowering.type_descriptor,
+    "lambda_expression": lambda self, node: self.function_literal(node),
+    "parameter_pack_expansion": lambda self, node: ir.Unary(*self.span(node), "...", self.field(node, "pattern")),
+}

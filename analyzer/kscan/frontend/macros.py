@@ -1,0 +1,224 @@
+"""Expand macros in one declaration, and remember where each piece of the result was written."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kscan import limits
+from kscan.errors import LimitExceeded
+from kscan.frontend.tokens import TOKEN, WORD, after_closing
+
+SHARE, SHARED = "$share", "$shared"
+
+_DEFINITION = re.compile(r"([A-Za-z_]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
+_CANDIDATE = re.compile(r"[A-Za-z_$][\w$]*|\d[\w.']*|[\x01-\x04]")
+_OPENING = re.compile(r"\s*\(")
+_NO_NAMES: frozenset[str] = frozenset()
+
+
+@dataclass
+class Macro:
+    name: str
+    parameters: tuple[str, ...] | None
+    variadic: bool
+    body: tuple[str, ...]
+    offset: int
+    default: bool = False  # under `#ifndef` of its own name, so that -D overrides it
+    usual: bool = True  # defined in a build that passes no flags
+    removed: bool = False
+
+
+def parse_macro(definition: str, offset: int = 0) -> Macro | None:
+    match = _DEFINITION.match(definition)
+    if match is None:
+        return None
+    listed = None if match[2] is None else [name.strip() for name in match[2].split(",") if name.strip()]
+    variadic = bool(listed and listed[-1].endswith("..."))
+    parameters = None if listed is None else tuple(name.rstrip(". ") or "__VA_ARGS__" for name in listed)
+    return Macro(match[1], parameters, variadic, tuple(TOKEN.findall(match[3])), offset)
+
+
+# Text, span in the file, the macros that may not expand it, and whether the user wrote it there.
+Token = tuple[str, int, int, frozenset[str], bool]
+FindMacro = Callable[[str, int], Macro | None]
+
+
+@dataclass
+class Expansion:
+    """Expanded text, in pieces: each is copied from the file, or stands for the use of a macro."""
+
+    pieces: list[str] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    origins: list[tuple[int, int, bool]] = field(default_factory=list)
+    length: int = 0
+
+    def append(self, text: str, lo: int, hi: int, written: bool) -> None:
+        self.pieces.append(text)
+        self.starts.append(self.length)
+        self.origins.append((lo, hi, written))
+        self.length += len(text)
+
+    def span(self, start: int, stop: int) -> tuple[int, int]:
+        """Where a range of the expanded text was written."""
+        first = bisect_right(self.starts, start) - 1
+        lo, hi, written = self.origins[first]
+        if written:
+            lo += start - self.starts[first]
+            if lo + stop - start <= hi:
+                return lo, lo + stop - start
+        last = bisect_right(self.starts, max(stop - 1, start)) - 1
+        last_lo, last_hi, last_written = self.origins[last]
+        if last_written:
+            last_hi = min(last_hi, last_lo + stop - self.starts[last])
+        return min(lo, last_lo), max(hi if not written else lo, last_hi)
+
+    def written(self, offset: int) -> bool:
+        return self.origins[bisect_right(self.starts, offset) - 1][2]
+
+
+class _Expander:
+    def __init__(self, find: FindMacro, marker: Callable[[str, int], str]) -> None:
+        self.find = find
+        self.marker = marker
+        self.budget = limits.MACRO_TOKENS
+        self.lambdas: list[list[Token]] = []
+        self.emitted: set[int] = set()
+        self.result = Expansion()
+
+    def expand(self, tokens: list[Token], depth: int) -> list[Token]:
+        if depth > limits.MACRO_DEPTH:
+            raise LimitExceeded(f"macros nest more than {limits.MACRO_DEPTH} deep")
+        done: list[Token] = []
+        pending = tokens[::-1]
+        while pending:
+            token = pending.pop()
+            text, lo, hi, hidden, _ = token
+            macro = None if text in hidden else self.find(text, lo)
+            arguments: list[list[Token]] = []
+            if macro is not None and macro.parameters is not None:
+                closing = _take_arguments(pending, macro, arguments)
+                macro, hi = (None, hi) if closing is None else (macro, max(hi, closing))
+            if macro is None:
+                done.append(token)
+                continue
+            body = self.substitute(macro, arguments, (lo, hi, hidden | {text}), depth)
+            self.budget -= len(body) + 1
+            if self.budget < 0:
+                raise LimitExceeded(f"macros expand to more than {limits.MACRO_TOKENS:,} tokens")
+            pending.extend(reversed(body))
+        return done
+
+    def substitute(
+        self, macro: Macro, arguments: list[list[Token]], use: tuple[int, int, frozenset[str]], depth: int
+    ) -> list[Token]:
+        raw = dict.fromkeys(macro.parameters or (), list[Token]()) | dict(
+            zip(macro.parameters or (), arguments, strict=False)
+        )
+        expanded: dict[str, list[Token]] = {}
+        output: list[Token] = []
+        body = _without_va_opt(macro, raw)
+        previous: list[Token] = []
+        for number, text in enumerate(body):
+            before = body[number - 1] if number else ""
+            if text in ("#", "##"):
+                continue
+            if before == "#":
+                piece: list[Token] = [('""', *use, False)]
+            elif text not in raw:
+                piece = [(text, *use, False)]
+            elif before == "##" or body[number + 1 : number + 2] == ("##",):
+                piece = raw[text]
+            else:
+                if text not in expanded:
+                    inner = self.share(self.expand(raw[text], depth + 1))
+                    expanded[text] = [(t[0], t[1], t[2], t[3] | use[2], t[4]) if t[0] in use[2] else t for t in inner]
+                piece = expanded[text]
+            if before == "##" and previous and previous[-1][0] == ",":
+                if not piece:
+                    output.pop()
+            elif before == "##" and previous and piece:
+                piece = [(output.pop()[0] + piece[0][0], *use, False), *piece[1:]]
+            output.extend(piece)
+            if len(output) > self.budget:
+                break
+            previous = piece or (previous if before == "##" and output[-1:] == previous[-1:] else [])
+        return output
+
+    def share(self, argument: list[Token]) -> list[Token]:
+        """Stand one token in for a lambda: nested dispatch macros would copy it exponentially."""
+        if len(argument) < 16 or argument[0][0] != "[" or argument[-1][0] != "}":
+            return argument
+        self.lambdas.append(argument)
+        return [(f"\0{len(self.lambdas) - 1}", argument[0][1], argument[-1][2], _NO_NAMES, False)]
+
+    def emit(self, tokens: list[Token]) -> None:
+        for text, lo, hi, _, written in tokens:
+            if text[0] == "\0":
+                number = int(text[1:])
+                first = number not in self.emitted
+                self.emitted.add(number)
+                self.result.append(f" {SHARE}({number}, " if first else f" {SHARED}({number}", lo, hi, False)
+                self.emit(self.lambdas[number] if first else [])
+                self.result.append(") ", lo, hi, False)
+            elif text < " ":
+                self.result.append(self.marker(text, lo), lo, hi, False)
+            else:
+                self.result.append(text + " ", lo, hi, written)
+
+
+def _without_va_opt(macro: Macro, arguments: dict[str, list[Token]]) -> tuple[str, ...]:
+    body = macro.body
+    while "__VA_OPT__" in body:
+        start = body.index("__VA_OPT__")
+        stop = body.index(")", start) if ")" in body[start:] else len(body)
+        body = body[:start] + (body[start + 2 : stop] if arguments.get("__VA_ARGS__") else ()) + body[stop + 1 :]
+    return body
+
+
+def _take_arguments(pending: list[Token], macro: Macro, arguments: list[list[Token]]) -> int | None:
+    """Move a call's arguments off the stack, and return where the call ends."""
+    if not pending or pending[-1][0] != "(":
+        return None
+    depth = 0
+    last = len(macro.parameters or ()) if macro.variadic else -1
+    arguments.append([])
+    for position in range(len(pending) - 2, -1, -1):
+        token = pending[position]
+        if token[0] == ")" and not depth:
+            del pending[position:]
+            return token[2]
+        if token[0] == "," and not depth and len(arguments) != last:
+            arguments.append([])
+        else:
+            depth += (token[0] == "(") - (token[0] == ")")
+            arguments[-1].append(token)
+    return None
+
+
+def expand(text: str, start: int, stop: int, find: FindMacro, marker: Callable[[str, int], str]) -> Expansion:
+    """Expand `text[start:stop]`. `marker` gives the text for a marker character at an offset."""
+    expander = _Expander(find, marker)
+    names = {word for word in set(WORD.findall(text, start, stop)) if find(word, -1)}
+    copied = start
+    for match in _CANDIDATE.finditer(text, start, stop):
+        word = match[0]
+        if (word not in names and word >= " ") or match.start() < copied:
+            continue
+        end = match.end()
+        if word >= " ":
+            macro = find(word, match.start())
+            if macro is None:
+                continue
+            # An object-like macro can end in the name of a function-like one.
+            calls = macro.parameters is not None or (macro.body and find(macro.body[-1], match.start()))
+            opening = _OPENING.match(text, end, stop) if calls else None
+            end = (opening and after_closing(text, opening.end() - 1, stop)) or end
+        expander.result.append(text[copied : match.start()] + " ", copied, match.start(), True)
+        tokens = [(m[0], *m.span(), _NO_NAMES, True) for m in TOKEN.finditer(text, match.start(), end)]
+        expander.emit(expander.expand(tokens, 0))
+        copied = end
+    expander.result.append(text[copied:stop], copied, stop, True)
+    return expander.result

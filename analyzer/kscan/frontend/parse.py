@@ -1,0 +1,118 @@
+"""Rewrite the GPU dialects to plain C++ of the same length, and parse that with tree-sitter."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from itertools import accumulate
+
+import tree_sitter
+import tree_sitter_cpp
+
+from kscan import limits
+from kscan.errors import LimitExceeded
+from kscan.frontend.tokens import after_closing
+
+LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
+
+_QUALIFIERS = re.compile(
+    r"\b(?:__(?:global|device|host|forceinline|noinline|inline|restrict|constant|managed|grid_constant|kernel"
+    r"|private|read_only|write_only|shared|local)(?:__)?|_*restrict|volatile|typename(?=\s+[\w:]+\s*(?:<[^;{}]*?>)?\s*::))\b"
+)
+_OPENCL_QUALIFIERS = re.compile(r"\b(?:kernel|global|constant|local|private|read_only|write_only)\b(?=\s+[A-Za-z_])")
+_ATTRIBUTES = re.compile(
+    r"\b(?:__(?:attribute|align|launch_bounds|cluster_dims|maxnreg)__|__declspec|alignas|_Pragma|static_assert)\s*\("
+)
+_ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
+_LAUNCH = re.compile(r"(?<!operator)<\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s?>\s?>(?=\s*\()")
+_BRACKETS = re.compile(r"[^(){}\[\]]+")
+_UNKNOWN_MACRO = re.compile(r"(?<![\w:.>$])_*[A-Z][A-Z0-9]*_[A-Z0-9_]*\b")
+_BEFORE_DECLARATION = re.compile(
+    r"\s*(?:(?:for|while|if|static|inline|constexpr|template|struct|class|void|auto|const)\b"
+    r"|[A-Za-z_][\w:]*(?:<[^;(){}]*>)?[\s*&]+[A-Za-z_])"
+)
+_NEXT = re.compile(r"\s*(\S?)")
+
+
+@cache
+def _parser() -> tree_sitter.Parser:
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cpp.language()))
+
+
+def _qualifier(match: re.Match[str]) -> str:
+    # Shared memory needs no mark of its own: like any local array, it is small.
+    return " " * len(match[0])
+
+
+def _blank_calls(text: str, pattern: re.Pattern[str]) -> str:
+    pieces, copied = [], 0
+    for match in pattern.finditer(text):
+        if match.start() >= copied:
+            end = after_closing(text, match.end() - 1, len(text))
+            if end is None:
+                break
+            pieces += [text[copied : match.start()], " " * (end - match.start())]
+            copied = end
+    return "".join([*pieces, text[copied:]])
+
+
+def _launch(match: re.Match[str]) -> str:
+    opening, closing = match.start(1) - match.start(), match.end() - match.end(1)
+    return f"({LAUNCH},".ljust(opening) + match[1] + ")".rjust(closing)
+
+
+def plain_cpp(text: str, opencl: bool) -> str:
+    text = _blank_calls(text, _ATTRIBUTES)
+    if "asm" in text:
+        text = _blank_calls(text, _ASSEMBLY)
+    text = _QUALIFIERS.sub(_qualifier, text)
+    if opencl:
+        text = _OPENCL_QUALIFIERS.sub(_qualifier, text)
+    return _LAUNCH.sub(_launch, text)
+
+
+def _without_unknown_macros(text: str) -> str:
+    """Guess what macros from outside the tree stand for: an attribute, a loop head or a statement."""
+    edited = bytearray(text, "ascii")
+    for match in _UNKNOWN_MACRO.finditer(text):
+        start, end = match.span()
+        following = _NEXT.match(text, end)
+        assert following is not None
+        before = text[max(start - 200, 0) : start].rstrip()[-1:]
+        if following[1] == "(":
+            end = after_closing(text, following.start(1), len(text)) or end
+            if before in ";{}" and start and text[end : end + 200].lstrip().startswith("{"):
+                edited[start:end] = b"if(_)".ljust(end - start)[: end - start]
+                continue
+        if _BEFORE_DECLARATION.match(text, end) or (before in "*&" and before and following[1].isidentifier()):
+            edited[start:end] = b" " * (end - start)
+    return edited.decode()
+
+
+def _check_shape(text: str) -> None:
+    if len(text) < 2 * limits.NESTING:
+        return
+    depths = accumulate(1 if bracket in "({[" else -1 for bracket in _BRACKETS.sub("", text))
+    if max(depths, default=0) > limits.NESTING:
+        raise LimitExceeded(f"brackets nest more than {limits.NESTING} deep")
+    for piece in re.split("[;{},]", text):
+        if len(piece) > limits.EXPRESSION_DEPTH and sum(map(piece.count, "+-*/|&?<.!~")) > limits.EXPRESSION_DEPTH:
+            raise LimitExceeded(f"an expression has more than {limits.EXPRESSION_DEPTH:,} operators")
+
+
+def _damage(node: tree_sitter.Node) -> int:
+    if node.is_error or node.is_missing:
+        return node.end_byte - node.start_byte + 1
+    return sum(_damage(child) for child in node.children if child.has_error)
+
+
+def parse(text: str, opencl: bool) -> tuple[tree_sitter.Node, str]:
+    """The syntax tree, and the text that it was built from."""
+    _check_shape(text)
+    text = plain_cpp(text, opencl)
+    root = _parser().parse(text.encode()).root_node
+    if root.has_error and (guess := _without_unknown_macros(text)) != text:
+        second = _parser().parse(guess.encode()).root_node
+        if _damage(second) <= _damage(root):
+            return second, guess
+    return root, text

@@ -1,0 +1,1 @@
+"""The small language that the front end lowers to."""
