@@ -100,10 +100,14 @@ def require_known(names: Iterable[str], known: Collection[str], kind: str) -> No
     """Refuse the first name that is not known, and suggest the nearest one that is."""
     for name in names:
         if name not in known:
-            from difflib import get_close_matches
+            suggestion = f"did you mean `{nearest(name, known)}`?"
+            raise KscanError(f"unknown {kind} `{name}`; {suggestion} The {kind}s are: {', '.join(known)}")
 
-            (nearest,) = get_close_matches(name.lower(), known, n=1, cutoff=0)
-            raise KscanError(f"unknown {kind} `{name}`; did you mean `{nearest}`? The {kind}s are: {', '.join(known)}")
+
+def nearest(name: str, known: Collection[str]) -> str:
+    from difflib import get_close_matches
+
+    return get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
 
 
 def parse_size(size: str | int) -> int:

@@ -11,18 +11,22 @@ from kscan.cli.output import wants_color, write
 
 @click.command()
 @click.argument("rule", required=False)
-def explain(rule: str | None) -> None:
+@click.option("--all", "every_rule", is_flag=True, help="Show every rule's page.")
+def explain(rule: str | None, every_rule: bool) -> None:
     """Show what RULE finds, why it matters and how to fix it. Without RULE, list the rules."""
     from kscan.config import require_known
     from kscan.report import manual
     from kscan_rules import RULES
 
-    if rule is None:
+    if rule is not None:
+        rules = {known.name: known for known in RULES}
+        require_known([rule], rules, "rule")
+        page = manual.page(rules[rule])
+    elif every_rule:
+        page = manual.book(RULES)
+    else:
         write(manual.index(RULES).encode())
         return
-    rules = {known.name: known for known in RULES}
-    require_known([rule], rules, "rule")
-    page = manual.page(rules[rule])
     if sys.stdout.isatty() and wants_color("auto"):
         from rich.console import Console
         from rich.markdown import Markdown

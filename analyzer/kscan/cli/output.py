@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -42,8 +43,19 @@ def wants_color(choice: str) -> bool:
 
 def emit(report: Report, flags: Mapping[str, Any]) -> None:
     """Print a report in the format that `report_flags` chose."""
+    from msgspec.structs import replace
+
+    from kscan.project.root import find_root
+    from kscan_rules import RULES
+
+    report = replace(report, rules=RULES)
+    if (root := find_root(Path.cwd())).joinpath(".git").exists():
+        report = replace(report, folder=Path.cwd().relative_to(root).as_posix())
     for warning in report.summary.warnings:
         tell(f"warning: {warning.path}: {warning.reason}" if warning.path else f"warning: {warning.reason}")
+    if flags["format"] == "github" and (step_summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        with open(step_summary, "ab") as file:
+            file.write(render(report, "markdown").encode(errors="replace"))
     text = render(report, flags["format"])
     write((text if wants_color(flags["color"]) else click.unstyle(text)).encode(errors="replace"))
 

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kscan.cli import EXIT_FINDINGS
-from kscan.cli.flags import report_flags, scan_flags
-from kscan.cli.output import emit
+from kscan.cli.flags import FILE, report_flags, scan_flags
+from kscan.cli.output import emit, tell, write
+from kscan.errors import KscanError
+from kscan.source import decode
 from kscan.version import __version__
 
+if TYPE_CHECKING:
+    from kscan.cli.settings import Settings
+    from kscan.report.model import Report
+
+_LONGEST_HINT = 120
 _EPILOG = """\b
 Commands:
   kscan explain [RULE]                   what a rule finds, and how to fix it
@@ -25,19 +33,91 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @report_flags
 @click.option("--list-unanalyzed", is_flag=True, help="Name each kernel that could not be analyzed.")
+@click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file could not be scanned.")
+@click.option("--fix", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
+@click.option("--patch", is_flag=True, help="Print those fixes as a diff, and change nothing.")
+@click.option("--write-baseline", type=FILE, help="Record today's findings in this file as accepted.")
 @scan_flags
 @click.version_option(__version__, "-V", "--version", message="kscan %(version)s")
 @click.pass_context
 def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     """Find 32-bit index overflows and launch faults in CUDA, HIP and OpenCL source, with no build.
 
-    PATH is a file or a folder; the default is the current folder.
+    PATH is a file, a folder, or @FILE for a file that lists paths. The default is the current folder.
     """
     from msgspec.structs import replace
 
-    from kscan.cli.run import collect
     from kscan.cli.settings import load_settings
+    from kscan.report.phrases import count
 
-    report = replace(collect(paths, load_settings(paths, flags)), list_unanalyzed=flags["list_unanalyzed"])
-    emit(report, flags)
-    ctx.exit(EXIT_FINDINGS if report.findings else 0)
+    _refuse_conflicts(flags)
+    named = [path for argument in paths for path in _expand(argument)]
+    settings = load_settings(named, flags)
+    if paths and not named:  # an empty list is not the current folder
+        settings = replace(settings, rules=())
+    report = replace(_run(named, settings, flags), list_unanalyzed=flags["list_unanalyzed"])
+    if flags["patch"]:
+        _print_patch(report)
+    else:
+        emit(report, flags)
+    if settings.fail_on_skipped and report.summary.skipped:
+        raise KscanError(f"{count(len(report.summary.skipped), 'file')} could not be scanned")
+    # lintrunner reads any other status as a crash of the adapter.
+    ctx.exit(EXIT_FINDINGS if report.findings and flags["format"] != "lintrunner" else 0)
+
+
+def _refuse_conflicts(flags: dict[str, Any]) -> None:
+    if flags["write_baseline"]:
+        for name in ("fix", "patch", "staged", "diff"):
+            if flags[name]:
+                raise click.UsageError(f"--write-baseline records every finding, and cannot be used with --{name}")
+    if flags["patch"] and flags["format"] != "text":
+        raise click.UsageError("--patch prints a diff, and cannot be used with --format")
+
+
+def _expand(argument: str) -> list[str]:
+    if not argument.startswith("@") or os.path.lexists(argument):
+        return [argument]
+    with open(argument[1:], "rb") as listing:
+        return [line.rstrip("\r") for line in decode(listing.read()).split("\n") if line.strip()]
+
+
+def _run(paths: list[str], settings: Settings, flags: dict[str, Any]) -> Report:
+    from msgspec.structs import replace
+
+    if not (flags["write_baseline"] or flags["fix"] or flags["patch"] or flags["format"] == "lintrunner"):
+        from kscan.cli.run import collect
+
+        return replace(collect(paths, settings), fix_command=_fix_command(paths, flags))
+    from kscan.cli import actions
+
+    if flags["write_baseline"]:
+        return actions.write_baseline(paths, settings, flags["write_baseline"])
+    if flags["fix"] and not flags["patch"]:
+        return actions.apply_fixes(paths, settings)
+    return actions.propose_fixes(paths, settings)
+
+
+def _fix_command(paths: list[str], flags: dict[str, Any]) -> str:
+    """A command that fixes what was reported and nothing else. In a hook, the user never saw the one that ran."""
+    import shlex
+
+    words = ["kscan", "--fix", *["--staged"] * flags["staged"]]
+    for name in ("diff", "baseline", "min_confidence", "config"):
+        words += [f"--{name.replace('_', '-')}", str(flags[name])] if flags[name] else []
+    for name in ("select", "ignore", "exclude"):
+        words += [word for value in flags[name] for word in (f"--{name}", value)]
+    if not flags["staged"]:
+        words += paths
+    command = shlex.join(words)
+    return command if len(command) <= _LONGEST_HINT else "--fix"
+
+
+def _print_patch(report: Report) -> None:
+    from kscan.report import patch, phrases
+
+    write(b"".join(map(patch.unified, report.rewrites)))
+    for _, where, text in phrases.remarks(report):
+        tell(f"warning: {phrases.place(where)}: {text}")
+    files = phrases.count(len(report.rewrites), "file")
+    tell(f"{phrases.count(len(report.findings), 'finding')}; --fix would change {files}")

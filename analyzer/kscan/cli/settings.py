@@ -20,8 +20,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     options: Options
     min_confidence: Confidence
     rules: tuple[str, ...]  # the ones to run
-    diff: str | None
-    staged: bool
+    only_new: bool  # compare with an earlier revision:
+    diff: str | None  # where the branch left this ref, or else HEAD
+    from_index: bool  # scan what is staged, not the working tree
     baseline: Path | None
     fail_on_skipped: bool
     confirm: dict[str, Any]  # the [confirm] table, as written
@@ -67,8 +68,9 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
         options=options,
         min_confidence=flags["min_confidence"] or config.min_confidence,
         rules=tuple(name for name in known if name in chosen and name not in ignore),
+        only_new=flags["diff"] is not None or flags["staged"],
         diff=flags["diff"],
-        staged=flags["staged"],
+        from_index=flags["staged"],
         baseline=flags["baseline"] or (folder / config.baseline if config.baseline else None),
         fail_on_skipped=flags.get("fail_on_skipped") or config.fail_on_skipped,
         confirm=config.confirm,

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kscan.report.model import Report
 
-FORMATS = ("text", "concise", "json")
+FORMATS = ("text", "concise", "json", "markdown", "sarif", "github", "gitlab", "lintrunner")
 
 
 def render(report: Report, format: str) -> str:
-    """Formats for people carry colour codes, which `click.unstyle` removes."""
+    """The text and concise formats carry colour codes, which `click.unstyle` removes."""
     text: str = import_module(f"kscan.report.{format}").render(report)
     return text

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from kscan.findings import CONFIDENCE_RANK, Finding, Problem, Summary
 from kscan.verdict import Verdict
+
+if TYPE_CHECKING:
+    from kscan.rule import Rule
 
 Level = Literal["error", "warning", "note"]
 
@@ -30,8 +34,14 @@ class Report(Struct, frozen=True, kw_only=True):
     unused_suppressions: tuple[Problem, ...] = ()
     fixed: tuple[Finding, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()  # proposed, and not written
+    rules: tuple[Rule, ...] = ()  # for formats that carry the manual
     list_unanalyzed: bool = False
     fix_command: str = "kscan --fix"
+    folder: str = "."  # the working directory, from the top of its checkout
+
+    def checkout_path(self, path: str) -> str:
+        """Code hosts know a file by its path from the top of the checkout."""
+        return posixpath.normpath(posixpath.join(self.folder, path))
 
     def verdict(self, finding: Finding) -> Verdict | None:
         return (self.verdicts or {}).get(finding.id)

@@ -1,4 +1,4 @@
-"""Wording that the formats share. It is plain text, which each format escapes in its own way."""
+"""Wording that the formats share. It is plain text, which each format then escapes in its own way."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 
 from kscan.findings import Finding, Problem, Witness
+from kscan.report.escape import one_line
 from kscan.report.model import Report
 from kscan.verdict import OUTCOMES, Verdict
 
@@ -66,12 +67,12 @@ def headline(report: Report, finding: Finding) -> str:
     return f"{finding.message} ({verdict.outcome if verdict else f'{finding.confidence} confidence'})"
 
 
-def description(report: Report, finding: Finding) -> str:
+def description(report: Report, finding: Finding) -> list[str]:
     """A finding in full, for formats that show the source themselves."""
     lines = [f"{finding.message}: {finding.label}" if finding.label else finding.message]
-    lines += [f"{place.path}:{place.line}: {place.message}" for place in finding.related]
     lines += [f"{label}: {text}" for label, text in notes(report, finding)]
-    return "\n".join(lines)
+    lines += [f"see {place.path}:{place.line}: {place.message}" for place in finding.related]
+    return list(map(one_line, lines))
 
 
 def place(problem: Problem) -> str:

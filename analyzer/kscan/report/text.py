@@ -18,7 +18,7 @@ _FRAME_COLOR = "blue"
 
 def render(report: Report) -> str:
     blocks = [
-        *("\n".join(_diagnostic(report, finding)) for finding in report.ranked()),
+        *("\n".join(diagnostic(report, finding)) for finding in report.ranked()),
         "\n".join(_verdict_table(report)),
         "\n".join(
             f"{_tag('warning', kind)} {printable(phrases.place(where))}: {one_line(text)}"
@@ -37,9 +37,9 @@ def _frame(text: str) -> str:
     return style(text, fg=_FRAME_COLOR, bold=True)
 
 
-def _diagnostic(report: Report, finding: Finding) -> Iterator[str]:
+def diagnostic(report: Report, finding: Finding) -> Iterator[str]:
     level = report.level(finding)
-    margin = " " * len(str(max(span.end_line for span in (finding, *finding.related))))
+    margin = " " * len(str(max([finding.end_line, *(related.end_line for related in finding.related)])))
     yield f"{_tag(level, finding.rule)} {style(one_line(finding.message), bold=True)}"
     function = f" in {one_line(finding.function)}" if finding.function else ""
     yield f"{margin}{_frame('-->')} {_position(finding)}{function}"
