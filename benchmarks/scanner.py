@@ -1,0 +1,65 @@
+"""Run any version of kscan through its command line, and read the fields that its JSON promises."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from click import ClickException
+
+THIS_KSCAN = shlex.join([sys.executable, "-m", "kscan"])
+
+
+class Place(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    line: int
+    end_line: int = 0
+
+
+class Alarm(Place, frozen=True, kw_only=True):
+    """A finding of kscan, or of a tool that it is compared with."""
+
+    rule: str
+    column: int = 0
+    id: str = ""
+    confidence: str = ""
+    message: str = ""
+    related: tuple[Place, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.rule} ({self.confidence}): {self.message}"
+
+
+class Counts(msgspec.Struct, frozen=True):
+    kernels: int
+    kernels_not_analyzed: int
+    kernels_launched: int = 0
+
+
+class Report(msgspec.Struct, frozen=True):
+    findings: list[Alarm]
+    summary: Counts
+
+
+@dataclass(frozen=True)
+class Kscan:
+    command: str = THIS_KSCAN
+    min_confidence: str = "medium"
+
+    def report(self, tree: Path, paths: Sequence[str]) -> Report:
+        command = [*shlex.split(self.command), *paths, "--format", "json", "--min-confidence", self.min_confidence]
+        try:
+            done = subprocess.run(command, cwd=tree, capture_output=True)
+        except OSError as error:
+            raise ClickException(f"cannot run {self.command}: {error.strerror}") from error
+        if done.returncode not in (0, 1) or not done.stdout:
+            raise ClickException(f"{shlex.join(command)} failed in {tree}:\n{done.stderr.decode(errors='replace')}")
+        return msgspec.json.decode(done.stdout, type=Report)
+
+    def __call__(self, tree: Path, paths: Sequence[str]) -> list[Alarm]:
+        return self.report(tree, paths).findings
