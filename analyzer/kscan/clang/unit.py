@@ -1,0 +1,62 @@
+"""Parse one translation unit, and refuse it if clang had to guess at a type."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from clang.cindex import Diagnostic, Index, TranslationUnit, TranslationUnitLoadError
+
+from kscan.clang.commands import ClangError, Command, command_for, has_cuda
+from kscan.options import Options
+
+_OWN_HEADERS = Path(__file__).with_name("include")
+# clang refuses some calls that nvcc accepts, and these leave every declaration as it was written.
+# After most other errors it carries on with `int` for the type that it lacks, which would be a false alarm.
+_HARMLESS = re.compile(
+    r"no matching (member )?function for call|call to .* is ambiguous|reference to __\w+__ .*function"
+    r"|.* attribute cannot be applied|.* in asm\b"
+)
+
+
+def parse(path: Path, options: Options) -> TranslationUnit:
+    command = command_for(path.resolve(), options)
+    flags = [f"-x{command.language}", *_language_flags(command), "-w", "-ferror-limit=0", *command.flags]
+    # libclang-ng puts its own libc++ before the system's headers unless it sees an -isystem.
+    flags += ["-isystem", str(_OWN_HEADERS / "none"), f"-idirafter{_OWN_HEADERS}"]
+    unsaved = [(str(file), data) for file, data in options.overlay.items() if data is not None]
+    try:
+        unit = Index.create().parse(str(command.file), flags, unsaved)
+    except TranslationUnitLoadError as error:
+        raise ClangError(f"clang could not start on {command.file.name}; check the file and its flags") from error
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= Diagnostic.Error and not _HARMLESS.match(diagnostic.spelling):
+            where = diagnostic.location
+            place = f"{Path(where.file.name).name}:{where.line}: " if where.file else ""
+            raise ClangError(f"clang cannot parse it: {place}{diagnostic.spelling}")
+    return unit
+
+
+def _language_flags(command: Command) -> list[str]:
+    if command.language == "cl":
+        return ["-cl-std=CL2.0"]
+    if command.language == "c++":
+        return ["-std=c++20"]
+    # The host's pass checks and instantiates device code too, and needs no device libraries.
+    flags = ["-std=c++20", "--cuda-host-only", "-nogpulib"]
+    if command.language == "hip":
+        for root in _roots(command, "--rocm-path=", "ROCM_PATH", "/opt/rocm"):
+            if (root / "include/hip/hip_runtime.h").is_file():
+                # Older HIP headers use a macro that clang no longer defines.
+                return [*flags, "-D__HIP_PLATFORM_AMD__", "-D__AMDGCN_WAVEFRONT_SIZE=64", f"--rocm-path={root}"]
+    else:
+        for root in filter(has_cuda, _roots(command, "--cuda-path=", "CUDA_HOME", "/usr/local/cuda")):
+            return [*flags, f"--cuda-path={root}", f"-idirafter{root / 'include/cccl'}"]
+    return [*flags, "-nogpuinc", "-includegpu_builtins.h"]
+
+
+def _roots(command: Command, flag: str, variable: str, usual: str) -> list[Path]:
+    """Where a toolkit may be: where the build or the environment says, else where it is usually installed."""
+    named = [word.removeprefix(flag) for word in reversed(command.flags) if word.startswith(flag)]
+    return [Path(root) for root in (*named, *([os.environ[variable]] if os.environ.get(variable) else [usual, "/usr"]))]
