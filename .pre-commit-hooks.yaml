@@ -1,0 +1,20 @@
+# `files`, not `types`: pre-commit knows no type for .hip or .cl.
+- id: kscan
+  name: kscan
+  description: Block a commit that introduces a high-confidence overflow or launch fault in a GPU kernel.
+  entry: kscan --staged --min-confidence high
+  language: python
+  files: &sources \.(cu|cuh|hip|cl|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl)$
+  require_serial: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: "3.2.0"
+
+- id: kscan-fix
+  name: kscan --fix
+  description: The same, but also write the fixes that are safe, for you to review and stage.
+  entry: kscan --staged --min-confidence high --fix
+  language: python
+  files: *sources
+  require_serial: true
+  stages: [pre-commit, manual]
+  minimum_pre_commit_version: "3.2.0"

@@ -1,0 +1,66 @@
+# Add to .gitlab-ci.yml, and point KSCAN at your copy of kscan.
+variables:
+  KSCAN: git+https://gitlab.example.com/your-group/kscan.git
+
+kscan-scan:
+  stage: test
+  image: python:3.12
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  variables:
+    GIT_DEPTH: 0 # kscan compares with the commit at which the branch left its target
+  before_script:
+    - pip install "$KSCAN"
+  script:
+    - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
+    - kscan --diff "$base" --format gitlab > kscan-findings.json || [ $? = 1 ]
+    - kscan --diff "$base" --fail-on-skipped || [ $? = 1 ]
+  artifacts:
+    when: always
+    paths: [kscan-findings.json]
+    reports:
+      codequality: kscan-findings.json
+
+kscan-repro:
+  stage: test
+  needs: [kscan-scan]
+  image: pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel # nvcc, and torch for its headers; no GPU
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  variables:
+    GIT_DEPTH: 0
+  before_script:
+    - command -v git || (apt-get update && apt-get install --yes git)
+    - pip install "$KSCAN"
+  script:
+    - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
+    - if grep -q check_name kscan-findings.json; then kscan repro --diff "$base" . -o kscan-bundle; fi
+  artifacts:
+    paths: [kscan-bundle]
+
+kscan-confirm:
+  stage: test
+  needs: [kscan-repro]
+  image: pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel
+  tags: [gpu]
+  rules:
+    # This job runs the merge request's code on your own machine. For a fork, a maintainer must start it.
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+      when: manual
+      allow_failure: true
+  variables:
+    GIT_STRATEGY: empty # the bundle is all it needs
+  before_script:
+    # GitLab cannot skip a job by an earlier job's result, so with no findings this one ends here.
+    - test -d kscan-bundle || exit 0
+    - command -v git || (apt-get update && apt-get install --yes git)
+    - pip install "$KSCAN"
+  script:
+    - kscan confirm kscan-bundle --format gitlab > kscan-verdicts.json || [ $? = 1 ]
+    - kscan confirm kscan-bundle
+  artifacts:
+    when: always
+    paths: [kscan-bundle]
+    reports:
+      codequality: kscan-verdicts.json
