@@ -32,6 +32,7 @@ class Repro(Struct, frozen=True, kw_only=True):
     route: str = ""
     plan: dict[str, Any] = {}  # whatever the route needs in order to run it
     needs_gpu: bool = True
+    memory: int = 0  # bytes to set aside for it where workers share a GPU
     problem: str = ""  # why no repro could be made; the verdict is then inconclusive
     help: str = ""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from dataclasses import dataclass
+from functools import cache
 
 from kscan.errors import KscanError
 from kscan_validate.isolation import isolated
@@ -17,8 +18,10 @@ class Gpu:
     variable: str  # the environment variable that selects it
     selector: str
     environment: dict[str, str]
+    memory: int = 0
 
 
+@cache
 def visible_gpus() -> list[Gpu]:
     """Import torch, so that forked workers need not, and ask for the GPUs without initialising them here."""
     try:
@@ -28,7 +31,12 @@ def visible_gpus() -> list[Gpu]:
     is_rocm = bool(torch.version.hip)
     if not (is_rocm or torch.version.cuda):
         raise KscanError(f"running a repro needs a GPU, and torch {torch.__version__} is built without GPU support")
-    query = isolated(lambda: [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())], _QUERY_SECONDS)
+
+    def describe() -> list[tuple[str, int]]:
+        devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return [(device.name, device.total_memory) for device in devices]
+
+    query = isolated(describe, _QUERY_SECONDS)
     if not query.value:
         cause = f" ({query.error.splitlines()[0]})" if query.error else ""
         raise KscanError(f"running a repro needs a GPU, and torch sees none{cause}")
@@ -36,6 +44,6 @@ def visible_gpus() -> list[Gpu]:
     chosen = os.environ.get(variable) or os.environ.get("CUDA_VISIBLE_DEVICES")
     selectors = chosen.split(",") if chosen else [str(index) for index in range(len(query.value))]
     return [
-        Gpu(variable, selector.strip(), {"device": name, "torch": str(torch.__version__)})
-        for selector, name in zip(selectors, query.value, strict=False)
+        Gpu(variable, selector.strip(), {"device": name, "torch": str(torch.__version__)}, memory)
+        for selector, (name, memory) in zip(selectors, query.value, strict=False)
     ]

@@ -34,6 +34,8 @@ class Session:
     timeout: float  # seconds for one repro, after which the runner kills it
     cache: Path
     status: Callable[[str], None]  # tells the user about a slow step of `warm_up`
+    gpu_memory: int = 0  # of the GPU that `run` sees
+    is_shared: bool = False  # other repros may be using that GPU
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ class Declined:
     """This route cannot reach the code, so the next one should try."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class NeedsWholeGpu:
+    """Memory ran out while other repros held some, so this one should run again alone."""
+
+
+Answer = Verdict | Declined | NeedsWholeGpu
 
 
 class Route(Protocol):
@@ -55,7 +65,7 @@ class Route(Protocol):
     def warm_up(self, repros: Sequence[Repro], session: Session) -> None:
         """Do what the repros share, once, before the workers fork. Use the GPU only through `isolated`."""
 
-    def run(self, repro: Repro, session: Session) -> Verdict | Declined:
+    def run(self, repro: Repro, session: Session) -> Answer:
         """Called in a process of its own that sees one GPU and has not initialised it.
 
         Put each step that may fault the GPU in `isolated`. Paths in the verdict are relative to the bundle.

@@ -1,26 +1,23 @@
-"""Run a bundle: one process for each repro, one worker for each GPU, and every verdict saved at once."""
+"""Run a bundle, and save every verdict as it arrives so that an interrupted run resumes."""
 
 from __future__ import annotations
 
-import os
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import SimpleQueue
 
 from msgspec.structs import replace
 
 from kscan.errors import KscanError
 from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro, read_manifest, read_verdict, write_verdict
-from kscan_validate.isolation import isolated
 from kscan_validate.machine import Gpu, visible_gpus
 from kscan_validate.planning import Progress, default_routes
 from kscan_validate.route import Declined, Route, Session
+from kscan_validate.workers import Workers
 
-# Prepares declined repros for another route. It returns those that it could.
+# Prepares declined repros for another route.
 Fallback = Callable[[Sequence[Repro]], Sequence[Repro]]
 
 
@@ -36,14 +33,21 @@ def run_bundle(
     routes: Sequence[Route] | None = None,
     shard: Shard | None = None,
     resume: bool = True,
+    workers_per_gpu: int = 1,
+    time_budget: float | None = None,
     fallback: Fallback | None = None,
     progress: Progress | None = None,
     find_gpus: Callable[[], list[Gpu]] = visible_gpus,
 ) -> dict[str, Verdict]:
-    """The verdicts of this shard's repros, by finding id."""
-    shard = shard or Shard()
-    repros = sorted(read_manifest(session.bundle).repros, key=_cost)[shard.index - 1 :: shard.count]
-    run = _Run(session, {route.name: route for route in routes or default_routes()}, find_gpus, len(repros), progress)
+    """The verdicts of this shard's repros, by finding id. No repro starts after `time_budget` seconds."""
+    repros = in_shard(read_manifest(session.bundle).repros, shard or Shard())
+    by_name = {route.name: route for route in routes or default_routes()}
+    run = _Run(
+        session, by_name, Workers(session, by_name, workers_per_gpu, time_budget), find_gpus, len(repros), progress
+    )
+    if not resume:
+        for name in by_name:  # what a route keeps for all of its repros
+            shutil.rmtree(session.bundle / f"{name}-results", ignore_errors=True)
     pending = []
     for repro in repros:
         saved = read_verdict(session.bundle, repro) if resume else None
@@ -55,16 +59,25 @@ def run_bundle(
             pending.append(repro)
 
     declined = run.all(pending)
-    if declined and fallback:
-        originals = {repro.name: repro for repro in pending}
-        retried = fallback([originals[name] for name in declined])
-        declined = {name: why for name, why in declined.items() if name not in {repro.name for repro in retried}}
-        declined |= run.all(retried, saved_as=originals)
-    for repro in pending:
-        if repro.name in declined:
+    originals = {repro.name: repro for repro in pending}
+    retried = fallback([originals[name] for name in declined]) if declined and fallback else []
+    second_reasons = {repro.name: repro.problem for repro in retried}
+    second_reasons |= run.all([repro for repro in retried if not repro.problem], saved_as=originals)
+    for name, reason in declined.items():
+        if name not in second_reasons:
             hint = "on a machine with the source and a compiler, try `--route source`"
-            run.note(repro, Verdict(outcome="inconclusive", summary=declined[repro.name], help=hint, route=repro.route))
+        elif second_reasons[name]:
+            reason, hint = f"{reason}; through the source, {second_reasons[name]}", ""
+        else:
+            continue
+        repro = originals[name]
+        run.note(repro, Verdict(outcome="inconclusive", summary=reason, help=hint, route=repro.route))
     return run.verdicts
+
+
+def in_shard(repros: Sequence[Repro], shard: Shard) -> list[Repro]:
+    """Cheapest first, and dealt out in turn so that the shards are alike."""
+    return sorted(repros, key=_cost)[shard.index - 1 :: shard.count]
 
 
 def _cost(repro: Repro) -> tuple[int, str]:
@@ -75,6 +88,7 @@ def _cost(repro: Repro) -> tuple[int, str]:
 class _Run:
     session: Session
     routes: dict[str, Route]
+    workers: Workers
     find_gpus: Callable[[], list[Gpu]]
     total: int
     progress: Progress | None
@@ -90,63 +104,18 @@ class _Run:
         """Run these, and return the reason for each one that its route declined."""
         if unknown := {repro.route for repro in repros} - self.routes.keys():
             raise KscanError(f"the bundle needs the route {min(unknown)!r}, which is not available")
-        workers: Sequence[Gpu | None] = self.find_gpus() if any(repro.needs_gpu for repro in repros) else [None]
+        gpus = self.find_gpus() if any(repro.needs_gpu for repro in repros) else []
         for name, route in self.routes.items():
             if mine := [repro for repro in repros if repro.route == name]:
                 route.warm_up(mine, self.session)
         declined = {}
-        for repro, answer in self._answers(repros, workers):
+        for repro, answer in self.workers.answers(repros, gpus):
             if isinstance(answer, Declined):
                 declined[repro.name] = answer.reason
             else:
                 write_verdict(self.session.bundle, saved_as[repro.name] if saved_as else repro, answer)
                 self.note(repro, answer)
         return declined
-
-    def _answers(
-        self, repros: Sequence[Repro], workers: Sequence[Gpu | None]
-    ) -> Iterator[tuple[Repro, Verdict | Declined]]:
-        waiting = deque(repros)
-        answers: SimpleQueue[tuple[Repro, Verdict | Declined]] = SimpleQueue()
-
-        def work(gpu: Gpu | None) -> None:
-            while True:
-                try:
-                    repro = waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    answers.put((repro, self._one(repro, gpu if repro.needs_gpu else None)))
-                except OSError as error:
-                    answers.put((repro, Verdict(outcome="inconclusive", summary=f"cannot start the repro: {error}")))
-
-        for gpu in workers:
-            threading.Thread(target=work, args=(gpu,), daemon=True).start()
-        try:
-            for _ in repros:
-                yield answers.get()
-        finally:
-            waiting.clear()
-
-    def _one(self, repro: Repro, gpu: Gpu | None) -> Verdict | Declined:
-        def in_child() -> Verdict | Declined:
-            if gpu:
-                os.environ[gpu.variable] = gpu.selector
-            return self.routes[repro.route].run(repro, self.session)
-
-        attempt = isolated(in_child, self.session.timeout, own_group=True)
-        answer = attempt.value
-        if isinstance(answer, Declined):
-            return answer
-        if answer is None:
-            answer = Verdict(
-                outcome="inconclusive",
-                summary=f"the repro gave no answer: {attempt.error}",
-                evidence={"last output": attempt.output.strip()[-500:]} if attempt.output.strip() else {},
-                help="raise the limit with `--timeout`" if attempt.status == "timed-out" else "",
-            )
-        environment = (gpu.environment if gpu else {}) | answer.environment
-        return replace(answer, route=repro.route, seconds=round(attempt.seconds, 2), environment=environment)
 
 
 def _shown(path: Path) -> str:

@@ -1,0 +1,243 @@
+"""`kscan repro` and `kscan confirm`: wire the analyzer to validation."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from kscan.cli.flags import report_flags, scan_flags
+from kscan.cli.output import emit, progress_bar, tell
+from kscan.errors import KscanError
+
+if TYPE_CHECKING:
+    from kscan.cli.settings import Settings
+    from kscan.findings import Finding, ScanResult
+    from kscan_validate.bundle import Manifest, Repro
+    from kscan_validate.route import Route, Workspace
+    from kscan_validate.runner import Fallback
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Place = tuple[Path, int | None]
+
+_BUNDLE = click.Path(file_okay=False, path_type=Path)
+_SECONDS = click.FloatRange(min=0, min_open=True)
+
+
+def _planning_flags(command: _Command) -> _Command:
+    route_help = "Build the source, or call the installed torch.  [default: the operator for PyTorch's own kernels]"
+    force_help = "Look for an input as if the host checked nothing, to see whether its checks hold."
+    command = click.option("--force", is_flag=True, help=force_help)(command)
+    return click.option("--route", type=click.Choice(["source", "operator"]), help=route_help)(command)
+
+
+def _parse_shard(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"expected I/N with I from 1 to N, such as 2/4, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="PATH[:LINE]...")
+@click.option("-o", "--output", "bundle", type=_BUNDLE, required=True, metavar="BUNDLE", help="The folder to write.")
+@click.option(
+    "--rebuild", is_flag=True, help="After a fix, build BUNDLE's code again, from the checkout PATH if given."
+)
+@_planning_flags
+@scan_flags
+def repro(targets: tuple[str, ...], bundle: Path, rebuild: bool, **flags: Any) -> None:
+    """Write and build a repro for each finding. Needs no GPU."""
+    from kscan.cli.settings import load_settings
+
+    places = _places(targets)
+    settings = load_settings([path for path, _ in places], flags)
+    if rebuild:
+        manifest = _rebuild(places, _workspace(bundle, settings))
+    else:
+        result, settings = _chosen(places, settings, flags)
+        manifest = _write(result, bundle, settings, flags)
+    for failed in (repro for repro in manifest.repros if repro.problem):
+        advice = f"\n  help: {failed.help}" if failed.help else ""
+        tell(f"{failed.finding.path}:{failed.finding.line}: no repro: {failed.problem}{advice}")
+    ready = sum(not repro.problem for repro in manifest.repros)
+    tell(f"{ready} of {len(manifest.repros)} findings have a repro in {bundle}")
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, metavar="PATH[:LINE]... | BUNDLE")
+@click.option("-o", "--output", type=_BUNDLE, metavar="BUNDLE", help="Keep the repros here.  [default: in the cache]")
+@click.option("--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Run only the Ith of N shares.")
+@click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="The limit for one repro.  [default: 120]")
+@click.option("--time-budget", type=_SECONDS, metavar="SECONDS", help="Start no repro after this long.")
+@click.option("--workers-per-gpu", type=click.IntRange(min=1), default=1, metavar="N", help="Repros to run at once.")
+@click.option("--rerun", is_flag=True, help="Ignore the verdicts of an earlier run.")
+@_planning_flags
+@report_flags
+@scan_flags
+def confirm(targets: tuple[str, ...], output: Path | None, **flags: Any) -> None:
+    """Run each finding's repro on a GPU, and give a verdict."""
+    from kscan.cli.settings import load_settings
+    from kscan.report.model import Report
+    from kscan_validate.bundle import is_bundle, read_manifest
+    from kscan_validate.machine import visible_gpus
+    from kscan_validate.route import Session
+    from kscan_validate.runner import Shard, in_shard, run_bundle
+
+    places = _places(targets)
+    settings = load_settings([path for path, _ in places], flags)
+    shard = Shard(*flags["shard"])
+    if any(is_bundle(path) for path, _ in places):
+        if len(places) > 1 or places[0][1] or output:
+            raise KscanError("a bundle is run on its own: name no other path, line or output with it")
+        bundle, fallback = places[0][0], None
+        manifest = read_manifest(bundle)
+    else:
+        result, settings = _chosen(places, settings, flags)
+        if any(finding.rule != "hip-minmax" for finding in result):
+            visible_gpus()  # before the builds, which are slow
+        bundle = output or _default_bundle(places)
+        manifest = _write(result, bundle, settings, flags)
+        fallback = None if flags["route"] else _fallback(bundle, settings)
+
+    workspace = _workspace(bundle, settings)
+    session = Session(bundle, flags["timeout"] or workspace.settings.timeout, workspace.cache, tell)
+    with progress_bar("Confirming") as advance:
+        verdicts = run_bundle(
+            session,
+            shard=shard,
+            resume=not flags["rerun"],
+            workers_per_gpu=flags["workers_per_gpu"],
+            time_budget=flags["time_budget"],
+            fallback=fallback,
+            progress=advance,
+        )
+    mine = {repro.name for repro in in_shard(manifest.repros, shard)}
+    findings = tuple(repro.finding for repro in manifest.repros if repro.name in mine)
+    emit(Report(findings=findings, summary=manifest.summary, verdicts=verdicts), flags)
+    if flags["format"] != "lintrunner" and any(verdict.is_confirmed for verdict in verdicts.values()):
+        raise click.exceptions.Exit(1)
+
+
+def _places(targets: Sequence[str]) -> list[_Place]:
+    places: list[_Place] = []
+    for target in targets:
+        match = None if os.path.exists(target) else re.fullmatch(r"(.+?):(\d{1,9})(?::\d+)?", target, re.DOTALL)
+        path, line = (Path(match[1]), int(match[2])) if match else (Path(target), None)
+        if not path.exists():
+            raise KscanError(f"{path}: no such file or folder")
+        if line is not None and (line < 1 or not path.is_file()):
+            raise KscanError(f"{target}: a line needs a file, and starts at 1")
+        places.append((path, line))
+    return places
+
+
+def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, Any]) -> tuple[ScanResult, Settings]:
+    """The findings asked for. Naming a line asks for whatever is there, even if a scan would hide it."""
+    from msgspec.structs import replace
+
+    from kscan import api
+    from kscan.cli.run import collect
+    from kscan.findings import ScanResult
+    from kscan_validate.source.unguarded import without_checks
+
+    lines = [(path.resolve(), line) for path, line in places if line]
+    if flags["force"]:
+        if not lines or len(lines) < len(places):
+            raise KscanError("--force needs a line: name each place as PATH:LINE")
+        overlay = {file: text for path, _ in lines for file, text in without_checks(path).items()}
+        settings = replace(settings, options=replace(settings.options, overlay=overlay))
+    findings: list[Finding] = []
+    if lines:
+        files = [path for path, line in places if line]
+        scanned = api.scan(
+            files, min_confidence="low", select=settings.rules, options=settings.options, suppressions=False
+        )
+        summary = replace(scanned.summary, hidden=0)
+        for path, line in lines:
+            in_file = [finding for finding in scanned if Path(finding.path).resolve() == path]
+            if not (here := [finding for finding in in_file if finding.line <= line <= finding.end_line]):
+                nearest = min((finding.line for finding in in_file), key=lambda at: abs(at - line), default=None)
+                hint = f"; the nearest is at line {nearest}" if nearest else ""
+                hint += "" if flags["force"] else " (--force tests a line that a check seems to guard)"
+                raise KscanError(f"{os.path.relpath(path)}:{line}: no finding here{hint}")
+            findings += here
+    if len(lines) < len(places) or not places:
+        report = collect([path for path, line in places if not line], settings)
+        findings, summary = [*findings, *report.findings], report.summary
+    return ScanResult(findings=tuple({finding.id: finding for finding in findings}.values()), summary=summary), settings
+
+
+def _workspace(bundle: Path, settings: Settings, neighbours: Sequence[Finding] = ()) -> Workspace:
+    from platformdirs import user_cache_path
+
+    from kscan_validate.route import Workspace
+    from kscan_validate.settings import load_settings
+
+    try:
+        table = load_settings(settings.confirm)
+    except KscanError as error:
+        raise KscanError(f"{settings.config_path}: {error}") from error
+    cache = Path(os.environ.get("KSCAN_CACHE_DIR") or user_cache_path("kscan"))
+    return Workspace(bundle, settings.options, table, cache.absolute() / "confirm", tuple(neighbours))
+
+
+def _default_bundle(places: Sequence[_Place]) -> Path:
+    """The same command finds the same bundle, and so resumes."""
+    from platformdirs import user_cache_path
+
+    key = hashlib.sha256(ascii([(str(path.resolve()), line) for path, line in places]).encode()).hexdigest()[:12]
+    return Path(os.environ.get("KSCAN_CACHE_DIR") or user_cache_path("kscan")) / "confirm" / "bundles" / key
+
+
+def _routes(name: str | None) -> list[Route]:
+    from kscan_validate.planning import default_routes
+
+    return [route for route in default_routes() if name in (None, route.name)]
+
+
+def _neighbours(files: set[str], settings: Settings) -> Sequence[Finding]:
+    from kscan import api
+
+    if not files:
+        return ()
+    return api.scan(sorted(files), min_confidence="low", options=settings.options, suppressions=False).findings
+
+
+def _write(result: ScanResult, bundle: Path, settings: Settings, flags: Mapping[str, Any]) -> Manifest:
+    from kscan import api
+    from kscan_validate.planning import write_bundle
+
+    _workspace(bundle, settings)  # a bad config is refused before the slow steps
+    traces = api.traces(result.findings, settings.options)
+    files = {os.path.realpath(finding.path) for finding in result}
+    files.update(call.path for trace in traces.values() for call in trace.witness.calls)
+    workspace = _workspace(bundle, settings, _neighbours(files, settings))
+    with progress_bar("Building") as advance:
+        return write_bundle(result, traces, workspace, _routes(flags["route"]), advance)
+
+
+def _fallback(bundle: Path, settings: Settings) -> Fallback:
+    def through_source(declined: Sequence[Repro]) -> list[Repro]:
+        from kscan_validate.planning import prepare
+
+        neighbours = _neighbours({repro.finding.path for repro in declined}, settings)
+        with progress_bar("Building") as advance:
+            return prepare(declined, _workspace(bundle, settings, neighbours), _routes("source"), advance)
+
+    return through_source
+
+
+def _rebuild(places: Sequence[_Place], workspace: Workspace) -> Manifest:
+    from kscan.project.root import find_root
+    from kscan_validate.source.rebuild import rebuild_bundle
+
+    if len(places) > 1:
+        raise KscanError("--rebuild takes one checkout at most")
+    with progress_bar("Building") as advance:
+        return rebuild_bundle(workspace, find_root(places[0][0].resolve()) if places else None, advance)

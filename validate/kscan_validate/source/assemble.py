@@ -1,0 +1,148 @@
+"""Gather what one entry needs: its files, its macros, its arguments and its launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kscan.trace import Call, Run
+from kscan_validate.settings import Settings
+from kscan_validate.source.entry import LAUNCH_INPUTS, Target
+from kscan_validate.source.inputs import Inputs
+from kscan_validate.source.unit.conditions import conditions_at, defines_for
+from kscan_validate.source.unit.cut import Cut
+from kscan_validate.source.unit.outline import Declaration
+from kscan_validate.source.unit.tokens import closing, names_in, split
+from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
+
+_MAX_HELPER_FILES = 4
+_DEFAULT_THREADS = 256
+_DEFAULT_SHARED_BYTES = 32 * 1024
+
+
+def cut_for(tree: Tree, calls: Sequence[Call], index: int, fault: Path | None) -> tuple[Cut, list[Path]]:
+    """The code from `calls[index]` down, and the files among it that only hold helpers."""
+    cut = Cut(tree)
+    cut.add_unit(_unit_of(tree, calls, index))
+    for path in (*(Path(call.path) for call in calls[index + 1 :]), *([fault] if fault else [])):
+        if path not in cut.files and calls[index].kind == "host" and path.suffix in COMPILED_SUFFIXES:
+            cut.add_unit(path)
+    cut.require([calls[index].function])
+    helpers: list[Path] = []
+    callers = list(essential_functions(tree, calls[index:]))
+    while callers and len(helpers) < _MAX_HELPER_FILES:
+        for name in sorted(names_in(callers.pop(0).tokens) & set(undefined_functions(cut))):
+            files = [file for file in tree.definers(name, cut.units[0]) if file.path not in cut.files]
+            if files and len(helpers) < _MAX_HELPER_FILES:
+                helpers.append(files[0].path)
+                cut.add_unit(files[0].path)
+    return cut, helpers
+
+
+def _unit_of(tree: Tree, calls: Sequence[Call], index: int) -> Path:
+    """A header may lean on what its includer has declared, so a compiled file that includes it is better."""
+    path = Path(calls[index].path)
+    if path.suffix in COMPILED_SUFFIXES:
+        return path
+    for caller in map(Path, (call.path for call in reversed(calls[:index]))):
+        if caller.suffix in COMPILED_SUFFIXES and tree.file(path) in tree.closure(caller):
+            return caller
+    return next((found for found in tree.includers(path) if found.suffix in (".cu", ".hip", ".cl")), path)
+
+
+def essential_functions(tree: Tree, calls: Sequence[Call]) -> Iterator[Declaration]:
+    for call in calls:
+        file = tree.file(Path(call.path))
+        offset = file.source.offset(min(call.line + 1, call.end_line, file.source.text.count("\n") + 1), 1)
+        enclosing = next((found for found in tree.declarations(file) if found.start <= offset < found.end), None)
+        if found := tree.function(file.path, call.function, call.line) or enclosing:
+            yield found
+
+
+def undefined_functions(cut: Cut) -> Iterator[str]:
+    for name in cut.needed - {"operator"}:
+        if {declaration.kind for declaration in cut.declared(name)} == {"prototype"}:
+            yield name
+
+
+def branch_defines(cut: Cut, run: Run, places: Sequence[tuple[Path, int]], given: dict[str, str]) -> dict[str, str]:
+    """The user's macros, and those that make the preprocessor keep these places."""
+    conditions = dict(run.conditions)
+    for path, offset in places:
+        conditions |= conditions_at(cut.files[path], offset)
+    outright = {
+        macro.name
+        for file in cut.files.values()
+        for macro, token in file.definitions
+        if not any(macro.name in condition for condition in conditions_at(file, token.start))
+    }
+    return defines_for(conditions, {*given, *run.defines, *outright}) | given
+
+
+def target_for(cut: Cut, run: Run, index: int, settings: Settings) -> Target:
+    call = run.calls[index]
+    configured = settings.function(call.function)
+    template = {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in configured.template.items()
+    }
+    callers = [found for found in essential_functions(cut.tree, run.calls[:index]) if _is_in_unit(cut, found)]
+    scopes = {tuple(filter(None, found.scope[:depth])) for found in callers for depth in range(len(found.scope) + 1)}
+    # A program's main() would have filled these in.
+    prologue = [
+        f"kscan::read_device_properties(&{'::'.join((*filter(None, found.scope), min(found.names)))});"
+        for found in cut.kept
+        if found.kind == "variable" and found.names and found.head_has("cudaDeviceProp", "hipDeviceProp_t")
+        if not found.head_has("*", "extern", "[", "<")
+    ]
+    return Target(
+        function=call.function,
+        is_kernel=call.kind == "kernel",
+        template=call.template_arguments | template,
+        namespaces=sorted(scopes - {()}),
+        prologue=sorted(set(prologue)),
+        setup=configured.setup,
+    )
+
+
+def _is_in_unit(cut: Cut, declaration: Declaration) -> bool:
+    return any(declaration in cut.tree.declarations(file) for file in cut.tree.closure(cut.units[0]))
+
+
+def add_launch(
+    inputs: Inputs, cut: Cut, kernel: Declaration, runs: tuple[Run, Run], settings: Settings, defines: dict[str, str]
+) -> None:
+    """The grid and block of a kernel that is launched directly. May add the macros that name its group size."""
+    configured = settings.function(min(kernel.names))
+    macros = cut.tree.macros(cut.units[0])
+    required = []
+    for axis, word in enumerate(_required_group_size(kernel)):
+        default = (runs[0].block or (_DEFAULT_THREADS, 1, 1))[axis]
+        file = next((file for file in cut.files.values() if any(m.name == word for m in file.macros)), None)
+        is_settable = not file or all(conditions_at(file, t.start) for m, t in file.definitions if m.name == word)
+        if word.isidentifier() and is_settable and word not in runs[0].defines:
+            defines.setdefault(word, str(default))
+        elif word in macros and not is_settable:
+            word = "".join(token.text for token in macros[word].body)
+        value = str(runs[0].defines.get(word, defines.get(word, word)))
+        required.append(int(value) if value.isdigit() else default)
+
+    needs_shared = re.search(r"extern\s+(volatile\s+)?__shared__", " ".join(t.text for t in kernel.tokens))
+    values = []
+    for run in runs:
+        block = configured.block or required or run.block or (_DEFAULT_THREADS,)
+        grid = configured.grid or run.grid or (1,)
+        shared = configured.shared_bytes or run.shared_bytes or (_DEFAULT_SHARED_BYTES if needs_shared else 0)
+        values.append((*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], shared))
+    for name, witness, control in zip(LAUNCH_INPUTS, *values, strict=True):
+        inputs.number(name, witness, control)
+
+
+def _required_group_size(kernel: Declaration) -> list[str]:
+    tokens = kernel.tokens
+    for index, token in enumerate(tokens[: kernel.parameters]):
+        if token.text == "reqd_work_group_size":
+            sizes = split(tokens[index + 2 : closing(tokens, index + 1)])
+            return ["".join(part.text for part in size) for size in sizes[:3]]
+    return []

@@ -1,0 +1,135 @@
+"""Turn an entry's arguments, in which some things are open, into concrete cases to try, likeliest first."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from kscan.findings import Finding
+from kscan_validate.source.plan import ITEM_BYTES, Arguments, Buffer, Check, Entry, Value
+
+_SMALLEST_GUESS = 1 << 22
+_AMAX_EXTENT = 256
+_SIZE_NAME = re.compile(r"(^|[._])(n|m|k|n?_?(rows|cols)|\w*(count|size|len|length|numel|elements|elems|dim))$", re.I)
+
+
+@dataclass(frozen=True)
+class Cases:
+    control: Arguments
+    witness: Arguments
+    guard_bytes: int = 0
+
+    @property
+    def bytes(self) -> int:
+        return _bytes(self.witness)
+
+
+def candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> Iterator[Cases]:
+    """`memory` is what the GPU has, and bounds the guesses."""
+    seen: list[Cases] = []
+    for cases in _amax_candidates(entry) if check == "amax" else _candidates(finding, check, entry, memory):
+        if cases not in seen:
+            seen.append(cases)
+            yield cases
+
+
+def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> Iterator[Cases]:
+    reaches = min(abs(finding.witness.reaches), 1 << 34) if finding.witness and check == "overflow" else 0
+    known = [value.length // value.per_element for value in _buffers(entry.witness) if value.length]
+    largest = max([_SMALLEST_GUESS, *known] if known and max(known) >= reaches else [_SMALLEST_GUESS, reaches + 1])
+    budget = int(0.9 * memory)
+
+    def cases(*changes: Callable[[Buffer], Buffer]) -> Cases:
+        control, witness = entry.control, entry.witness
+        for change in (*changes, lambda buffer: _filled_in(buffer, largest)):
+            control, witness = _each(control, change), _each(witness, change)
+        control, witness = _shared(control, budget), _shared(witness, budget)
+        return Cases(control, witness, _guard_bytes(finding, check, witness))
+
+    def in_float(buffer: Buffer) -> Buffer:
+        return replace(buffer, dtype="float32") if buffer.is_dtype_open else buffer
+
+    def channels_last(buffer: Buffer) -> Buffer:
+        return replace(buffer, is_channels_last=len(buffer.shape or ()) == 4)
+
+    def roomy(buffer: Buffer) -> Buffer:
+        """For when the kernel reaches further than the analysis thought, or takes integers for offsets."""
+        is_index = buffer.fill is None and buffer.dtype in ("int32", "int64")
+        length = max(buffer.length or 0, largest * buffer.per_element)
+        if buffer.dtype == "int64" and buffer.length:
+            length = buffer.length * 2
+        return replace(buffer, length=length + length // 4, fill=0 if is_index else buffer.fill)
+
+    layouts = [[channels_last], []] if entry.may_be_channels_last else [[]]
+    for layout in layouts:
+        yield cases(*layout)
+        yield cases(*layout, in_float)
+    if (larger := cases(*layouts[0], roomy)).bytes <= budget:
+        yield larger
+
+
+def _amax_candidates(entry: Entry) -> Iterator[Cases]:
+    """Any size shows this fault, provided that there is enough to round."""
+
+    def value(path: str, traced: Value, is_grown: bool) -> Value:
+        if isinstance(traced, Buffer):
+            is_statistic = traced.is_written or re.search("max", path, re.IGNORECASE)
+            buffer = replace(traced, length=max(traced.length or 0, _SMALLEST_GUESS))
+            if is_statistic and buffer.fill is None and buffer.dtype in ("float32", "int32"):
+                return replace(buffer, fill=0)
+            return _filled_in(replace(buffer, fill=0) if re.search("max", path, re.IGNORECASE) else buffer, 0)
+        is_small_size = isinstance(traced, int) and 0 < traced < _AMAX_EXTENT and _SIZE_NAME.search(path)
+        return _AMAX_EXTENT if is_grown and is_small_size and "byte" not in path else traced
+
+    for is_grown in (True, False):
+        arguments = {path: value(path, traced, is_grown) for path, traced in entry.witness.items()}
+        yield Cases(arguments, arguments)
+
+
+def _buffers(arguments: Arguments) -> list[Buffer]:
+    return [value for value in arguments.values() if isinstance(value, Buffer)]
+
+
+def _bytes(arguments: Arguments) -> int:
+    return sum(buffer.bytes for buffer in _buffers(arguments))
+
+
+def _each(arguments: Arguments, change: Callable[[Buffer], Buffer]) -> Arguments:
+    return {path: change(value) if isinstance(value, Buffer) else value for path, value in arguments.items()}
+
+
+def _filled_in(buffer: Buffer, largest: int) -> Buffer:
+    if buffer.shape == ():  # a tensor whose shape nothing reads, such as a weight
+        buffer = replace(buffer, shape=(_SMALLEST_GUESS,), length=max(buffer.length or 0, _SMALLEST_GUESS))
+    length = largest * buffer.per_element if buffer.length is None else buffer.length
+    is_counter = buffer.is_written and buffer.fill is None and buffer.dtype in ("int32", "int64")
+    return replace(buffer, length=max(length, math.prod(buffer.shape or ())), fill=0 if is_counter else buffer.fill)
+
+
+def _shared(arguments: Arguments, budget: int) -> Arguments:
+    """Where memory is short, let inputs that are alike share the largest of them."""
+    if _bytes(arguments) <= budget:
+        return arguments
+    inputs = {
+        path: value
+        for path, value in arguments.items()
+        if isinstance(value, Buffer) and not value.is_written and value.shape is None
+    }
+    owners = {(buffer.dtype, buffer.fill): path for path, buffer in sorted(inputs.items(), key=lambda i: i[1].bytes)}
+    sharers = {path: owner for path, b in inputs.items() if (owner := owners[b.dtype, b.fill]) != path}
+    return {
+        path: sharers.get(value, value) if isinstance(value, str) else sharers.get(path, value)
+        for path, value in arguments.items()
+    }
+
+
+def _guard_bytes(finding: Finding, check: Check, witness: Arguments) -> int:
+    # An unsigned index never goes below its buffer, and a loop that lands in mapped memory may never end.
+    if check != "overflow" or finding.rule == "loop-overflow" or re.search("unsigned|uint", finding.type):
+        return 0
+    largest = max(_buffers(witness), key=lambda buffer: buffer.bytes, default=None)
+    return (1 << 31) * min(ITEM_BYTES[largest.dtype] * largest.per_element, 4) if largest else 0

@@ -1,0 +1,114 @@
+"""Reach a verdict on one prepared repro, trying each entry and each guess until one gives an answer."""
+
+from __future__ import annotations
+
+import importlib
+import time
+from itertools import islice
+
+import msgspec
+from msgspec.structs import replace
+
+from kscan.verdict import Verdict
+from kscan_validate.bundle import Repro
+from kscan_validate.route import NeedsWholeGpu, Session
+from kscan_validate.source import evidence, minmax
+from kscan_validate.source.cases import Cases, candidates
+from kscan_validate.source.plan import Entry, Plan
+from kscan_validate.source.script import render, script_name
+from kscan_validate.source.trial import Setback, Trial
+
+_MAX_TRIES = 4  # for each entry
+_SECONDS_TO_REPORT = 2.0
+
+
+def confirm(repro: Repro, session: Session) -> Verdict | NeedsWholeGpu:
+    plan = msgspec.convert(repro.plan, Plan)
+    script = f"{repro.name}/{script_name(repro.name)}"
+    if plan.check == "minmax":
+        answer: Verdict | NeedsWholeGpu = minmax.judge(plan, session.bundle / script)
+    elif plan.entries[0].compile_error:
+        answer = Verdict(
+            outcome="confirmed-in-kernel",
+            summary="with the witness's sizes it does not compile; with the control's, or widened, it does",
+            evidence={"error": plan.entries[0].compile_error},
+        )
+        script = ""
+    else:
+        answer = _try_entries(repro, plan, session)
+    if isinstance(answer, NeedsWholeGpu):
+        return answer
+    return replace(answer, script=script, environment={"compiler": plan.compiler})
+
+
+def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsWholeGpu:
+    torch = importlib.import_module("torch")
+    if session.gpu_memory and (plan.platform == "rocm") != bool(torch.version.hip):
+        other = "cuda" if plan.platform == "rocm" else "rocm"
+        return Verdict(
+            outcome="needs-rocm" if plan.platform == "rocm" else "inconclusive",
+            summary=f"it was built by {plan.compiler}, and cannot run on this GPU",
+            help=f"build it with `--target {other}` to run it here",
+        )
+    deadline = time.monotonic() + session.timeout - min(_SECONDS_TO_REPORT, session.timeout / 4)
+    script = session.bundle / repro.name / script_name(repro.name)
+    setbacks: list[tuple[Entry, Cases | None, Setback]] = []
+    for entry in plan.entries:
+        if entry.torch and entry.torch.partition("+")[0] != torch.__version__.partition("+")[0]:
+            reason = f"it takes tensors and was built against torch {entry.torch}, not {torch.__version__}"
+            setbacks.append((entry, None, Setback(reason)))
+            continue
+        for cases in islice(candidates(repro.finding, plan.check, entry, session.gpu_memory or 1 << 40), _MAX_TRIES):
+            if setbacks and time.monotonic() > deadline:
+                break
+            script.write_text(render(repro.finding, plan.check, entry, cases), "utf-8")
+            answer = Trial(plan, entry, script, deadline).run()
+            if isinstance(answer, Verdict) and not _is_doubtful(answer, entry):
+                return replace(answer, evidence=_context(entry, cases) | answer.evidence)
+            if isinstance(answer, Verdict):
+                answer = Setback(f"{answer.summary}, but kscan had to guess part of that input", may_be_cases=True)
+            if answer.is_memory and session.is_shared:
+                return NeedsWholeGpu()
+            setbacks.append((entry, cases, answer))
+            if not answer.may_be_cases:
+                break
+    return _inconclusive(plan, setbacks)
+
+
+def _is_doubtful(verdict: Verdict, entry: Entry) -> bool:
+    """Right results on a guessed input do not speak against the finding."""
+    return verdict.outcome == "not-reproduced" and bool(entry.guessed) and bool(entry.sites)
+
+
+def _context(entry: Entry, cases: Cases) -> dict[str, str]:
+    where = f"the kernel `{entry.function}`" if entry.is_kernel else f"`{entry.function}`"
+    skipped = ", ".join(f"`{name}`" for name in entry.skips_checks_of)
+    return {
+        "entered at": f"{where}, without the checks of {skipped}" if skipped else where,
+        "input": evidence.inputs(cases.witness),
+    }
+
+
+def _inconclusive(plan: Plan, setbacks: list[tuple[Entry, Cases | None, Setback]]) -> Verdict:
+    """Tell of the try that got furthest, and list the rest."""
+    entry, cases, setback = max(setbacks, key=lambda tried: (len(tried[2].evidence or ()), tried[1] is not None))
+    others = [f"at `{e.function}`, {s.reason}" for e, _, s in setbacks if (e, s.reason) != (entry, setback.reason)]
+    facts = (_context(entry, cases) if cases else {}) | dict(setback.evidence or {})
+    if others or plan.notes:
+        facts["also tried"] = "; ".join(dict.fromkeys([*plan.notes, *others]))
+    table = f"[confirm.functions.{entry.function}.arguments] in the config"
+    if setback.is_memory:
+        hint = "run it on a GPU with more free memory"
+    elif cases is None:
+        hint = "build the bundle with the torch that runs it"
+    elif "time limit" in setback.reason:
+        hint = "raise the limit with `--timeout`"
+    elif "undefined symbol" in setback.reason or "not built" in setback.reason:
+        hint = "name the library that defines it as `link` under [confirm] in the config"
+    elif "wraps first" in setback.reason:
+        hint = "fix the finding that wraps first, then confirm this one again"
+    elif entry.guessed:
+        hint = f"kscan guessed {', '.join(entry.guessed[:6])}: set them under {table}"
+    else:
+        hint = f"if an argument or a buffer's contents is wrong in the script, set it under {table}"
+    return Verdict(outcome="inconclusive", summary=setback.reason, evidence=facts, help=hint)

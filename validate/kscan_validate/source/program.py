@@ -1,0 +1,151 @@
+"""A cut-down copy of the user's code with an entry added, and the libraries built from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kscan.source import SourceText
+from kscan.trace import Call
+from kscan_validate.settings import Settings
+from kscan_validate.source import opencl
+from kscan_validate.source.entry import Target, entry_code
+from kscan_validate.source.headers import Headers, choose_headers
+from kscan_validate.source.plan import Glue, Unbuildable
+from kscan_validate.source.toolchain import Toolchain, installed_torch
+from kscan_validate.source.unit.cut import Cut, Splices, apply
+from kscan_validate.source.unit.outline import outline
+from kscan_validate.source.unit.signature import Signature, signature
+from kscan_validate.source.unit.tokens import names_in, tokenize
+from kscan_validate.source.unit.tree import nearest_function
+
+ENTRY = "entry.cu"
+_NO_HALF_OPERATORS = [
+    f"-D__CUDA_NO_{name}__"
+    for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
+]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What sets one build of a program apart."""
+
+    target: Target
+    sizes: Mapping[str, int]  # macros
+    splices: Splices = field(default_factory=dict)
+    is_probed: bool = False
+    probes: Mapping[str, str] = field(default_factory=dict)  # C++ for the entry, by parameter
+
+
+@dataclass(frozen=True)
+class Built:
+    library: Path
+    entry_object: Path
+    files: dict[str, str]
+
+
+@dataclass
+class Program:
+    cut: Cut
+    call: Call
+    glue: Glue
+    toolchain: Toolchain
+    settings: Settings
+    defines: dict[str, str]
+    # The rest changes as the compiler's errors are mended.
+    optional_units: list[Path] = field(default_factory=list)
+    keeps_all_headers: bool = False
+    hides_half_operators: bool = False
+    standard: int = 17
+    arch: str | None = None
+
+    @property
+    def is_opencl(self) -> bool:
+        return self.cut.units[0].suffix == ".cl"
+
+    def headers(self) -> Headers:
+        return choose_headers(self.cut, self.toolchain.platform, keep_all=self.keeps_all_headers)
+
+    def require_entry_names(self, variant: Variant) -> None:
+        self.cut.require(names_in(tokenize(self._entry(variant))))
+
+    def build(self, variant: Variant) -> Built:
+        headers = self.headers()
+        if headers.uses_torch and installed_torch() is None:
+            raise Unbuildable("it needs torch's headers, and torch is not installed", "install torch")
+        texts = {
+            path: self.cut.text(file, variant.splices.get(path, ()), headers.replaced)
+            for path, file in self.cut.files.items()
+        }
+        objects = []
+        everything: dict[str, str] = {}
+        for number, unit in enumerate(self.cut.units):
+            files = {self.cut.name_of(file.path): texts[file.path] for file in self.cut.tree.closure(unit)}
+            main = f"unit{number}.cu" if number else ENTRY
+            is_device = any("__global__" in text or "<<<" in text for text in files.values())
+            is_device |= unit.suffix in (".cu", ".cuh", ".hip", ".cl")
+            prelude = self._prelude(headers, variant, is_entry=not number)
+            files[main] = f'#include "{self.cut.name_of(unit)}"\n\n' + ("" if number else self._entry(variant))
+            files |= headers.stand_ins
+            macros = [f"#define {name} {value}" for name, value in (self.defines | dict(variant.sizes)).items()]
+            if self.is_opencl:
+                everything |= files
+                source = files | {main: "\n".join([*macros, "#define __OPENCL_VERSION__ 120", files[main]])}
+                files = {main: opencl.to_cuda(self.toolchain.preprocess(source, main, ["-Iabsent"]))}
+                macros = []
+            files[main] = "\n".join([*macros, *prelude, files[main]])
+            objects.append(self.toolchain.compile(files, main, self._flags(headers, is_device)))
+            everything |= files
+        return Built(self.toolchain.link(objects, self.settings.link), objects[0], everything)
+
+    def entry_lines(self, variant: Variant) -> list[str]:
+        """The entry's file, for errors that the compiler reports in it."""
+        macros = [""] * len(self.defines | dict(variant.sizes))
+        before = [""] if self.is_opencl else self._prelude(self.headers(), variant, is_entry=True)
+        return [*macros, *before, "", "", *self._entry(variant).split("\n")]
+
+    def _prelude(self, headers: Headers, variant: Variant, *, is_entry: bool) -> list[str]:
+        lines = ['#include "kscan_entry.h"', *(['#include "kscan_opencl.h"'] if self.is_opencl else headers.prelude)]
+        if is_entry and self.glue.takes_tensors:
+            lines.append('#include "kscan_torch.h"')
+        return [*lines, '#include "kscan_probe.h"'] if variant.is_probed else lines
+
+    def _entry(self, variant: Variant) -> str:
+        statements = {
+            name: (*lines, *([variant.probes[name]] if name in variant.probes else []))
+            for name, lines in self.glue.statements.items()
+        }
+        glue = Glue(inputs=self.glue.inputs, statements=statements)
+        return entry_code(variant.target, entry_signature(self.cut, self.call, variant.splices), glue)
+
+    def _flags(self, headers: Headers, is_device: bool) -> list[str]:
+        toolchain = self.toolchain
+        flags = [*toolchain.language_flags(is_device, self.arch), *toolchain.host_flags("-idirafterabsent")]
+        standard = self.standard
+        if headers.uses_torch and (torch := installed_torch()):
+            standard = max(standard, 20 if _release(torch.version) >= (2, 10) else 17)
+            flags += [*(f"-I{folder}" for folder in torch.include_dirs), "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
+            flags += ["-DUSE_ROCM"] if toolchain.platform == "rocm" else []
+            flags += _NO_HALF_OPERATORS if self.hides_half_operators else []
+        has_standard = any(flag.startswith(("-std", "--std")) for flag in self.settings.flags)
+        return [*flags, *([] if has_standard else [f"-std=c++{standard}"]), *self.settings.flags]
+
+
+def entry_signature(cut: Cut, call: Call, splices: Splices) -> Signature:
+    """Read from the text as this variant has it, since widening may change a parameter."""
+    file = cut.tree.file(Path(call.path))
+    function, directives = cut.tree.function(file.path, call.function, call.line), file.directives
+    if changes := splices.get(file.path):
+        source = SourceText(apply(file.source.text, changes))
+        tokens = tokenize(source.text)
+        function = nearest_function(outline(tokens, cut.tree.macros(file.path)), source, call.function, call.line)
+        directives = [token for token in tokens if token.kind == "directive"]
+    if function is None:
+        raise Unbuildable("it is a member, a lambda or the work of a macro, and cannot be called by name")
+    return signature(function, directives)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

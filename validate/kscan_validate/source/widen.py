@@ -1,0 +1,80 @@
+"""The widened build, which is the reference: kscan's own fixes, or else the expression and its holder in 64 bits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from kscan.findings import Finding
+from kscan_validate.source.fault import Fault, locate, rewrite, span_of, update_parts
+from kscan_validate.source.unit.cut import Cut, Splice
+from kscan_validate.source.unit.tokens import Token, spell
+
+_QUALIFIERS = ("const", "constexpr", "static", "volatile", "register")
+_NOT_TYPES = ("return", "else", "do", "case", "auto", "float", "double")
+
+_Change = tuple[int, int, str]
+
+
+def widen(cut: Cut, findings: Iterable[Finding], *, uses_fixes: bool = True) -> dict[Path, list[Splice]]:
+    splices: dict[Path, list[Splice]] = defaultdict(list)
+    for finding in findings:
+        wanted = _fix(cut, finding) if uses_fixes and finding.fix else _in_place(cut, finding)
+        # Insertions come in pairs, so half of a pair cannot be left out as a repeat.
+        if any(splice not in splices[path] for path, splice in wanted if splice.start == splice.end):
+            wanted = [(path, s) for path, s in wanted if s.start == s.end or s not in splices[path]]
+        else:
+            wanted = [(path, splice) for path, splice in wanted if splice not in splices[path]]
+        if not any(_clashes(splice, other) for path, splice in wanted for other in splices[path]):
+            for path, splice in wanted:
+                splices[path].append(splice)
+    return {path: changes for path, changes in splices.items() if changes}
+
+
+def _clashes(one: Splice, other: Splice) -> bool:
+    return one[:2] != other[:2] and one.start < other.end and other.start < one.end
+
+
+def _fix(cut: Cut, finding: Finding) -> list[tuple[Path, Splice]]:
+    spans = ((span_of(cut, edit), edit.text) for edit in finding.fix)
+    return [(span[0], Splice(span[1], span[2], text)) for span, text in spans if span]
+
+
+def _in_place(cut: Cut, finding: Finding) -> list[tuple[Path, Splice]]:
+    fault = locate(cut, finding)
+    changes = list(_changes(fault)) if fault else []
+    if not fault or not changes:
+        return []
+    return [(fault.path, splice) for splice in fault.splices(changes, cut.files[fault.path].source.text)]
+
+
+def _changes(fault: Fault) -> Iterator[_Change]:
+    tokens = fault.tokens
+    if fault.shape in ("update", "step"):
+        name = spell(update_parts(fault.expression)[0])
+        earlier = (index for index in range(fault.first - 1, 0, -1) if tokens[index].text == name)
+        if change := next(filter(None, (_widened_declaration(tokens, index) for index in earlier)), None):
+            yield change
+        return
+    if fault.shape == "arithmetic":
+        wide = rewrite(fault.expression, lambda left, operator, right, _: f"kscan::wide({left}) {operator} {right}")
+        yield fault.first, fault.last, wide
+    # A variable that is initialised with the value, or with a sum that includes it, must hold it too.
+    index = fault.first - 1
+    while index > 0 and tokens[index].text not in ("=", ";", "{", "}", "[", ","):
+        if tokens[index].text == "(" and tokens[index - 1].kind == "name":
+            return
+        index -= 1
+    if index > 0 and tokens[index].text == "=" and (change := _widened_declaration(tokens, index - 1)):
+        yield change
+
+
+def _widened_declaration(tokens: Sequence[Token], name: int) -> _Change | None:
+    first = name
+    while first > 0 and (tokens[first - 1].kind == "name" or tokens[first - 1].text == "::"):
+        first -= 1
+    words = [token.text for token in tokens[first:name]]
+    if tokens[name].kind != "name" or not words or any(word in _NOT_TYPES for word in words) or words[-1] == "::":
+        return None
+    return first, name, " ".join([*(word for word in words if word in _QUALIFIERS), "int64_t"])
