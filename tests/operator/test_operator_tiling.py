@@ -1,0 +1,99 @@
+import pytest
+
+from kscan_validate.operator import drafts
+from kscan_validate.operator.cases import INTEGER, Axis, Experiment
+from kscan_validate.operator.script import Size, load_script, write_script
+
+torch = pytest.importorskip("torch")
+functional = torch.nn.functional
+
+from kscan_validate.operator.capture import Indescribable, describe  # noqa: E402
+from kscan_validate.operator.direct import direct_backward  # noqa: E402
+from kscan_validate.operator.observations import Launch  # noqa: E402
+from kscan_validate.operator.samples import cases_of  # noqa: E402
+from kscan_validate.operator.tiling import find_axes, with_reference  # noqa: E402
+
+pytestmark = pytest.mark.usefixtures("torch")
+BATCH = (("x", 0),)
+
+
+def case(function, *args, **kwargs):
+    return cases_of([lambda: function(*args, **kwargs)])[0]
+
+
+def test_a_wrapped_call_is_described_by_its_public_name():
+    described = case(lambda x: functional.pad(x, (1, 2), mode="reflect"), torch.randn(2, 3, 5))
+    assert (described.function, described.arguments) == ("torch.nn.functional.pad", '{x}, (1, 2), mode="reflect"')
+
+
+def test_a_dim_argument_is_varied():
+    cases = cases_of([lambda x=torch.randn(2, 3, 4): torch.cummax(x, 1)])  # noqa: B008
+    assert {item.arguments for item in cases} == {"{x}, 0", "{x}, 1", "{x}, -1"}
+
+
+@pytest.mark.parametrize("argument", [object(), 'a"b', torch.zeros(0), torch.eye(2).to_sparse()])
+def test_an_argument_that_no_script_can_hold_is_refused(argument):
+    with pytest.raises(Indescribable):
+        describe("torch.neg", torch.neg, (argument,), {})
+
+
+def test_arguments_that_share_an_axis_are_tiled_together_despite_equal_sizes():
+    loss = case(functional.multi_margin_loss, torch.randn(5, 5), torch.tensor([3, 0, 4, 1, 1]), reduction="none")
+    assert find_axes(loss, "cpu") == [Axis((("x", 0), ("target", 0)), True), Axis((("x", 1),), False)]
+
+
+def test_a_size_passed_as_a_number_joins_its_axis():
+    norm = case(functional.layer_norm, torch.randn(3, 8), (8,), torch.randn(8))
+    assert {("x", 1), ("weight", 0), (INTEGER, 0)} in [set(axis.slots) for axis in find_axes(norm, "cpu")]
+
+
+def test_offsets_are_never_resized():
+    bag = case(functional.embedding_bag, torch.tensor([4, 1, 3, 0, 2]), torch.randn(6, 4), torch.tensor([0, 2, 3]))
+    assert not any(owner == "offsets" for axis in find_axes(bag, "cpu") for owner, _ in axis.slots)
+
+
+def test_only_results_that_tile_become_the_reference():
+    scan = case(torch.cummax, torch.randn(3, 7), 1)
+    results = with_reference(Experiment(case=scan, axis=BATCH), "cpu").results
+    assert [(result.expression, result.dim) for result in results] == [("out[0]", 0), ("out[1]", 0)]
+    assert with_reference(Experiment(case=scan, axis=(("x", 1),)), "cpu") is None
+
+
+def test_a_gradient_that_sums_over_the_copies_is_no_reference():
+    linear = case(functional.linear, torch.randn(3, 7), torch.randn(4, 7))
+    assert with_reference(Experiment(case=linear, axis=BATCH, wrt=("weight",)), "cpu") is None
+    assert ("grad", 0) in with_reference(Experiment(case=linear, axis=BATCH, wrt=("x",)), "cpu").axis
+
+
+def test_an_axis_that_does_not_tile_is_checked_with_constant_inputs():
+    pad = Experiment(case=case(functional.pad, torch.randn(2, 3, 5), (1, 2), mode="reflect"), axis=(("x", 2),))
+    assert with_reference(pad, "cpu") is None
+    constant = with_reference(Experiment(case=pad.case, axis=pad.axis, constant=True), "cpu")
+    script = load_script(write_script(constant, Size(copies=9, control_copies=4, bytes=0, result_bytes=8), "cpu"))
+    script["check"](9)
+    assert script["run"](9)[0][1].tolist() == [0.5, 0.5]
+
+
+def test_a_backward_operator_can_be_called_without_its_forward():
+    pool = case(functional.adaptive_avg_pool2d, torch.randn(3, 2, 6, 6), (2, 2))
+    public = with_reference(Experiment(case=pool, axis=BATCH, wrt=("x",)), "cpu")
+    launch = Launch(kernel="k", operators=("_adaptive_avg_pool2d_backward",), backward=True)
+    direct = direct_backward(public, launch, "cpu")
+    assert direct.case.function == "torch.ops.aten._adaptive_avg_pool2d_backward"
+    assert set(direct.axis) == {("grad_output", 0), ("x", 0)}
+
+
+def test_tiles_follow_the_witness_first_and_have_an_odd_factor():
+    softmax = case(torch.softmax, torch.randn(4, 6), 1)
+    axes = find_axes(softmax, "cpu")
+    tiles = list(drafts.tiles(softmax, axes, axes[0], "threads", [(2**23, 267)]))
+    assert (tiles[0][0].inputs[0].shape, tiles[0][1]) == ((12, 267), True)
+    assert {tile.inputs[0].shape[1] % 4 == 0 for tile, _ in tiles[1:]} == {True, False}
+
+
+def test_a_script_with_the_most_inputs_stays_under_forty_lines():
+    stack = case(torch.stack, [torch.randn(3, 5) for _ in range(7)], 0)
+    names = [item.name for item in stack.inputs]
+    draft = Experiment(case=stack, axis=tuple((name, 0) for name in names), wrt=("tensors",), without_cudnn=True)
+    size = Size(copies=9, control_copies=4, bytes=2**33, result_bytes=8)
+    assert len(write_script(with_reference(draft, "cpu"), size, "cuda", "headline").splitlines()) < 40

@@ -1,0 +1,85 @@
+import ast
+
+import pytest
+
+from kscan_validate.operator.plan import Site
+from kscan_validate.operator.script import load_script
+from kscan_validate.route import Declined
+
+
+def test_a_wrap_is_confirmed_by_a_script_that_fails_only_past_the_limit(confirm, toy_session):
+    verdict = confirm("wrapping")
+    assert verdict.outcome == "confirmed"
+    assert "int8" in verdict.evidence["input"]
+    text = (toy_session.bundle / verdict.script).read_text()
+    imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, (ast.Import, ast.ImportFrom))]
+    assert [ast.unparse(node) for node in imports] == ["import torch"]
+    assert len(text.splitlines()) < 40
+    script = load_script(text)
+    script["check"](script["CONTROL_COPIES"])
+    with pytest.raises(AssertionError, match="out is wrong in copy"):
+        script["test_wrapping"]()
+
+
+def test_a_wrap_in_the_backward_pass_is_found_through_autograd(confirm):
+    verdict = confirm("gradient")
+    assert verdict.outcome == "confirmed"
+    assert "backward_wrapping backward" in verdict.summary
+    assert "x.grad is wrong" in verdict.summary
+
+
+def test_a_sound_kernel_is_not_reproduced_and_gets_no_report(confirm):
+    verdict = confirm("sound")
+    assert (verdict.outcome, verdict.report) == ("not-reproduced", "")
+    assert "is right" in verdict.summary
+
+
+def test_a_clean_refusal_is_not_reproduced(confirm):
+    verdict = confirm("guarded")
+    assert verdict.outcome == "not-reproduced"
+    assert "the input is too large" in verdict.summary
+
+
+def test_a_failing_control_is_inconclusive(confirm):
+    verdict = confirm("broken")
+    assert verdict.outcome == "inconclusive"
+    assert "control" in verdict.summary
+
+
+def test_a_witness_that_does_not_fit_is_inconclusive_and_says_how_much_it_needs(confirm):
+    verdict = confirm("sound", limit=2**40)
+    assert verdict.outcome == "inconclusive"
+    assert "GiB are free" in verdict.summary
+
+
+@pytest.mark.parametrize("kernel", ["counting", "absent"])
+def test_a_kernel_with_no_reference_or_no_sample_is_left_to_the_source_route(confirm, kernel):
+    answer = confirm(kernel)
+    assert isinstance(answer, Declined)
+    assert f"`{kernel}`" in answer.reason
+
+
+def test_the_report_holds_what_a_maintainer_needs(confirm, toy_session, torch):
+    twin = Site(path="aten/Toy.cu", line=30, function="toy_backward", source="in[row * cols]")
+    nearby = Site(path="aten/Toy.cu", line=9, function="wrapping", source="out[row * 2]")
+    verdict = confirm("wrapping", version="2.4.0a0", commit="f" * 40, siblings=(twin,), suspects=(nearby,))
+    assert "line 9" in verdict.evidence["attribution"]
+    assert "differs from the scanned source, 2.4.0a0" in verdict.evidence["source"]
+    report = (toy_session.bundle / verdict.report).read_text()
+    assert (toy_session.bundle / verdict.script).read_text() in report
+    for text in ("aten/Toy.cu:7", "out[row * cols]", "widen before", "toy_backward", torch.__version__, "is wrong"):
+        assert text in report
+
+
+def test_the_same_commit_is_no_mismatch(confirm, torch):
+    assert "source" not in confirm("wrapping", commit=torch.version.git_version).evidence
+
+
+def test_source_text_stays_text_in_the_script_and_the_report(confirm, toy_session):
+    hostile = 'a"""\nimport os\n```\n# <b>\\'
+    verdict = confirm("wrapping", site=Site(path=hostile, line=1, function="f", source=hostile))
+    module = ast.parse((toy_session.bundle / verdict.script).read_text())
+    assert hostile in ast.get_docstring(module, clean=False)
+    lines = (toy_session.bundle / verdict.report).read_text().splitlines()
+    assert [line for line in lines if line.startswith("```")] == ["```python", "```"]
+    assert "import os" not in lines

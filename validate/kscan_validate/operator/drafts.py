@@ -1,0 +1,130 @@
+"""The variations of a sample that choose between kernels: dtype, memory format, and the sizes of the tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from kscan_validate.operator.cases import INTEGER, Axis, Case, Slot
+from kscan_validate.operator.plan import Goal
+
+_VECTOR = 4  # kernels vectorise when sizes are multiples of this
+
+
+class Swelling(NamedTuple):
+    """How to enlarge the axes that are not tiled."""
+
+    slice_elements: int  # wanted for each step along the tiled axis
+    odd: bool = False
+    scope: Literal["all", "trailing", "inputs"] = "all"
+    outputs: int = 1  # a further factor for sizes that are passed as numbers
+
+
+# 2**17 elements a slice reach 2**32 before the tiled axis passes the 65,535 of a grid's y or z.
+_WIDE, _MEDIUM = 2**17, 2**9
+_FOR_OFFSETS = (
+    Swelling(_WIDE),
+    Swelling(_MEDIUM),
+    Swelling(_WIDE, scope="inputs"),
+    Swelling(0),
+    Swelling(_WIDE, scope="trailing"),
+    Swelling(_WIDE, odd=True),
+    Swelling(_WIDE, outputs=2),
+    Swelling(_MEDIUM, odd=True),
+    Swelling(2**12, scope="trailing"),
+)
+_FOR_LAUNCHES = (Swelling(0), Swelling(1), Swelling(1, odd=True), Swelling(_MEDIUM), Swelling(2**12, scope="trailing"))
+
+
+def channels_last(case: Case) -> Case:
+    """The case with its image-like inputs in that format; the same case if it has none."""
+    if case.rank not in (4, 5):
+        return case
+    return replace(
+        case, inputs=tuple(replace(item, channels_last=len(item.shape) == case.rank) for item in case.inputs)
+    )
+
+
+def with_real_dtype(case: Case, dtype: str) -> Case:
+    scale = 1 if "float" in dtype else 60
+    inputs = (
+        replace(item, dtype=dtype, low=item.low * scale, high=item.high * scale) if item.is_real else item
+        for item in case.inputs
+    )
+    return replace(case, inputs=tuple(inputs))
+
+
+def with_narrow_indices(case: Case) -> Case:
+    inputs = (replace(item, dtype="int32") if item.dtype == "int64" else item for item in case.inputs)
+    return replace(case, inputs=tuple(inputs))
+
+
+def tiles(
+    case: Case, axes: Sequence[Axis], along: Axis, goal: Goal, witness_shapes: Sequence[tuple[int, ...]]
+) -> Iterator[tuple[Case, bool]]:
+    """Tiles to repeat along an axis, likeliest first, each with whether it has a witness's shape."""
+    sizes = case.sizes()
+    others = [axis for axis in axes if axis != along]
+    length = sizes[along.slots[0]]
+    # With an odd factor in the tile, a wrap at a power of two lands on different values.
+    lengthened = dict.fromkeys(along.slots, length if length & (length - 1) else 3 * length)
+    like_witnesses = [_like_witness(case, others, along, shape) for shape in witness_shapes]
+    swellings = _FOR_OFFSETS if goal in ("offset", "count") else _FOR_LAUNCHES
+    choices = [(choice, True) for choice in like_witnesses if choice is not None]
+    choices += [(_swollen(case, others, length, swelling), False) for swelling in swellings]
+    seen = set()
+    for choice, is_witness in choices:
+        tile = case.resized(choice | lengthened)
+        if tile not in seen:
+            seen.add(tile)
+            yield tile, is_witness
+
+
+def _like_witness(case: Case, others: Sequence[Axis], along: Axis, shape: tuple[int, ...]) -> dict[Slot, int] | None:
+    """The witness's other extents, if it has an input's rank and `along` is one of its large ones."""
+    item = next((item for item in case.inputs if len(item.shape) == len(shape)), None)
+    extents = {(item.name, dim): extent for dim, extent in enumerate(shape)} if item else {}
+    if not any(extents.get(slot, 0) ** 2 > max(shape) for slot in along.slots):
+        return None
+    sizes = case.sizes()
+    chosen: dict[Slot, int] = {}
+    for axis in others:
+        extent = next((extents[slot] for slot in axis.slots if slot in extents), 0)
+        if extent > sizes[axis.slots[0]]:
+            chosen |= dict.fromkeys(axis.slots, extent)
+    return chosen
+
+
+def _swollen(case: Case, others: Sequence[Axis], length: int, swelling: Swelling) -> dict[Slot, int]:
+    sizes = case.sizes()
+    chosen = [axis for axis in others if _is_in_scope(case, axis, swelling)]
+    slots = [slot for axis in chosen for slot in axis.slots]
+    if not swelling.slice_elements or not slots:
+        return {}
+    factors = [
+        (swelling.slice_elements * length / math.prod(item.shape)) ** (1 / degree)
+        for item in case.inputs
+        if (degree := sum(owner == item.name for owner, _ in slots))
+    ]
+    factor = _VECTOR * math.ceil(min(factors, default=1) / _VECTOR)
+    swollen: dict[Slot, int] = {}
+    for axis in chosen:
+        size = sizes[axis.slots[0]] * factor * (swelling.outputs if _is_number(axis) else 1) + swelling.odd
+        swollen |= dict.fromkeys(axis.slots, size)
+    return swollen
+
+
+def _is_number(axis: Axis) -> bool:
+    return all(owner == INTEGER for owner, _ in axis.slots)
+
+
+def _is_in_scope(case: Case, axis: Axis, swelling: Swelling) -> bool:
+    if _is_number(axis):
+        return swelling.scope != "inputs"
+    if swelling.scope == "all":
+        return True
+    ranks = {item.name: len(item.shape) for item in case.inputs}
+    return any(owner != INTEGER and dim >= min(2, ranks[owner] - 1) for owner, dim in axis.slots)

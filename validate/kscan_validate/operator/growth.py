@@ -1,0 +1,161 @@
+"""How far to grow a candidate, from two small runs of it.
+
+A witness names the limit, but its shapes belong to an inner function, so it cannot say which of an operator's
+tensors must pass that limit. Each quantity that grows with the copies therefore gives one step: the fewest
+copies that take it past the limit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from kscan_validate.operator.cases import INTEGER, Experiment
+from kscan_validate.operator.observations import Profile
+from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target
+from kscan_validate.operator.script import CHUNK_ELEMENTS, Size
+
+_CONTROL_SHARE = 0.45
+_MARGIN = 1.05
+_INNER_MARGIN = 1.55  # along an inner axis, the last of a few outer rows must start past the limit
+_ENORMOUS = 2**30
+BUFFER = "a temporary buffer"
+_THREADS = "threads"
+
+
+class Probe(NamedTuple):
+    copies: int
+    profile: Profile
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """An experiment that ran the flagged kernel at two sizes."""
+
+    experiment: Experiment
+    probes: tuple[Probe, Probe]
+    is_witness: bool = False  # its tile has a witness's shape
+    is_direct: bool = False  # it calls a backward operator by itself
+
+    def rate(self, measure: Callable[[Profile], float]) -> float:
+        """How much a measure grows for each copy; 0 if it hardly does."""
+        first, second = (measure(probe.profile) for probe in self.probes)
+        return second / self.probes[1].copies if second > 1.5 * first else 0
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One large run to make, with its control."""
+
+    experiment: Experiment
+    size: Size
+    quantity: str  # what it takes past the limit
+    limit: int
+    passed: frozenset[str]  # every quantity that it takes past the limit
+    tier: int  # lower goes first
+    seconds: float  # estimated
+    exceeds_grid: bool  # some launch seems to pass the limit of a grid's y or z
+    is_direct: bool
+
+    @property
+    def direction(self) -> tuple[object, ...]:
+        """Steps with the same direction test the same thing if they pass the same quantities."""
+        first = self.experiment.inputs[0] if self.experiment.inputs else None
+        return self.experiment.axis[0][1], first and first.channels_last, self.is_direct, self.limit
+
+
+def plan_steps(candidates: Sequence[Candidate], target: Target) -> list[Step]:
+    """Likeliest and then cheapest first."""
+    steps = [step for candidate in candidates for step in _steps(candidate, target)]
+    return sorted(steps, key=lambda step: (step.tier, step.size.bytes * (1 + step.seconds)))
+
+
+def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
+    experiment = candidate.experiment
+    tensors = _tensor_rates(candidate)
+    rates = _launch_rates(candidate, target) | (tensors if target.goal in ("offset", "count") else {})
+    is_leading = all(dim == 0 or owner == INTEGER for owner, dim in experiment.axis)
+    is_batch = is_leading and all(owner != INTEGER for owner, _ in experiment.axis)
+    length = experiment.case.sizes()[experiment.axis[0]]
+    margin = _MARGIN if is_leading or experiment.constant or target.goal != "offset" else _INNER_MARGIN
+    growths = [(target.limit, margin, 0)]
+    if target.goal == "count":
+        growths.insert(0, (target.limit, 1.0, 0))
+    if target.goal == "offset" and target.limit == INT_LIMIT:
+        growths.append((2 * INT_LIMIT + 1, margin, 3))  # the installed torch may have made the index unsigned
+    tall = candidate.rate(lambda profile: max((max(launch.grid[1:]) for launch in profile.launches), default=0))
+    for limit, factor, penalty in growths:
+        for quantity, rate in rates.items():
+            copies = math.ceil(factor * limit / rate) if factor > 1 else math.floor(limit / rate)
+            crossings = [target.limit / rate, *(max(INT_LIMIT, target.limit) / other for other in tensors.values())]
+            control = int(_CONTROL_SHARE * min(crossings))
+            exceeds_grid = tall * copies > GRID_LIMIT
+            if control < 2:
+                continue
+            tier = penalty + experiment.constant + 2 * (exceeds_grid and target.goal != "grid")
+            tier += quantity == _THREADS and not target.counts_threads
+            # One enormous extent meets faults of its own, such as a narrowed size.
+            tier += length * copies > _ENORMOUS and target.goal != "count"
+            tier += not (candidate.is_witness or (is_batch and target.goal == "offset"))
+            yield Step(
+                experiment=experiment,
+                size=_size(candidate, copies, control),
+                quantity=quantity,
+                limit=limit,
+                passed=frozenset(
+                    name if factor > 1 else f"nearly {name}"
+                    for name, other in rates.items()
+                    if other * copies > limit or other == rate
+                ),
+                tier=tier,
+                seconds=_extrapolate(candidate, lambda profile: sum(item.seconds for item in profile.launches), copies),
+                exceeds_grid=exceeds_grid,
+                is_direct=candidate.is_direct,
+            )
+
+
+def _tensor_rates(candidate: Candidate) -> dict[str, float]:
+    """Elements for each copy."""
+    experiment = candidate.experiment
+    grown = [item for item in experiment.inputs if experiment.shape(item, 2) != item.shape]
+    rates: dict[str, float] = {f"elements of {item.name}": math.prod(item.shape) for item in grown}
+    if not experiment.constant:
+        rates |= {f"elements of {result.expression}": math.prod(result.shape) for result in experiment.results}
+    itemsize = experiment.results[0].itemsize
+    widest = max(result.itemsize for result in experiment.results)
+    largest = candidate.rate(lambda profile: profile.largest_bytes)
+    if largest > 1.2 * widest * max(rates.values(), default=0):
+        rates[BUFFER] = largest / itemsize
+    return rates
+
+
+def _launch_rates(candidate: Candidate, target: Target) -> dict[str, float]:
+    def largest(measure: Callable[..., int]) -> float:
+        return candidate.rate(lambda profile: max(map(measure, target.launches(profile)), default=0))
+
+    if target.goal == "threads":
+        rates = {"threads along one dimension": largest(lambda launch: launch.widest)}
+    elif target.goal == "grid":
+        dims = (1, 2) if target.limit <= GRID_LIMIT else (0,)
+        rates = {f"blocks along {'xyz'[dim]}": largest(lambda launch, dim=dim: launch.grid[dim]) for dim in dims}
+    else:
+        rates = {_THREADS: largest(lambda launch: launch.threads)}
+    return {name: rate for name, rate in rates.items() if rate}
+
+
+def _extrapolate(candidate: Candidate, measure: Callable[[Profile], float], copies: int) -> float:
+    first, second = candidate.probes
+    slope = (measure(second.profile) - measure(first.profile)) / (second.copies - first.copies)
+    return measure(second.profile) + max(0.0, slope) * max(0, copies - second.copies)
+
+
+def _size(candidate: Candidate, copies: int, control: int) -> Size:
+    experiment = candidate.experiment
+    result_bytes = sum(math.prod(result.shape) * result.itemsize for result in experiment.results)
+    if experiment.constant:
+        result_bytes = min(result_bytes, math.ceil(candidate.rate(lambda profile: profile.largest_bytes)))
+    peak = candidate.rate(lambda profile: profile.peak_bytes) * copies or candidate.probes[1].profile.peak_bytes
+    comparing = 12 * min(CHUNK_ELEMENTS, result_bytes * copies)
+    needed = math.ceil((1.05 * peak + comparing) / 10**8) * 10**8
+    return Size(copies=copies, control_copies=control, bytes=needed, result_bytes=result_bytes)

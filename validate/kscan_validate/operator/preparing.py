@@ -1,0 +1,130 @@
+"""Work out from the source what the GPU machine needs to know about each finding."""
+
+from __future__ import annotations
+
+import functools
+import re
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from kscan.findings import Finding
+from kscan.source import decode
+from kscan_validate.bundle import Repro
+from kscan_validate.operator.call_graph import CallGraph, find_tree
+from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Plan, Site, Target
+
+_MOST_SHAPES = 3
+_MOST_SITES = 12
+_THREAD_NUMBER = re.compile(r"blockDim|gridDim|threadIdx|_LOOP")
+_USUAL_LIMITS = {"offset": INT_LIMIT, "count": INT_LIMIT, "grid": GRID_LIMIT, "threads": 2**32 - 1}
+
+
+def prepare_plans(repros: Sequence[Repro], neighbours: Sequence[Finding]) -> Iterator[Repro]:
+    graph = functools.cache(CallGraph)
+    version = functools.cache(_source_version)
+    findings = {finding.id: finding for finding in (*neighbours, *(repro.finding for repro in repros))}
+    shown = [finding for finding in findings.values() if finding.confidence != "low" and finding.rule in GOALS]
+    groups: dict[tuple[Path, Target], list[Repro]] = defaultdict(list)
+    for repro in repros:
+        root = find_tree(Path(repro.finding.path))
+        assert root is not None
+        groups[root, _target(repro, graph(root))].append(repro)
+    for (root, target), members in groups.items():
+        shapes = dict.fromkeys(shape for repro in members for shape in _witness_shapes(repro.finding))
+        counts_threads = any(_THREAD_NUMBER.search(repro.finding.source) for repro in members)
+        shared = replace(target, shapes=tuple(shapes)[:_MOST_SHAPES], counts_threads=counts_threads)
+        for repro in members:
+            finding = repro.finding
+            if not target.operators and not target.name_is_enough:
+                yield replace(repro, problem=f"no operator in native_functions.yaml leads to `{finding.function}`")
+                continue
+            plan = Plan(
+                target=shared,
+                site=_site(finding, root),
+                version=version(root)[0],
+                commit=version(root)[1],
+                suspects=_sites([other for other in shown if _is_suspect(other, finding)], root),
+                siblings=_sites([other for other in shown if _is_sibling(other, finding)], root),
+            )
+            yield replace(repro, plan=msgspec.json.decode(msgspec.json.encode(plan)))
+
+
+def _target(repro: Repro, graph: CallGraph) -> Target:
+    finding = repro.finding
+    calls = repro.trace.witness.calls if repro.trace else ()
+    kernels = tuple(sorted({kernel.rpartition("::")[2] for kernel in finding.kernels}))
+    operators = graph.operators(Path(finding.path), finding.line)
+    # Overloads share a name, so the host function that the witness enters tells them apart.
+    entered = graph.operators(Path(calls[0].path), calls[0].end_line) if calls else set()
+    is_unique = bool(kernels) and all(graph.kernels_named(kernel) == 1 for kernel in kernels)
+    goal = GOALS[finding.rule]
+    return Target(
+        kernels=kernels,
+        operators=tuple(sorted(operators if is_unique else (operators & entered or operators))),
+        goal=goal,
+        limit=finding.witness.limit if finding.witness and finding.witness.limit else _USUAL_LIMITS[goal],
+        on_host=any(call.kind == "host" and call.function == finding.function for call in calls),
+        name_is_enough=is_unique and finding.function in kernels,
+    )
+
+
+def _witness_shapes(finding: Finding) -> list[tuple[int, ...]]:
+    witness = finding.witness
+    if witness is None:
+        return []
+    # An inner function may take its extents as plain numbers.
+    shapes = list(witness.shapes.values()) or [tuple(witness.values.values())]
+    return [shape for shape in shapes if len(shape) > 1 and min(shape) > 0][:2]
+
+
+def _is_suspect(other: Finding, finding: Finding) -> bool:
+    """In the same kernel, or on the way to it from the same host function."""
+    same_entry = bool(finding.entry) and other.entry == finding.entry
+    same_kernel = not set(other.kernels).isdisjoint(finding.kernels)
+    return (
+        other.line != finding.line
+        and other.path == finding.path
+        and (same_kernel or same_entry)
+        and _alike(other, finding)
+    )
+
+
+def _is_sibling(other: Finding, finding: Finding) -> bool:
+    """In another kernel of the same file, or the same text anywhere."""
+    is_elsewhere = (other.path, other.function) != (finding.path, finding.function)
+    same_text = bool(finding.source) and other.source.split() == finding.source.split()
+    return is_elsewhere and other.rule == finding.rule and (other.path == finding.path or same_text)
+
+
+def _alike(other: Finding, finding: Finding) -> bool:
+    """Whether their failures look the same."""
+    return GOALS[other.rule] == GOALS[finding.rule] or {GOALS[other.rule], GOALS[finding.rule]} == {"offset", "count"}
+
+
+def _sites(findings: list[Finding], root: Path) -> tuple[Site, ...]:
+    sites = {_site(finding, root) for finding in findings if Path(finding.path).resolve().is_relative_to(root)}
+    return tuple(sorted(sites, key=lambda site: (site.path, site.line))[:_MOST_SITES])
+
+
+def _site(finding: Finding, root: Path) -> Site:
+    path = Path(finding.path).resolve().relative_to(root).as_posix()
+    return Site(path=path, line=finding.line, function=finding.function, source=finding.source.strip())
+
+
+def _source_version(root: Path) -> tuple[str, str]:
+    """The tree's version and commit, each empty if unknown."""
+    file = root / "version.txt"
+    version = re.match(r"\s*([\w.+-]*)", decode(file.read_bytes()) if file.is_file() else "")
+    commit = ""
+    if (root / ".git").exists():
+        command = ["git", "-C", str(root), "rev-parse", "--verify", "--quiet", "HEAD"]
+        try:
+            commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+        except OSError:
+            commit = ""
+    return version[1] if version else "", commit

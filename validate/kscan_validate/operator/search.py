@@ -1,0 +1,202 @@
+"""Vary the leads until the profiler shows the flagged kernel, and measure how each variation grows."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+
+from kscan_validate.operator import drafts
+from kscan_validate.operator.cases import INTEGER, Case, Experiment
+from kscan_validate.operator.direct import direct_backward
+from kscan_validate.operator.growth import Candidate, Probe
+from kscan_validate.operator.journal import journaled, time_limit
+from kscan_validate.operator.leads import Lead
+from kscan_validate.operator.observations import is_device_fault
+from kscan_validate.operator.plan import Target
+from kscan_validate.operator.profiling import profile_each
+from kscan_validate.operator.script import load_run
+from kscan_validate.operator.tiling import DeviceLost, find_axes, first_result_dtype, with_reference
+
+_ENOUGH = 24  # candidates
+_MOST_DRAFTS = 160
+_BATCH = 12
+_TWINS_PER_BATCH = 6
+_MOST_RESTARTS = 3
+_PROBE_ELEMENTS = 2**23  # past the thresholds that choose kernels for large inputs
+_PROBE_SLICES = 2**13  # below the limit of a grid's y and z
+_PROBE_BYTES = 2**31
+_LARGEST_TILE, _MODEST_TILE = 2**24, 2**13  # elements
+_SECONDS_A_DRAFT = 4
+_SECONDS_TO_START = 15
+
+
+class _Draft(NamedTuple):
+    rank: float
+    lead: int
+    experiment: Experiment
+    is_witness: bool
+
+
+def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -> tuple[list[Candidate], str]:
+    """The candidates, and the error that ended the search, if one did."""
+    candidates: list[Candidate] = []
+    remaining, largest_tile = list(leads), _LARGEST_TILE
+    for _ in range(_MOST_RESTARTS):
+        work = functools.partial(_search, remaining, target, device, seconds, largest_tile)
+        entries, attempt = journaled(work, seconds + _SECONDS_TO_START)
+        candidates += [entry for entry in entries if isinstance(entry, Candidate)]
+        harmful = [entry for entry in entries if isinstance(entry, int)]
+        if len(candidates) >= _ENOUGH / 2:
+            break
+        if harmful:
+            del remaining[harmful[0]]
+        elif attempt.error and largest_tile > _MODEST_TILE:
+            largest_tile = _MODEST_TILE  # some kernels take quadratic time in the size of a row
+        else:
+            break
+    return candidates, attempt.error
+
+
+def _search(
+    leads: Sequence[Lead], target: Target, device: str, seconds: float, largest_tile: int
+) -> Iterator[Candidate | int]:
+    """Yields candidates, and last the position of a lead if it faulted the device."""
+    torch.set_num_threads(1)
+    if device != "cpu":
+        torch.cuda.set_per_process_memory_fraction(min(1.0, _PROBE_BYTES / torch.cuda.mem_get_info()[1]))
+    pending: list[_Draft] = []
+    for position, lead in enumerate(leads):
+        try:
+            pending += _drafts(lead, position, target, device)
+        except DeviceLost:
+            yield position
+            return
+    distinct: dict[Experiment, _Draft] = {}
+    for draft in sorted(pending, key=lambda draft: draft.rank):
+        distinct.setdefault(draft.experiment, draft)
+    queue = (draft for draft in distinct.values() if draft.experiment.case.elements <= largest_tile)
+    found = tried = 0
+    profile_each([bool], device)  # the profiler is slow to start
+    deadline = time.monotonic() + seconds
+    while found < _ENOUGH and tried < _MOST_DRAFTS and time.monotonic() < deadline:
+        batch: list[_Draft] = []
+        for draft in queue:
+            try:
+                with time_limit(_SECONDS_A_DRAFT):
+                    experiment = with_reference(draft.experiment, device)
+            except DeviceLost:
+                yield draft.lead
+                return
+            except torch.cuda.OutOfMemoryError:
+                continue
+            batch += [draft._replace(experiment=experiment)] if experiment else []
+            if len(batch) == _BATCH or time.monotonic() > deadline:
+                break
+        if not batch:
+            return
+        tried += len(batch)
+        for entry in _probe(batch, target, device):
+            yield entry
+            if isinstance(entry, int):
+                return
+            found += not entry.is_direct
+
+
+def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[_Draft]:
+    axes = lead.axes or find_axes(lead.case, device)
+    differentiable = [item.name for item in lead.case.inputs if item.differentiable]
+    by_input = [(name,) for name in differentiable] if lead.backward else [()]
+    ordered = sorted(axes, key=lambda axis: (not axis.tiles, any(owner == INTEGER for owner, _ in axis.slots)))
+    for dtype_rank, typed in enumerate(_typed(lead, device) if axes and by_input else ()):
+        for axis_rank, along in enumerate(ordered):
+            for tile_rank, (tile, is_witness) in enumerate(
+                drafts.tiles(typed, axes, along, target.goal, target.shapes)
+            ):
+                layouts = list(dict.fromkeys([tile, drafts.channels_last(tile)]))[:: -1 if lead.channels_last else 1]
+                modes = (False,) if along.tiles else (False, True)
+                for (layout_rank, case), wrt, constant in itertools.product(enumerate(layouts), by_input, modes):
+                    rank = lead.rank + tile_rank + 3 * (layout_rank + dtype_rank)
+                    experiment = Experiment(
+                        case=case, axis=along.slots, wrt=wrt, without_cudnn=lead.without_cudnn, constant=constant
+                    )
+                    yield _Draft(rank + (-1 if is_witness else 1.5 * axis_rank), position, experiment, is_witness)
+
+
+def _typed(lead: Lead, device: str) -> list[Case]:
+    """The lead in the two smallest dtypes that it runs in."""
+
+    def result_dtype(case: Case) -> str:
+        return first_result_dtype(Experiment(case=case, without_cudnn=lead.without_cudnn), device)
+
+    narrow = drafts.with_narrow_indices(lead.case)
+    base = narrow if narrow != lead.case and result_dtype(narrow) else lead.case
+    cases: list[Case] = []
+    for dtype in ("float16", "float32") if lead.backward else ("int8", "float16", "float32"):
+        case = drafts.with_real_dtype(base, dtype)
+        if case in cases or len(cases) == 2:
+            continue
+        # An operator that widens its result gains nothing from integers.
+        if (result := result_dtype(case)) and (dtype != "int8" or result == dtype):
+            cases.append(case)
+    return cases
+
+
+def _probe(batch: list[_Draft], target: Target, device: str) -> Iterator[Candidate | int]:
+    runs = [(draft, copies) for draft in batch for copies in _probe_sizes(draft.experiment, target)]
+    firsts = _profiles([(draft.experiment, copies) for draft, copies in runs], device)
+    if not is_device_fault(firsts[-1].profile.error):
+        # Some operators need a buffer far larger than any input or result.
+        greedy = [run for run, first in zip(runs, firsts, strict=True) if "out of memory" in first.profile.error]
+        again = [(draft, max(2, copies // 32)) for draft, copies in greedy]
+        runs += again
+        firsts += _profiles([(draft.experiment, copies) for draft, copies in again], device)
+    if is_device_fault(firsts[-1].profile.error):
+        yield runs[len(firsts) - 1][0].lead
+        return
+    reaching = [
+        (draft, first, False)
+        for (draft, _), first in zip(runs, firsts, strict=True)
+        if not first.profile.error and target.launches(first.profile)
+    ]
+    twins = []
+    for draft, first, _ in reaching[:_TWINS_PER_BATCH]:
+        try:
+            twin = direct_backward(draft.experiment, target.launches(first.profile)[0], device)
+        except DeviceLost:
+            yield draft.lead
+            return
+        except torch.cuda.OutOfMemoryError:
+            continue
+        twins += [(draft._replace(experiment=twin), first.copies)] if twin else []
+    twin_firsts = _profiles([(draft.experiment, copies) for draft, copies in twins], device)
+    reaching += [(draft, first, True) for (draft, _), first in zip(twins, twin_firsts, strict=False)]
+    seconds = _profiles([(draft.experiment, 2 * first.copies) for draft, first, _ in reaching], device)
+    for (draft, first, is_direct), second in zip(reaching, seconds, strict=False):
+        if is_device_fault(second.profile.error):
+            yield draft.lead
+        elif not first.profile.error and not second.profile.error and target.launches(second.profile):
+            yield Candidate(
+                experiment=draft.experiment, probes=(first, second), is_witness=draft.is_witness, is_direct=is_direct
+            )
+
+
+def _probe_sizes(experiment: Experiment, target: Target) -> list[int]:
+    elements = max(experiment.case.elements, *(math.prod(result.shape) for result in experiment.results))
+    if target.goal != "grid":
+        return [max(2, min(_PROBE_ELEMENTS, target.limit // 8) // elements)]
+    large = max(2, _PROBE_ELEMENTS // elements)
+    length = experiment.case.sizes()[experiment.axis[0]]
+    return list(dict.fromkeys([max(2, min(large, _PROBE_SLICES // length)), large]))
+
+
+def _profiles(runs: Sequence[tuple[Experiment, int]], device: str) -> list[Probe]:
+    steps = [functools.partial(load_run(experiment, device), copies) for experiment, copies in runs]
+    with time_limit(2 * _SECONDS_A_DRAFT):
+        profiles = profile_each(steps, device) if steps else []
+    return [Probe(copies, profile) for (_, copies), profile in zip(runs, profiles, strict=False)]

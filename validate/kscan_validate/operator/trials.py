@@ -1,0 +1,119 @@
+"""Make the large runs: each step's control and then its witness, until one fails in the flagged kernel."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from msgspec import Struct
+
+from kscan_validate.operator.growth import Step
+from kscan_validate.operator.journal import journaled, time_limit
+from kscan_validate.operator.observations import Profile, is_device_fault
+from kscan_validate.operator.plan import Target
+from kscan_validate.operator.profiling import profile_each
+from kscan_validate.operator.reading import Trial, read_trial
+from kscan_validate.operator.script import load_script, write_script
+from kscan_validate.operator.sharing import reserved
+
+_MOST_TRIALS = 8
+_SLOWEST_STEP = 5.0  # seconds on the device, as estimated
+_SECONDS_A_RUN = 12.0
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    device: str
+    card: str
+    free_bytes: int
+    is_rocm: bool = False
+    ledger: str = ""  # the file through which processes share the card's memory
+
+
+def is_affordable(step: Step, machine: Machine) -> bool:
+    return step.size.bytes <= machine.free_bytes and step.seconds <= _SLOWEST_STEP
+
+
+def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline: float) -> list[Trial]:
+    affordable = [step for step in steps if is_affordable(step, machine)]
+    trials: list[Trial] = []
+    while next_step(affordable, trials) and time.monotonic() < deadline:
+        work = functools.partial(_try_steps, affordable, list(trials), target, machine)
+        entries, attempt = journaled(work, deadline - time.monotonic())
+        trials += [entry for entry in entries if isinstance(entry, Trial)]
+        if attempt.status == "returned":
+            continue
+        if not entries or isinstance(entries[-1], Trial):
+            break
+        step, control = entries[-1]
+        error = "no result within the time limit" if "SIGALRM" in attempt.error else attempt.error
+        ended = Profile(error=f"Ended: {error}")
+        trials.append(read_trial(step, control or ended, ended if control else None, target, machine.is_rocm))
+    return trials
+
+
+def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
+    if len(trials) >= _MOST_TRIALS or any(trial.reading in ("failed", "needs-rocm") for trial in trials):
+        return None
+    # A backward operator is called by itself only once its forward has got in the way.
+    is_masked = any(trial.reading == "forward-failed" for trial in trials)
+    has_direct = any(step.is_direct for step in steps)
+    open_steps = [step for step in steps if step.is_direct == (is_masked and has_direct)]
+    return next((step for step in open_steps if not any(_settles(trial, step) for trial in trials)), None)
+
+
+def _settles(trial: Trial, step: Step) -> bool:
+    """Whether a trial makes a step pointless."""
+    made = trial.step
+    if made.experiment == step.experiment and (made.size == step.size or trial.reading == "bad-control"):
+        return True
+    if made.direction != step.direction:
+        return False
+    if trial.reading == "passed":
+        return step.passed <= made.passed
+    if trial.reading == "refused":
+        return step.passed >= made.passed
+    is_alike = made.experiment.case.arguments == step.experiment.case.arguments
+    return is_alike and step.passed == made.passed and step.exceeds_grid == made.exceeds_grid
+
+
+def _try_steps(
+    steps: Sequence[Step], trials: list[Trial], target: Target, machine: Machine
+) -> Iterator[Trial | tuple[Step, Profile | None]]:
+    """Yields each trial, and before it how far the trial has got, in case this process ends."""
+    # Blocking launches make the failing kernel the last one launched.
+    os.environ["CUDA_LAUNCH_BLOCKING"] = os.environ["HIP_LAUNCH_BLOCKING"] = "1"
+    torch.set_num_threads(1)
+    while step := next_step(steps, trials):
+        script = load_script(write_script(step.experiment, step.size, machine.device))
+        # The reference is computed ahead, so that the profiler sees only the large run.
+        reference, run = script["run"](1), script["run"]
+        script["run"] = lambda copies, reference=reference, run=run: reference if copies == 1 else run(copies)
+        profile_each([bool], machine.device)  # the profiler's slow start needs no reservation
+        with reserved(Path(machine.ledger), step.size.bytes, machine.free_bytes):
+            yield step, None
+            control = _measure(functools.partial(script["check"], step.size.control_copies), step, machine)
+            yield step, control
+            witness = None
+            if not control.error:
+                witness = _measure(functools.partial(script["check"], step.size.copies), step, machine)
+            trials.append(read_trial(step, control, witness, target, machine.is_rocm))
+            yield trials[-1]
+            if is_device_fault((witness or control).error):
+                return
+
+
+def _measure(check: functools.partial[None], step: Step, machine: Machine) -> Profile:
+    if machine.device != "cpu":
+        # A process that has just ended may not have given its memory back yet.
+        patience = time.monotonic() + 3
+        while torch.cuda.mem_get_info()[0] < step.size.bytes and time.monotonic() < patience:
+            time.sleep(0.05)
+    with time_limit(_SECONDS_A_RUN + 4 * step.seconds):
+        (profile,) = profile_each([check], machine.device)
+    if machine.device != "cpu" and not is_device_fault(profile.error):
+        torch.cuda.empty_cache()
+    return profile
