@@ -25,7 +25,7 @@ class Related(Struct, frozen=True, kw_only=True):
     end_column: int
     message: str
     role: Literal["launch", "grid", "declaration", "use", "argument"]
-    source: str = ""  # the text of `line`
+    source: str = ""  # the text of the lines, up to six
 
 
 class Witness(Struct, frozen=True, kw_only=True):
@@ -70,7 +70,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     help: str = ""  # the smallest fix, in words
     doubt: str = ""  # why the confidence is not high
     fix: tuple[Edit, ...] = ()  # empty where no local edit is safe
-    source: str = ""  # the text of `line`
+    source: str = ""  # the text of the lines, up to six
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -98,6 +98,7 @@ class ScanResult(Struct, frozen=True, kw_only=True):
 
     findings: tuple[Finding, ...]
     summary: Summary
+    paths: tuple[str, ...] = ()  # the files that were scanned
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

@@ -9,6 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kscan.findings import Edit
+
 
 class Argument(Struct, frozen=True, kw_only=True):
     """One parameter, field or array element, with the value that the analysis gave it."""
@@ -46,6 +48,7 @@ class Run(Struct, frozen=True, kw_only=True):
     shared_bytes: int | None = None
     defines: dict[str, int] = {}  # sizes that arrive as -D macros
     conditions: dict[str, bool] = {}  # `#if` conditions, as written, that lead to the fault
+    operands: tuple[Argument, ...] = ()  # of the faulty expression, each named by its source text
 
 
 class Trace(Struct, frozen=True, kw_only=True):
@@ -53,3 +56,4 @@ class Trace(Struct, frozen=True, kw_only=True):
     control: Run  # the same path through the code, below the threshold
     operands: tuple[str, ...] = ()  # source text of the faulty expression's operands
     operator: str = ""  # "*", "+", "-", "<<", "+=", "min", "max"; empty for a conversion
+    edits: tuple[Edit, ...] = ()  # the whole widening, also where it is not safe enough to be the finding's fix

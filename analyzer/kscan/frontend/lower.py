@@ -82,6 +82,20 @@ class _Lowering(ExpressionLowering):
         return ir.If(lo, hi, flag if sense else ir.Unary(lo, lo, "!", flag), then, otherwise)
 
     def conditional(self, node: Syntax) -> ir.Node:
+        """From the last `else if` to the first: macros make chains of a thousand."""
+        chain, rest = [node], None
+        while alternative := chain[-1].child_by_field_name("alternative"):
+            inner = alternative.named_children[:1]
+            if not inner or inner[0].type != "if_statement":
+                rest = self.statement(alternative)
+                break
+            chain.append(inner[0])
+        for link in reversed(chain):
+            rest = self.headed(link, rest)
+        assert rest is not None
+        return rest
+
+    def headed(self, node: Syntax, otherwise: ir.Node | None) -> ir.Node:
         lo, hi = self.span(node)
         clause = node.child_by_field_name("condition") or node
         setup = [self.statement(first)] if (first := clause.child_by_field_name("initializer")) else []
@@ -96,9 +110,7 @@ class _Lowering(ExpressionLowering):
         elif node.type == "switch_statement":
             lowered = ir.Switch(lo, hi, condition, tuple(self.cases(body)) if body else ())
         else:
-            alternative = node.child_by_field_name("alternative")
-            then = self.statement(node.child_by_field_name("consequence"))
-            lowered = ir.If(lo, hi, condition, then, self.statement(alternative) if alternative else None)
+            lowered = ir.If(lo, hi, condition, self.statement(node.child_by_field_name("consequence")), otherwise)
         return ir.Block(lo, hi, (*setup, lowered)) if setup else lowered
 
     def cases(self, node: Syntax) -> list[ir.Case]:
@@ -219,7 +231,10 @@ class _Lowering(ExpressionLowering):
         clauses = [child for child in node.named_children if child.type == "base_class_clause"]
         bases = tuple(base for clause in clauses for base in self.items(clause) if isinstance(base, ir.Name))
         members = tuple(item for item in self.declarations(body, ()) if not isinstance(item, ir.Unpack))
-        return [ir.Record(*self.span(node), name.parts[-1], template, name.arguments[-1], bases, members)]
+        by_name: dict[str, list[ir.Declaration]] = {}
+        for member in members:
+            by_name.setdefault(ir.declared_name(member), []).append(member)
+        return [ir.Record(*self.span(node), name.parts[-1], template, name.arguments[-1], bases, members, by_name)]
 
     def enumeration(self, node: Syntax) -> list[ir.Declaration | ir.Unpack]:
         body, named = node.child_by_field_name("body"), node.child_by_field_name("name")

@@ -235,6 +235,7 @@ class Record(Node):
     specialization: tuple[Node, ...] | None
     bases: tuple[Node, ...]
     members: tuple[Declaration, ...]
+    by_name: dict[str, list[Declaration]]
 
 
 @final

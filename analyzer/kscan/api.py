@@ -1,0 +1,87 @@
+"""The public `scan`, and the two other ways in that the command line uses."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kscan.engine import dependents, discovery, scanning, workers
+from kscan.errors import KscanError
+from kscan.findings import CONFIDENCE_RANK, Confidence, Finding, ScanResult
+from kscan.options import Options
+from kscan.trace import Trace
+from kscan_rules import RULES
+
+
+def _rule_names(names: Iterable[str]) -> set[str]:
+    valid, given = [rule.name for rule in RULES], {names} if isinstance(names, str) else set(names)
+    for name in sorted(given.difference(valid)):
+        raise KscanError(f"there is no rule `{name}`; did you mean `{difflib.get_close_matches(name, valid, 1, 0)[0]}`?")
+    return given
+
+
+def scan(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    min_confidence: Confidence = "medium",
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    options: Options | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    suppressions: bool = True,
+) -> ScanResult:
+    """Scan files and folders. Reads no config file.
+
+    `select` and `ignore` take rule names. `progress` gets the files done and their total.
+    `suppressions` honours `// kscan: ignore[...]` comments. Raises KscanError on bad arguments.
+    """
+    options = options or Options()
+    if min_confidence not in CONFIDENCE_RANK:
+        raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
+    wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
+    if options.clang or options.build_dir:
+        from kscan.clang import check_usable
+
+        check_usable(options)
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    result = scanning.gather(scanning.reports(listed, options, RULES, progress))
+    result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))
+    if suppressions:
+        from kscan.workflow.suppress import without_suppressed
+
+        result = without_suppressed(result, options)
+    shown = tuple(f for f in result if CONFIDENCE_RANK[f.confidence] >= CONFIDENCE_RANK[min_confidence])
+    return replace(result, findings=shown, summary=replace(result.summary, hidden=len(result) - len(shown)))
+
+
+def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[str, Trace]:
+    """The concrete run behind each finding, by its id."""
+    from kscan.facts.tracing import trace
+
+    options, findings = options or Options(), list(findings)
+    wanted = {finding.id for finding in findings}
+    found = {}
+    for root, request in discovery.by_root({finding.path for finding in findings}, options).items():
+        analyzer, _ = scanning.open_project(root, request, options, RULES)
+        for path in sorted(request.files):
+            with workers.limited():
+                for id_, fault in analyzer.faults_by_id(path).items():
+                    if id_ in wanted:
+                        run = trace(fault)
+                        found[id_] = replace(run, edits=tuple(map(scanning.with_relative_path, run.edits)))
+    return found
+
+
+def affected_files(changed: Iterable[Path], options: Options | None = None) -> list[Path]:
+    """The files whose findings a change to these can alter."""
+    options = options or Options()
+    present = [path for path in changed if options.overlay.get(path.resolve(), path.is_file())]
+    found = []
+    for root, request in discovery.by_root(present, options).items():
+        analyzer, _ = scanning.open_project(root, request, options, RULES)
+        found += dependents.affected(analyzer, request.files)
+    return [Path(path) for path in found]

@@ -1,0 +1,1 @@
+"""Drive the analysis over many files: discovery, workers and the cache."""

@@ -1,0 +1,162 @@
+"""Analyse one file: evaluate it for each target, and ask the rules."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kscan.arith import integers
+from kscan.engine.report import FileReport
+from kscan.errors import KscanError, LimitExceeded
+from kscan.evaluate import entries, types
+from kscan.evaluate.machine import Task
+from kscan.evaluate.observations import Observations
+from kscan.evaluate.types import Type
+from kscan.facts import describe, edits
+from kscan.facts.describe import Fault
+from kscan.facts.file import FileFacts
+from kscan.findings import Finding, Problem
+from kscan.models import Models
+from kscan.project.index import Index, Platform, Reads
+from kscan.project.tree import Project
+from kscan.project.units import Unit
+from kscan.rule import Rule
+
+_KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*\{")
+_NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
+
+
+class _Kernels:
+    """By the offset of the definition, so that two targets count one kernel."""
+
+    def __init__(self) -> None:
+        self.analysed: set[tuple[int, str]] = set()
+        self.launched: set[tuple[int, str]] = set()
+        self.failed: dict[tuple[int, str], Problem] = {}
+
+    def count(self, task: Task, skipped: set[tuple[str, int]]) -> None:
+        unit = task.unit
+        for chunk in unit.chunks:
+            written = _KERNEL_HEAD.search(unit.preprocessed.text, chunk.start, chunk.stop)
+            definitions = unit.definitions(chunk) if chunk.kind != "declaration" else []
+            kernels = [f for item in definitions for f in entries.functions_of(item.node) if f.kind == "kernel"]
+            for kernel in kernels:
+                key = (kernel.lo, kernel.name)
+                if kernel in task.launched:
+                    self.launched.add(key)
+                if kernel.garbled:
+                    self.fail(unit, key, "part of it could not be parsed")
+                elif kernel in task.finished:
+                    self.analysed.add(key)
+                elif (unit.path, kernel.lo) not in skipped:
+                    self.fail(unit, key, "it is too long to evaluate")
+            if written and not kernels:
+                name = _NAME_BEFORE_PARAMETERS.search(written[0])
+                self.fail(unit, (written.start(), name[1] if name else ""), "it could not be parsed")
+
+    def fail(self, unit: Unit, key: tuple[int, str], reason: str) -> None:
+        self.failed[key] = Problem(path=unit.path, reason=reason, line=unit.source.position(key[0])[0], function=key[1])
+
+
+class Analyzer:
+    def __init__(self, project: Project, models: Models, rules: Sequence[Rule]) -> None:
+        self.project = project
+        self.models = models
+        self.rules = rules
+        self.indexes: dict[Platform, Index] = {name: Index(project, models, name) for name in ("cuda", "rocm")}
+
+    @cached_property
+    def builds_for_rocm(self) -> bool:
+        target = self.project.options.target
+        if target is not None:
+            return target != "cuda"
+        signs = self.models.tables.names["rocm_words"]
+        return any(path.endswith(".hip") for path in self.project.files) or self.project.any_mentions(signs)
+
+    @cached_property
+    def built_on_torch(self) -> bool:
+        signs = self.models.tables.names["hipify_words"]
+        return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
+
+    def platforms(self, path: str) -> list[Platform]:
+        if path.endswith(".hip") or self.project.options.target == "rocm":
+            return ["rocm"]
+        return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
+
+    def _evaluate(self, path: str, known_types: dict[str, Type], kernels: _Kernels) -> list[Observations]:
+        platforms = self.platforms(path)
+        runs: list[Observations] = []
+        settled: set[tuple[str, int]] = set()  # functions that the next target would evaluate to the same result
+        for platform in platforms:
+            unit = self.indexes[platform].unit(path)
+            if not unit.preprocessed.text and unit.problem:
+                raise LimitExceeded(unit.problem)
+            task = entries.new_task(unit, known_types)
+            again = set()
+            for seen, place, depends_on_target in entries.evaluate_file(task, settled):
+                seen.platforms = (platform,) if depends_on_target or platform != platforms[0] else tuple(platforms)
+                again |= {place} if depends_on_target else set()
+                runs.append(seen)
+            kernels.count(task, settled)
+            if not again and not unit.preprocessed.target_ranges:
+                break
+            settled = {(task.relevant[f].unit.path, f.lo) for f in task.visited | task.launched if f in task.relevant} - again
+        return runs
+
+    def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:
+        from kscan.clang import resolve_types
+
+        names = {name for seen in runs for name in seen.unresolved_types}
+        answers = resolve_types(Path(path), sorted(names), self.project.options) if names else {}
+        resolved = {name: integers.from_keywords(spelling) or types.REALS.get(spelling) for name, spelling in answers.items()}
+        return {name: type_ for name, type_ in resolved.items() if type_}
+
+    def faults(self, path: str, kernels: _Kernels, warnings: list[Problem]) -> Iterator[tuple[Finding, Fault]]:
+        options = self.project.options
+        runs = self._evaluate(path, {}, kernels)
+        if options.clang or options.build_dir:
+            try:
+                known = self._clang_types(path, runs)
+                runs = self._evaluate(path, known, kernels) if known else runs
+            except KscanError as error:
+                warnings.append(Problem(path=path, reason=str(error)))
+        unit = self.indexes[self.platforms(path)[0]].unit(path)
+        hipified = path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch
+        facts = FileFacts(unit, runs, options.gpu_memory, hipified)
+        found = [(describe.finding(rule.name, fault), fault) for rule in self.rules for fault in rule.check(facts)]
+        found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
+        seen: Counter[str] = Counter()
+        for finding, fault in found:
+            text = unit.preprocessed.text[fault.site.node.lo : fault.site.node.hi] or edits.written(unit, fault.site.node)
+            identity = "\0".join((finding.rule, self.project.relative(path), finding.function, "".join(text.split())))
+            seen[identity] += 1
+            digest = hashlib.sha256(f"{identity}\0{seen[identity]}".encode(errors="surrogateescape")).hexdigest()
+            yield replace(finding, id=digest[:16]), fault
+
+    def report(self, path: str) -> FileReport:
+        reads = Reads({path})
+        for index in self.indexes.values():
+            index.reads = reads
+        kernels, warnings = _Kernels(), list[Problem]()
+        findings = tuple(finding for finding, _ in self.faults(path, kernels, warnings))
+        for index in self.indexes.values():
+            reads.files |= index.borrowed_files(reads.files)
+        failed = tuple(problem for key, problem in sorted(kernels.failed.items()) if key not in kernels.analysed)
+        return FileReport(
+            findings=findings,
+            kernels=len(kernels.analysed) + len(failed),
+            kernels_launched=len(kernels.launched),
+            not_analyzed=failed,
+            warnings=tuple(warnings),
+            files_read=tuple(sorted(reads.files)),
+            names_read=tuple(sorted(reads.names)),
+        )
+
+    def faults_by_id(self, path: str) -> dict[str, Fault]:
+        return {finding.id: fault for finding, fault in self.faults(path, _Kernels(), [])}

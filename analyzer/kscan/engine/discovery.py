@@ -1,0 +1,52 @@
+"""From the paths that the user gave to the files to analyse, by project."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kscan.errors import KscanError
+from kscan.models import Models
+from kscan.options import Options
+from kscan.project.listing import matcher
+from kscan.project.root import GPU_SUFFIXES, SOURCE_SUFFIXES, find_root
+from kscan.project.tree import Project
+
+
+@dataclass
+class Request:
+    """What was named inside one project."""
+
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+
+
+def by_root(paths: Iterable[str | os.PathLike[str]], options: Options) -> dict[Path, Request]:
+    requests: defaultdict[Path, Request] = defaultdict(Request)
+    for given in paths:
+        path = Path(os.path.realpath(given))
+        if path.is_dir():
+            requests[find_root(path)].folders.append(os.path.join(path, ""))
+        elif not os.path.lexists(given) and not options.overlay.get(path):
+            raise KscanError(f"{os.fspath(given)} does not exist")
+        elif not path.name.endswith(SOURCE_SUFFIXES):
+            raise KscanError(f"{os.fspath(given)} is not a source file: kscan reads {', '.join(SOURCE_SUFFIXES)}")
+        else:
+            requests[find_root(path.parent)].files.append(str(path))
+    return dict(requests)
+
+
+def holds_gpu_code(project: Project, models: Models, path: str) -> bool:
+    words = project.files[path].words
+    return path.endswith(GPU_SUFFIXES) or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
+
+
+def targets(project: Project, models: Models, request: Request) -> list[str]:
+    excluded = matcher(project.options.exclude)
+    folders = tuple(request.folders)
+    found = {path for path in project.files if path.startswith(folders) and holds_gpu_code(project, models, path)}
+    found.update(path for path in request.files if path in project.files)
+    return sorted(path for path in found if not excluded(project.relative(path)))

@@ -1,0 +1,20 @@
+"""What the analysis of one file gives, as the cache keeps it."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from kscan.findings import Finding, Problem
+
+
+class FileReport(Struct, kw_only=True):
+    """Paths are absolute."""
+
+    findings: tuple[Finding, ...] = ()
+    kernels: int = 0
+    kernels_launched: int = 0
+    not_analyzed: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    skipped: str = ""
+    files_read: tuple[str, ...] = ()
+    names_read: tuple[str, ...] = ()

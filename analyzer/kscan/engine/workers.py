@@ -1,0 +1,112 @@
+"""Run the analysis of many files, each within its limits, so that one file's failure loses no other."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kscan import limits
+from kscan.engine.analysis import Analyzer
+from kscan.engine.report import FileReport
+from kscan.errors import LimitExceeded
+
+_RECURSION_LIMIT = 6000
+_MOST_UNITS_KEPT = 2500
+_BATCH = 4
+_inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
+Result = tuple[str, FileReport, dict[str, bytes]]
+
+
+@contextmanager
+def limited() -> Iterator[None]:
+    """Deep recursion allowed, the collector off, and an end after so much CPU time."""
+
+    def expire(*_: object) -> None:
+        raise LimitExceeded(f"it takes more than {limits.SECONDS_PER_FILE} s")
+
+    timed = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+    depth, collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
+    gc.disable()
+    if timed:
+        previous = signal.signal(signal.SIGVTALRM, expire)
+        signal.setitimer(signal.ITIMER_VIRTUAL, limits.SECONDS_PER_FILE, 1)
+    try:
+        yield
+    finally:
+        if timed:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, previous)
+        sys.setrecursionlimit(depth)
+        if collecting:
+            gc.enable()
+
+
+def _analyse(analyzer: Analyzer, path: str) -> Result:
+    with limited():
+        try:
+            report = analyzer.report(path)
+        except LimitExceeded as error:
+            report = FileReport(skipped=str(error))
+        except RecursionError:
+            report = FileReport(skipped="it nests too deeply")
+        except Exception as error:  # a bug in kscan must not cost the other files their findings
+            if os.environ.get("KSCAN_DEBUG"):
+                raise
+            report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
+        gc.collect(0)
+    index = analyzer.indexes["cuda"]
+    outlined, index.outlined = index.outlined, {}
+    for index in analyzer.indexes.values():
+        index.forget_units(_MOST_UNITS_KEPT)
+    return path, report, outlined
+
+
+def _work(paths: list[str]) -> list[Result]:
+    return [_analyse(_inherited[-1], path) for path in paths]
+
+
+def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
+    """Yields what finishes, and stops early if a worker dies."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from concurrent.futures.process import BrokenProcessPool
+
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    before = set(multiprocessing.active_children())
+    try:
+        for future in as_completed([pool.submit(_work, paths[at : at + batch]) for at in range(0, len(paths), batch)]):
+            if not isinstance(future.exception(), BrokenProcessPool):
+                yield from future.result()
+    except BrokenProcessPool:
+        return
+    finally:
+        for worker in set(multiprocessing.active_children()) - before:
+            worker.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Iterator[Result]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    jobs = min(jobs or min(cores, 8), -(-len(paths) // _BATCH))
+    if jobs <= 1 or not hasattr(os, "fork"):
+        yield from (_analyse(analyzer, path) for path in paths)
+        return
+    _inherited.append(analyzer)
+    try:
+        pending = dict.fromkeys(paths)
+        while pending:
+            for result in _in_pool(list(pending), jobs, _BATCH):
+                del pending[result[0]]
+                yield result
+            # After a crash, the files that were under way go one by one, to find the one at fault.
+            for path in list(pending)[: jobs * _BATCH]:
+                del pending[path]
+                yield next(iter(list(_in_pool([path], 1, 1))), (path, FileReport(skipped="its worker process died"), {}))
+    finally:
+        _inherited.pop()

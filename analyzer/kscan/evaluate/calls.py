@@ -1,0 +1,326 @@
+"""Calls: which are followed, and what is assumed of the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from kscan.arith.integers import INT32, IntType
+from kscan.arith.terms import Term
+from kscan.evaluate import access, construct, convert, hazards, inputs, launches, library, lists, names, overloads, statements, tensors, types
+from kscan.evaluate.machine import Landing, Machine
+from kscan.evaluate.observations import Activation, Site
+from kscan.evaluate.paths import Path
+from kscan.evaluate.types import RealType, RecordType, Type
+from kscan.evaluate.values import (
+    Argument,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pack,
+    Place,
+    Pointer,
+    Real,
+    Reference,
+    Routine,
+    Routines,
+    Scope,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
+from kscan.ir import nodes as ir
+
+_DEEPEST = 28
+_DEEPEST_HELPER = 4  # in other files
+_LONGEST_HOST_HELPER = 12_000  # characters
+_LONGEST_DEVICE_HELPER = 2_000
+_STEPS_FOR_REPEATS = 200  # of one call site with the same integer types
+
+
+def arguments(m: Machine, nodes: Sequence[ir.Node]) -> list[Argument]:
+    found = []
+    for node in nodes:
+        place = m.locate(node)
+        value = access.read(m, place)
+        if isinstance(value, Pack):
+            found += [Argument(node, inner) for inner in value.values]
+        else:
+            found.append(Argument(node, value, place if isinstance(place, Cell) else None))
+    return found
+
+
+@Machine.handles(ir.Call)
+def _call(m: Machine, node: ir.Call) -> Place | None:
+    m.step()
+    callee = node.callee
+    if isinstance(callee, ir.Member):
+        return _method(m, callee, node)
+    if not isinstance(callee, ir.Name):
+        return call(m, m.evaluate(callee), arguments(m, node.arguments), node)
+    name = callee.parts[-1]
+    if handler := library.modelled(m, callee):
+        return handler(m, node)
+    if name in m.task.graph.aliases and isinstance((target := m.task.graph.aliases[name]).node, ir.Function):
+        return call(m, Routine(target.node, names.file_scope(target), target), arguments(m, node.arguments[1:]), node)
+    found = names.lookup(m, callee)
+    given = arguments(m, node.arguments)
+    if isinstance(found, Type):
+        cast = ir.Cast(node.lo, node.hi, ir.TypeName(callee.lo, callee.hi, callee), node)
+        return construct.construct(m, found, given, node, m.site(cast))
+    if found is None:
+        if name in m.tables.fallback_calls:
+            return library.apply(m, m.tables.fallback_calls[name], given, node)
+        if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
+            return not_followed(m, name, given, node)
+        found = Routines(name, ())
+    return call(m, access.read(m, found), given, node)
+
+
+def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
+    name = callee.name
+    owner = m.evaluate(callee.owner)
+    if isinstance(owner, Reference):
+        owner = access.read(m, owner.cell)
+    given = arguments(m, node.arguments)
+    if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, given):
+        owner = inputs.as_tensor(m, owner)
+    if isinstance(owner, Tensor):
+        return tensors.member(m, owner, name, given, node)
+    if isinstance(owner, Items | Sizes):
+        return lists.method(m, owner, name, given)
+    if isinstance(owner, Object | Pointer) and isinstance(found := access.read(m, access.member(m, owner, callee)), Routine | Routines | Object):
+        return call(m, found, given, node)
+    if name in ("value", "value_or", "get") and not isinstance(owner, Object):
+        return owner
+    return _unknown_method(m, owner, name, given, node)
+
+
+def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
+    result = not_followed(m, name, given, node)
+    if not isinstance(owner, Unknown | Object) or not isinstance(result, Unknown):
+        return result
+    like = owner.like if isinstance(owner, Unknown) else None
+    result.name, result.like = f"{owner.name}.{name}()", like or result.like
+    if given:
+        return result
+    result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
+    known = owner.parts.setdefault((name,), result) if isinstance(owner, Unknown) else owner.unset.setdefault(name + "()", result)
+    return access.read(m, known)
+
+
+def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Value:
+    if isinstance(callee, Object) and isinstance(callee.type, RecordType):
+        owner, operators = names.members_named(callee.type, "operator()")
+        callee = names.methods(owner, operators, (), callee) if operators else callee
+    if isinstance(callee, Routine):
+        return _follow_or_not(m, callee, given, node)
+    if not isinstance(callee, Routines):
+        return not_followed(m, "", given, node, callee)
+    if callee.conditions:
+        return each_option(m, list(callee.options), lambda option: call(m, option, given, node), callee.conditions[0])
+    chosen = overloads.choose(m, callee, given)
+    if not chosen:
+        return _declared_only(m, callee, given, node)
+    relevant = [routine for routine in chosen if routine.function in m.task.relevant]
+    return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, given, node))
+
+
+def each_option(
+    m: Machine, options: Sequence[Routine | Routines], run: Callable[[Routine | Routines], Value | None], first: Term | None = None
+) -> Value:
+    if len(options) == 1:
+        return run(options[0]) or Unknown("")
+    return m.fork(first or m.flag(""), lambda: run(options[0]), lambda: each_option(m, options[1:], run))
+
+
+def _result_type(m: Machine, routine: Routine) -> Type:
+    if routine.function.result is None or routine.function.template:
+        return types.AUTO
+    outer, m.scope = m.scope, routine.scope
+    found = names.resolve_type(m, routine.function.result)
+    m.scope = outer
+    return found
+
+
+def _typed_result(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
+    type_ = _result_type(m, routine)
+    if isinstance(type_, IntType) and isinstance(result, Unknown):
+        return inputs.integer(m, result.name, type_, "opaque", result.about)
+    return convert.convert(m, result, type_, node)
+
+
+def _declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Value:
+    result = not_followed(m, callee.name, given, node)
+    first = callee.options[0] if callee.options else None
+    return _typed_result(m, first, result, node) if isinstance(first, Routine) else result
+
+
+def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
+    """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
+    about = 0
+    for argument in given:
+        about |= inputs.size_mask(argument.value)
+    # On the host, a size matters to us only if it travels with device data.
+    on_device = m.launch is not None or any(isinstance(a.value, Pointer | Tensor | Object) for a in given)
+    for argument in given:
+        if isinstance(argument.value, Routine):
+            launches.run_unattached(m, argument.value, node)
+        elif on_device:
+            hazards.escape(m, argument.value, "call", argument.node, name)
+        access.clobber(m, argument)
+    if about and m.launch is None and m.models.is_a("checks", name):
+        doubt = m.flag(name)
+        doubt.about = about
+        m.path = Path(m.path, doubt, "doubt")
+    like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
+    key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
+    result: Value = m.memo.setdefault(key, Unknown(f"{name}()", about=about, like=like))
+    return result
+
+
+def _addresses(m: Machine, function: ir.Function) -> bool:
+    if function not in m.task.summaries:
+        found = ir.walk(function.body) if function.body else []
+        m.task.summaries[function] = any(
+            isinstance(node, ir.Index | ir.Launch) or (isinstance(node, ir.Unary) and node.op == "*") for node in found
+        )
+    return bool(m.task.summaries[function])
+
+
+def brings_our_code(m: Machine, value: Type | Value) -> bool:
+    """Whether a lambda, functor or function from the scanned file goes along, and could index memory."""
+    if isinstance(value, Routines):
+        return any(brings_our_code(m, option) for option in value.options)
+    if isinstance(value, Routine):
+        return value.function in m.task.relevant or (value.scope.unit is m.task.unit and _addresses(m, value.function))
+    if isinstance(value, Pack):
+        return any(brings_our_code(m, inner) for inner in value.values)
+    record = value.type if isinstance(value, Object) else value
+    if not isinstance(record, RecordType) or record.scope.unit is not m.task.unit:
+        return False
+    return any(isinstance(member, ir.Function) and _addresses(m, member) for member in record.node.members)
+
+
+def leads_to_us(m: Machine, routine: Routine, given: list[Argument]) -> bool:
+    return (
+        routine.scope.unit is m.task.unit
+        or routine.function in m.task.relevant
+        or any(brings_our_code(m, value) for value in (*routine.template_arguments, *(a.value for a in given)))
+    )
+
+
+def _worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:
+    """For a helper in another file: it may compute a size or make a check."""
+    function = routine.function
+    if not function.name:
+        return True
+    longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
+    if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
+        return False
+    if routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0:
+        return False
+    if any(isinstance(argument.value, Routine) for argument in given):
+        return False
+    if m.launch is not None:
+        sized = routine.this is not None or not given or any(isinstance(a.value, Int | Object) for a in given)
+        rounds = len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
+        result = _result_type(m, routine)
+        return rounds or (sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None))
+    return not given or not all(isinstance(argument.value, Real | Unknown) for argument in given)
+
+
+def integer_signature(scope: Scope | None) -> tuple[object, ...]:
+    """What makes one instantiation differ from another, as far as wrapping goes."""
+    found: list[object] = []
+    while scope is not None:
+        found += [
+            (name, meaning if isinstance(meaning, IntType) else meaning.node)
+            for name, meaning in scope.names.items()
+            if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits) or isinstance(meaning, RecordType)
+        ]
+        scope = scope.parent
+    return tuple(found)
+
+
+def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir.Node) -> Value:
+    function = routine.function
+    ours = leads_to_us(m, routine, given)
+    caller = m.activation
+    while caller is not None and caller.routine.function is not function:
+        caller = caller.caller
+    if caller is not None and ours:
+        return Unknown("")
+    if caller is not None or m.depth >= _DEEPEST or not (ours or _worth_following(m, routine, given)):
+        return _typed_result(m, routine, not_followed(m, function.name, given, node), node)
+    scope = overloads.deduce(m, routine, given)
+    key = (node, function, integer_signature(scope))
+    if m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1:
+        return Unknown("")
+    steps, foreign = m.steps, not ours and bool(function.name)
+    m.foreign_depth += foreign
+    result = run(m, routine, scope, bind(m, routine, scope, given))
+    m.foreign_depth -= foreign
+    m.repeats[key] += m.steps - steps
+    m.repeats["calls", key] += 1
+    return result
+
+
+def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> tuple[Value, ...]:
+    """Convert the arguments, in the caller's context, and name them in the callee's scope."""
+    function, caller = routine.function, m.scope
+    # A helper that many callers share is not at fault for what one of them passes.
+    shared = function.kind != "kernel" and scope.unit is not caller.unit and function not in m.task.relevant
+    values: list[Value] = []
+    for position, parameter in enumerate(function.parameters):
+        if parameter.variadic:
+            scope.names[parameter.name] = Cell(Pack(tuple(argument.value for argument in given[position:])))
+            break
+        m.scope = scope
+        type_ = names.resolve_type(m, parameter.type)
+        if position < len(given):
+            argument = given[position]
+        else:
+            default = parameter.value and m.evaluate(parameter.value)
+            argument = Argument(parameter, default or inputs.fresh(m, type_, parameter.name, "opaque"))
+        m.scope = caller
+        by_reference = parameter.type.reference or (parameter.type.pointers and isinstance(argument.value, Object | Items))
+        if parameter.type.reference and not parameter.type.constant and argument.cell is not None:
+            scope.names[parameter.name] = argument.cell
+            values.append(argument.value)
+            continue
+        computes = function.kind != "kernel" and isinstance(_result_type(m, routine), IntType) and len(given) <= 3
+        site = Site(scope.unit, parameter, scope.function, "field" if shared or computes else "parameter")
+        value = convert.convert(m, argument.value, type_, argument.node, site)
+        values.append(value if by_reference else convert.copied(value))
+        m.scope, outer, m.in_build_branch = scope, m.in_build_branch, False
+        statements.declare(m, parameter.name, values[-1], type_, site)
+        m.scope, m.in_build_branch = caller, outer
+    return tuple(values)
+
+
+def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> Value:
+    """Evaluate a body whose parameters are bound."""
+    function, definition = routine.function, routine.definition or m.task.relevant.get(routine.function)
+    if function.body is None:
+        return Unknown("")
+    saved = m.scope, m.activation, m.returns, m.result_type, m.in_build_branch, m.breaks, m.continues
+    m.depth += 1
+    m.scope, m.activation = scope, Activation(m.activation, routine, scope, values, m.launch, m.depth)
+    m.returns, m.breaks, m.continues, m.in_build_branch = Landing(len(m.journal)), Landing(0), Landing(0), False
+    result = function.result
+    m.result_type = (names.resolve_type(m, result), Site(scope.unit, result, scope.function, "result")) if result else (types.AUTO, None)
+    if definition is not None:
+        m.depends_on_target |= definition.unit.depends_on_target(definition.chunk)
+    if not m.quiet:
+        m.task.visited.add(function)
+        if m.launch is not None and m.launch.activation is None:
+            m.launch.activation = m.activation
+    statements.run_block(m, function.body)
+    if not m.quiet:
+        m.task.finished.add(function)
+    m.depth -= 1
+    value = m.land(m.returns)
+    m.scope, m.activation, m.returns, m.result_type, m.in_build_branch, m.breaks, m.continues = saved
+    return value or Unknown("")

@@ -1,0 +1,65 @@
+"""Build objects from constructor arguments and braced lists."""
+
+from __future__ import annotations
+
+from kscan.arith import terms
+from kscan.arith.integers import INT32, IntType
+from kscan.evaluate import access, calls, convert, inputs, lists, names, types
+from kscan.evaluate.machine import Machine
+from kscan.evaluate.observations import Site
+from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type
+from kscan.evaluate.values import Argument, Int, Items, Object, Real, Sizes, Value
+from kscan.ir import nodes as ir
+
+
+def from_braces(m: Machine, type_: Type, node: ir.Braces, target: Site | None) -> Value:
+    return construct(m, type_, calls.arguments(m, node.items), node, target)
+
+
+def _name(target: Site | None) -> str:
+    return target.node.name if target and isinstance(target.node, ir.Variable) else ""
+
+
+def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node, target: Site | None) -> Value:
+    values = [argument.value for argument in arguments]
+    if isinstance(type_, RecordType):
+        return _record(m, type_, arguments, node, _name(target))
+    if isinstance(type_, ArrayType):
+        converted = [convert.convert(m, argument.value, type_.element, argument.node, target) for argument in arguments]
+        return convert.list_of(m, converted, type_.element)
+    if isinstance(type_, LibraryType):
+        if type_.kind == "dim3" and not (values and isinstance(values[0], Object)):
+            return convert.make_dim3(m, values, m.site(node))
+        if type_.kind in ("list", "sizes", "tensors", "tuple"):
+            if values and isinstance(values[0], Items | Sizes) and type_.kind != "tuple":
+                return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
+            return convert.list_of(m, values, inputs.element_type(type_) if type_.kind != "tuple" else types.AUTO)
+        if values:
+            return convert.convert(m, values[0], type_, arguments[0].node, target)
+    if isinstance(type_, IntType | RealType | PointerType) or (len(values) == 1 and isinstance(values[0], Int | Real)):
+        value, source = (values[0], arguments[0].node) if values else (Int(terms.ZERO, INT32), node)
+        return convert.convert(m, value, type_, source, target)
+    if not values or isinstance(type_, LibraryType):
+        return inputs.fresh(m, type_, _name(target), "opaque")
+    if type_ is types.AUTO:
+        return values[0] if len(values) == 1 else convert.list_of(m, values)
+    return calls.not_followed(m, _name(target), arguments, node)
+
+
+def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.Node, name: str) -> Value:
+    if len(arguments) == 1 and isinstance(original := arguments[0].value, Object) and original.type is type_:
+        return convert.copied(original)
+    made = Object(type_, name, False)
+    constructors = type_.node.by_name.get(type_.node.name, [])
+    if any(isinstance(member, ir.Function) and member.lower_body for member in constructors):
+        calls.call(m, names.methods(type_, constructors, (), made), arguments, node)
+        return made
+    fields = [member for member in type_.node.members if isinstance(member, ir.Variable) and not member.static]
+    if isinstance(node, ir.Braces) and node.designators:
+        by_name = {member.name: member for member in fields}
+        pairs = [(by_name[key], value) for key, value in zip(node.designators, arguments, strict=False) if key in by_name]
+    else:
+        pairs = list(zip(fields, arguments, strict=False))
+    for member, argument in pairs:
+        access.store(m, names.field(m, made, type_, member), argument.value, node, argument.node)
+    return made

@@ -1,0 +1,174 @@
+"""Convert a value to a type, as initialisation, assignment, argument passing and casts do."""
+
+from __future__ import annotations
+
+from kscan.arith import terms
+from kscan.arith.integers import BOOL, INT32, UINT32, UNRESOLVED, IntType
+from kscan.evaluate import hazards, inputs, types
+from kscan.evaluate.machine import Machine
+from kscan.evaluate.merge import union
+from kscan.evaluate.observations import Site, Taint
+from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type, UnknownType
+from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
+from kscan.ir import nodes as ir
+
+AXES = ("x", "y", "z")
+
+
+def copied(value: Value, depth: int = 0) -> Value:
+    """Structs, arrays and tensor handles are passed by value."""
+
+    def cell(original: Cell) -> Cell:
+        return Cell(original.value and copied(original.value, depth + 1), original.type, original.declared)
+
+    if depth > 3:
+        return value
+    if isinstance(value, Object):
+        return Object(value.type, value.name, value.given, {k: cell(v) for k, v in value.fields.items()}, value.unset)
+    if isinstance(value, Items):
+        return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
+    return value
+
+
+def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site | None = None) -> Value:
+    """`source` is the expression that gave the value, and `target` the declaration or cast that takes it."""
+    if type_ is types.AUTO:
+        return value
+    if isinstance(type_, IntType):
+        return _to_integer(m, value, type_, source, target)
+    if isinstance(type_, RealType):
+        return to_real(value, type_)
+    if isinstance(type_, PointerType):
+        return _to_pointer(m, value, type_)
+    if isinstance(type_, LibraryType):
+        return _to_library(m, value, type_, source, target)
+    if isinstance(type_, RecordType) and isinstance(value, Unknown):
+        known = value.parts.setdefault(Object, Object(type_, value.name, value.given))
+        return known if isinstance(known, Object) else value
+    if isinstance(type_, UnknownType) and isinstance(value, Real):
+        return to_real(value, type_)
+    if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
+        if value.term.high > INT32.maximum or value.term.varying:
+            m.seen.unresolved_types.add(type_.name)
+        return Int(value.term, UNRESOLVED, value.taints)
+    return value
+
+
+def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Site | None) -> Int:
+    if type_ is BOOL:
+        return Int(inputs.truth(m, value), BOOL)
+    if type_ is types.ENUM and isinstance(value, Unknown):
+        return Int(enumerator(m, value), type_)
+    number = inputs.as_int(m, value, type_)
+    term, taints = number.term, number.taints
+    if term.op == "const":
+        return Int(terms.const(type_.wrap(term.low)), type_, taints, target)
+    if type_.bits != 32:
+        return Int(term, type_, taints if type_.bits > 32 else (), target)
+    lost_sign = number.type is UINT32 and type_ is INT32
+    if term.high > type_.maximum and (number.type.bits == 64 or lost_sign):
+        taints = _narrow(m, number, type_, source, target)
+    if target is not None and not m.quiet:
+        for taint in taints:
+            if taint.covered and target not in taint.hazard.holders:
+                taint.hazard.holders.append(target)
+    return Int(term, type_, taints, target or number.declared)
+
+
+def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Site | None) -> tuple[Taint, ...]:
+    if number.type is UINT32:
+        # `int i = blockIdx.x * blockDim.x + threadIdx.x` is one fault, which starts at 2^31.
+        for taint in number.taints:
+            if taint.covered and source.lo <= taint.hazard.site.node.lo and taint.hazard.site.node.hi <= source.hi:
+                taint.hazard.limit = INT32.maximum
+        if number.taints or not isinstance(source, ir.Name | ir.Member | ir.Call):
+            return number.taints
+    here = m.site(source)
+    at_target = target is not None and (target.role == "parameter" or isinstance(target.node, ir.Cast))
+    hazard = hazards.suspect(m, "narrowing", target if target and at_target else here, number.term, type_, (number,))
+    hazard.source = here
+    return union(number.taints, (Taint(hazard),))
+
+
+def enumerator(m: Machine, value: Unknown) -> terms.Term:
+    """A name from outside the tree is some constant, and anything else is some choice among them."""
+    if value.name.rpartition("::")[2].isidentifier() and not value.given and not value.about:
+        numbers = m.memo.setdefault("enumerators", {})
+        return terms.const(numbers.setdefault(value.name.rpartition("::")[2].removeprefix("k"), len(numbers) % 64))
+    known = value.parts.setdefault(types.ENUM, inputs.integer(m, value.name, types.ENUM, "flag"))
+    assert isinstance(known, Int)
+    return known.term
+
+
+def _may_round(source: Type, target: Type) -> bool:
+    if source == target or source is types.AUTO:
+        return False
+    if isinstance(target, RealType):
+        return target.bits < (source.bits if isinstance(source, RealType) else 32)
+    return not isinstance(source, RealType) or source.bits >= 32
+
+
+def to_real(value: Value, type_: Type) -> Real:
+    if isinstance(value, Int):
+        return Real(type_, (value.term, terms.ONE), exact_in=type_)
+    if not isinstance(value, Real):
+        return Real(type_, exact_in=value.type if isinstance(value, Unknown) else type_)
+    if value.type == type_:
+        return value
+    if value.exact_in != type_ and _may_round(value.type, type_):
+        return Real(type_, value.ratio, exact_in=type_, rounded_from=value)
+    origin = value.origin or value
+    return Real(type_, value.ratio, origin, value.exact_in, value.absolute_of, value.rounded_from, value.options)
+
+
+def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
+    element = type_.element
+    if isinstance(value, Pointer):
+        if element is types.AUTO or element == value.element:
+            return value
+        if value.buffer.element in (types.AUTO, types.VOID) and types.size_of(element) > 1:
+            value.buffer.element = element
+        return Pointer(value.buffer, element, value.offset, value.taints)
+    if isinstance(value, Unknown):
+        known = value.parts.get(Pointer)
+        if known is None or isinstance(known, Cell):
+            if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:
+                return value
+            known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "opaque")
+        return _to_pointer(m, known, type_)
+    if isinstance(value, Int) and value.term.op != "const":
+        return Pointer(Buffer(""), element, value.term, tuple(t._replace(unit=1) for t in value.taints))
+    return value
+
+
+def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
+    # Whether an extent fits a launch is the launch rules' business, so this is no narrowing.
+    numbers = [inputs.as_int(m, value) for value in values[:3]] + [Int(terms.ONE, UINT32)] * (3 - len(values))
+    fields = {axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)}
+    return Object(LibraryType("dim3"), "", False, fields)
+
+
+def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Site | None) -> Value:
+    if type_.kind == "dim3" and not isinstance(value, Object):
+        listed = [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
+        return make_dim3(m, listed, m.site(source))
+    name = target.node.name if target and isinstance(target.node, ir.Variable) else ""
+    if type_.kind == "tensor" and isinstance(value, Unknown) and m.launch is None:
+        return inputs.as_tensor(m, value, name)
+    if isinstance(value, Tensor) and not value.name:
+        value.name = value.buffer.name = name
+    if type_.kind == "sizes" and isinstance(value, Int):
+        return list_of(m, [value])
+    if type_.kind in ("list", "sizes", "tensors", "accessor") and isinstance(value, Unknown):
+        return inputs.fresh(m, type_, name, "scalar" if value.given else "opaque")
+    return value
+
+
+def list_of(m: Machine, values: list[Value], element: Type = types.AUTO) -> Items:
+    made = inputs.items(m, element, "", "opaque", terms.const(len(values)))
+    made.cells = {position: Cell(value, element) for position, value in enumerate(values)}
+    return made
+
+
+def is_aggregate(type_: Type) -> bool:
+    return isinstance(type_, RecordType | ArrayType | LibraryType)

@@ -1,0 +1,181 @@
+"""Choose where evaluation starts for one file, and run it.
+
+First come the host functions, in any file, that lead to this one and that nothing calls. Whatever
+they do not reach is then evaluated on its own, with free arguments.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kscan.arith import terms
+from kscan.arith.integers import INT32
+from kscan.evaluate import calls, expressions, inputs, launches, names, overloads, types  # noqa: F401
+from kscan.evaluate.machine import Machine, OutOfSteps, Task
+from kscan.evaluate.observations import Observations
+from kscan.evaluate.types import Type
+from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
+from kscan.ir import dump
+from kscan.ir import nodes as ir
+from kscan.project.callers import call_graph, has_code, is_private
+from kscan.project.units import Definition, Unit
+
+_MOST_INSTANTIATIONS = 3
+Entry = tuple[Definition, ir.Function]
+
+
+def functions_of(node: ir.Declaration) -> list[ir.Function]:
+    if isinstance(node, ir.Record):
+        return [function for member in node.members for function in functions_of(member)]
+    return [node] if isinstance(node, ir.Function) and node.lower_body else []
+
+
+def own_definitions(unit: Unit) -> list[Definition]:
+    return [item for chunk in unit.chunks if chunk.kind != "declaration" for item in unit.definitions(chunk) if has_code(item)]
+
+
+def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
+    graph = call_graph(unit, own_definitions(unit))
+    relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
+    return Task(unit, graph, known_types, relevant=relevant)
+
+
+def _callers_first(task: Task) -> list[Entry]:
+    order: list[Definition] = []
+    seen: set[Definition] = set()
+
+    def visit(definition: Definition) -> None:
+        if definition not in seen:
+            seen.add(definition)
+            for caller in task.graph.callers.get(definition, ()):
+                visit(caller)
+            order.append(definition)
+
+    for definition in task.graph.callers:
+        visit(definition)
+    entries = [(definition, function) for definition in order for function in functions_of(definition.node)]
+    return sorted(entries, key=lambda entry: ("host", "kernel", "both", "device").index(entry[1].kind))
+
+
+def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Observations, tuple[str, int], bool]]:
+    """For each entry point: what it showed, its place, and whether another target might differ."""
+    drivers = task.unit.index.models.drivers
+    for definition, function in _callers_first(task):
+        place = (definition.unit.path, function.lo)
+        if function in task.visited or function in task.launched or place in skip or function.name in drivers:
+            continue
+        for arguments in _instantiations(definition, function):
+            m = Machine(task, definition.unit, function.name)
+            with suppress(OutOfSteps):  # what was not reached gets its own turn
+                _run_entry(m, definition, function, arguments)
+            yield m.seen, place, m.depends_on_target
+
+
+def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Name | None]:
+    if not function.template or definition.node is not function:
+        return [None]
+    unit = definition.unit
+    chunks = [chunk for chunk in unit.chunks if chunk.kind in ("declaration", "invocation") and function.name in unit.words(chunk)]
+    found = [item.node for chunk in chunks[:40] for item in unit.readable_definitions(chunk)]
+    listed = [node.name for node in found if isinstance(node, ir.Instantiation) and node.name.parts[-1] == function.name and node.name.arguments[-1]]
+    distinct = {tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)}
+    return [*distinct.values()][:_MOST_INSTANTIATIONS] or [None]
+
+
+def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], scope: Scope) -> None:
+    for parameter in parameters:
+        if parameter.type is None and parameter.default is None and m.models.is_a("index_types", parameter.name):
+            scope.names[parameter.name] = m.task.known_types.get(parameter.name, INT32)
+            if parameter.name not in m.task.known_types:
+                m.seen.unresolved_types.add(parameter.name)
+                m.seen.doubt = f"no caller says what `{parameter.name}` is, so it is taken to be `int`"
+
+
+def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routine:
+    scope = m.scope = names.file_scope(definition)
+    record: ir.Declaration | None = definition.node
+    if function.qualifier:
+        found = names.definitions(m, (), function.qualifier[-1], want_type=True)
+        record = next((item.node for item in found if isinstance(item.node, ir.Record)), None)
+    this = None
+    while isinstance(record, ir.Record):
+        scope = scope.inner()
+        _open_index_types(m, record.template, scope)
+        names.bind_template(m, record.template, (), scope)
+        scope.record = types.RecordType(record, scope, ())
+        names.link_bases(m, scope.record)
+        this = scope.this = Object(scope.record, "", True)
+        inner = (member for member in record.members if isinstance(member, ir.Record))
+        record = next((member for member in inner if function in functions_of(member)), None)
+    return Routine(function, scope, definition, (), this)
+
+
+def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value]) -> list[Argument]:
+    outer, m.scope = m.scope, scope
+    given = []
+    outputs = [m.outputs[slot] for slot in sorted(m.outputs)]
+    for parameter in routine.function.parameters:
+        type_ = names.resolve_type(m, parameter.type)
+        value = known.get(parameter.name) or known.get(parameter.name.rstrip("_")) or known.get(parameter.name + "_")
+        if value is None and type_ == types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
+            output.name = output.buffer.name = parameter.name
+            value = output
+        given.append(Argument(parameter, value or inputs.fresh(m, type_, parameter.name, "scalar")))
+    m.scope = outer
+    return given
+
+
+def _prologue(m: Machine, definition: Definition, function: ir.Function) -> dict[str, Value]:
+    """Run the function that a framework calls first, and return its variables."""
+    model = m.tables.prologues.get(definition.chunk.names[0]) if definition.chunk.names else None
+    if model is None:
+        return {}
+    shared = re.sub(model.strip, "", function.name)
+    for path in m.index.mentioning(shared, definition.unit.path):
+        for chunk in m.index.chunks_named(path, shared):
+            if chunk.kind != "function" or not chunk.names[0].isupper():
+                continue
+            for found in m.index.unit(path).readable_definitions(chunk):
+                if isinstance(found.node, ir.Function) and found.node.name == model.prefix + shared:
+                    return _run_prologue(m, found, found.node, function)
+    m.seen.doubt = "the function that checks its arguments was not found"
+    return {}
+
+
+def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, main: ir.Function) -> dict[str, Value]:
+    m.index.reads.files.add(definition.unit.path)
+    routine = Routine(prologue, names.file_scope(definition), definition)
+    scope = overloads.deduce(m, routine, [])
+    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, {}))
+    calls.run(m, routine, scope, values)
+    m.alive = True
+    known = {name: cell.value for name, cell in scope.names.items() if isinstance(cell, Cell) and cell.value}
+    for theirs, ours, value in zip(prologue.parameters, main.parameters, values, strict=False):
+        if dump.text(theirs.type) == dump.text(ours.type):
+            known[ours.name] = value
+    return known
+
+
+def _run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
+    task = m.task
+    for condition, holds in definition.unit.build_flags(function.lo):
+        m.assume(terms.equal(m.build_flag(condition), terms.const(holds)), "branch")
+    routine = _routine(m, definition, function)
+    known = _prologue(m, definition, function)
+    scope = routine.scope.inner()
+    scope.function = function
+    explicit = names.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
+    _open_index_types(m, function.template[len(explicit) :], scope)
+    names.bind_template(m, function.template, explicit, scope)
+    callers = task.graph.callers.get(definition)
+    if callers or definition in task.graph.cut_off:
+        m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
+    if function.kind == "host":
+        calls.run(m, routine, scope, calls.bind(m, routine, scope, _inputs(m, routine, scope, known)))
+        return
+    launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
+    launch.dead = is_private(definition) and not callers
+    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
+    launches.on_device(m, launch, routine, scope, values)

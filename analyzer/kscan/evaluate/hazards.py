@@ -1,0 +1,83 @@
+"""Note where a value may wrap, and follow it to where that does harm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from kscan.arith import terms
+from kscan.arith.integers import IntType
+from kscan.arith.terms import Term
+from kscan.evaluate.machine import Machine
+from kscan.evaluate.observations import Hazard, HazardKind, Site, Taint, Use
+from kscan.evaluate.paths import Path
+from kscan.evaluate.values import Argument, Int, Items, Object, Pack, Pointer, Reference, Value
+from kscan.ir import nodes as ir
+
+_MOST_USES = 12
+_MOST_ACCESSES = 40
+
+
+def suspect(m: Machine, kind: HazardKind, site: Site, term: Term, type_: IntType, operands: tuple[Int, ...]) -> Hazard:
+    hazard = Hazard(kind, site, term, type_, m.path, m.activation, operands)
+    if not m.quiet:
+        if site.unit is m.task.unit:
+            m.seen.hazards.append(hazard)
+        if not term.varying and kind in ("product", "narrowing"):
+            # What follows is judged as if this had gone well: a finding is the first thing to go wrong.
+            m.path = Path(m.path, terms.at_most(term, terms.const(type_.maximum)), "fits", hazard)
+    return hazard
+
+
+def record(m: Machine, taints: Iterable[Taint], use: Use) -> None:
+    if m.quiet:
+        return
+    for taint in taints:
+        uses = taint.hazard.uses
+        if len(uses) < _MOST_USES or (use.kind == "address" and len(uses) < 2 * _MOST_USES):
+            uses.append((use, taint))
+
+
+def access(m: Machine, pointer: Pointer, node: ir.Node) -> None:
+    """A pointer is read or written through, or handed to code that will."""
+    buffer, launch = pointer.buffer, m.launch
+    sizing = launch is not None and buffer.shape is None and len(launch.accesses) < _MOST_ACCESSES
+    if pointer.taints or sizing:
+        use = Use("address", m.site(node), m.path, launch, buffer.name, buffer, pointer.offset)
+        record(m, pointer.taints, use)
+        if launch and sizing and not m.quiet and not buffer.local:
+            launch.accesses.append(use)
+
+
+def contents(value: Value | None, depth: int = 0) -> Iterable[Value]:
+    """A value, and the values inside it."""
+    if value is None or depth > 3:
+        return
+    yield value
+    if isinstance(value, Object | Items):
+        for cell in (value.fields if isinstance(value, Object) else value.cells).values():
+            yield from contents(cell.value, depth + 1)
+    elif isinstance(value, Pack):
+        for inner in value.values:
+            yield from contents(inner, depth + 1)
+    elif isinstance(value, Reference):
+        yield from contents(value.cell.value, depth + 1)
+
+
+def escape(
+    m: Machine, value: Value, kind: Literal["length", "launch", "argument", "stored", "call"], node: ir.Node, name: str
+) -> None:
+    """A value leaves the code that is evaluated."""
+    for inner in contents(value):
+        if isinstance(inner, Pointer):
+            access(m, inner, node)
+        elif isinstance(inner, Int) and inner.taints:
+            record(m, inner.taints, Use(kind, m.site(node), m.path, m.launch, name))
+
+
+def tie(m: Machine, arguments: list[Argument]) -> None:
+    """These arguments must share a type, so widening one means widening the others."""
+    for argument in arguments:
+        if isinstance(argument.value, Int) and argument.value.type.bits == 32:
+            for taint in argument.value.taints:
+                taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument]

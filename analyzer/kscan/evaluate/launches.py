@@ -1,0 +1,159 @@
+"""Kernel launches: from the host's grid and arguments into device code."""
+
+from __future__ import annotations
+
+from kscan.arith import terms
+from kscan.arith.integers import UINT32
+from kscan.arith.terms import Term
+from kscan.evaluate import access, calls, convert, hazards, inputs, overloads
+from kscan.evaluate.convert import AXES
+from kscan.evaluate.machine import Machine
+from kscan.evaluate.observations import Launch, Site, Triple
+from kscan.evaluate.types import LibraryType
+from kscan.evaluate.values import Argument, Cell, Int, Items, Object, Pointer, Reference, Routine, Routines, Scope, Tensor, Value
+from kscan.ir import dump
+from kscan.ir import nodes as ir
+from kscan.models import Launcher
+
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_THREADS = 1024
+_DIM3 = LibraryType("dim3")
+_STEPS_FOR_ONE_KERNEL = 2_500  # with the same integer types, from one entry point
+
+
+@Machine.handles(ir.Launch)
+def _chevrons(m: Machine, node: ir.Launch) -> None:
+    shape = calls.arguments(m, node.shape)
+    if len(shape) >= 2:
+        launch(m, node, node.kernel, shape, calls.arguments(m, node.arguments))
+
+
+def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
+    """A launch through a function or macro that a model describes."""
+    if len(node.arguments) < max(model.arguments, model.kernel + 1):
+        return
+    if model.config is not None:
+        config = node.arguments[model.config]
+        owner = m.evaluate(config)
+        members = [ir.Member(config.lo, config.hi, config, name) for name in ("gridDim", "blockDim")]
+        shape = [Argument(config, access.read(m, access.member(m, owner, member))) for member in members]
+    else:
+        shape = calls.arguments(m, [node.arguments[model.grid or 0], node.arguments[model.block or 0]])
+    given = calls.arguments(m, node.arguments[model.arguments :])
+    if model.packed and given and isinstance(array := given[0].value, Items):
+        listed = (access.read(m, cell) for cell in array.cells.values())
+        given = [Argument(given[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
+    launch(m, node, node.arguments[model.kernel], shape, given)
+
+
+def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
+    value = convert.convert(m, argument.value, _DIM3, argument.node)
+    member = (ir.Member(argument.node.lo, argument.node.hi, argument.node, axis) for axis in AXES)
+    x, y, z = (inputs.as_int(m, access.read(m, access.member(m, value, node))) for node in member)
+    hazards.escape(m, value, "launch", argument.node, "")
+    written = x.declared if isinstance(argument.value, Object) else None
+    if written is None or written.function is not m.scope.function:
+        single = argument.cell.declared if argument.cell else None
+        written = single if single and single.role == "local" else m.site(argument.node)
+    return (x.term, y.term, z.term), written
+
+
+def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], given: list[Argument]) -> None:
+    (grid, grid_site), (block, block_site) = _extent(m, shape[0]), _extent(m, shape[1])
+    shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
+    name = kernel.parts[-1] if isinstance(kernel, ir.Name) else dump.text(kernel)
+
+    def start(option: Value) -> None:
+        if isinstance(option, Routines) and option.conditions:
+            calls.each_option(m, option.options, start, option.conditions[0])
+            return
+        if not isinstance(option, Routine):
+            chosen = overloads.choose(m, option if isinstance(option, Routines) else Routines(name, ()), given, kernel=True)
+            if chosen:
+                calls.each_option(m, chosen[:3], start)
+                return
+        routine = option if isinstance(option, Routine) else None
+        record = Launch(m.site(node), routine.function.name if routine else name, grid, block, m.path, m.activation, (grid_site, block_site), shared)
+        _start(m, record, routine, given)
+
+    start(m.evaluate(kernel))
+
+
+def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+    if m.quiet:
+        return
+    for argument in given:
+        for value in hazards.contents(argument.value):
+            if isinstance(value, Pointer | Tensor) and value.buffer not in record.buffers:
+                record.buffers.append(value.buffer)
+    m.seen.launches.append(record)
+    path, mark = m.path, len(m.journal)
+    if routine is None or not calls.leads_to_us(m, routine, given):
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        return
+    m.task.launched.add(routine.function)
+    scope = overloads.deduce(m, routine, given)
+    key = (routine.function, calls.integer_signature(scope))
+    site = record.site and record.site.node
+    if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
+        steps = m.steps
+        values = calls.bind(m, routine, scope, given)
+        on_device(m, record, routine, scope, values)
+        # A size that wraps on the host is wrong in whatever way the kernel uses it.
+        _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])
+        m.repeats[key] += m.steps - steps
+        m.repeats[site, key] += 1
+    m.undo(mark)
+    m.path, m.alive = path, True
+
+
+def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Value]]) -> None:
+    outer, m.launch = m.launch, record
+    for node, value in values:
+        hazards.escape(m, value, "argument", node, record.kernel)
+    m.launch = outer
+
+
+def _triple(values: list[Term]) -> Object:
+    return Object(_DIM3, "", False, {axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
+
+
+def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> None:
+    outer, path = m.launch, m.path
+    # A launch past a limit fails, so the kernel only ever sees shapes within them.
+    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(record.grid, MAX_GRID, strict=True)]
+    block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in record.block]
+    for size, most in zip((*record.grid, *record.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
+        m.assume(terms.at_most(size, terms.const(most)), "implied")
+    record.builtins = {
+        "gridDim": _triple(grid),
+        "blockDim": _triple(block),
+        "blockIdx": _triple([terms.below(size) for size in grid]),
+        "threadIdx": _triple([terms.below(size) for size in block]),
+    }
+    m.launch = record
+    calls.run(m, routine, scope, values)
+    m.launch, m.path, m.alive = outer, path, True
+
+
+def unseen_launch(m: Machine, kernel: str) -> Launch:
+    """For device code whose launch is not in the tree."""
+    x, y, z = (m.symbol(f"gridDim.{axis}", "scalar", 1, most, 1) for axis, most in zip(AXES, MAX_GRID, strict=True))
+    threads = m.symbol("blockDim.x", "setting", 1, MAX_THREADS, 256)
+    others = [m.symbol(f"blockDim.{axis}", "setting", 1, MAX_THREADS, 1) for axis in AXES[1:]]
+    return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)
+
+
+def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
+    """Run a lambda that was handed to a function that is not followed."""
+    function = routine.function
+    if function.name or m.quiet or (function.kind != "host" and routine.scope.unit is not m.task.unit):
+        return
+    if function.kind == "host" or m.launch is not None:
+        path = m.path
+        calls.call(m, routine, [], node)
+        m.path, m.alive = path, True
+    elif not m.repeats[function]:
+        m.repeats[function] += 1
+        scope = overloads.deduce(m, routine, [])
+        on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, []))

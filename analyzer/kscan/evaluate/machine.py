@@ -1,0 +1,210 @@
+"""The evaluator's state, and how it forks and joins at branches.
+
+Each function body is evaluated once for each call that is followed. Both arms of a branch run, one
+after the other: writes go through a journal so that the first arm can be undone, and the two results
+are then joined with `select`. A `return` or `break` saves its state, to be joined where it lands.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+from kscan.arith import terms
+from kscan.arith.terms import Symbol, SymbolKind, Term
+from kscan.evaluate import paths
+from kscan.evaluate.merge import merge
+from kscan.evaluate.observations import Activation, Launch, Observations, Site
+from kscan.evaluate.paths import Kind, Path
+from kscan.evaluate.types import AUTO, Type
+from kscan.evaluate.values import Cell, Place, Scope, Unknown, Value
+from kscan.ir import nodes as ir
+from kscan.project.callers import CallGraph
+from kscan.project.units import Definition, Unit
+
+STEPS_PER_ENTRY = 40_000
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Exit:
+    path: Path
+    writes: dict[Cell, Value | None]
+    value: Value | None = None
+
+
+@dataclass(slots=True)
+class Landing:
+    """Where `return`, `break` or `continue` arrive."""
+
+    mark: int
+    exits: list[Exit] = field(default_factory=list)
+
+
+@dataclass
+class Task:
+    """What all the evaluations for one file share."""
+
+    unit: Unit
+    graph: CallGraph
+    known_types: dict[str, Type]  # from libclang
+    visited: set[ir.Function] = field(default_factory=set)
+    finished: set[ir.Function] = field(default_factory=set)
+    launched: set[ir.Function] = field(default_factory=set)
+    relevant: dict[ir.Function, Definition] = field(default_factory=dict)  # those that lead to the file
+    summaries: dict[object, Any] = field(default_factory=dict)  # of loops and lambdas, from their syntax
+
+
+class Machine:
+    # Filled by the modules that give each kind of node its meaning.
+    handlers: ClassVar[dict[type, Callable[[Machine, Any], Place | None]]] = {}
+    reader: ClassVar[Callable[[Machine, Place | None], Value]]
+
+    def __init__(self, task: Task, unit: Unit, entry: str) -> None:
+        self.task = task
+        self.index = task.unit.index
+        self.models = self.index.models
+        self.tables = self.models.tables
+        self.entry_unit = unit
+        self.seen = Observations(entry)
+        self.scope = Scope(None, unit, ())
+        self.path = Path(None, terms.TRUE, "check")
+        self.alive = True
+        self.activation: Activation | None = None
+        self.launch: Launch | None = None
+        self.depth = 0
+        self.foreign_depth = 0
+        self.journal: list[tuple[Cell, Value | None]] = []
+        self.returns = Landing(0)
+        self.breaks = Landing(0)
+        self.continues = Landing(0)
+        self.result_type: tuple[Type, Site | None] = (AUTO, None)
+        self.iteration: Term = terms.ZERO  # of the innermost loop
+        self.carried: dict[Cell, Any] = {}
+        self.in_build_branch = False
+        self.quiet = False  # evaluating ahead of time, so nothing is recorded
+        self.steps = 0
+        self.repeats: Counter[object] = Counter()
+        self.memo: dict[object, Any] = {}
+        self.outputs: dict[int, Value] = {}
+        self.depends_on_target = False
+
+    @classmethod
+    def handles(cls, *kinds: type) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            cls.handlers.update(dict.fromkeys(kinds, handler))
+            return handler
+
+        return register
+
+    def locate(self, node: ir.Node) -> Place | None:
+        """Run a statement, or find the place or value that an expression stands for."""
+        return self.handlers[type(node)](self, node)
+
+    def evaluate(self, node: ir.Node) -> Value:
+        return Machine.reader(self, self.handlers[type(node)](self, node))
+
+    def site(self, node: ir.Node) -> Site:
+        return Site(self.scope.unit, node, self.scope.function)
+
+    def symbol(self, name: str, kind: SymbolKind, low: int, high: int, default: int) -> Symbol:
+        symbol = Symbol(len(self.seen.symbols), name, kind, low, high, default)
+        self.seen.symbols.append(symbol)
+        return symbol
+
+    def flag(self, name: str, key: object = None, default: int = 1) -> Symbol:
+        """A truth value that the input decides. Equal keys give the same one."""
+        if key is None:
+            return self.symbol(name, "flag", 0, 1, default)
+        if ("flag", key) not in self.memo:
+            self.memo["flag", key] = self.symbol(name, "flag", 0, 1, default)
+        found: Symbol = self.memo["flag", key]
+        return found
+
+    def build_flag(self, condition: str) -> Symbol:
+        flag = self.seen.build_flags[condition] = self.flag(condition, condition, default=0)
+        return flag
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > STEPS_PER_ENTRY:
+            raise OutOfSteps
+
+    def assume(self, condition: Term, kind: Kind = "check") -> None:
+        if condition.op == "const":
+            self.alive = self.alive and (bool(condition.low) or kind not in ("branch", "check"))
+        elif kind == "branch" or self.path.decides(condition) is not True:
+            self.path = Path(self.path, condition, kind)
+
+    def write(self, cell: Cell, value: Value | None) -> None:
+        self.journal.append((cell, cell.value))
+        cell.value = value
+
+    def undo(self, mark: int) -> None:
+        journal = self.journal
+        while len(journal) > mark:
+            cell, cell.value = journal.pop()
+
+    def exit(self, mark: int, value: Value | None = None) -> Exit:
+        return Exit(self.path, {cell: cell.value for cell, _ in self.journal[mark:]}, value)
+
+    def jump(self, landing: Landing, value: Value | None = None) -> None:
+        if self.alive:
+            landing.exits.append(self.exit(landing.mark, value))
+        self.alive = False
+
+    def land(self, landing: Landing) -> Value | None:
+        """Join the states that jumped here with the one that fell through."""
+        if not landing.exits:
+            return None
+        self.jump(landing)
+        self.undo(landing.mark)
+        return self._resume(landing.exits)
+
+    def _resume(self, exits: list[Exit]) -> Value | None:
+        self.alive = bool(exits)
+        if not exits:
+            return None
+        state = exits[-1]
+        for earlier in exits[-2::-1]:
+            path, taken = paths.join(earlier.path, state.path)
+            writes = {
+                cell: merge(taken, earlier.writes.get(cell, cell.value), state.writes.get(cell, cell.value))
+                for cell in {**earlier.writes, **state.writes}
+                if cell.depth <= self.depth
+            }
+            state = Exit(path, writes, merge(taken, earlier.value, state.value))
+        self.path = state.path
+        for cell, value in state.writes.items():
+            self.write(cell, value)
+        return state.value
+
+    def choose(self, arms: Iterable[tuple[Term, Callable[[], Value | None]]]) -> Value:
+        """Run the first arm whose condition holds. Each condition is read after those before it have failed."""
+        mark, exits = len(self.journal), []
+        for condition, arm in arms:
+            decided = bool(condition.low) if condition.op == "const" else self.path.decides(condition)
+            if decided is False:
+                continue
+            if decided and not exits and self.alive:
+                return arm() or Unknown("")
+            start, before = self.path, len(self.journal)
+            self.path = start if decided else Path(start, condition, "branch")
+            value = arm()
+            if self.alive:
+                exits.append(self.exit(mark, value))
+            if decided:
+                break
+            self.undo(before)
+            self.path, self.alive = Path(start, terms.negate(condition), "branch"), True
+        self.undo(mark)
+        return self._resume(exits) or Unknown("")
+
+    def fork(self, condition: Term, then: Callable[[], Value | None], otherwise: Callable[[], Value | None]) -> Value:
+        return self.choose(((condition, then), (terms.TRUE, otherwise)))

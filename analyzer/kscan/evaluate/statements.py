@@ -1,0 +1,171 @@
+"""The meaning of each kind of statement, loops aside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from kscan.arith import terms
+from kscan.arith.terms import Term
+from kscan.evaluate import access, construct, convert, inputs, lists, names, types
+from kscan.evaluate.machine import Landing, Machine
+from kscan.evaluate.observations import Site
+from kscan.evaluate.paths import Path
+from kscan.evaluate.types import ArrayType, LibraryType, RecordType, Type
+from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value
+from kscan.ir import nodes as ir
+
+
+@Machine.handles(ir.Block)
+def run_block(m: Machine, node: ir.Block) -> None:
+    outer = m.scope
+    if node.scoped:
+        m.scope = outer.inner()
+    for statement in node.statements:
+        if not m.alive:
+            break
+        m.step()
+        m.locate(statement)
+    m.scope = outer
+
+
+def declare(m: Machine, name: str, value: Value, type_: Type, site: Site | None) -> None:
+    if type_ is types.AUTO and isinstance(value, Int):
+        type_ = value.type
+        value = Int(value.term, value.type, value.taints, site) if site and not value.declared else value
+    if isinstance(value, Tensor) and not value.name:
+        value.name = value.buffer.name = name
+    elif isinstance(value, Unknown | Object) and not value.name:
+        value.name = name
+    access.within_bounds(m, name, value)
+    if m.in_build_branch:
+        # The other branch of the `#if` may declare it too, and the two are joined.
+        cell = m.scope.names.get(name)
+        if not isinstance(cell, Cell):
+            cell = m.scope.names[name] = Cell(None, type_, site, m.depth)
+        m.write(cell, value)
+    else:
+        m.scope.names[name] = Cell(value, type_, site, m.depth)
+
+
+@Machine.handles(ir.Variable)
+def _variable(m: Machine, node: ir.Variable) -> None:
+    type_ = names.resolve_type(m, node.type)
+    site = Site(m.scope.unit, node, m.scope.function, "local")
+    value: Value
+    if node.value is None:
+        value = _uninitialised(m, type_, node, site)
+    elif isinstance(node.value, ir.Braces):
+        value = construct.from_braces(m, type_, node.value, site)
+    else:
+        place = m.locate(node.value)
+        if node.type.reference and isinstance(place, Cell):
+            m.scope.names[node.name] = place
+            return
+        value = convert.convert(m, access.read(m, place), type_, node.value, site)
+        value = value if node.type.reference or node.type.pointers else convert.copied(value)
+    declare(m, node.name, value, type_, site)
+
+
+def _uninitialised(m: Machine, type_: Type, node: ir.Variable, site: Site) -> Value:
+    if isinstance(type_, ArrayType) and type_.length is None:  # dynamic shared memory
+        return Pointer(Buffer(node.name, type_.element, local=True), type_.element)
+    if isinstance(type_, RecordType) or (isinstance(type_, LibraryType) and type_.kind != "tensor"):
+        return construct.construct(m, type_, [], node, site)
+    return Unknown(node.name) if type_ == types.TENSOR else inputs.fresh(m, type_, node.name, "opaque")
+
+
+@Machine.handles(ir.Unpack)
+def _unpack(m: Machine, node: ir.Unpack) -> None:
+    unpack(m, node, m.evaluate(node.value))
+
+
+def unpack(m: Machine, node: ir.Unpack, whole: Value) -> None:
+    fields = []
+    if isinstance(whole, Object) and isinstance(whole.type, RecordType):
+        members = [item for item in whole.type.node.members if isinstance(item, ir.Variable) and not item.static]
+        fields = [access.read(m, names.field(m, whole, whole.type, item)) for item in members]
+    for position, name in enumerate(node.names):
+        part: Value = Unknown(name, like=whole.like) if isinstance(whole, Unknown) else Unknown(name)
+        if isinstance(whole, Items):
+            part = lists.item(whole, terms.const(position))
+        declare(m, name, fields[position] if position < len(fields) else part, types.AUTO, None)
+
+
+@Machine.handles(ir.Alias)
+def _alias(m: Machine, node: ir.Alias) -> None:
+    m.scope.names[node.name] = names.resolve_type(m, node.type)
+
+
+@Machine.handles(ir.Record)
+def _record(m: Machine, node: ir.Record) -> None:
+    m.scope.names[node.name] = RecordType(node, m.scope.inner(), ())
+
+
+@Machine.handles(ir.If)
+def _if(m: Machine, node: ir.If) -> None:
+    flag = node.condition.operand if isinstance(node.condition, ir.Unary) else node.condition
+    outer = m.in_build_branch
+    m.in_build_branch = outer or isinstance(flag, ir.BuildFlag)
+
+    def run(arm: ir.Node | None) -> None:
+        if arm is not None:
+            m.locate(arm)
+
+    def arms() -> Iterator[tuple[Term, Callable[[], None]]]:
+        rest: ir.Node | None = node
+        while isinstance(rest, ir.If) and (rest is node or not isinstance(rest.condition, ir.BuildFlag | ir.Unary)):
+            yield inputs.truth(m, m.evaluate(rest.condition)), partial(run, rest.then)
+            rest = rest.otherwise
+        yield terms.TRUE, partial(run, rest)
+
+    m.choose(arms())
+    m.in_build_branch = outer
+
+
+def _selector(m: Machine, node: ir.Node) -> Term:
+    value = m.evaluate(node)
+    return convert.enumerator(m, value) if isinstance(value, Unknown) else inputs.as_int(m, value).term
+
+
+@Machine.handles(ir.Switch)
+def _switch(m: Machine, node: ir.Switch) -> None:
+    subject = _selector(m, node.subject)
+    matches = [terms.equal(subject, _selector(m, case.label)) if case.label else None for case in node.cases]
+    unmatched = terms.TRUE
+    for match in filter(None, matches):
+        unmatched = terms.both(unmatched, terms.negate(match))
+    outer, m.breaks = m.breaks, Landing(len(m.journal))
+    start, taken = m.path, terms.FALSE
+    for position, (case, match) in enumerate(zip(node.cases, matches, strict=True)):
+        taken = terms.either(taken, match or unmatched)
+        if not case.body.statements and position + 1 < len(node.cases):
+            continue
+        if taken is not terms.FALSE:
+            m.path, m.alive = start if taken is terms.TRUE else Path(start, taken, "branch"), True
+            for following in node.cases[position:]:
+                run_block(m, following.body)
+            m.jump(m.breaks)
+            m.undo(m.breaks.mark)
+        taken = terms.FALSE
+    m.path, m.alive = start, None not in matches
+    m.assume(unmatched, "branch")
+    landing, m.breaks = m.breaks, outer
+    m.land(landing)
+
+
+@Machine.handles(ir.Jump)
+def _jump(m: Machine, node: ir.Jump) -> None:
+    if node.kind == "throw":
+        m.alive = False
+    elif node.kind != "return":
+        m.jump(m.breaks if node.kind == "break" else m.continues)
+    elif node.value is None:
+        m.jump(m.returns)
+    else:
+        type_, site = m.result_type
+        if isinstance(node.value, ir.Braces):
+            value = construct.from_braces(m, type_, node.value, None)
+        else:
+            value = convert.convert(m, m.evaluate(node.value), type_, node.value, site)
+        m.jump(m.returns, convert.copied(value))

@@ -1,0 +1,224 @@
+"""Look for a witness, and judge how sure it makes us."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kscan.arith.terms import Symbol, Term
+from kscan.evaluate import types
+from kscan.evaluate.observations import Hazard, Launch, Observations, Use
+from kscan.evaluate.paths import Path, common_ancestor
+from kscan.evaluate.values import Buffer
+from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
+from kscan.solve.point import Point, Ranges, bounds_from
+from kscan.solve.search import GROWING, Goal, Search, Start, Starts
+
+
+@dataclass
+class Question:
+    """Can `term` pass `limit` for an input that takes these paths?"""
+
+    seen: Observations
+    term: Term
+    limit: int
+    origin: Path  # where the value is computed
+    arrival: Path  # where it does harm
+    launch: Launch | None
+    excused: Sequence[Hazard] = ()  # earlier wraps that are the same fault
+    spans: Sequence[tuple[Term, int]] = ()
+    conditions: Sequence[Term] = ()
+    access: Use | None = None
+    marginal: bool = False
+
+    def facts(self) -> list[Path]:
+        # Only a wrap that comes first can hide this one.
+        later = self.arrival.since(common_ancestor(self.origin, self.arrival))
+        earlier = [fact for fact in self.origin.since() if fact.hazard not in self.excused]
+        return earlier + [fact for fact in later if fact.kind != "fits"]
+
+
+@dataclass
+class Evidence:
+    question: Question
+    search: Search
+    found: Point
+    confidence: Confidence = "high"
+    doubt: str = ""
+    hidden_by: list[Hazard] = field(default_factory=list)  # these wrap first, on any input that triggers it
+
+    @property
+    def rank(self) -> int:
+        return CONFIDENCE_RANK[self.confidence]
+
+    def lower(self, confidence: Confidence, doubt: str) -> None:
+        if CONFIDENCE_RANK[confidence] < self.rank:
+            self.confidence, self.doubt = confidence, doubt
+
+    @property
+    def at_the_edge(self) -> bool:
+        return self.search.went_to_the_edge
+
+    @cached_property
+    def point(self) -> Point:
+        return self.found if self.at_the_edge else self.search.polish(self.found)
+
+    def value(self, term: Term, point: Point | None = None) -> int:
+        return Ranges(point or self.point, self.search.goal.bounds).of(term)[1]
+
+    def witness(self) -> Witness:
+        seen, point = self.question.seen, self.point
+        grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
+        values: dict[str, int] = {}
+        shapes: dict[str, tuple[int, ...]] = {}
+        for symbol in sorted(grown, key=lambda symbol: (not symbol.mask & self.question.term.mask, symbol.mask)):
+            if symbol in seen.shapes:
+                name, shape, axis = seen.shapes[symbol]
+                if axis < point.value(shape.rank):
+                    sizes = shapes.setdefault(name or "tensor", tuple(map(point.value, shape.dims[: point.value(shape.rank)])))
+                    values.update({f"{name or 'tensor'}.size({axis})": size for axis, size in enumerate(sizes)})
+            elif symbol.kind in GROWING and symbol.name:
+                values[symbol.name] = point.value(symbol)
+        memory = max(self.search.goal.memory(point), sum(buffer_bytes(self.question.launch, point).values()))
+        return Witness(values=values, bytes=memory, shapes=shapes, reaches=self.value(self.question.term), limit=self.question.limit)
+
+
+def _tensor_bytes(buffer: Buffer, point: Point) -> int:
+    assert buffer.shape is not None
+    size = 2 if buffer.element == types.VOID else types.size_of(buffer.element)
+    return max(Ranges(point, {}).of(buffer.shape.numel)[1], 0) * size
+
+
+def _reach(use: Use, point: Point) -> int:
+    """The bytes that a raw buffer needs for one access."""
+    if use.offset is None or use.buffer is None:
+        return 0
+    bounds = bounds_from(part for fact in use.path.since() for part in fact.parts if part.varying)
+    return max(Ranges(point, bounds).of(use.offset)[1], 0) + types.size_of(use.buffer.element)
+
+
+def buffer_bytes(launch: Launch | None, point: Point) -> dict[Buffer, int]:
+    if launch is None:
+        return {}
+    sizes = {buffer: _tensor_bytes(buffer, point) for buffer in launch.buffers if buffer.shape}
+    for use in launch.accesses:
+        if use.buffer is not None:
+            sizes[use.buffer] = max(sizes.get(use.buffer, 0), _reach(use, point))
+    return sizes
+
+
+class Prover:
+    def __init__(self, gpu_memory: int) -> None:
+        self.gpu_memory = gpu_memory
+        self._starts: dict[Observations, Starts] = {}
+        self._reachable: dict[tuple[Path, Term, int], bool] = {}
+
+    def start(self, seen: Observations, path: Path) -> Start | None:
+        if seen not in self._starts:
+            self._starts[seen] = Starts(seen)
+        return self._starts[seen].of(path)
+
+    def feasible(self, seen: Observations, path: Path, conditions: Iterable[Term]) -> Point | None:
+        start = self.start(seen, path)
+        for condition in conditions:
+            if start is not None and not condition.varying:
+                start = self._starts[seen].extend(start, condition, "branch")
+        return start.point if start else None
+
+    def _goal(self, question: Question, conditions: list[Term], extreme: bool) -> Goal:
+        seen, access = question.seen, question.access
+        tensors = [buffer for buffer in (question.launch.buffers if question.launch else ()) if buffer.shape]
+        mask = question.term.mask
+        shapes = list({shape: None for symbol, (_, shape, _) in seen.shapes.items() if symbol.mask & mask})
+        raw = access.offset if access and access.buffer and not access.buffer.shape else None
+
+        def memory(point: Point) -> int:
+            passed = sum([_tensor_bytes(buffer, point) for buffer in tensors])
+            if raw is not None:
+                passed += Ranges(point, goal.bounds).of(raw)[1]
+            return max([passed, *(2 * point.value(shape.numel) for shape in shapes)])
+
+        goal = Goal(question.term, question.limit, conditions, question.spans, memory, marginal=question.marginal)
+        goal.most_memory = goal.most_memory if extreme else self.gpu_memory
+        return goal
+
+    def _can_exceed(self, seen: Observations, path: Path, span: Term, needed: int) -> bool:
+        """Whether the host lets a buffer be this large: one answer serves all the offsets into it."""
+        key = (path, span, needed)
+        if key not in self._reachable:
+            start = self.start(seen, path)
+            goal = Goal(span, needed, list(start.conditions)) if start else None
+            self._reachable[key] = bool(start and goal and Search(seen, goal, start.point, extreme=True).run())
+        return self._reachable[key]
+
+    def answer(self, question: Question, settle_for_low: bool = True) -> Evidence | None:
+        seen, launch = question.seen, question.launch
+        if launch and not all(self._can_exceed(seen, launch.path, span, needed) for span, needed in question.spans):
+            return None
+        start = self.start(seen, question.arrival)
+        if start is None:
+            return None
+        facts = question.facts()
+        on_arrival = set(question.arrival.since())
+        hard = [*start.conditions, *question.conditions]
+        for fact in facts:
+            if fact.kind in ("branch", "check", "implied"):
+                hard += [part for part in fact.parts if part.varying or fact not in on_arrival]
+        usual = [fact.condition for fact in facts if fact.kind == "usual"]
+        fits = {fact.condition: fact.hazard for fact in facts if fact.kind == "fits" and fact.hazard}
+
+        def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
+            search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
+            point = search.run()
+            return search, point and Evidence(question, search, point)
+
+        search, evidence = attempt([*hard, *usual, *fits], False)
+        if evidence is None and not search.blockers.isdisjoint(fits):
+            _, evidence = attempt([*hard, *usual], False)
+            if evidence is not None:
+                evidence.hidden_by = [hazard for condition, hazard in fits.items() if not evidence.found.value(condition)]
+        if evidence is None and settle_for_low and (search.capped or not search.blockers.isdisjoint(usual)):
+            _, evidence = attempt([*hard, *fits], True)
+            if evidence is not None:
+                evidence.lower("low", "only an extreme input triggers it")
+        if evidence is not None:
+            self._judge(evidence, facts, start)
+        return evidence
+
+    def _judge(self, evidence: Evidence, facts: list[Path], start: Start) -> None:
+        question, point = evidence.question, evidence.found
+        seen, launch = question.seen, question.launch
+        large = [symbol for symbol in point.assigned if symbol.kind in GROWING and point.value(symbol) > 2]
+        grown = sum(symbol.mask for symbol in large)
+        if not large:
+            evidence.lower("low", "no size of the input has a part in it")
+        if launch and launch.dead:
+            evidence.lower("low", "nothing in this file launches the kernel")
+        if launch and launch.site is None:
+            evidence.lower("medium", "the launch is not in the tree")
+        if seen.doubt:
+            evidence.lower("medium", seen.doubt)
+        if any(condition.mask & grown for condition in start.dropped):
+            evidence.lower("medium", "a check on the way was not understood")
+        mask = 0
+        for fact in facts:
+            mask |= fact.condition.mask if fact.kind in ("branch", "check", "doubt") else 0
+        for symbol in evidence.search.repairer.symbols(mask, point):
+            if symbol.about & grown:
+                evidence.lower("medium", f"`{symbol.name}` may refuse the input")
+        for symbol in large:
+            if symbol.kind == "loaded":
+                evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
+        for symbol in _decisive(question.term, evidence):
+            evidence.lower("medium", f"the value of `{symbol.name or 'a term'}` is a guess")
+
+
+def _decisive(term: Term, evidence: Evidence) -> list[Symbol]:
+    """The opaque symbols that the result hangs on."""
+    point, goal = evidence.found, evidence.search.goal
+    opaque = [symbol for symbol in evidence.search.repairer.symbols(term.mask, point) if symbol.kind == "opaque"]
+    reached = goal.value(point)
+    return [s for s in opaque if any(goal.value(point.moved(s, v)) * 16 < reached for v in (1, min(s.high, 1 << 14)))]
+
+

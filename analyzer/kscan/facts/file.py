@@ -1,0 +1,138 @@
+"""Everything that the rules may ask about one file. Each answer is worked out once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from kscan.arith import terms
+from kscan.arith.integers import common_type
+from kscan.arith.terms import Term
+from kscan.evaluate.launches import MAX_GRID, MAX_THREADS
+from kscan.evaluate.merge import alternatives
+from kscan.evaluate.observations import Hazard, Launch, Observations, Sighting
+from kscan.evaluate.values import Real
+from kscan.facts import wraps
+from kscan.facts.evidence import Evidence, Prover, Question
+from kscan.facts.wraps import Wrap
+from kscan.project.root import GPU_SUFFIXES
+from kscan.project.units import Unit
+from kscan.solve.point import Point
+
+__all__ = ["MAX_GRID", "MAX_THREADS", "FileFacts", "Hazard", "Launch"]
+
+_ATTEMPTS_PER_SITE = 6
+Limits = Callable[[Launch], Iterator[tuple[str, Term, int]]]
+
+
+@dataclass
+class Excess:
+    """A launch dimension that passes a limit."""
+
+    launch: Launch
+    what: str
+    evidence: Evidence
+
+
+@dataclass
+class Mismatch:
+    """A number that goes into an absolute maximum as it is, and into memory rounded."""
+
+    seen: Observations
+    maximum: Sighting
+    rounding: Sighting
+    point: Point
+
+    @property
+    def stored_type(self) -> str:
+        return getattr(self.rounding.type, "name", "a narrower type")
+
+
+@dataclass
+class Overload:
+    """A host `min` or `max` with an operand that is not an `int`."""
+
+    seen: Observations
+    hazard: Hazard
+    evidence: Evidence | None  # None for floating point
+
+    @property
+    def operand_type(self) -> str:
+        types = [operand.type for operand in self.hazard.operands if operand.type.bits <= 64]
+        return common_type(types[0], types[-1]).name if types else "double"
+
+
+def _number(value: Real) -> Real:
+    return value.origin or value
+
+
+class FileFacts:
+    def __init__(self, unit: Unit, runs: list[Observations], gpu_memory: int, hipified: bool) -> None:
+        self.unit = unit
+        self.hipified = hipified  # PyTorch's hipify rewrites this file
+        self.compiled_as_hip = unit.path.endswith(GPU_SUFFIXES) or unit.index.project.mentions(unit.path, b"__global__")
+        self._runs = runs
+        self._prover = Prover(gpu_memory)
+
+    @cached_property
+    def wraps(self) -> list[Wrap]:
+        return wraps.prove(self._prover, self._runs)
+
+    def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
+        """At most one for each launch in this file. `limits` names each quantity and its largest value."""
+        sites = defaultdict(list)
+        for seen in self._runs:
+            for launch in seen.launches if platform in seen.platforms else ():
+                if launch.site and launch.site.unit.path == self.unit.path:
+                    sites[launch.site.node.lo].append((seen, launch))
+        for launches in sites.values():
+            best: Excess | None = None
+            for seen, launch in launches[:_ATTEMPTS_PER_SITE]:
+                for what, term, limit in limits(launch):
+                    if term.high > limit and (best is None or best.evidence.confidence != "high"):
+                        question = Question(seen, term, limit, launch.path, launch.path, launch)
+                        evidence = self._prover.answer(question, settle_for_low=best is None)
+                        if evidence and not evidence.hidden_by and (best is None or evidence.rank > best.evidence.rank):
+                            best = Excess(launch, what, evidence)
+            if best is not None:
+                yield best
+
+    def host_extremes(self, counts: Callable[[Hazard], bool]) -> Iterator[Overload]:
+        sites = defaultdict(list)
+        for seen in self._runs:
+            for hazard in seen.hazards if "rocm" in seen.platforms else ():
+                if hazard.kind == "minmax" and counts(hazard):
+                    sites[hazard.site.node.lo, hazard.site.node.hi].append((seen, hazard))
+        for candidates in sites.values():
+            best: Overload | None = None
+            for seen, hazard in candidates[:_ATTEMPTS_PER_SITE]:
+                if not hazard.operands:
+                    best = best or Overload(seen, hazard, None)
+                elif best is None or best.evidence is None or best.evidence.confidence != "high":
+                    evidence = self._prover.answer(Question(seen, hazard.term, hazard.limit, hazard.path, hazard.path, None))
+                    if evidence and not evidence.hidden_by and (not best or not best.evidence or evidence.rank > best.evidence.rank):
+                        best = Overload(seen, hazard, evidence)
+            if best is not None:
+                yield best
+
+    def maxima_before_rounding(self) -> Iterator[Mismatch]:
+        reported = set()
+        for seen in self._runs:
+            stored = defaultdict(list)
+            for rounding in seen.roundings:
+                for condition, value in alternatives(rounding.value):
+                    stored[_number(value)].append((condition, rounding))
+            for maximum in seen.maxima:
+                if maximum.site.unit.path != self.unit.path:
+                    continue
+                for taken, value in alternatives(maximum.value):
+                    for condition, rounding in stored.get(_number(value), ()):
+                        if maximum.site.node.lo in reported:
+                            break
+                        branches = [fact.condition for fact in maximum.path.since() if fact.kind in ("branch", "check")]
+                        point = self._prover.feasible(seen, rounding.path, [*branches, terms.both(taken, condition)])
+                        if point is not None:
+                            reported.add(maximum.site.node.lo)
+                            yield Mismatch(seen, maximum, rounding, point)

@@ -1,0 +1,183 @@
+"""Turn the hazards of a file into proven wraps, one for each root cause."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from kscan.arith import terms
+from kscan.arith.terms import Term
+from kscan.evaluate import types
+from kscan.evaluate.observations import Hazard, Observations, Site, Taint, Use
+from kscan.evaluate.paths import Path
+from kscan.facts.evidence import Evidence, Prover, Question
+
+_ATTEMPTS_PER_SITE = 10
+_USES_PER_HAZARD = 2
+_HARM = ("address", "length", "launch", "bound", "argument", "stored", "call")  # surest first
+_WIDE_WINDOW = 1 << 16
+Key = tuple[int, int, str]
+
+
+@dataclass
+class Wrap:
+    hazard: Hazard
+    use: Use
+    evidence: Evidence
+    twins: list[Hazard]  # the same code, on other paths and with other types
+    dependents: list[Hazard] = field(default_factory=list)  # faults that show once this one is mended
+
+    @property
+    def culprit(self) -> Hazard:
+        """The first operator of the expression to wrap."""
+        hazard = self.hazard
+        while inner := [h for h in hazard.inner if self.evidence.value(h.term) > min(h.limit, self.hazard.limit)]:
+            hazard = inner[0]
+        return hazard
+
+
+def key_of(hazard: Hazard) -> Key:
+    return hazard.site.node.lo, hazard.site.node.hi, hazard.kind
+
+
+def _last_uniform(path: Path) -> Path:
+    while path.parent is not None and (path.condition.varying or path.kind not in ("branch", "check")):
+        path = path.parent
+    return path
+
+
+def _contains(path: Path, ancestor: Path) -> bool:
+    while path.depth > ancestor.depth and path.parent is not None:
+        path = path.parent
+    return path is ancestor
+
+
+def _nested(hazard: Hazard) -> list[Hazard]:
+    return [hazard, *(deeper for inner in hazard.inner for deeper in _nested(inner))]
+
+
+def upstream(hazard: Hazard) -> list[Hazard]:
+    nested = _nested(hazard)
+    found = (taint.hazard for part in nested for operand in part.operands for taint in operand.taints)
+    return [other for other in dict.fromkeys(found) if other not in nested]
+
+
+def _chosen_uses(hazard: Hazard) -> list[Use]:
+    if any(taint.covered and use.buffer and use.buffer.local for use, taint in hazard.uses):
+        return []
+    uses = sorted((use for use, _ in hazard.uses), key=lambda use: (_HARM.index(use.kind), use.path.depth))
+    if uses and uses[0].kind == "address" and hazard.term.varying:
+        uses = [use for use in uses if use.kind == "address"]
+    if uses and uses[0].launch and uses[0].launch.site is None:
+        # With no launch to go by, only memory shows that a thread's number gets large.
+        uses = [use for use in uses if use.kind == "address" or (use.kind == "bound" and (not hazard.term.varying or hazard.kind != "product"))]
+    distinct = {_last_uniform(use.path): use for use in reversed(uses)}
+    return sorted(distinct.values(), key=uses.index)[:_USES_PER_HAZARD]
+
+
+def _spans(hazard: Hazard, chosen: Use) -> list[tuple[Term, int]]:
+    """The code is right on small inputs, so an offset stays below the span of every buffer that it indexes."""
+    needed: dict[Term, int] = {}
+    taint: Taint
+    for use, taint in hazard.uses:
+        buffer = use.buffer
+        if taint.covered and buffer and buffer.shape and _contains(chosen.path, _last_uniform(use.path)):
+            element = 2 if buffer.element == types.VOID else types.size_of(buffer.element)
+            count = hazard.limit * min(taint.unit, element) // element if taint.unit else hazard.limit
+            needed[buffer.shape.numel] = max(count, needed.get(buffer.shape.numel, 0))
+    return list(needed.items())
+
+
+def rounds_up(wrap: Wrap) -> bool:
+    """`((n - 1) / step + 1) * step` and its like, which wrap for a count that itself fits."""
+    return _may_round_up(wrap.hazard) and wrap.evidence.at_the_edge
+
+
+def _may_round_up(hazard: Hazard) -> bool:
+    def has_quotient(term: Term) -> bool:
+        return term.op == "/" or (term.op in ("+", "*") and any(map(has_quotient, term.args)))
+
+    return hazard.kind == "product" and not hazard.term.varying and has_quotient(hazard.term)
+
+
+def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
+    sources = upstream(hazard)
+    same_value = [
+        fact.hazard
+        for fact in hazard.path.since()
+        if fact.hazard and fact.hazard.term is hazard.term and fact.hazard not in sources
+    ]
+    question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, [*_nested(hazard), *same_value])
+    question.spans, question.access = _spans(hazard, use), use if use.kind == "address" else None
+    question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
+    if hazard.kind == "round-up":
+        question.conditions = [terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))]
+    return question
+
+
+def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
+    by_entry = defaultdict(list)
+    for seen, hazard in candidates:
+        by_entry[seen].append((seen, hazard))
+    spread = [pair for pair in chain.from_iterable(zip_longest(*by_entry.values())) if pair]
+    best: Wrap | None = None
+    for seen, hazard in spread[:_ATTEMPTS_PER_SITE]:
+        for use in _chosen_uses(hazard):
+            evidence = prover.answer(_question(seen, hazard, use), settle_for_low=best is None)
+            if evidence is None:
+                continue
+            _weigh(hazard, use, evidence)
+            if best is None or _standing(evidence) > _standing(best.evidence):
+                best = Wrap(hazard, use, evidence, [hazard for _, hazard in candidates])
+            if evidence.confidence == "high" and not evidence.hidden_by:
+                return best
+            if evidence.confidence == "medium":
+                break
+    return best
+
+
+def _standing(evidence: Evidence) -> tuple[bool, int]:
+    return not evidence.hidden_by and evidence.rank > 0, evidence.rank
+
+
+def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
+    if use.kind == "call":
+        evidence.lower("medium", f"what `{use.name or 'the callee'}` does with it is not known")
+    elif use.kind == "stored":
+        evidence.lower("medium", "what reads the stored value is not known")
+    if hazard.kind == "round-up" and evidence.value(hazard.operands[1].term, evidence.found) < _WIDE_WINDOW:
+        evidence.lower("medium", "only counts just below the limit trigger it")
+
+
+def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:
+    sites: defaultdict[Key, list[tuple[Observations, Hazard]]] = defaultdict(list)
+    for seen in runs:
+        for hazard in seen.hazards:
+            if hazard.uses and hazard.term.high > hazard.limit:
+                sites[key_of(hazard)].append((seen, hazard))
+    wraps = {key: wrap for key, candidates in sites.items() if (wrap := _best(prover, candidates))}
+    roots = []
+    for wrap in wraps.values():
+        cause = _cause(wrap, wraps)
+        if cause is None:
+            roots.append(wrap)
+        elif isinstance(cause, Wrap):
+            cause.dependents += wrap.twins
+    return roots
+
+
+def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | Site | None:
+    """The earlier fault, in this file or another, of which this one is a mere consequence."""
+    hazard, evidence = wrap.hazard, wrap.evidence
+    unit = hazard.site.unit
+    for earlier in (*evidence.hidden_by, *upstream(hazard)):
+        other = wraps.get(key_of(earlier)) if earlier.site.unit is unit else None
+        if other is wrap:
+            continue
+        nearly = evidence.value(earlier.term, evidence.found) > earlier.limit // 2
+        if other is not None and nearly and other.evidence.rank >= min(evidence.rank, 1):
+            return other
+    if evidence.hidden_by:
+        evidence.lower("medium", "a value on the way to it is narrowed first")
+    return None

@@ -1,0 +1,163 @@
+"""What kscan knows about libraries, as data. A project's config adds tables of the same form."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from kscan.errors import KscanError
+from kscan.frontend.macros import Macro, parse_macro
+from kscan.models.meanings import MEANINGS, TYPE_KINDS
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
+    """The positions of a launch wrapper's arguments."""
+
+    kernel: int
+    arguments: int  # the first of the kernel's own
+    grid: int | None = None
+    block: int | None = None
+    config: int | None = None  # a struct with `gridDim` and `blockDim`
+    packed: bool = False  # the kernel's arguments are one array of pointers
+
+
+class Prologue(Struct, frozen=True, forbid_unknown_fields=True):
+    """A function that a framework runs first, found from the main function's name."""
+
+    prefix: str
+    strip: str  # a regular expression for the part of the name that the two do not share
+
+
+class Tables(Struct, forbid_unknown_fields=True):
+    types: dict[str, str] = {}
+    constants: dict[str, str] = {}
+    macros: dict[str, str] = {}
+    fallback_macros: dict[str, str] = {}
+    guards: dict[str, int] = {}
+    launchers: dict[str, Launcher] = {}
+    dispatchers: dict[str, dict[str, list[str]]] = {}
+    calls: dict[str, str] = {}
+    fallback_calls: dict[str, str] = {}
+    members: dict[str, str] = {}
+    properties: dict[str, int] = {}
+    prologues: dict[str, Prologue] = {}
+    bounds: dict[str, int] = {}
+    conventions: dict[str, int] = {}
+    defines: dict[str, dict[str, str]] = {}
+    names: dict[str, list[str]] = {}
+
+
+def _macros(table: Mapping[str, str]) -> dict[str, Macro]:
+    parsed = (parse_macro(f"{head} {body}") for head, body in table.items())
+    return {macro.name: macro for macro in parsed if macro}
+
+
+def _pattern(globs: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+class Models:
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.defines = tables.defines
+        self.target_macros = frozenset(name for name, _ in tables.defines["cuda"].items() ^ tables.defines["rocm"].items())
+        self.macros = _macros(tables.macros)
+        self.fallback_macros = _macros(tables.fallback_macros)
+        self.stubs = frozenset(tables.names["stubs"])
+        self.drivers = frozenset(tables.names["drivers"])
+        self.types = {name.rpartition("::")[2]: (name.split("::")[:-1], kind) for name, kind in tables.types.items()}
+        self._limits: dict[str, tuple[int | None, int | None]] = {}
+        self._patterns: dict[str, re.Pattern[str]] = {}
+        self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
+
+    @cached_property
+    def modelled_names(self) -> frozenset[str]:
+        """Names whose meaning is known, so that the tree's macros for them stay unexpanded."""
+        tables = self.tables
+        return frozenset((*tables.guards, *tables.launchers, *tables.calls, *tables.constants, *self.types, *self.stubs))
+
+    def is_a(self, group: str, name: str) -> bool:
+        """Whether a name matches one of the patterns in `[names]`."""
+        if group not in self._patterns:
+            self._patterns[group] = _pattern(self.tables.names[group])
+        return self._patterns[group].match(name) is not None
+
+    def dispatcher(self, name: str) -> dict[str, list[str]] | None:
+        """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
+        if name not in self._dispatchers:
+            matches = (types for glob, types in self.tables.dispatchers.items() if fnmatch.fnmatchcase(name, glob))
+            self._dispatchers[name] = next(matches, None) if name.isupper() else None
+        return self._dispatchers[name]
+
+    def limits(self, name: str) -> tuple[int | None, int | None]:
+        """A variable's stated bound and its conventional one. Case and underscores do not count."""
+        if name not in self._limits:
+            plain = _plain(name.rpartition(".")[2].partition("[")[0])
+            stated, usual = (
+                min((most for pattern, most in table if pattern.match(plain)), default=None) for table in self._limit_patterns
+            )
+            self._limits[name] = stated, usual
+        return self._limits[name]
+
+    @cached_property
+    def _limit_patterns(self) -> list[list[tuple[re.Pattern[str], int]]]:
+        return [
+            [(_pattern([_plain(glob) for glob in table if table[glob] == most]), most) for most in set(table.values())]
+            for table in (self.tables.bounds, self.tables.conventions)
+        ]
+
+
+@cache
+def _builtin() -> list[dict[str, Any]]:
+    return [tomllib.loads(path.read_text("utf-8")) for path in sorted(Path(__file__).parent.glob("*.toml"))]
+
+
+def _merge(into: dict[str, Any], table: Mapping[str, Any]) -> None:
+    for key, value in table.items():
+        if isinstance(value, Mapping) and isinstance(into.setdefault(key, {}), dict):
+            _merge(into[key], value)
+        else:
+            into[key] = [*into[key], *value] if isinstance(value, list) and isinstance(into.get(key), list) else value
+
+
+def _require(value: str, valid: frozenset[str], where: str) -> None:
+    if value not in valid:
+        nearest = difflib.get_close_matches(value, valid, 1, 0)[0]
+        raise KscanError(f"{where}: `{value}` is unknown; did you mean `{nearest}`?")
+
+
+def load(extra: Mapping[str, Any] | None = None) -> Models:
+    """The built-in models, and a project's own on top."""
+    merged: dict[str, Any] = {}
+    for name in extra or ():
+        _require(name, frozenset(Tables.__struct_fields__), "models")
+    for table in (*_builtin(), extra or {}):
+        _merge(merged, table)
+    try:
+        tables = msgspec.convert(merged, Tables)
+    except msgspec.ValidationError as error:
+        raise KscanError(f"models: {error}") from error
+    for section in ("calls", "fallback_calls", "members"):
+        for name, meaning in getattr(tables, section).items():
+            _require(meaning, MEANINGS, f"{section}.{name}")
+    for name, kind in tables.types.items():
+        _require(kind, TYPE_KINDS | frozenset(tables.types), f"types.{name}")
+    return Models(tables)

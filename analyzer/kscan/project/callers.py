@@ -1,0 +1,149 @@
+"""Find the functions, in any file, through which a file's code is reached.
+
+This works on words, not on resolved calls: it only chooses where evaluation starts and which
+calls it follows, and a wrong guess costs time alone.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from kscan.frontend.outline import Chunk
+from kscan.ir import nodes as ir
+from kscan.project.root import UNIT_SUFFIXES
+from kscan.project.units import Definition, Unit
+
+_CALLERS_EACH = 3  # in other files, for one function
+_FILES_EACH = 12
+_FOREIGN_FUNCTIONS = 60
+_HOST_HOPS = 2  # from one file to the next, above a plain host function
+_HOPS = 6
+_TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
+
+
+@dataclass
+class CallGraph:
+    """`callers` has a key for each function or struct that leads to the file."""
+
+    callers: dict[Definition, list[Definition]] = field(default_factory=dict)
+    aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
+    cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
+
+
+def has_code(definition: Definition) -> bool:
+    node = definition.node
+    if isinstance(node, ir.Record):
+        return any(isinstance(member, ir.Function | ir.Record) for member in node.members)
+    return isinstance(node, ir.Function) and node.lower_body is not None
+
+
+def is_private(definition: Definition) -> bool:
+    static = isinstance(definition.node, ir.Function) and definition.node.static
+    return definition.unit.path.endswith(UNIT_SUFFIXES) and (static or "" in definition.chunk.scope)
+
+
+class _Search:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.index = unit.index
+        self.graph = CallGraph()
+        self.foreign = 0
+        self.includers: dict[str, set[str]] = {}
+
+    def users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
+        """The functions and structs in a file whose text uses a name."""
+        self.index.reads.files.add(unit.path)
+        text = unit.preprocessed.text
+        in_macro = any(name in macro.body for macros in unit.preprocessed.macros.values() for macro in macros)
+        found: list[Definition] = []
+        for chunk in unit.chunks:
+            if most is not None and len(found) >= most:
+                break
+            if (in_macro or text.find(name, chunk.start, chunk.stop) >= 0) and self.uses(unit, chunk, name):
+                found += [item for item in unit.readable_definitions(chunk) if has_code(item)]
+        return [item for item in found if ir.declared_name(item.node) not in self.index.models.drivers]
+
+    def uses(self, unit: Unit, chunk: Chunk, name: str) -> bool:
+        if chunk.kind == "declaration" or name not in unit.words(chunk):
+            return False
+        if chunk.kind == "function" and name in chunk.names:
+            # One overload can call another, but a definition's own name is no use of it.
+            return len(re.findall(rf"\b{re.escape(name)}\b", unit.preprocessed.text[chunk.start : chunk.stop])) > 1
+        return not self.index.models.drivers.intersection(chunk.names[:1])
+
+    def stub_names(self, definition: Definition) -> list[str]:
+        name = ir.declared_name(definition.node)
+        chunks = definition.unit.chunks_by_name.get(name, ())
+        stubs = [chunk.names[1] for chunk in chunks if chunk.names[0] in self.index.models.stubs and len(chunk.names) > 2]
+        self.graph.aliases.update(dict.fromkeys(stubs, definition))
+        return stubs
+
+    def can_see(self, path: str, definition: Definition, name: str) -> bool:
+        home = definition.unit.path
+        if home not in self.includers:
+            self.includers[home] = set(self.index.project.includers(home))
+        if path in self.includers[home]:
+            return True
+        if name != ir.declared_name(definition.node):
+            return True
+        node = definition.node
+        inline = not isinstance(node, ir.Function) or node.static or node.kind in ("device", "both")
+        if inline or is_private(definition) or (node.template and not home.endswith(UNIT_SUFFIXES)):
+            # A header that is included beside this one can use it without including it.
+            siblings = not path.endswith(UNIT_SUFFIXES) and not home.endswith(UNIT_SUFFIXES)
+            if not (siblings and os.path.dirname(path) == os.path.dirname(home)) and (inline or is_private(definition)):
+                return False
+        chunks = self.index.chunks_named(path, name)
+        return not any(chunk.kind == "function" and chunk.names[-1] == name for chunk in chunks)
+
+    def foreign_callers(self, definition: Definition, name: str) -> list[Definition]:
+        if is_private(definition) and name == ir.declared_name(definition.node):
+            return []
+        home = definition.unit.path
+        found: list[Definition] = []
+        paths = [
+            path
+            for path in self.index.mentioning(name, home)
+            if path != home and not _TESTS.search(self.index.project.relative(path))
+        ]
+        seen = 0
+        for path in paths[: 4 * _FILES_EACH]:
+            if len(found) >= _CALLERS_EACH or seen >= _FILES_EACH:
+                break
+            if self.can_see(path, definition, name):
+                seen += 1
+                found += self.users(self.index.unit(path), name, _CALLERS_EACH - len(found))
+        return found[:_CALLERS_EACH]
+
+    def run(self, seeds: list[Definition]) -> CallGraph:
+        graph = self.graph
+        queue = [(definition, 0, 0) for definition in seeds]
+        graph.callers = {definition: [] for definition in seeds}
+        for definition, hops, host_hops in queue:
+            node, name = definition.node, ir.declared_name(definition.node)
+            if not name.isidentifier():
+                continue
+            # A template says nothing of its types until some caller does.
+            plain = isinstance(node, ir.Function) and node.kind == "host" and not node.template
+            own = definition.unit is self.unit
+            callers = self.users(definition.unit, name, None if own else _CALLERS_EACH + 1)
+            if hops >= _HOPS or (plain and host_hops >= _HOST_HOPS) or self.foreign >= _FOREIGN_FUNCTIONS:
+                graph.cut_off.add(definition)
+                callers = callers if own else []
+            else:
+                for alias in (name, *self.stub_names(definition)):
+                    callers += self.foreign_callers(definition, alias)
+            graph.callers[definition] = [caller for caller in callers if caller is not definition]
+            for caller in callers:
+                if caller not in graph.callers:
+                    graph.callers[caller] = []
+                    self.foreign += caller.unit is not self.unit
+                    crossed = caller.unit is not definition.unit
+                    queue.append((caller, hops + crossed, host_hops + (crossed and plain)))
+        return graph
+
+
+def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
+    return _Search(unit).run(seeds)

@@ -1,0 +1,60 @@
+"""List a project's source files, without those that git ignores."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from kscan.errors import KscanError
+from kscan.project.root import SOURCE_SUFFIXES
+from kscan.source import decode
+
+# A repository's config may name a program as its file monitor, and a scan runs nothing from the tree.
+_GIT_LIST = ("git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """A test of relative paths against gitignore patterns."""
+    lines = list(patterns)
+    if not lines:
+        return lambda _: False
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(lines).match_file
+
+
+def walk(top: Path) -> list[str]:
+    """The source files below a folder, by its own .gitignore files. Links to folders are not followed."""
+    found = []
+    rules: list[tuple[str, Callable[[str], bool]]] = []
+
+    def ignored(path: str) -> bool:
+        return any(path.startswith(base) and matches(path[len(base) :]) for base, matches in rules)
+
+    for folder, folders, names in os.walk(top):
+        if ".gitignore" in names:
+            rules.append((folder + os.sep, matcher(decode(Path(folder, ".gitignore").read_bytes()).splitlines())))
+        folders[:] = [name for name in folders if name != ".git" and not ignored(os.path.join(folder, name, ""))]
+        paths = (os.path.join(folder, name) for name in names if name.endswith(SOURCE_SUFFIXES))
+        found += [path for path in paths if not ignored(path)]
+    return found
+
+
+def source_files(root: Path) -> list[str]:
+    if not (root / ".git").exists():
+        return walk(root)
+    # Hooks run with GIT_DIR and its like set, perhaps for another checkout than this one.
+    environment = {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES}
+    try:
+        listed = subprocess.run(_GIT_LIST, cwd=root, env=environment, capture_output=True, check=False)
+    except OSError as error:
+        raise KscanError(f"git is needed to list the files of {root}: {error}") from error
+    if listed.returncode:
+        raise KscanError(f"git cannot list the files of {root}: {decode(listed.stderr).strip()}")
+    names = os.fsdecode(listed.stdout).split("\0")
+    return [os.path.normpath(f"{root}/{name}") for name in names if name.endswith(SOURCE_SUFFIXES)]
+
+
+_LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")

@@ -1,0 +1,177 @@
+"""The files of one project: their words, their macros, and who includes whom."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from kscan import limits
+from kscan.options import Options
+from kscan.project.digest import Digest, digest
+from kscan.project.listing import source_files, walk
+from kscan.project.root import SOURCE_SUFFIXES
+from kscan.source import decode
+
+_SEARCHES_BEFORE_SETS = 40  # splitting a file's words into a set costs about this many searches
+_NO_STAMP = (0, 0, 0)
+
+
+class Project:
+    """Paths are absolute strings. `known` holds digests from an earlier run."""
+
+    def __init__(
+        self, root: Path, options: Options, named: Iterable[str] = (), known: Mapping[str, Digest] | None = None
+    ) -> None:
+        self.root = root
+        self.options = options
+        self._overlay = {str(path): data for path, data in options.overlay.items()}
+        paths = set(source_files(root))
+        for path in named:
+            # What is named is read even if git ignores it. A folder's name ends with a separator.
+            if not path.endswith(os.sep):
+                paths.add(path)
+            elif not any(listed.startswith(path) for listed in paths):
+                paths.update(walk(Path(path)))
+        paths.update(path for path in self._overlay if path.startswith(f"{root}{os.sep}") and path.endswith(SOURCE_SUFFIXES))
+        for folder in options.include_dirs:
+            if not folder.resolve().is_relative_to(root):
+                paths.update(walk(folder.resolve()))
+        found = ((path, self._digest(path, (known or {}).get(path))) for path in sorted(paths))
+        self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
+        self._word_sets: dict[str, frozenset[bytes]] = {}
+        self._searches: defaultdict[str, int] = defaultdict(int)
+        self._mentioning: dict[str, list[str]] = {}
+        self._includes: dict[str, list[str]] = {}
+        self._resolved: dict[tuple[str, str], str | None] = {}
+        self._closures: dict[str, dict[str, int]] = {}
+
+    def _digest(self, path: str, known: Digest | None) -> Digest | None:
+        stamp = _NO_STAMP
+        try:
+            if path in self._overlay:
+                data = self._overlay[path]
+                if data is None:
+                    return None
+                size = len(data)
+            else:
+                status = os.stat(path)
+                size = status.st_size
+                stamp = (size, status.st_mtime_ns, status.st_ctime_ns)
+                if known and known.stamp == stamp:
+                    return known
+                if not os.path.isfile(path):
+                    return Digest(stamp, "", problem="it is not a regular file")
+            if size > limits.FILE_BYTES:
+                return Digest(stamp, "", problem=f"it is larger than {limits.FILE_BYTES >> 20} MiB")
+            fresh = digest(self.read(path), stamp)
+        except OSError as error:
+            deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
+            return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")
+        if known and known.checksum == fresh.checksum:
+            fresh.declares = known.declares
+        return fresh
+
+    def read(self, path: str) -> bytes:
+        data = self._overlay.get(path)
+        if data is not None:
+            return data
+        with open(path, "rb") as file:
+            return file.read()
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path))
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
+
+    def mentions(self, path: str, word: bytes) -> bool:
+        words = self._word_sets.get(path)
+        if words is None:
+            self._searches[path] += 1
+            if self._searches[path] < _SEARCHES_BEFORE_SETS:
+                return b" %b " % word in self.files[path].words
+            words = self._word_sets[path] = frozenset(self.files[path].words.split())
+        return word in words
+
+    def files_mentioning(self, name: str) -> list[str]:
+        if name not in self._mentioning:
+            word = name.encode()
+            self._mentioning[name] = [path for path in self.files if self.mentions(path, word)]
+        return self._mentioning[name]
+
+    def any_mentions(self, names: Iterable[str]) -> bool:
+        needles = [b" %b " % name.encode() for name in names]
+        return any(needle in summary.words for summary in self.files.values() for needle in needles)
+
+    @cached_property
+    def macro_files(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path, summary in self.files.items():
+            for name in summary.macros:
+                found[name].append(path)
+        return dict(found)
+
+    @cached_property
+    def _by_basename(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.files:
+            found[path.rpartition(os.sep)[2]].append(path)
+        return dict(found)
+
+    def _resolve(self, folder: str, name: str) -> str | None:
+        candidates = self._by_basename.get(name.rpartition("/")[2])
+        if not candidates:
+            return None
+        for base in (folder, *map(os.path.realpath, self.options.include_dirs)):
+            if (path := os.path.normpath(os.path.join(base, name))) in self.files:
+                return path
+        tail = os.sep + os.path.normpath(name).lstrip("." + os.sep)
+        return next(iter(nearest_first(folder + os.sep, (path for path in candidates if path.endswith(tail)))), None)
+
+    def includes(self, path: str) -> list[str]:
+        if path not in self._includes:
+            folder = path.rpartition(os.sep)[0]
+            keys = [(folder, name) for name in self.files[path].includes]
+            for key in keys:
+                if key not in self._resolved:
+                    self._resolved[key] = self._resolve(*key)
+            self._includes[path] = [found for key in keys if (found := self._resolved[key])]
+        return self._includes[path]
+
+    def closure(self, path: str) -> dict[str, int]:
+        """The file and all that it includes, each with its rank: nearest first."""
+        if path not in self._closures:
+            order, ranks = [path], {path: 0}
+            for current in order:
+                for included in self.includes(current):
+                    if included not in ranks:
+                        ranks[included] = len(order)
+                        order.append(included)
+            self._closures[path] = ranks
+        return self._closures[path]
+
+    def includers(self, path: str) -> list[str]:
+        """The files that include this one, directly or not, nearest first."""
+        order, seen = [path], {path}
+        for current in order:
+            name = current.rpartition(os.sep)[2]
+            for other in self._naming.get(name, ()):
+                if other not in seen and current in self.includes(other):
+                    seen.add(other)
+                    order.append(other)
+        return order[1:]
+
+    @cached_property
+    def _naming(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path, summary in self.files.items():
+            for name in summary.includes:
+                found[name.rpartition("/")[2]].append(path)
+        return dict(found)
+
+
+def nearest_first(origin: str, paths: Iterable[str]) -> list[str]:
+    return sorted(paths, key=lambda path: (-len(os.path.commonprefix((origin, path))), len(path), path))

@@ -1,0 +1,1 @@
+"""Search for a concrete input that passes the checks and passes a limit."""

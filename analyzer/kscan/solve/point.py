@@ -1,0 +1,146 @@
+"""One concrete input, and the values that terms take on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kscan.arith import terms
+from kscan.arith.intervals import EXACT, OVER, Interval, hull
+from kscan.arith.terms import Symbol, Term
+
+_LONGEST_CHAIN = 6
+Bounds = dict[Term, list[tuple[bool, Term]]]  # for a varying term: whether each bound is an upper one
+
+
+class Point:
+    """Differs from its parent in the symbols of `changed`, and asks it for all other terms."""
+
+    __slots__ = ("assigned", "chain", "changed", "memo", "parent")
+
+    def __init__(self, assigned: dict[Symbol, int], parent: Point | None = None, changed: int = 0) -> None:
+        self.assigned = assigned
+        self.parent = parent
+        self.changed = changed
+        self.chain: int = parent.chain + 1 if parent else 0
+        self.memo: dict[Term, int] = {}
+
+    def moved(self, symbol: Symbol, value: int) -> Point:
+        assigned = {**self.assigned, symbol: value}
+        if self.chain >= _LONGEST_CHAIN and self.parent is not None:
+            return Point(assigned, self.parent, self.changed | symbol.mask)
+        return Point(assigned, self, symbol.mask)
+
+    def value(self, term: Term) -> int:
+        """Of a uniform term."""
+        op = term.op
+        if op == "const":
+            return term.low
+        if op == "symbol":
+            return self.assigned.get(term, term.default)  # type: ignore[call-overload,attr-defined,no-any-return]
+        point = self
+        while point.parent is not None and not term.mask & point.changed:
+            point = point.parent
+        found = point.memo.get(term)
+        if found is None:
+            args, value = term.args, point.value
+            exact = EXACT.get(op)
+            if exact is not None:
+                found = exact(value(args[0]), value(args[1]))
+            elif op == "not":
+                found = 0 if value(args[0]) else 1
+            elif op == "select":
+                found = value(args[1] if value(args[0]) else args[2])
+            elif op == "pick":
+                found = value(args[min(max(value(args[0]) + 1, 1), len(args) - 1)])
+            else:
+                found = 1
+                for dim in args[2 + max(value(args[0]), 0) : 2 + max(value(args[1]), 0)]:
+                    found *= value(dim)
+            point.memo[term] = found
+        return found
+
+    def differences(self, other: Point) -> list[Symbol]:
+        return [s for s in {**self.assigned, **other.assigned} if self.value(s) != other.value(s)]
+
+
+class Ranges:
+    """The intervals of varying terms at a point, over all threads and iterations that the guards let through."""
+
+    __slots__ = ("bounds", "memo", "point")
+
+    def __init__(self, point: Point, bounds: Bounds) -> None:
+        self.point = point
+        self.bounds = bounds
+        self.memo: dict[Term, Interval] = {}
+
+    def of(self, term: Term) -> Interval:
+        if not term.varying:
+            value = self.point.value(term)
+            return value, value
+        found = self.memo.get(term)
+        if found is None:
+            found = self.memo[term] = self._structural(term)
+            limits = self.bounds.get(term)
+            if limits:
+                low, high = found
+                for upper, limit in limits:
+                    if upper:
+                        high = min(high, self.of(limit)[1])
+                    else:
+                        low = max(low, self.of(limit)[0])
+                found = self.memo[term] = min(low, high), high
+        return found
+
+    def _structural(self, term: Term) -> Interval:
+        op, args, of = term.op, term.args, self.of
+        over = OVER.get(op)
+        if over is not None:
+            return over(of(args[0]), of(args[1]))
+        low, high = of(args[0])
+        if op == "below":
+            return 0, max(high - 1, 0)
+        if op == "not":
+            return 1 - high, 1 - low
+        if op == "select":
+            return of(args[1]) if low else of(args[2]) if not high else hull(of(args[1]), of(args[2]))
+        if op == "pick":
+            last = len(args) - 1
+            options = [of(item) for item in args[min(max(low + 1, 1), last) : min(max(high + 1, 1), last) + 1]]
+            return min(option[0] for option in options), max(option[1] for option in options)
+        product = 1
+        for dim in args[2 + max(low, 0) : 2 + max(of(args[1])[1], 0)]:
+            product *= of(dim)[1]
+        return 1, max(product, 1)
+
+
+def bounds_from(conditions: Iterable[Term]) -> Bounds:
+    bounds: Bounds = {}
+    for condition in conditions:
+        holds = condition.op != "not"
+        comparison = condition if holds else condition.args[0]
+        if comparison.op == "<" or (comparison.op == "==" and holds):
+            a, b = comparison.args
+            slack = terms.const(holds and comparison.op == "<")
+            for small, large in [(a, b), (b, a)] if comparison.op == "==" else [(a, b) if holds else (b, a)]:
+                _cap(bounds, small, terms.sub(large, slack), 4)
+                if large.varying:
+                    bounds.setdefault(large, []).append((False, terms.add(small, slack)))
+    return bounds
+
+
+def _cap(bounds: Bounds, term: Term, limit: Term, depth: int) -> None:
+    """Note that `term <= limit`, and what follows for its parts."""
+    if not term.varying:
+        return
+    bounds.setdefault(term, []).append((True, limit))
+    if not depth or term.op not in ("+", "-", "*", "/"):
+        return
+    a, b = term.args
+    if term.op == "-":
+        _cap(bounds, a, terms.add(limit, b), depth - 1)
+    elif term.op == "/":
+        _cap(bounds, a, terms.sub(terms.mul(terms.add(limit, terms.ONE), b), terms.ONE), depth - 1)
+    else:
+        for part, other in ((a, b), (b, a)):
+            if part.varying and (term.op == "+" or other.high > 0):
+                _cap(bounds, part, terms.binary("-" if term.op == "+" else "/", limit, other), depth - 1)

@@ -1,0 +1,168 @@
+"""Change an input until it passes a list of conditions.
+
+A local search: for the first condition that fails, find a value of one symbol that makes it hold,
+and go on from there. It is incomplete, and errs towards silence: no input, no finding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kscan.arith.terms import Symbol, Term
+from kscan.evaluate.observations import Observations
+from kscan.solve.point import Point, Ranges
+
+LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
+_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 4, "scalar": 5, "total": 5, "extent": 5}
+_ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
+_STEPPING_STONE = 1 << 16
+
+
+class Repairer:
+    def __init__(self, seen: Observations, extreme: bool) -> None:
+        self.seen = seen
+        self.extreme = extreme  # any value that the types allow will do
+        self.attempts = 0
+        self.upward = False
+        self.blocker: Term | None = None
+
+    def cap(self, symbol: Symbol) -> int:
+        if self.extreme:
+            return symbol.high
+        return symbol.usual if symbol.kind == "total" else min(symbol.usual, LARGEST_USUAL)
+
+    def symbols(self, mask: int, point: Point) -> list[Symbol]:
+        """The symbols of a mask, without the extents that lie past their tensor's rank."""
+        found, table, shapes = [], self.seen.symbols, self.seen.shapes
+        while mask:
+            lowest = mask & -mask
+            mask ^= lowest
+            symbol = table[lowest.bit_length() - 1]
+            place = shapes.get(symbol)
+            if place is None or place[2] < point.value(place[1].rank):
+                found.append(symbol)
+        return found
+
+    def repair(
+        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int = 0, attempts: int = 24, upward: bool = False
+    ) -> Point | None:
+        """Only conditions on `changed` symbols are in doubt. `frozen` symbols move by a little at most."""
+        self.attempts, self.upward, self.blocker = attempts, upward, None
+        return self._search(point, conditions, changed, frozen)
+
+    def _search(self, point: Point, conditions: Sequence[Term], changed: int, frozen: int) -> Point | None:
+        failing = next((c for c in conditions if c.mask & changed and not _can_be(point, c, True)), None)
+        if failing is None:
+            return point
+        self.blocker = self.blocker or failing
+        for option in self._options(point, failing, True, frozen):
+            self.attempts -= 1
+            if self.attempts < 0:
+                break
+            moved = 0
+            for symbol, value in option.assigned.items():
+                moved |= symbol.mask if value != point.value(symbol) else 0
+            found = self._search(option, conditions, changed | moved, frozen | moved)
+            if found is not None:
+                return found
+        return None
+
+    def _options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
+        op = condition.op
+        if op == "not":
+            yield from self._options(point, condition.args[0], not want, frozen)
+        elif op in ("and", "or"):
+            wrong = [part for part in condition.args if not _can_be(point, part, want)]
+            if (op == "or") == want:
+                # The later part is the check, and the earlier one the branch that leads to it.
+                for part in reversed(wrong):
+                    yield from self._options(point, part, want, frozen)
+            elif wrong:
+                for option in self._options(point, wrong[0], want, frozen):
+                    if _can_be(option, condition, want):
+                        yield option
+                    elif self.attempts > 0:
+                        self.attempts -= 1
+                        yield from self._options(option, condition, want, frozen | option.changed)
+        else:
+            yield from self._atom_options(point, condition, want, frozen)
+
+    def _atom_options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
+        symbols = sorted(self.symbols(condition.mask, point), key=lambda symbol: _ORDER[symbol.kind])
+        free = [symbol for symbol in symbols if not symbol.mask & frozen]
+        ordered = condition.op == "<" or (condition.op == "==" and want)
+        periodic = condition.op != "<" and any(arg.op in ("%", "&") for arg in condition.args)
+        found = False
+        for symbol in symbols if periodic else free:
+            if ordered and not periodic and symbol.high > 8:
+                option = self._solve(point, condition, want, symbol)
+            else:
+                option = self._guess(point, condition, want, symbol, symbol not in free)
+            if option is not None:
+                found = True
+                yield option
+        if not found and condition.op == "<":
+            # A large product needs two large factors.
+            sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar")][:8]
+            for first, second in zip(sizes, sizes[1:], strict=False):
+                if point.value(first) < _STEPPING_STONE <= self.cap(first):
+                    option = self._solve(point.moved(first, _STEPPING_STONE), condition, want, second)
+                    if option is not None:
+                        yield option
+
+    def _guess(self, point: Point, condition: Term, want: bool, symbol: Symbol, nudge: bool) -> Point | None:
+        now = point.value(symbol)
+        values = [now + 1]
+        for arg in condition.args:
+            if arg.op in ("%", "&") and not arg.args[1].varying:
+                period = max(point.value(arg.args[1]) + (arg.op == "&"), 1)
+                values += [-(-now // period) * period] if nudge else [-(-now // period) * period, now * period]
+        if not nudge:
+            values += range(symbol.high + 1) if symbol.high <= 8 else _ROUND_NUMBERS
+        floor = now if self.upward and symbol.kind != "flag" else symbol.low
+        for value in dict.fromkeys(values):
+            if value != now and floor <= value <= self.cap(symbol) and _can_be(option := point.moved(symbol, value), condition, want):
+                return option
+        return None
+
+    def _solve(self, point: Point, condition: Term, want: bool, symbol: Symbol) -> Point | None:
+        """The nearest value that closes the gap between the two sides, if the gap moves one way."""
+        now = point.value(symbol)
+        gap = _gap(point, condition, want)
+        sign = 1 if gap < 0 else -1
+        ends = [self.cap(symbol)] + ([] if self.upward and symbol.kind != "flag" else [min(now, max(symbol.low, 1)), symbol.low])
+        for far in ends:
+            far_gap = sign * _gap(point.moved(symbol, far), condition, want) if far != now else -1
+            if far_gap < 0:
+                continue
+            near, near_gap = now, sign * gap
+            interpolate = True
+            while abs(far - near) > 1 and far_gap:
+                middle = near + (far - near) * -near_gap // (far_gap - near_gap) if interpolate else (near + far) // 2
+                middle = min(max(middle, min(near, far) + 1), max(near, far) - 1)
+                interpolate = not interpolate
+                middle_gap = sign * _gap(point.moved(symbol, middle), condition, want)
+                if middle_gap < 0:
+                    near, near_gap = middle, middle_gap
+                else:
+                    far, far_gap = middle, middle_gap
+            option = point.moved(symbol, far)
+            if _can_be(option, condition, want):
+                return option
+        return None
+
+
+def _can_be(point: Point, condition: Term, want: bool) -> bool:
+    if not condition.varying:
+        return bool(point.value(condition)) == want
+    low, high = Ranges(point, {}).of(condition)
+    return bool(high) if want else not low
+
+
+def _gap(point: Point, condition: Term, want: bool) -> int:
+    """Zero or more where an inequality can hold; zero where an equality does."""
+    ranges = Ranges(point, {})
+    a, b = ranges.of(condition.args[0]), ranges.of(condition.args[1])
+    if condition.op == "==":
+        return a[1] - b[1]
+    return b[1] - a[0] - 1 if want else a[1] - b[0]

@@ -1,0 +1,234 @@
+"""Grow an input, within the checks on a path, until a term passes a limit.
+
+Start from the smallest input that takes the path. Multiply each size in turn, by less and less,
+mending the checks that this breaks and keeping the moves that bring the goal nearer. A size that
+is guarded simply stops growing, so a failed search is the proof of safety, as far as there is one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from kscan.arith.terms import Symbol, Term
+from kscan.evaluate.observations import Observations
+from kscan.evaluate.paths import Path
+from kscan.solve.point import Bounds, Point, Ranges, bounds_from
+from kscan.solve.repair import Repairer
+
+GROWING = frozenset({"extent", "scalar", "total", "loaded"})
+_FACTORS = ((256, 1), (16, 1), (2, 1))
+_FINE_FACTORS = ((3, 2), (9, 8))
+_SIDESTEPS = 3
+
+
+@dataclass
+class Goal:
+    term: Term
+    limit: int
+    conditions: list[Term]
+    spans: Sequence[tuple[Term, int]] = ()  # buffers, and the elements they must exceed
+    memory: Callable[[Point], int] = lambda _: 0
+    most_memory: int = 1 << 100
+    marginal: bool = False  # it may pass the limit only for sizes at the very edge of the checks
+    bounds: Bounds = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.bounds = bounds_from(condition for condition in self.conditions if condition.varying)
+
+    def value(self, point: Point) -> int:
+        return Ranges(point, self.bounds).of(self.term)[1]
+
+    def progress(self, point: Point) -> float:
+        """1 once the goal is met."""
+        share = min(max(self.value(point), 0) + 1, self.limit + 2) / (self.limit + 2)
+        for span, needed in self.spans:
+            share *= min(max(Ranges(point, {}).of(span)[1], 1), needed + 1) / (needed + 1)
+        return share
+
+
+@dataclass(frozen=True)
+class Start:
+    """The smallest input found for a path, with the conditions that it meets."""
+
+    point: Point
+    conditions: tuple[Term, ...]
+    dropped: tuple[Term, ...] = ()  # checks that no input was found for
+
+
+class Starts:
+    """Each path's start is found from its parent's."""
+
+    def __init__(self, seen: Observations) -> None:
+        self.repairer = Repairer(seen, extreme=False)
+        self.extreme_repairer = Repairer(seen, extreme=True)
+        self.known: dict[Path | None, Start | None] = {None: Start(Point({}), ())}
+
+    def of(self, path: Path) -> Start | None:
+        pending = []
+        fact: Path | None = path
+        while fact is not None and fact not in self.known:
+            pending.append(fact)
+            fact = fact.parent
+        start = self.known[fact]
+        for fact in reversed(pending):
+            if fact.kind in ("branch", "check", "implied"):
+                for part in fact.parts:
+                    start = start if start is None or part.varying else self.extend(start, part, fact.kind)
+            self.known[fact] = start
+        return start
+
+    def extend(self, start: Start, condition: Term, kind: str) -> Start | None:
+        conditions = (*start.conditions, condition)
+        if start.point.value(condition):
+            return Start(start.point, conditions, start.dropped)
+        for repairer in (self.repairer, self.extreme_repairer):
+            if point := repairer.repair(start.point, conditions[::-1], condition.mask, attempts=40):
+                return Start(Point(point.assigned), conditions, start.dropped)
+        if kind == "implied":
+            return start
+        # Failing to solve an equation says more about the search than about the code.
+        if kind == "check" and condition.op in ("==", "or"):
+            return Start(start.point, start.conditions, (*start.dropped, condition))
+        return None
+
+
+class Search:
+    def __init__(self, seen: Observations, goal: Goal, start: Point, extreme: bool) -> None:
+        self.goal = goal
+        self.start = start
+        self.repairer = Repairer(seen, extreme)
+        self.uniform = [condition for condition in goal.conditions if not condition.varying]
+        self.blockers: set[Term] = set()
+        self.capped = False  # a size or the memory reached its usual limit
+        self.went_to_the_edge = False
+        self.mask = goal.term.mask
+        for span, _ in goal.spans:
+            self.mask |= span.mask
+        for term, limits in goal.bounds.items():
+            for upper, limit in limits:
+                self.mask |= limit.mask if upper and term.mask & goal.term.mask == term.mask else 0
+
+    def move(self, point: Point, symbol: Symbol, value: int, conditions: Sequence[Term] | None = None) -> Point | None:
+        now = point.value(symbol)
+        if value > self.repairer.cap(symbol):
+            value = self.repairer.cap(symbol)
+            self.capped |= value < symbol.high
+        if value == now:
+            return None
+        upward = value > now and symbol.kind != "flag"
+        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 12, upward)
+        if moved is None and self.repairer.blocker is not None:
+            self.blockers.add(self.repairer.blocker)
+        return moved
+
+    def affordable(self, point: Point) -> bool:
+        fits = self.goal.memory(point) <= self.goal.most_memory
+        self.capped |= not fits
+        return fits
+
+    def sizes(self, point: Point) -> list[Symbol]:
+        return [symbol for symbol in self.repairer.symbols(self.mask, point) if symbol.kind in GROWING]
+
+    def climb(self, point: Point, progress: float, factors: Sequence[tuple[int, int]], greedy: bool = False) -> tuple[Point, float]:
+        useless: set[Symbol] = set()
+        for numerator, denominator in factors:
+            active = [symbol for symbol in self.sizes(point) if symbol not in useless]
+            while active and progress < 1:
+                symbol = active.pop(0)
+                moved = self.move(point, symbol, max(point.value(symbol), 1) * numerator // denominator)
+                gained = self.goal.progress(moved) if moved else 0
+                if moved and gained > progress * 1.02 ** (progress < 0.9) and self.affordable(moved):
+                    point, progress = moved, gained
+                    active.insert(0 if greedy else len(active), symbol)
+                elif moved and gained <= progress:
+                    useless.add(symbol)
+        return point, progress
+
+    def sidestep(self, point: Point, progress: float) -> Point | None:
+        """Off a plateau: sizes that only help together, a flag that picks the larger of two, or another axis."""
+        start = point
+        for symbol in self.repairer.symbols(self.mask, point):
+            now = point.value(symbol)
+            if symbol.kind in GROWING and now < 1 << 20:
+                values = [max(now, 1) * 256, now + 1] if symbol.kind == "scalar" and now < 4 else [max(now, 1) * 256]
+            else:
+                values = [1 - now] if symbol.kind == "flag" and symbol.high == 1 else []
+            for value in values:
+                if moved := self.move(point, symbol, value):
+                    gained = self.goal.progress(moved)
+                    if (gained > progress if symbol.kind == "flag" else gained >= progress) and self.affordable(moved):
+                        point, progress = moved, gained
+                    break
+        return None if point is start else point
+
+    def edge(self, point: Point, progress: float) -> tuple[Point, float]:
+        """Push each size as far as the checks allow."""
+        for symbol in sorted(self.sizes(point), key=point.value, reverse=True)[:2]:
+            step = point.value(symbol)
+            while step and progress < 1:
+                moved = self.move(point, symbol, point.value(symbol) + step)
+                if moved and (gained := self.goal.progress(moved)) >= progress and self.affordable(moved):
+                    point, progress = moved, gained
+                step //= 2
+        return point, progress
+
+    def run(self) -> Point | None:
+        point = self.repairer.repair(self.start, self.uniform, -1)
+        if point is None or any(value > self.repairer.cap(symbol) for symbol, value in point.assigned.items()):
+            self.capped = True
+            self.blockers.update(filter(None, [self.repairer.blocker]))
+            return None
+        progress = self.goal.progress(point)
+        for _ in range(_SIDESTEPS + 1):
+            point, progress = self.climb(point, progress, _FACTORS, self.goal.marginal)
+            if progress >= 0.2:
+                point, progress = self.climb(point, progress, _FINE_FACTORS)
+                if self.goal.marginal and progress < 1:
+                    self.went_to_the_edge = True
+                    point, progress = self.edge(point, progress)
+                break
+            if (aside := self.sidestep(point, progress)) is None:
+                break
+            point, progress = aside, self.goal.progress(aside)
+        reached = self.repairer.repair(point, self.goal.conditions, -1) if progress >= 1 else None
+        if reached is None or self.goal.progress(reached) < 1 or not self.affordable(reached):
+            return None
+        return self.trim(reached, reached.differences(self.start), self.start.value)
+
+    def keeps(self, point: Point, symbol: Symbol, value: int) -> Point | None:
+        moved = self.move(point, symbol, value, self.goal.conditions)
+        kept = moved and self.goal.progress(moved) >= 1 and self.goal.memory(moved) <= self.goal.memory(point)
+        return moved if kept else None
+
+    def trim(self, point: Point, symbols: list[Symbol], smallest: Callable[[Symbol], int]) -> Point:
+        """Put back the sizes that the goal does not need."""
+        for symbol in sorted(symbols, key=lambda symbol: (symbol.kind != "loaded", point.value(symbol))):
+            if symbol.kind in GROWING and point.value(symbol) > smallest(symbol):
+                point = self.keeps(point, symbol, smallest(symbol)) or point
+        return point
+
+    def polish(self, point: Point) -> Point:
+        """The least memory: all sizes but one are powers of two, and that one is just large enough."""
+        point = self.trim(point, self.sizes(point), lambda _: 1)
+        large = sorted((s for s in self.sizes(point) if point.value(s) > 2), key=point.value, reverse=True)
+        for symbol in large:
+            for factor in (256, 16, 4, 2):
+                point = (point.value(symbol) >= 2 * factor and self.keeps(point, symbol, point.value(symbol) // factor)) or point
+        for symbol in sorted(large, key=lambda symbol: (-point.value(symbol), symbol.mask))[:1]:
+            half = point.value(symbol) // 2
+            if nearest := self.keeps(point, symbol, half + 1):
+                return nearest
+            for shift in range(1, 7):
+                point = self.keeps(point, symbol, point.value(symbol) - (half >> shift)) or point
+        return point
+
+    def control(self, point: Point) -> Point:
+        """A much smaller input that takes the same path."""
+        for symbol in sorted(self.sizes(point), key=point.value, reverse=True):
+            for factor in (64, 8, 2):
+                smaller = max(point.value(symbol) // factor, 1)
+                moved = self.move(point, symbol, smaller, self.goal.conditions)
+                if moved and self.goal.value(moved) <= self.goal.limit:
+                    return moved
+        return self.start

@@ -1,0 +1,63 @@
+"""A launch dimension that grows with the data passes the device's limit.
+
+CUDA allows 2^31 - 1 blocks along x, but only 65,535 along y and z, and 1,024 threads in a block. A
+larger launch fails with "invalid configuration argument", or does nothing if nobody checks for errors.
+
+Bad:
+
+```cuda
+__global__ void clear(float* out, int cols);
+
+void launch(float* out, int rows, int cols) {
+  clear<<<dim3(1, rows), 256>>>(out, cols);
+}
+```
+
+Good:
+
+```cuda
+__global__ void clear(float* out, int cols);
+
+void launch(float* out, int rows, int cols) {
+  clear<<<dim3(rows, 1), 256>>>(out, cols);
+}
+```
+
+Put the large dimension on x, clamp it and loop in the kernel, or launch in chunks.
+"""
+
+from collections.abc import Iterator
+
+from kscan.arith import terms
+from kscan.arith.terms import Term
+from kscan.facts import describe
+from kscan.facts.describe import Fault
+from kscan.facts.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
+from kscan.rule import Rule
+
+_BLOCK = "the block size"
+
+
+def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
+    for axis in (1, 2, 0):
+        yield f"grid.{'xyz'[axis]}", launch.grid[axis], MAX_GRID[axis]
+    x, y, z = launch.block
+    yield _BLOCK, terms.mul(terms.mul(x, y), z), MAX_THREADS
+
+
+def check(file: FileFacts) -> Iterator[Fault]:
+    for excess in file.launches_past("cuda", _limits):
+        limit = excess.evidence.question.limit
+        unit = "threads" if excess.what == _BLOCK else "blocks"
+        remedy = "clamp it and loop in the kernel" if limit != MAX_GRID[1] else "move it to grid.x, or clamp it and loop in the kernel"
+        yield describe.launch_fault(
+            excess.launch,
+            excess.evidence,
+            f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",
+            "the launch fails",
+            remedy,
+            of_block=excess.what == _BLOCK,
+        )
+
+
+RULE = Rule("grid-limit", check)

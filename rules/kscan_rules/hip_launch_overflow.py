@@ -1,0 +1,59 @@
+"""Grid times block reaches 2^32 in one dimension, which ROCm refuses or silently wraps.
+
+HIP counts a launch in threads, in 32 bits for each dimension. ROCm 5.6 to 6.3 refuse a larger one. ROCm
+7.2 wraps it: `<<<M, 512>>>` runs only M mod 2^23 blocks, and the other rows are never written. With a
+block for each row, this needs far fewer than 2^32 elements.
+
+Bad:
+
+```cuda
+__global__ void row_sums(float* out, const float* in, int64_t rows, int64_t cols);
+
+void launch(float* out, const float* in, int64_t rows, int64_t cols) {
+  row_sums<<<rows, 512>>>(out, in, rows, cols);
+}
+```
+
+Good:
+
+```cuda
+__global__ void row_sums(float* out, const float* in, int64_t rows, int64_t cols);
+
+void launch(float* out, const float* in, int64_t rows, int64_t cols) {
+  row_sums<<<std::min<int64_t>(rows, 65536), 512>>>(out, in, rows, cols);  // the kernel strides over rows
+}
+```
+
+The rule applies where the code is built for ROCm: by `--target` or the config, else where the tree has
+`.hip` files, HIP includes, `USE_ROCM` or `__HIP_PLATFORM_*`.
+"""
+
+from collections.abc import Iterator
+
+from kscan.arith import terms
+from kscan.arith.terms import Term
+from kscan.facts import describe
+from kscan.facts.describe import Fault
+from kscan.facts.file import MAX_THREADS, FileFacts, Launch
+from kscan.rule import Rule
+
+
+def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
+    for axis, grid, block in zip("xyz", launch.grid, launch.block, strict=True):
+        yield axis, terms.mul(grid, terms.binary("min", block, terms.const(MAX_THREADS))), 2**32 - 1
+
+
+def check(file: FileFacts) -> Iterator[Fault]:
+    for excess in file.launches_past("rocm", _limits):
+        axis, launch, evidence = excess.what, excess.launch, excess.evidence
+        grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))
+        yield describe.launch_fault(
+            launch,
+            evidence,
+            f"on ROCm, grid.{axis} * block.{axis} of `{launch.kernel}` can reach 2^32",
+            f"{grid:,} blocks of {block:,} threads: ROCm refuses this, or runs only some of them",
+            f"clamp grid.{axis} so that the product stays below 2^32, and loop over the rest in the kernel",
+        )
+
+
+RULE = Rule("hip-launch-overflow", check)

@@ -1,0 +1,70 @@
+"""A host `min` or `max` meets HIP's `int` overload with operands that do not fit it.
+
+On the host, HIP declares `min` and `max` for `int` alone, so 64-bit and floating-point operands are
+truncated with no warning: `::min(int64_t(3221225472), int64_t(128))` is -1073741824. PyTorch's hipify
+rewrites the exact text `std::min(` and `std::max(` to that overload in `.cu` and `.cuh` files. Device
+code keeps its types.
+
+Bad:
+
+```cuda
+int64_t threads_for(const at::Tensor& x) {
+  return min(x.numel(), int64_t(128));
+}
+```
+
+Good:
+
+```cuda
+int64_t threads_for(const at::Tensor& x) {
+  return std::min<int64_t>(x.numel(), 128);
+}
+```
+
+An explicit template argument escapes the rewrite. The rule applies where the code is built for ROCm, and
+to `std::min(` only in projects built on torch. `-D __HIP_DEFINE_EXTENDED_HOST_MIN_MAX__=1` turns it off.
+"""
+
+import re
+from collections.abc import Iterator
+
+from kscan.facts import describe, edits
+from kscan.facts.describe import Fault
+from kscan.facts.file import FileFacts, Hazard
+from kscan.rule import Rule
+
+_REWRITTEN = re.compile(r"(?<![\w:])std::(min|max)\(")
+_BARE = re.compile(r"(?:::)?(min|max)\s*\(")
+
+
+def check(file: FileFacts) -> Iterator[Fault]:
+    text = file.unit.source.text
+    if file.unit.index.defines.get("__HIP_DEFINE_EXTENDED_HOST_MIN_MAX__", "0") != "0":
+        return
+
+    def call(hazard: Hazard) -> re.Match[str] | None:
+        start = hazard.site.node.lo
+        return (file.hipified and _REWRITTEN.match(text, start)) or (file.compiled_as_hip and _BARE.match(text, start)) or None
+
+    for overload in file.host_extremes(lambda hazard: call(hazard) is not None):
+        hazard = overload.hazard
+        match = call(hazard)
+        assert match is not None
+        name, wide = match[1], overload.operand_type
+        how = "hipify turns this into" if match[0].startswith("std") else "this is"
+        yield Fault(
+            hazard.site,
+            f"on ROCm, `{describe.quote(hazard.site)}` truncates its `{wide}` operands to `int`",
+            f"{how} HIP's host `{name}(int, int)`",
+            f"write `std::{name}<{wide}>(...)`",
+            overload.seen,
+            hazard.activation,
+            evidence=overload.evidence,
+            doubt="the operands are floating point, and their values are not known",
+            type="int",
+            fix=(edits.edit(hazard.site.unit, match.start(), match.end(1), f"std::{name}<{wide}>"),),
+            operands=describe.operands_of(hazard),
+        )
+
+
+RULE = Rule("hip-minmax", check)

@@ -1,0 +1,54 @@
+"""A 32-bit counter cannot reach its bound, or its step or round-up wraps although the count fits.
+
+An `int` counter never reaches a 64-bit bound above 2^31. Less plainly, a count that does fit can still
+wrap the loop: the last step of a grid-stride loop goes past it by up to a whole grid, and
+`(n + block - 1) / block` by up to a block.
+
+Bad:
+
+```cuda
+__global__ void fill(float* out, int64_t n) {
+  for (int i = threadIdx.x; i < n; i += blockDim.x) out[i] = 1;
+}
+```
+
+Good:
+
+```cuda
+__global__ void fill(float* out, int64_t n) {
+  for (int64_t i = threadIdx.x; i < n; i += blockDim.x) out[i] = 1;
+}
+```
+
+A step below 65,536 is not reported, since only counts within that distance of the limit would wrap.
+"""
+
+from collections.abc import Iterator
+
+from kscan.facts import describe, edits
+from kscan.facts.describe import Fault
+from kscan.facts.file import FileFacts
+from kscan.facts.wraps import rounds_up
+from kscan.rule import Rule
+
+
+def check(file: FileFacts) -> Iterator[Fault]:
+    for wrap in file.wraps:
+        hazard = wrap.hazard
+        if hazard.kind not in ("counter", "step", "round-up") and not rounds_up(wrap):
+            continue
+        widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
+        text, wide = describe.quote(hazard.site), edits.wide_type(hazard.site.unit)
+        narrow = "int" if hazard.limit < hazard.type.maximum else hazard.type.name
+        help_ = describe.and_variables(widening, wide, "declare") or f"count in `{wide}`"
+        if hazard.kind == "counter":
+            message, label = f"the `{narrow}` counter in `{text}` cannot reach its bound", "the counter wraps first"
+        elif hazard.kind == "step":
+            message, label = f"the step `{text}` can overflow `{narrow}`", "the last step wraps, although the count fits"
+        else:
+            message, label = f"rounding up in `{text}` can overflow `{narrow}`", "wraps although the count fits"
+            help_ = f"widen first: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
+        yield describe.wrap_fault(wrap, message, label, help_, widening)
+
+
+RULE = Rule("loop-overflow", check)

@@ -1,0 +1,61 @@
+"""A 64-bit count, stride or offset lands in 32 bits.
+
+C++ narrows without a word: in a local, a struct field, an array element, a cast, a return value, a kernel
+parameter or an `int` template parameter. From 2^31 on the value turns negative, so loops do not run and
+guards let everything through. A narrowed argument is reported at the parameter.
+
+Bad:
+
+```cuda
+__global__ void fill(float* out, int n);
+
+void launch(at::Tensor out) {
+  int n = out.numel();
+  fill<<<1024, 256>>>(out.data_ptr<float>(), n);
+}
+```
+
+Good:
+
+```cuda
+__global__ void fill(float* out, int64_t n);
+
+void launch(at::Tensor out) {
+  int64_t n = out.numel();
+  fill<<<1024, 256>>>(out.data_ptr<float>(), n);
+}
+```
+
+Keep the value in 64 bits, or refuse what does not fit before it is narrowed. A check of the narrowed
+value comes too late.
+"""
+
+from collections.abc import Iterator
+
+from kscan.facts import describe, edits
+from kscan.facts.describe import Fault
+from kscan.facts.file import FileFacts
+from kscan.rule import Rule
+
+
+def check(file: FileFacts) -> Iterator[Fault]:
+    for wrap in file.wraps:
+        hazard = wrap.hazard
+        if hazard.kind != "narrowing" or hazard.source is None:
+            continue
+        widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
+        value, narrow, wide = describe.quote(hazard.source), hazard.type.name, edits.wide_type(hazard.site.unit)
+        is_parameter = hazard.site.role == "parameter"
+        message = f"`{value}` may not fit " + (f"the `{narrow}` parameter `{describe.quote(hazard.site)}`" if is_parameter else f"`{narrow}`")
+        keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
+        label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
+        fault = describe.wrap_fault(wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening)
+        if is_parameter and not describe.same_line(hazard.source, hazard.site):
+            fault.related.insert(0, describe.related(hazard.source, "argument", "the wider value is passed here"))
+        for holder in hazard.holders[:1]:
+            if not describe.same_line(holder, hazard.site):
+                fault.related.append(describe.related(holder, "declaration", f"declared `{narrow}` here"))
+        yield fault
+
+
+RULE = Rule("size-narrowing", check)
