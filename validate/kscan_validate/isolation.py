@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -87,6 +88,7 @@ def _serve(function: Callable[[], object], sender: Connection, log: int, own_gro
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if own_group:
             os.setpgid(0, 0)
+        faulthandler.disable()  # a crash is an expected answer, and its traceback would bury the output
         os.dup2(log, 1)
         os.dup2(log, 2)
         sys.stdout = sys.stderr = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115

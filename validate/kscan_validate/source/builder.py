@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from pathlib import Path
@@ -85,9 +86,12 @@ class EntryBuilder:
         untouched = next(iter(libraries.values()))
         probes, widened_by = _Probes((), None, {}, {}), ""
         if CHECK_OF_RULE[self._finding.rule] == "overflow":
-            widened_by = self._add_widened(libraries)
-            if not compile_error:
-                probes = self._add_probed(libraries)
+            probed: dict[str, Built] = {}
+            with ThreadPoolExecutor(1) as beside:
+                probing = beside.submit(self._add_probed, probed) if not compile_error else None
+                widened_by = self._add_widened(libraries)
+                probes = probing.result() if probing else probes
+            libraries |= probed
         statements = [line for lines in self._program.glue.statements.values() for line in lines]
         self._inputs.settle(buffers_in(untouched.entry_object.read_bytes()), statements)
 

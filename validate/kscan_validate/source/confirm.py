@@ -18,6 +18,8 @@ from kscan_validate.source.plan import Entry, Plan
 from kscan_validate.source.script import render, script_name
 from kscan_validate.source.trial import Setback, Trial
 
+_Try = tuple[Entry, Cases | None, Setback]
+
 _MAX_TRIES = 4  # for each entry
 _SECONDS_TO_REPORT = 2.0
 
@@ -52,7 +54,7 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
         )
     deadline = time.monotonic() + session.timeout - min(_SECONDS_TO_REPORT, session.timeout / 4)
     script = session.bundle / repro.name / script_name(repro.name)
-    setbacks: list[tuple[Entry, Cases | None, Setback]] = []
+    setbacks: list[_Try] = []
     for entry in plan.entries:
         if entry.torch and entry.torch.partition("+")[0] != torch.__version__.partition("+")[0]:
             reason = f"it takes tensors and was built against torch {entry.torch}, not {torch.__version__}"
@@ -72,7 +74,10 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
             setbacks.append((entry, cases, answer))
             if not answer.may_be_cases:
                 break
-    return _inconclusive(plan, setbacks)
+    furthest = max(setbacks, key=lambda tried: (len(tried[2].evidence or ()), tried[1] is not None))
+    if furthest[1]:
+        script.write_text(render(repro.finding, plan.check, furthest[0], furthest[1]), "utf-8")
+    return _inconclusive(plan, furthest, setbacks)
 
 
 def _is_doubtful(verdict: Verdict, entry: Entry) -> bool:
@@ -89,9 +94,9 @@ def _context(entry: Entry, cases: Cases) -> dict[str, str]:
     }
 
 
-def _inconclusive(plan: Plan, setbacks: list[tuple[Entry, Cases | None, Setback]]) -> Verdict:
+def _inconclusive(plan: Plan, furthest: _Try, setbacks: list[_Try]) -> Verdict:
     """Tell of the try that got furthest, and list the rest."""
-    entry, cases, setback = max(setbacks, key=lambda tried: (len(tried[2].evidence or ()), tried[1] is not None))
+    entry, cases, setback = furthest
     others = [f"at `{e.function}`, {s.reason}" for e, _, s in setbacks if (e, s.reason) != (entry, setback.reason)]
     facts = (_context(entry, cases) if cases else {}) | dict(setback.evidence or {})
     if others or plan.notes:

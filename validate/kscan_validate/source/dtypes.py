@@ -47,7 +47,7 @@ def element_named(text: str) -> Element | None:
 
 def buffers_in(object_file: bytes) -> dict[int, Element | None]:
     """What each pointer input points to, from the symbols that kscan_entry.h leaves. None is `void`."""
-    symbols = re.findall(rb"_ZN5kscan9buffer_ofILi(\d+)ELm(\d+)E(\w+?)Evv\0", object_file)
+    symbols = re.findall(rb"_ZN5kscan9buffer_ofILi(\d+)ELm(\d+)E(\w+?)EEvv\0", object_file)
     return {int(index): _element_mangled(code.decode(), int(size)) for index, size, code in symbols}
 
 

@@ -112,6 +112,7 @@ def _implied_includes(needed: Collection[str], platform: Platform, uses_torch: b
             headers.append(header)
     headers = [_HIP_HEADERS[header] for header in headers] if platform == "rocm" else headers
     headers += [name for name in ("vector", "string", "array", "tuple", "optional") if name in needed]
+    headers += ["algorithm"] if "std" in needed else []
     if uses_torch:
         headers += ["c10/util/Exception.h", "c10/util/Half.h", "c10/util/BFloat16.h", "c10/core/ScalarType.h"]
         if any(re.search(r"CUDAStream|getCurrentDeviceProperties|C10_CUDA_|^warp_size$", name) for name in needed):

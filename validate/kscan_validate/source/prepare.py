@@ -42,7 +42,9 @@ class Preparer:
         with self._lock:
             if platform not in self._toolchains:
                 arch = settings.arch if platform == usual else None
-                self._toolchains[platform] = Toolchain(platform, self._workspace.cache / "builds", arch)
+                self._toolchains[platform] = Toolchain(
+                    platform, self._workspace.cache / "builds", arch, self._workspace.options.jobs
+                )
             return self._toolchains[platform]
 
     def _tree(self, root: Path, toolchain: Toolchain) -> Tree:
@@ -94,7 +96,7 @@ class Preparer:
         return self._finished(repro, replace(plan, expression=expression))
 
     def _with_entries(self, repro: Repro, plan: Plan, tree: Tree, toolchain: Toolchain) -> Repro:
-        finding, trace = repro.finding, repro.trace
+        finding, trace = repro.finding, repro.trace and _moved(repro.trace, Path(plan.root), Path(plan.root))
         if trace is None or not trace.witness.calls:
             raise Unbuildable("the analysis found no input that reaches it", "run it where its launcher is in the tree")
         entries: list[Entry] = []
@@ -153,7 +155,7 @@ class Preparer:
 
 def _moved(trace: Trace, old_root: Path, root: Path) -> Trace:
     def moved(run: Run) -> Run:
-        paths = (os.path.normpath(root / os.path.relpath(call.path, old_root)) for call in run.calls)
+        paths = (os.path.realpath(root / os.path.relpath(os.path.realpath(call.path), old_root)) for call in run.calls)
         return replace(run, calls=tuple(replace(call, path=path) for call, path in zip(run.calls, paths, strict=True)))
 
     return replace(trace, witness=moved(trace.witness), control=moved(trace.control))

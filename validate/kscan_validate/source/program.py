@@ -22,6 +22,7 @@ from kscan_validate.source.unit.tokens import names_in, tokenize
 from kscan_validate.source.unit.tree import nearest_function
 
 ENTRY = "entry.cu"
+_DEVICE_WORDS = frozenset({"__global__", "<<<", "hipLaunchKernelGGL", "threadIdx", "__shared__"})
 _NO_HALF_OPERATORS = [
     f"-D__CUDA_NO_{name}__"
     for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
@@ -84,8 +85,6 @@ class Program:
         for number, unit in enumerate(self.cut.units):
             files = {self.cut.name_of(file.path): texts[file.path] for file in self.cut.tree.closure(unit)}
             main = f"unit{number}.cu" if number else ENTRY
-            is_device = any("__global__" in text or "<<<" in text for text in files.values())
-            is_device |= unit.suffix in (".cu", ".cuh", ".hip", ".cl")
             prelude = self._prelude(headers, variant, is_entry=not number)
             files[main] = f'#include "{self.cut.name_of(unit)}"\n\n' + ("" if number else self._entry(variant))
             files |= headers.stand_ins
@@ -96,7 +95,7 @@ class Program:
                 files = {main: opencl.to_cuda(self.toolchain.preprocess(source, main, ["-Iabsent"]))}
                 macros = []
             files[main] = "\n".join([*macros, *prelude, files[main]])
-            objects.append(self.toolchain.compile(files, main, self._flags(headers, is_device)))
+            objects.append(self.toolchain.compile(files, main, self._flags(headers, self._is_device_code(unit))))
             everything |= files
         return Built(self.toolchain.link(objects, self.settings.link), objects[0], everything)
 
@@ -105,6 +104,12 @@ class Program:
         macros = [""] * len(self.defines | dict(variant.sizes))
         before = [""] if self.is_opencl else self._prelude(self.headers(), variant, is_entry=True)
         return [*macros, *before, "", "", *self._entry(variant).split("\n")]
+
+    def _is_device_code(self, unit: Path) -> bool:
+        """A plain C++ file goes to the host's compiler, which is quicker and is what its author used."""
+        declarations = (found for file in self.cut.tree.closure(unit) for found in self.cut.tree.declarations(file))
+        words = (token.text for found in declarations if found in self.cut.kept for token in found.tokens)
+        return unit.suffix in (".cu", ".cuh", ".hip", ".cl") or not _DEVICE_WORDS.isdisjoint(words)
 
     def _prelude(self, headers: Headers, variant: Variant, *, is_entry: bool) -> list[str]:
         lines = ['#include "kscan_entry.h"', *(['#include "kscan_opencl.h"'] if self.is_opencl else headers.prelude)]

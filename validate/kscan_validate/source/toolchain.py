@@ -85,6 +85,7 @@ class Toolchain:
     platform: Platform
     cache: Path
     arch: str | None = None
+    jobs: int | None = None
     _locks: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     _failures: dict[str, str] = field(default_factory=dict)
 
@@ -93,6 +94,7 @@ class Toolchain:
         if found is None:
             raise KscanError(f"building a repro needs {self.name}, which is not on the PATH")
         self._compiler = found
+        self._slots = threading.Semaphore(self.jobs or os.cpu_count() or 1)
         self.arch = self.arch or self._native_arch()
 
     @property
@@ -173,7 +175,7 @@ class Toolchain:
                 raise CompileError(self._failures[key])
             if not output.exists():
                 self.cache.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                with self._slots, tempfile.TemporaryDirectory(dir=self.cache) as folder:
                     write_files(Path(folder), files)
                     try:
                         self._run([compiler or self._compiler, *flags, "-o", f"built{suffix}"], Path(folder))

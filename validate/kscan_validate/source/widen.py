@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from kscan.findings import Finding
@@ -53,21 +54,24 @@ def _changes(fault: Fault) -> Iterator[_Change]:
     tokens = fault.tokens
     if fault.shape in ("update", "step"):
         name = spell(update_parts(fault.expression)[0])
-        earlier = (index for index in range(fault.first - 1, 0, -1) if tokens[index].text == name)
-        if change := next(filter(None, (_widened_declaration(tokens, index) for index in earlier)), None):
-            yield change
+        yield from _widened_variable(tokens, name, fault.first)
         return
     if fault.shape == "arithmetic":
         wide = rewrite(fault.expression, lambda left, operator, right, _: f"kscan::wide({left}) {operator} {right}")
         yield fault.first, fault.last, wide
-    # A variable that is initialised with the value, or with a sum that includes it, must hold it too.
+    # A variable that is given the value, or with a sum that includes it, must hold it too.
     index = fault.first - 1
     while index > 0 and tokens[index].text not in ("=", ";", "{", "}", "[", ","):
         if tokens[index].text == "(" and tokens[index - 1].kind == "name":
             return
         index -= 1
-    if index > 0 and tokens[index].text == "=" and (change := _widened_declaration(tokens, index - 1)):
-        yield change
+    if index > 1 and tokens[index].text == "=" and tokens[index - 2].text not in (".", "->", "*"):
+        yield from _widened_variable(tokens, tokens[index - 1].text, index)
+
+
+def _widened_variable(tokens: Sequence[Token], name: str, before: int) -> list[_Change]:
+    earlier = (index for index in range(before - 1, 0, -1) if tokens[index].text == name)
+    return list(islice(filter(None, (_widened_declaration(tokens, index) for index in earlier)), 1))
 
 
 def _widened_declaration(tokens: Sequence[Token], name: int) -> _Change | None:

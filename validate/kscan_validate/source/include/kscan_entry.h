@@ -1,7 +1,6 @@
 // What a generated entry uses in order to fill in the arguments of the user's function, whatever their types.
 #pragma once
 
-#include <algorithm>
 #include <cassert>
 #include <cfloat>
 #include <climits>

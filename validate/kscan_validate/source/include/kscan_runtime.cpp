@@ -1,5 +1,6 @@
 // Linked into every repro library. It watches launches and errors through the linker's --wrap, so that the
 // user's source stays untouched, and turns a launcher's exit() or abort() into an answer.
+#include <algorithm>
 #include <csetjmp>
 #include <cstring>
 #include <exception>

@@ -39,7 +39,7 @@ struct Storage<c10::ArrayRef<T>> {
 template <>
 struct Result<at::Tensor> {
   static void keep(const at::Tensor& value) {
-    if (value.defined() && value.is_cuda()) results().push_back(value);
+    if (value.defined() && value.layout() == at::kStrided) results().push_back(value);
   }
 };
 

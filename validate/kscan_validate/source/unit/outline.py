@@ -121,16 +121,32 @@ def _macro_statement(
     end = closing(code, index + 1) + 1 if has_arguments else index + 1
     following = code[end].text if end < len(code) else ""
     expansion = expand(code[index:end], macros) if name in macros else []
+    if _brace_depth(expansion) > 0 and not any(token.text in ("namespace", "extern") for token in expansion):
+        # One macro opens a definition, such as a table, and another closes it.
+        depth = _brace_depth(expansion)
+        while end < len(code) and depth > 0:
+            is_use = code[end].text in macros and end + 1 < len(code) and code[end + 1].text == "("
+            start, end = end, closing(code, end + 1) + 1 if is_use else end + 1
+            piece = expand(code[start:end], macros)
+            expansion += piece
+            depth += _brace_depth(piece)
+        following = code[end].text if end < len(code) else ""
     is_whole = bool(expansion) and expansion[-1].text in ("{", "}", ";")
     if following == ";":
         end += 1
-    elif not is_whole and following not in _STARTS_A_DECLARATION and following != name:
-        return None
-    if sum((token.text == "{") - (token.text == "}") for token in expansion) or not (has_arguments or is_whole):
+    elif not is_whole and following != name:
+        is_prefix = not has_arguments and following in _TYPE_KEYWORDS  # as in `EXPORT struct S f();`
+        if is_prefix or following not in _STARTS_A_DECLARATION:
+            return None
+    if _brace_depth(expansion) or not (has_arguments or is_whole):
         return Declaration("structure", frozenset(), scope, code[index:end])
     inner = list(_declarations([*expansion, Token("symbol", ";", -1, -2)], {}))
     kind: Kind = "instantiation" if inner and all(part.kind == "instantiation" for part in inner) else "macro"
     return Declaration(kind, frozenset(name for part in inner for name in part.names), scope, code[index:end])
+
+
+def _brace_depth(tokens: Sequence[Token]) -> int:
+    return sum((token.text == "{") - (token.text == "}") for token in tokens)
 
 
 def _end(code: Sequence[Token], start: int, macros: Mapping[str, Macro]) -> int:
