@@ -122,14 +122,14 @@ def parse_size(size: str | int) -> int:
     raise KscanError(f"`{size}` is not a size of GPU memory; write it with a unit, such as 80GB or 24GiB")
 
 
-def patterns_from(root: Path, folder: Path, patterns: Iterable[str]) -> list[str]:
-    """Rewrite gitignore patterns that start at `folder` so that they start at `root`."""
-    if folder == root or not folder.is_relative_to(root):
-        return list(patterns)
-    prefix = re.sub(r"([*?\[\]\\])", r"\\\1", folder.relative_to(root).as_posix())
-    rewritten = []
-    for pattern in patterns:
-        body = pattern.removeprefix("!")
-        anywhere = "" if "/" in body.rstrip("/") else "**/"
-        rewritten.append(f"{'!' if body != pattern else ''}/{prefix}/{anywhere}{body.lstrip('/')}")
-    return rewritten
+def pattern_from(root: Path, folder: Path, pattern: str) -> str:
+    """Rewrite a gitignore pattern that starts at `folder` so that it starts at `root`."""
+    body = pattern.removeprefix("!")
+    negation = "!" * (body != pattern)
+    anchored = "/" in body.rstrip("/")
+    if root in folder.parents:
+        down = re.sub(r"[*?\[\]\\]", r"\\\g<0>", folder.relative_to(root).as_posix())
+        return f"{negation}/{down}/{'' if anchored else '**/'}{body.lstrip('/')}"
+    if folder in root.parents and anchored:
+        return f"{negation}/{body.lstrip('/').removeprefix(root.relative_to(folder).as_posix() + '/')}"
+    return pattern

@@ -93,7 +93,7 @@ def clean_environment(tmp_path_factory):
         config = tmp_path_factory.mktemp("git") / "config"
         config.write_text("[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
         patch.setenv("GIT_CONFIG_GLOBAL", str(config))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("KSCAN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         yield
 

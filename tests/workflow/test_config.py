@@ -38,6 +38,14 @@ def test_excludes_start_at_the_config_files_folder(project):
     assert project.found("lib") == [("lib/own/vendor/fill.cu", 6)]
 
 
+def test_excludes_outside_git(project, monkeypatch):
+    project.write("../plain/src/vendor/fill.cu", project.faulty("a"))
+    project.write("../plain/src/fill.cu", project.faulty("b"))
+    project.write("../plain/pyproject.toml", '[tool.kscan]\nexclude = ["src/vendor"]')
+    monkeypatch.chdir("../plain")
+    assert project.found("src") == project.found() == [("src/fill.cu", 6)]
+
+
 def test_defines_come_from_the_config_and_flags_win(project):
     project.write("fill.cu", project.faulty().replace("int row", "INDEX row"))
     project.write("kscan.toml", '[defines]\nINDEX = "int"')

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kscan.config import Config, find_config, load_config, parse_size, patterns_from, require_known
+from kscan.config import Config, find_config, load_config, parse_size, pattern_from, require_known
 from kscan.errors import KscanError
 from kscan.findings import Confidence
 from kscan.options import DEFAULT_GPU_MEMORY, Options
@@ -57,7 +57,7 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
         gpu_memory=gpu_memory if flags["gpu_memory"] is None else parse_size(flags["gpu_memory"]),
         defines={**config.define_texts, **dict(map(_define, flags["defines"]))},
         include_dirs=tuple(path.resolve() for path in (*flags["include_dirs"], *map(folder.joinpath, config.include))),
-        exclude=(*patterns_from(find_root(start), folder, config.exclude), *flags["exclude"]),
+        exclude=(*(pattern_from(find_root(start), folder, text) for text in config.exclude), *flags["exclude"]),
         models=config.models,
         build_dir=flags["build_dir"] or (folder / config.build_dir if config.build_dir else None),
         clang=flags["clang"] or config.clang,
