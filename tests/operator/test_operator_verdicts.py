@@ -83,3 +83,11 @@ def test_source_text_stays_text_in_the_script_and_the_report(confirm, toy_sessio
     lines = (toy_session.bundle / verdict.report).read_text().splitlines()
     assert [line for line in lines if line.startswith("```")] == ["```python", "```"]
     assert "import os" not in lines
+
+
+@pytest.mark.parametrize("kernel", ["wrapping", "sound"])
+def test_many_small_planes_settle_nothing_about_a_line_that_needs_a_large_one(confirm, kernel):
+    needs_plane = Site(path="aten/Toy.cu", line=7, function=kernel, source="h * width", plane=1)
+    batch_offset = Site(path="aten/Toy.cu", line=3, function=kernel, source="n * plane")
+    verdict = confirm(kernel, limit=2**16 - 1, site=needs_plane, suspects=(batch_offset,))
+    assert (verdict.outcome, "last 1 dimensions" in verdict.summary) == ("inconclusive", True)

@@ -93,7 +93,7 @@ def _like_witness(case: Case, others: Sequence[Axis], along: Axis, shape: tuple[
     chosen: dict[Slot, int] = {}
     for axis in others:
         extent = next((extents[slot] for slot in axis.slots if slot in extents), 0)
-        if extent > sizes[axis.slots[0]]:
+        if extent > sizes[axis.slots[0]] or (extent == 1 and axis.tiles):
             chosen |= dict.fromkeys(axis.slots, extent)
     return chosen
 

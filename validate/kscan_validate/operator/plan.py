@@ -51,6 +51,7 @@ class Site(Struct, frozen=True, kw_only=True):
     line: int
     function: str
     source: str
+    plane: int = 0  # where the witness passes the limit within its last few dimensions alone, how many
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"

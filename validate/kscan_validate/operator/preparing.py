@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import re
 import subprocess
 from collections import defaultdict
@@ -113,7 +115,18 @@ def _sites(findings: list[Finding], root: Path) -> tuple[Site, ...]:
 
 def _site(finding: Finding, root: Path) -> Site:
     path = Path(finding.path).resolve().relative_to(root).as_posix()
-    return Site(path=path, line=finding.line, function=finding.function, source=finding.source.strip())
+    return Site(
+        path=path, line=finding.line, function=finding.function, source=finding.source.strip(), plane=_plane(finding)
+    )
+
+
+def _plane(finding: Finding) -> int:
+    witness = finding.witness
+    if witness is None or GOALS[finding.rule] not in ("offset", "count"):
+        return 0
+    shape = max(witness.shapes.values(), key=math.prod, default=())
+    inner = list(itertools.dropwhile(lambda extent: extent == 1, shape))
+    return len(inner) if len(inner) < len(shape) and 2 * math.prod(shape) > witness.limit else 0
 
 
 def _source_version(root: Path) -> tuple[str, str]:

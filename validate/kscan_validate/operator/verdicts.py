@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from msgspec import Struct
@@ -59,10 +60,30 @@ def judge(investigation: Investigation, plan: Plan, build: Build) -> Verdict:
     if left and (trial is None or trial.reading == "passed"):
         outcome = "inconclusive"
         summary, hint = _unaffordable(left, build)
+    elif trial and (gap := _short_of_witness(trial, investigation, plan)):
+        outcome, summary, hint = "inconclusive", f"{summary}; {gap}", "try `--route source`"
     elif trial and trial.reading == "passed" and trial.step.experiment.constant:
         outcome = "inconclusive"
         summary = f"{trial.step.experiment.title} kept its range past the limit, but no result tiles to compare in full"
     return Verdict(outcome=outcome, summary=summary, evidence=evidence, help=hint, environment=environment)
+
+
+def _short_of_witness(trial: Trial, investigation: Investigation, plan: Plan) -> str:
+    """Why a run with many small planes says nothing about a line that needs one large plane."""
+    rank = plan.site.plane
+
+    def has_plane(step: Step) -> bool:
+        shapes = [step.experiment.shape(item, step.size.copies) for item in step.experiment.inputs]
+        return any(2 * math.prod(shape[-rank:]) > plan.target.limit for shape in shapes)
+
+    need = f"this line's witness passes the limit within its last {rank} dimensions"
+    others = [site for site in plan.suspects if not site.plane]
+    if rank and trial.reading == "failed" and others and not has_plane(trial.step):
+        return f"but line {others[0].line} explains that, and {need}"
+    made = [other.step for other in investigation.trials if other.reading == "passed"]
+    if rank and trial.reading == "passed" and not any(map(has_plane, made)):
+        return f"but {need}, which no run did"
+    return ""
 
 
 def _unaffordable(step: Step, build: Build) -> tuple[str, str]:
