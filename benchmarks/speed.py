@@ -77,7 +77,7 @@ class Bench:
     def run(self, *arguments: str, watch: bool = False) -> float:
         """With `watch`, which takes CPU time itself, the peak of all processes' resident memory in GB."""
         command = [*shlex.split(self.kscan), *arguments]
-        environment = {**os.environ, "XDG_CACHE_HOME": str(self.scratch / "cache")}
+        environment = {**os.environ, "KSCAN_CACHE_DIR": str(self.scratch / "cache")}
         peak = 0
         with psutil.Popen(command, cwd=self.tree, env=environment, stdout=subprocess.DEVNULL) as process:
             while watch and process.poll() is None:

@@ -1,5 +1,5 @@
 // What a GPU compiler declares unasked, for a machine that has no toolkit.
-#include <stddef.h>
+#include <stdlib.h>
 
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
@@ -21,6 +21,8 @@ extern const __device__ uint3 threadIdx, blockIdx;
 extern const __device__ dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 __device__ void __syncthreads();
+extern "C" __device__ void* malloc(size_t);
+extern "C" __device__ void free(void*);
 
 // clang turns <<<...>>> into a call of one of these.
 typedef struct CUstream_st* cudaStream_t;
