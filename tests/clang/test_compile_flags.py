@@ -64,9 +64,12 @@ def test_the_command_decides_the_language(tmp_path, name, command, language):
 
 
 def test_a_header_is_seen_through_a_source_that_includes_it(tmp_path):
-    (tmp_path / "b.cu").write_text('#include "detail/kernel.cuh"')
-    options = database(tmp_path, a_cu="nvcc -DA", b_cu="nvcc -DB")
-    assert command_for(tmp_path / "detail/kernel.cuh", options) == (tmp_path / "b.cu", "cuda", ["-DB"])
+    (tmp_path / "detail").mkdir()
+    (tmp_path / "detail/kernel.cuh").touch()
+    (tmp_path / "detail/launch.h").write_text('#include "launch.h"\n#include "kernel.cuh"')
+    (tmp_path / "b.cu").write_text("#include <launch.h>")
+    options = database(tmp_path, a_cu="nvcc -DA", b_cu="nvcc -Idetail")
+    assert command_for(tmp_path / "detail/kernel.cuh", options) == (tmp_path / "b.cu", "cuda", [f"-I{tmp_path}/detail"])
     assert command_for(tmp_path / "unused.cuh", options) == (tmp_path / "unused.cuh", "cuda", ["-DA"])
 
 

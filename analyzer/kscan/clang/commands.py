@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +20,7 @@ from kscan.source import decode
 
 _LANGUAGE_OF_SUFFIX = {".cu": "cuda", ".hip": "hip", ".cl": "cl"}
 _LANGUAGE_OF_FLAG = {"-xcu": "cuda", "-xcuda": "cuda", "-xhip": "hip", "-xcl": "cl"}
-_HIP_INCLUDE = re.compile(r'#\s*include\s*[<"]hip/')
+_INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"\n]+)')
 
 
 class ClangError(KscanError):
@@ -69,19 +71,37 @@ def command_for(path: Path, options: Options) -> Command:
         if includes_it:
             file, language = source, built_as
     if language is None:
-        language = "hip" if options.target == "rocm" or _HIP_INCLUDE.search(_text(path)) else "cuda"
+        uses_hip = any(name.startswith("hip/") for name in _INCLUDE.findall(_text(path)))
+        language = "hip" if uses_hip or options.target == "rocm" else "cuda"
     includes = [f"-I{folder.resolve()}" for folder in options.include_dirs]
     return Command(file, language, [*includes, *flags, *(f"-D{k}={v}" for k, v in options.defines.items())])
 
 
 def _nearest(path: Path, database: dict[Path, Entry]) -> tuple[Path, bool]:
     """The closest source that includes a header, and so instantiates its templates; else the closest of all."""
-    include = re.compile(rf'#\s*include\s*[<"](?:[^>"\n]*/)?{re.escape(path.name)}[>"]')
     sources = sorted(
         database,
         key=lambda source: (-len(os.path.commonpath([source, path])), source.suffix not in _LANGUAGE_OF_SUFFIX, source),
     )
-    return next(((source, True) for source in sources if include.search(_text(source))), (sources[0], False))
+    searched: set[Path] = set()
+    for source in sources:
+        with suppress(ClangError):
+            folders = [Path(flag[2:]) for flag in _flags_of(source, database[source])[0] if flag.startswith("-I")]
+            if path in _included_by(source, folders, searched):
+                return source, True
+    return sources[0], False
+
+
+def _included_by(source: Path, folders: list[Path], searched: set[Path]) -> Iterator[Path]:
+    """The headers that a source reaches, nearest first, other than those already searched."""
+    reached = [source]
+    for file in reached:
+        for name in _INCLUDE.findall(_text(file)):
+            found = next(filter(os.path.isfile, (folder / name for folder in (file.parent, *folders))), None)
+            if found and (header := found.resolve()) not in searched:
+                searched.add(header)
+                reached.append(header)
+                yield header
 
 
 def _flags_of(source: Path, entry: Entry) -> tuple[list[str], str]:
