@@ -25,7 +25,7 @@ __global__ void NAME_kernel(float* out, int cols) {
 }
 
 void NAME(float* out, int rows, int cols) {
-  if (cols > 65536) return;
+  if (cols > 65536 || rows > 1000000) return;
   NAME_kernel<<<rows, 256>>>(out, cols);
 }
 """

@@ -61,7 +61,8 @@ def test_a_bound_in_the_config_counts_as_a_guard(project):
 
 def test_a_guard_in_the_config_is_understood(project):
     project.write(
-        "fill.cu", project.faulty().replace("if (cols > 65536) return;", "INSIST(0, rows < 999 && cols < 999);")
+        "fill.cu",
+        project.faulty().replace("if (cols > 65536 || rows > 1000000) return;", "INSIST(0, rows < 999 && cols < 999);"),
     )
     assert project.found() != []
     project.write("kscan.toml", "[guards]\nINSIST = 1")

@@ -108,7 +108,8 @@ def _reached_by(change: Change, paths: Sequence[Path], analyzer: Analyzer) -> li
 
     def affected(changed: list[Path]) -> set[Path]:
         # The old side counts too: deleting a call or a declaration leaves no trace of it in the new one.
-        return {path for side in (change.after, change.parents[0]) for path in analyzer.affected(changed, side)}
+        shrunk = list(filter(change.loses_a_name, changed))
+        return {*analyzer.affected(changed, change.after), *analyzer.affected(shrunk, change.parents[0])}
 
     inside = [path for path in change.files if is_named(path)]
     outside = [path for path in change.files if not is_named(path)]
@@ -122,14 +123,16 @@ def _introduced_by(
     from kscan.workflow.compare import introduced
 
     for parent in change.parents:
-        if not candidates:
-            break
-        # The changed files are where a finding may have moved from.
-        files = {*change.files, *(Path(finding.path).resolve() for finding in candidates)}
-        before = analyzer.findings(sorted(files), parent)
-        after = [finding for finding in every if Path(finding.path).resolve() in files]
-        fresh = set(map(id, introduced(after, before)))
-        candidates = [finding for finding in candidates if id(finding) in fresh]
+        scanned: set[Path] = set()
+        before: list[Finding] = []
+        # Only if a finding is not in its own file's past are the other changed files searched, for where it came from.
+        for files in ({Path(finding.path).resolve() for finding in candidates}, set(change.files)):
+            if candidates and files - scanned:
+                before += analyzer.findings(sorted(files - scanned), parent)
+                scanned |= files
+                after = [finding for finding in every if Path(finding.path).resolve() in scanned]
+                fresh = set(map(id, introduced(after, before)))
+                candidates = [finding for finding in candidates if id(finding) in fresh]
     return candidates
 
 

@@ -2,12 +2,13 @@
 
 Widening a value can expose the next place that narrows it, so the edited code is scanned again and what is newly
 reported is fixed in turn. A set of fixes is accepted only if that ends with each finding gone and none new.
-Otherwise the set is halved until the fix to blame stands alone, and that one is withheld.
+Otherwise the set is split until the fix to blame stands alone, and that one is withheld.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import Protocol
 
@@ -33,6 +34,7 @@ class Fixer:
         self._analyzer = analyzer
         # A hook that shows only high confidence must still not leave a medium finding behind.
         self._threshold = min(CONFIDENCE_RANK[min_confidence], CONFIDENCE_RANK["medium"])
+        self._scanned: dict[Path, list[Finding]] = {}
         self.originals: dict[Path, bytes] = {}
         self.contents: Overlay = {}
         self.fixed: list[Finding] = []
@@ -48,58 +50,83 @@ class Fixer:
             waiting = [finding for finding, _ in self.withheld] if len(self.fixed) > before else []
 
     def _fix_or_split(self, findings: Sequence[Finding]) -> None:
-        obstacle = self._attempt(findings)
-        if obstacle is None:
+        obstacles = self._attempt(findings)
+        if not obstacles:
             self.fixed += findings
         elif len(findings) == 1:
-            self.withheld.append((findings[0], obstacle))
+            self.withheld.append((findings[0], obstacles[0]))
         else:
-            for part in _split(findings, obstacle):
+            for part in _split(findings, obstacles):
                 self._fix_or_split(part)
 
-    def _attempt(self, findings: Sequence[Finding]) -> Finding | None:
-        """Accept the fixes and those that follow from them, or return the finding that stands in the way."""
+    def _attempt(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Accept the fixes and those that follow from them, or return the findings that stand in the way."""
         contents = dict(self.contents)
-        scope = {Path(finding.path).resolve() for finding in findings}
+        scope = set(map(_file, findings))
         # Earlier fixes have moved the columns, so the findings are looked up afresh.
-        current = self._analyzer.findings(sorted(scope), contents)
+        current = self._standing(scope)
         partners = list(zip(current, pair(current, findings, _KEYS), strict=True))
         pending = [finding for finding, partner in partners if partner is not None]
         bystanders = [finding for finding, partner in partners if partner is None]
-        edited: set[Path] = set()
+        latest = _by_file(scope, current)
+        tried: set[tuple[str, int, int]] = set()
         for _ in range(_MOST_ROUNDS):
-            if stuck := next((finding for finding in pending if not finding.fix), None):
-                return stuck
-            if not pending:
-                self.contents = contents
-                return None
-            applied, by_file = edits.compatible(pending)
+            applied, by_file = edits.compatible(f for f in pending if f.fix and _place(f) not in tried)
+            if not applied:
+                break
+            tried.update(map(_place, applied))
             files = {Path(path).resolve(): file_edits for path, file_edits in by_file.items()}
-            if fresh := sorted(files.keys() - edited):
-                edited.update(fresh)
-                if wider := sorted(set(self._analyzer.affected(fresh, contents)) - scope):
-                    bystanders += self._analyzer.findings(wider, contents)
-                    scope.update(wider)
+            reached = {*map(_file, applied), *self._analyzer.affected(sorted(files), contents)}
+            bystanders += self._standing(reached - latest.keys())
             for path, file_edits in files.items():
                 data = read(path, contents) or b""
                 self.originals.setdefault(path, data)
                 contents[path] = edits.apply(data, file_edits)
-            exposed = introduced(self._analyzer.findings(sorted(scope), contents), bystanders, _KEYS)
+            latest |= _by_file(reached, self._analyzer.findings(sorted(reached), contents))
+            exposed = introduced([finding for found in latest.values() for finding in found], bystanders, _KEYS)
             pending = [finding for finding in exposed if CONFIDENCE_RANK[finding.confidence] >= self._threshold]
-            tried = {(finding.id, finding.line, finding.column) for finding in applied}
-            if uncured := next((f for f in pending if (f.id, f.line, f.column) in tried), None):
-                return uncured
-        return pending[0] if pending else findings[0]
+        if not pending:
+            self.contents = contents
+            self._scanned |= latest
+        return pending
+
+    def _standing(self, files: Set[Path]) -> list[Finding]:
+        """The findings in these files, with the fixes accepted so far."""
+        if missing := files - self._scanned.keys():
+            self._scanned |= _by_file(missing, self._analyzer.findings(sorted(missing), self.contents))
+        return [finding for path in sorted(files) for finding in self._scanned[path]]
 
 
-def _split(findings: Sequence[Finding], obstacle: Finding) -> tuple[Sequence[Finding], ...]:
-    """Each try costs a scan of its files, so part the files first, and then look near the obstacle."""
-    paths = sorted({finding.path for finding in findings})
-    tests: list[Callable[[Finding], bool]] = [
-        lambda finding: finding.path in paths[: len(paths) // 2],
-        lambda finding: finding.function != obstacle.function,
-    ]
-    for test in tests:
-        if 0 < len(first := list(filter(test, findings))) < len(findings):
-            return first, [finding for finding in findings if not test(finding)]
-    return findings[: len(findings) // 2], findings[len(findings) // 2 :]
+def _file(finding: Finding) -> Path:
+    return Path(finding.path).resolve()
+
+
+def _place(finding: Finding) -> tuple[str, int, int]:
+    return finding.id, finding.line, finding.column
+
+
+def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[Finding]]:
+    grouped: dict[Path, list[Finding]] = {path: [] for path in sorted(files)}
+    for finding in findings:
+        grouped.setdefault(_file(finding), []).append(finding)
+    return grouped
+
+
+def _split(findings: Sequence[Finding], obstacles: Sequence[Finding]) -> list[Sequence[Finding]]:
+    """Each try costs a scan of its files. So keep together what is far from any obstacle, and halve only the rest."""
+    for near in (_kernels_and_function, _path):
+        blocked = [near(obstacle) for obstacle in obstacles]
+        parts: dict[str | None, list[Finding]] = defaultdict(list)
+        for finding in findings:
+            parts[finding.path if any(near(finding) & places for places in blocked) else None].append(finding)
+        if len(parts) > 1:
+            return list(parts.values())
+    return [findings[: len(findings) // 2], findings[len(findings) // 2 :]]
+
+
+def _kernels_and_function(finding: Finding) -> set[str]:
+    return {finding.function, *finding.kernels}
+
+
+def _path(finding: Finding) -> set[str]:
+    return {finding.path}
