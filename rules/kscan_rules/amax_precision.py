@@ -39,6 +39,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
     for mismatch in file.maxima_before_rounding():
         maximum, stored = mismatch.maximum, mismatch.stored_type
         launch = maximum.activation.launch if maximum.activation else None
+        certain = launch is not None and launch.site is not None and mismatch.is_narrower
         yield Fault(
             maximum.site,
             f"`{describe.quote(maximum.site)}` takes the maximum before the value is rounded to `{stored}`",
@@ -48,7 +49,8 @@ def check(file: FileFacts) -> Iterator[Fault]:
             maximum.activation,
             launch,
             point=mismatch.point,
-            doubt="it takes a value that rounds upward",
+            confidence="high" if certain else "medium",
+            doubt="" if certain else "no launch in the tree shows that the stored type is narrower",
             type=stored,
             related=[describe.related(mismatch.rounding.site, "use", "rounded and stored here, unscaled"), *describe.launch_notes(launch)],
         )

@@ -51,8 +51,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
         unit = "threads" if excess.what == _BLOCK else "blocks"
         remedy = "clamp it and loop in the kernel" if limit != MAX_GRID[1] else "move it to grid.x, or clamp it and loop in the kernel"
         yield describe.launch_fault(
-            excess.launch,
-            excess.evidence,
+            excess,
             f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",
             "the launch fails",
             remedy,

@@ -48,8 +48,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
         grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))
         yield describe.launch_fault(
-            launch,
-            evidence,
+            excess,
             f"on ROCm, grid.{axis} * block.{axis} of `{launch.kernel}` can reach 2^32",
             f"{grid:,} blocks of {block:,} threads: ROCm refuses this, or runs only some of them",
             f"clamp grid.{axis} so that the product stays below 2^32, and loop over the rest in the kernel",

@@ -24,7 +24,7 @@ SymbolKind = Literal["extent", "scalar", "total", "loaded", "opaque", "setting",
 
 
 class Term:
-    __slots__ = ("args", "built", "high", "low", "mask", "op", "varying")
+    __slots__ = ("args", "built", "high", "low", "mask", "op", "stated", "varying")
 
     def __init__(self, op: str, args: tuple[Term, ...], low: int, high: int, mask: int, varying: bool) -> None:
         self.op = op
@@ -33,6 +33,7 @@ class Term:
         self.high = high
         self.mask = mask  # one bit for each symbol that the term depends on
         self.varying = varying
+        self.stated = False  # some path holds it, or its opposite, as a fact
         self.built: dict[tuple[object, ...], Term] | None = None
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from kscan.evaluate import entries, types
 from kscan.evaluate.machine import Task
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.types import Type
-from kscan.facts import describe, edits
+from kscan.facts import describe
 from kscan.facts.describe import Fault
 from kscan.facts.file import FileFacts
 from kscan.findings import Finding, Problem
@@ -28,7 +28,7 @@ from kscan.project.tree import Project
 from kscan.project.units import Unit
 from kscan.rule import Rule
 
-_KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*\{")
+_KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
 
@@ -42,9 +42,12 @@ class _Kernels:
 
     def count(self, task: Task, skipped: set[tuple[str, int]]) -> None:
         unit = task.unit
+        by_chunk = defaultdict(list)
+        for definition in task.graph.callers:
+            by_chunk[definition.chunk].append(definition)
         for chunk in unit.chunks:
             written = _KERNEL_HEAD.search(unit.preprocessed.text, chunk.start, chunk.stop)
-            definitions = unit.definitions(chunk) if chunk.kind != "declaration" else []
+            definitions = by_chunk[chunk]
             kernels = [f for item in definitions for f in entries.functions_of(item.node) if f.kind == "kernel"]
             for kernel in kernels:
                 key = (kernel.lo, kernel.name)
@@ -133,7 +136,7 @@ class Analyzer:
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()
         for finding, fault in found:
-            text = unit.preprocessed.text[fault.site.node.lo : fault.site.node.hi] or edits.written(unit, fault.site.node)
+            text = unit.preprocessed.text[fault.site.node.lo : fault.site.node.hi]
             identity = "\0".join((finding.rule, self.project.relative(path), finding.function, "".join(text.split())))
             seen[identity] += 1
             digest = hashlib.sha256(f"{identity}\0{seen[identity]}".encode(errors="surrogateescape")).hexdigest()

@@ -12,7 +12,7 @@ from kscan.errors import KscanError
 from kscan.models import Models
 from kscan.options import Options
 from kscan.project.listing import matcher
-from kscan.project.root import GPU_SUFFIXES, SOURCE_SUFFIXES, find_root
+from kscan.project.root import GPU_SUFFIXES, SOURCE_SUFFIXES, UNIT_SUFFIXES, find_root
 from kscan.project.tree import Project
 
 
@@ -41,7 +41,8 @@ def by_root(paths: Iterable[str | os.PathLike[str]], options: Options) -> dict[P
 
 def holds_gpu_code(project: Project, models: Models, path: str) -> bool:
     words = project.files[path].words
-    return path.endswith(GPU_SUFFIXES) or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
+    beside_kernels = path.endswith(UNIT_SUFFIXES) and os.path.dirname(path) in project.gpu_folders
+    return path.endswith(GPU_SUFFIXES) or beside_kernels or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
 
 
 def targets(project: Project, models: Models, request: Request) -> list[str]:

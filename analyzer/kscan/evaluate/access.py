@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UINT32, IntType
-from kscan.evaluate import arithmetic, convert, hazards, inputs, lists, names, tensors, types
+from kscan.evaluate import arithmetic, calls, convert, hazards, inputs, lists, names, tensors, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import shape_of
 from kscan.evaluate.observations import Sighting, Site, Use
@@ -124,6 +124,10 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     value = read(m, base)
     if isinstance(value, Reference):
         return value.cell
+    if isinstance(value, Object) and isinstance(value.type, RecordType):
+        owner, operators = names.members_named(value.type, "operator[]")
+        if operators:
+            return calls.call(m, names.methods(owner, operators, (), value), [Argument(node, index)], node)
     if isinstance(value, Object | Real):
         return value
     number = inputs.as_int(m, index)

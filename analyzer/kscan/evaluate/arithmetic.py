@@ -14,7 +14,7 @@ from kscan.evaluate.values import Int, Items, Object, Pointer, Real, Reference, 
 from kscan.ir import nodes as ir
 
 COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!="})
-_HASH_MULTIPLIER = 1 << 24  # a product with a larger constant is meant to wrap
+_HASH_MULTIPLIER = 1 << 26  # a product with a larger constant is meant to wrap
 
 
 def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
@@ -82,6 +82,8 @@ def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
     else:
         taints = _uncovered(union(a.taints, b.taints))
     if type_.bits == 32 and term.op != "const":
+        if op == "*" and any(side.term.op == "const" and side.term.low >= _HASH_MULTIPLIER for side in (a, b)):
+            return inputs.integer(m, "", type_, "opaque")
         if op in ("*", "<<") and term.high > INT32.maximum and _multiplies(op, a.term, b.term):
             taints = _product(m, node, term, type_, a, b, taints)
         elif op == "/" and isinstance(node, ir.Binary) and _rounds_up(node.left, a):
@@ -93,7 +95,7 @@ def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
 def _multiplies(op: str, a: Term, b: Term) -> bool:
     if op == "<<":
         return b.op == "const" and 0 < b.low < 16
-    return all(side.high > 1 and (side.op != "const" or side.low < _HASH_MULTIPLIER) for side in (a, b))
+    return a.high > 1 and b.high > 1
 
 
 def _rounds_up(node: ir.Node, dividend: Int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from kscan.arith.integers import INT32, IntType
@@ -33,9 +34,11 @@ from kscan.evaluate.values import (
 from kscan.ir import nodes as ir
 
 _DEEPEST = 28
-_DEEPEST_HELPER = 4  # in other files
+_DEEPEST_HELPER = 3  # in other files
 _LONGEST_HOST_HELPER = 12_000  # characters
 _LONGEST_DEVICE_HELPER = 2_000
+_SHORT = 500
+_CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 _STEPS_FOR_REPEATS = 200  # of one call site with the same integer types
 
 
@@ -57,6 +60,8 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
     callee = node.callee
     if isinstance(callee, ir.Member):
         return _method(m, callee, node)
+    if isinstance(callee, ir.TypeName):
+        return construct.construct(m, names.resolve_type(m, callee), arguments(m, node.arguments), node, None)
     if not isinstance(callee, ir.Name):
         return call(m, m.evaluate(callee), arguments(m, node.arguments), node)
     name = callee.parts[-1]
@@ -228,7 +233,17 @@ def _worth_following(m: Machine, routine: Routine, given: list[Argument]) -> boo
         rounds = len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
         result = _result_type(m, routine)
         return rounds or (sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None))
-    return not given or not all(isinstance(argument.value, Real | Unknown) for argument in given)
+    if given and all(isinstance(argument.value, Real | Unknown) for argument in given):
+        return False
+    if function.hi - function.lo < _SHORT or routine.this is not None:
+        return True
+    result = _result_type(m, routine)
+    if result == types.VOID:
+        text = routine.scope.unit.preprocessed.text[function.lo : function.hi]
+        writes = any(p.type.pointers or (p.type.reference and not p.type.constant) for p in function.parameters)
+        return writes or _CHECKS.search(text) is not None
+    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, Object | Items) for argument in given)
+    return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
 
 
 def integer_signature(scope: Scope | None) -> tuple[object, ...]:
@@ -272,6 +287,7 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
     function, caller = routine.function, m.scope
     # A helper that many callers share is not at fault for what one of them passes.
     shared = function.kind != "kernel" and scope.unit is not caller.unit and function not in m.task.relevant
+    computes = function.kind != "kernel" and len(given) <= 3 and isinstance(_result_type(m, routine), IntType)
     values: list[Value] = []
     for position, parameter in enumerate(function.parameters):
         if parameter.variadic:
@@ -290,7 +306,6 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
             scope.names[parameter.name] = argument.cell
             values.append(argument.value)
             continue
-        computes = function.kind != "kernel" and isinstance(_result_type(m, routine), IntType) and len(given) <= 3
         site = Site(scope.unit, parameter, scope.function, "field" if shared or computes else "parameter")
         value = convert.convert(m, argument.value, type_, argument.node, site)
         values.append(value if by_reference else convert.copied(value))

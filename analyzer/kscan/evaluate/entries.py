@@ -19,10 +19,12 @@ from kscan.evaluate.types import Type
 from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
-from kscan.project.callers import call_graph, has_code, is_private
+from kscan.project.callers import call_graph, is_private
+from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
+_STEPS_FOR_OTHER_FILES = 15_000
 Entry = tuple[Definition, ir.Function]
 
 
@@ -32,14 +34,14 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
     return [node] if isinstance(node, ir.Function) and node.lower_body else []
 
 
-def own_definitions(unit: Unit) -> list[Definition]:
-    return [item for chunk in unit.chunks if chunk.kind != "declaration" for item in unit.definitions(chunk) if has_code(item)]
-
-
 def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
-    graph = call_graph(unit, own_definitions(unit))
+    graph = call_graph(unit, seeds(unit))
     relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
-    return Task(unit, graph, known_types, relevant=relevant)
+    task = Task(unit, graph, known_types, relevant=relevant)
+    for function, definition in relevant.items():
+        if definition.node is function:
+            task.relevant_by_name.setdefault(function.name, []).append(definition)
+    return task
 
 
 def _callers_first(task: Task) -> list[Entry]:
@@ -66,11 +68,24 @@ def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Obse
         place = (definition.unit.path, function.lo)
         if function in task.visited or function in task.launched or place in skip or function.name in drivers:
             continue
+        foreign = definition.unit is not task.unit
+        if foreign and (task.foreign_steps > _STEPS_FOR_OTHER_FILES or not _calls_towards_us(task, definition, function)):
+            continue
         for arguments in _instantiations(definition, function):
             m = Machine(task, definition.unit, function.name)
             with suppress(OutOfSteps):  # what was not reached gets its own turn
                 _run_entry(m, definition, function, arguments)
+            task.foreign_steps += m.steps * foreign
             yield m.seen, place, m.depends_on_target
+
+
+def _calls_towards_us(task: Task, definition: Definition, function: ir.Function) -> bool:
+    """A struct in another file leads to ours through some of its methods only."""
+    if definition.node is function:
+        return True
+    text = definition.unit.preprocessed.text[function.lo : function.hi]
+    callees = (ir.declared_name(callee.node) for callee, callers in task.graph.callers.items() if definition in callers)
+    return function.name == "operator()" or any(name in text for name in callees)
 
 
 def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Name | None]:

@@ -24,6 +24,7 @@ from kscan.evaluate.values import (
     Unknown,
     Value,
 )
+from kscan.ir import nodes as ir
 
 # What is not understood mostly turns out to be a block size or a small count.
 OPAQUE_DEFAULT = 64
@@ -77,6 +78,12 @@ def element_type(type_: LibraryType) -> Type:
     return {"tensors": types.TENSOR, "sizes": INT64}.get(type_.kind) or (first if isinstance(first, Type) else types.AUTO)
 
 
+def _is_settings(record: RecordType) -> bool:
+    """A pointer to a struct with many fields, or with pointers, is one host object rather than an array."""
+    fields = [member for member in record.node.members if isinstance(member, ir.Variable)]
+    return len(fields) > 4 or not fields or any(member.type.pointers for member in fields) or bool(record.bases)
+
+
 def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     """A value of a type, whose integers are symbols of the given kind."""
     given = kind != "opaque"
@@ -85,7 +92,7 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, RealType):
         return Real(type_, exact_in=type_)
     if isinstance(type_, PointerType):
-        if isinstance(type_.element, LibraryType) or (isinstance(type_.element, RecordType) and m.launch is None):
+        if isinstance(type_.element, LibraryType) or (isinstance(type_.element, RecordType) and m.launch is None and _is_settings(type_.element)):
             return fresh(m, type_.element, name, kind)
         return Pointer(Buffer(name, type_.element), type_.element)
     if isinstance(type_, ArrayType):

@@ -24,7 +24,7 @@ from kscan.ir import nodes as ir
 from kscan.project.callers import CallGraph
 from kscan.project.units import Definition, Unit
 
-STEPS_PER_ENTRY = 40_000
+STEPS_PER_ENTRY = 20_000
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -58,6 +58,8 @@ class Task:
     finished: set[ir.Function] = field(default_factory=set)
     launched: set[ir.Function] = field(default_factory=set)
     relevant: dict[ir.Function, Definition] = field(default_factory=dict)  # those that lead to the file
+    relevant_by_name: dict[str, list[Definition]] = field(default_factory=dict)
+    foreign_steps: int = 0  # spent on entry points in other files
     summaries: dict[object, Any] = field(default_factory=dict)  # of loops and lambdas, from their syntax
 
 

@@ -54,10 +54,11 @@ def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
     return score
 
 
-def _elsewhere(m: Machine, name: str, like: Routine | None) -> list[Routine]:
+def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> list[Routine]:
     """Definitions in other translation units."""
-    found = [item for function, item in m.task.relevant.items() if function.name == name and item.node is function]
-    found = found or m.index.anywhere(m.scope.unit, name)
+    found = m.task.relevant_by_name.get(name, [])
+    if not found and (kernel or like is not None):
+        found = m.index.anywhere(m.scope.unit, name)
     given = like.template_arguments if like else ()
     if like and like.scope.record:
         owner = like.scope.record.node.name
@@ -87,7 +88,7 @@ def choose(m: Machine, callee: Routines, arguments: list[Argument], kernel: bool
             and _takes(routine.function, len(arguments), prototypes)
         ]
 
-    found = viable(options) or viable(_elsewhere(m, callee.name, options[0] if options else None))
+    found = viable(options) or viable(_elsewhere(m, callee.name, options[0] if options else None, kernel))
     if len(found) > 1:
         here = m.scope.unit
         found = [r for r in found if r.scope.unit is here] or [r for r in found if r.function in m.task.relevant] or found

@@ -32,6 +32,8 @@ class Path:
         self.parent = parent
         self.condition = condition
         self.parts = conjuncts(condition)
+        for stated in (condition, *self.parts):
+            (stated.args[0] if stated.op == "not" else stated).stated = True
         self.kind = kind
         self.hazard = hazard
         self.depth: int = parent.depth + 1 if parent else 0
@@ -47,6 +49,8 @@ class Path:
 
     def decides(self, condition: Term) -> bool | None:
         """Whether the path states the condition or its opposite, word for word."""
+        if not (condition.args[0] if condition.op == "not" else condition).stated:
+            return None
         opposite = terms.negate(condition)
         fact: Path | None = self
         while fact is not None:

@@ -11,6 +11,7 @@ from kscan.evaluate.values import Int
 from kscan.facts import edits
 from kscan.facts.edits import Widening
 from kscan.facts.evidence import Evidence
+from kscan.facts.file import Excess
 from kscan.facts.wraps import Wrap
 from kscan.findings import Confidence, Edit, Finding, Related
 from kscan.ir import dump
@@ -19,6 +20,7 @@ from kscan.solve.point import Point
 
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
+_MOST_SIBLINGS = 3
 Role = Literal["launch", "grid", "declaration", "use", "argument"]
 
 
@@ -73,7 +75,7 @@ def launch_site(launch: Launch) -> Site | None:
     if launch.site is None:
         return None
     node = launch.site.node
-    if isinstance(node, ir.Launch) and node.shape and edits.is_written(launch.site.unit, node) and node.shape[-1].hi > node.lo:
+    if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
         end = launch.site.unit.source.text.find(">>>", node.shape[-1].hi, node.hi)
         return launch.site._replace(node=ir.Opaque(node.lo, end + 3 if end >= 0 else node.hi))
     return launch.site
@@ -103,7 +105,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         end_column=end_column,
         function=site.function.name if site.function else "",
         related=tuple(places.values()),
-        witness=evidence.witness() if evidence else None,
+        witness=evidence.witness if evidence else None,
         function_line=site.unit.source.position(site.function.lo)[0] if site.function else line,
         kernels=tuple(name for name in dict.fromkeys(kernels) if name),
         entry=fault.seen.entry,
@@ -140,12 +142,17 @@ def wrap_fault(wrap: Wrap, message: str, label: str, help_: str, widening: Widen
     )
 
 
-def launch_fault(launch: Launch, evidence: Evidence, message: str, label: str, help_: str, of_block: bool = False) -> Fault:
+def launch_fault(excess: Excess, message: str, label: str, help_: str, of_block: bool = False) -> Fault:
+    launch, evidence = excess.launch, excess.evidence
     site, shape = launch_site(launch), launch.shape_sites[of_block]
     assert site is not None
     inside = site.unit is shape.unit and site.node.lo <= shape.node.lo < site.node.hi
     notes = [] if inside else [related(shape, "grid", f"the {'block' if of_block else 'grid'} is set here")]
-    return Fault(site, message, label, help_, evidence.question.seen, launch.activation or launch.caller, launch, evidence, related=notes)
+    others = {other.node.lo: other for sibling in excess.siblings if (other := launch_site(sibling)) and not same_line(other, site)}
+    notes += [related(other, "launch", "also launched with it") for other in list(others.values())[:_MOST_SIBLINGS]]
+    kernels = tuple(sibling.kernel for sibling in excess.siblings)
+    activation = launch.activation or launch.caller
+    return Fault(site, message, label, help_, evidence.question.seen, activation, launch, evidence, related=notes, kernels=kernels)
 
 
 def same_line(a: Site, b: Site) -> bool:

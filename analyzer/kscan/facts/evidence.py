@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import types
@@ -67,8 +68,9 @@ class Evidence:
     def value(self, term: Term, point: Point | None = None) -> int:
         return Ranges(point or self.point, self.search.goal.bounds).of(term)[1]
 
+    @cached_property
     def witness(self) -> Witness:
-        seen, point = self.question.seen, self.point
+        seen, point, launch = self.question.seen, self.point, self.question.launch
         grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
         values: dict[str, int] = {}
         shapes: dict[str, tuple[int, ...]] = {}
@@ -81,6 +83,8 @@ class Evidence:
             elif symbol.kind in GROWING and symbol.name:
                 values[symbol.name] = point.value(symbol)
         memory = max(self.search.goal.memory(point), sum(buffer_bytes(self.question.launch, point).values()))
+        if launch and not memory:
+            memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
         return Witness(values=values, bytes=memory, shapes=shapes, reaches=self.value(self.question.term), limit=self.question.limit)
 
 
@@ -112,6 +116,7 @@ class Prover:
     def __init__(self, gpu_memory: int) -> None:
         self.gpu_memory = gpu_memory
         self._starts: dict[Observations, Starts] = {}
+        self._witnesses: dict[Observations, list[Point]] = {}
         self._reachable: dict[tuple[Path, Term, int], bool] = {}
 
     def start(self, seen: Observations, path: Path) -> Start | None:
@@ -170,7 +175,10 @@ class Prover:
 
         def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
             search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
-            point = search.run()
+            earlier = self._witnesses.setdefault(seen, [])
+            point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
+            if point is None and (point := search.run()) and not extreme:
+                earlier.append(point)
             return search, point and Evidence(question, search, point)
 
         search, evidence = attempt([*hard, *usual, *fits], False)
@@ -193,6 +201,8 @@ class Prover:
         grown = sum(symbol.mask for symbol in large)
         if not large:
             evidence.lower("low", "no size of the input has a part in it")
+        elif evidence.confidence != "low" and evidence.witness.bytes > self.gpu_memory:
+            evidence.lower("low", "it needs more memory than the GPU has")
         if launch and launch.dead:
             evidence.lower("low", "nothing in this file launches the kernel")
         if launch and launch.site is None:

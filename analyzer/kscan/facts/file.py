@@ -13,6 +13,7 @@ from kscan.arith.terms import Term
 from kscan.evaluate.launches import MAX_GRID, MAX_THREADS
 from kscan.evaluate.merge import alternatives
 from kscan.evaluate.observations import Hazard, Launch, Observations, Sighting
+from kscan.evaluate.types import RealType
 from kscan.evaluate.values import Real
 from kscan.facts import wraps
 from kscan.facts.evidence import Evidence, Prover, Question
@@ -23,7 +24,7 @@ from kscan.solve.point import Point
 
 __all__ = ["MAX_GRID", "MAX_THREADS", "FileFacts", "Hazard", "Launch"]
 
-_ATTEMPTS_PER_SITE = 6
+_ATTEMPTS_PER_SITE = 4
 Limits = Callable[[Launch], Iterator[tuple[str, Term, int]]]
 
 
@@ -34,6 +35,7 @@ class Excess:
     launch: Launch
     what: str
     evidence: Evidence
+    siblings: list[Launch]  # with the same grid
 
 
 @dataclass
@@ -44,6 +46,11 @@ class Mismatch:
     maximum: Sighting
     rounding: Sighting
     point: Point
+
+    @property
+    def is_narrower(self) -> bool:
+        """Known, rather than guessed from two template parameters that may differ."""
+        return isinstance(self.rounding.type, RealType)
 
     @property
     def stored_type(self) -> str:
@@ -81,12 +88,13 @@ class FileFacts:
         return wraps.prove(self._prover, self._runs)
 
     def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
-        """At most one for each launch in this file. `limits` names each quantity and its largest value."""
+        """At most one for each grid in this file. `limits` names each quantity and its largest value."""
         sites = defaultdict(list)
         for seen in self._runs:
             for launch in seen.launches if platform in seen.platforms else ():
                 if launch.site and launch.site.unit.path == self.unit.path:
-                    sites[launch.site.node.lo].append((seen, launch))
+                    grid = launch.shape_sites[0]
+                    sites[grid.node.lo if grid.unit is launch.site.unit else launch.site.node.lo].append((seen, launch))
         for launches in sites.values():
             best: Excess | None = None
             for seen, launch in launches[:_ATTEMPTS_PER_SITE]:
@@ -95,7 +103,7 @@ class FileFacts:
                         question = Question(seen, term, limit, launch.path, launch.path, launch)
                         evidence = self._prover.answer(question, settle_for_low=best is None)
                         if evidence and not evidence.hidden_by and (best is None or evidence.rank > best.evidence.rank):
-                            best = Excess(launch, what, evidence)
+                            best = Excess(launch, what, evidence, [other for _, other in launches])
             if best is not None:
                 yield best
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
@@ -13,7 +13,7 @@ from kscan.evaluate.observations import Hazard, Observations, Site, Taint, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence, Prover, Question
 
-_ATTEMPTS_PER_SITE = 10
+_ATTEMPTS_PER_SITE = 6
 _USES_PER_HAZARD = 2
 _HARM = ("address", "length", "launch", "bound", "argument", "stored", "call")  # surest first
 _WIDE_WINDOW = 1 << 16
@@ -118,8 +118,13 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
 
 def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
     by_entry = defaultdict(list)
+    alike: Counter[object] = Counter()
     for seen, hazard in candidates:
-        by_entry[seen].append((seen, hazard))
+        # Launches that differ only in their constants are tried twice: a guard may lie between them.
+        key = (seen, hazard.term.mask, hazard.limit)
+        alike[key] += 1
+        if alike[key] <= 2:
+            by_entry[seen].append((seen, hazard))
     spread = [pair for pair in chain.from_iterable(zip_longest(*by_entry.values())) if pair]
     best: Wrap | None = None
     for seen, hazard in spread[:_ATTEMPTS_PER_SITE]:

@@ -239,7 +239,8 @@ class _Lowering(ExpressionLowering):
     def enumeration(self, node: Syntax) -> list[ir.Declaration | ir.Unpack]:
         body, named = node.child_by_field_name("body"), node.child_by_field_name("name")
         lo, hi = self.span(node)
-        integer = ir.TypeName(lo, hi, ir.Name(lo, hi, ("int",), (None,)))
+        base = node.child_by_field_name("base")
+        integer = ir.TypeName(lo, hi, self.expression(base) if base else ir.Name(lo, hi, ("int",), (None,)))
         found: list[ir.Declaration | ir.Unpack] = []
         if named and body:
             found.append(ir.Alias(lo, hi, self.spelling(named), ir.TypeName(lo, hi, ir.Name(lo, hi, ("$enum",), (None,)))))

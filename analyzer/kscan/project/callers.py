@@ -17,7 +17,7 @@ from kscan.project.units import Definition, Unit
 
 _CALLERS_EACH = 3  # in other files, for one function
 _FILES_EACH = 12
-_FOREIGN_FUNCTIONS = 60
+_FOREIGN_FUNCTIONS = 30
 _HOST_HOPS = 2  # from one file to the next, above a plain host function
 _HOPS = 6
 _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")

@@ -115,6 +115,10 @@ class Project:
         return dict(found)
 
     @cached_property
+    def gpu_folders(self) -> set[str]:
+        return {os.path.dirname(path) for path in self.files if path.endswith((".cu", ".hip"))}
+
+    @cached_property
     def _by_basename(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self.files:

@@ -9,6 +9,7 @@ from kscan.arith.intervals import EXACT, OVER, Interval, hull
 from kscan.arith.terms import Symbol, Term
 
 _LONGEST_CHAIN = 6
+_ENORMOUS = 1 << 200
 Bounds = dict[Term, list[tuple[bool, Term]]]  # for a varying term: whether each bound is an upper one
 
 
@@ -45,7 +46,10 @@ class Point:
             args, value = term.args, point.value
             exact = EXACT.get(op)
             if exact is not None:
-                found = exact(value(args[0]), value(args[1]))
+                left, right = args
+                found = exact(value(left), right.low if right.op == "const" else value(right))
+                if op == "*" and not -_ENORMOUS < found < _ENORMOUS:
+                    found = _ENORMOUS if found > 0 else -_ENORMOUS
             elif op == "not":
                 found = 0 if value(args[0]) else 1
             elif op == "select":
@@ -95,7 +99,8 @@ class Ranges:
         op, args, of = term.op, term.args, self.of
         over = OVER.get(op)
         if over is not None:
-            return over(of(args[0]), of(args[1]))
+            found = over(of(args[0]), of(args[1]))
+            return found if op != "*" else (max(found[0], -_ENORMOUS), min(found[1], _ENORMOUS))
         low, high = of(args[0])
         if op == "below":
             return 0, max(high - 1, 0)

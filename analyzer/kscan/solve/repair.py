@@ -88,7 +88,14 @@ class Repairer:
             yield from self._atom_options(point, condition, want, frozen)
 
     def _atom_options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
-        symbols = sorted(self.symbols(condition.mask, point), key=lambda symbol: _ORDER[symbol.kind])
+        mask = condition.mask
+        if self.upward and condition.op == "<":
+            # Growing helps only on the side that is too small.
+            larger, smaller = condition.args[want], condition.args[not want]
+            mask = larger.mask & ~frozen & ~(smaller.mask if smaller.op != "select" else 0)
+        elif condition.op == "<":
+            mask &= ~frozen
+        symbols = sorted(self.symbols(mask, point), key=lambda symbol: _ORDER[symbol.kind])
         free = [symbol for symbol in symbols if not symbol.mask & frozen]
         ordered = condition.op == "<" or (condition.op == "==" and want)
         periodic = condition.op != "<" and any(arg.op in ("%", "&") for arg in condition.args)

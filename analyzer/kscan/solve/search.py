@@ -196,6 +196,14 @@ class Search:
             return None
         return self.trim(reached, reached.differences(self.start), self.start.value)
 
+    def adopt(self, points: list[Point]) -> Point | None:
+        """An input that triggered a neighbouring fault often triggers this one."""
+        for point in reversed(points):
+            if self.goal.progress(point) >= 1 and self.repairer.repair(point, self.goal.conditions, -1, attempts=0):
+                if self.goal.memory(point) <= self.goal.most_memory:
+                    return self.trim(point, point.differences(self.start), self.start.value)
+        return None
+
     def keeps(self, point: Point, symbol: Symbol, value: int) -> Point | None:
         moved = self.move(point, symbol, value, self.goal.conditions)
         kept = moved and self.goal.progress(moved) >= 1 and self.goal.memory(moved) <= self.goal.memory(point)
