@@ -23,6 +23,7 @@ from kscan.facts.describe import Fault
 from kscan.facts.file import FileFacts
 from kscan.findings import Finding, Problem
 from kscan.models import Models
+from kscan.project.callers import functions_of
 from kscan.project.index import Index, Platform, Reads
 from kscan.project.tree import Project
 from kscan.project.units import Unit
@@ -48,7 +49,7 @@ class _Kernels:
         for chunk in unit.chunks:
             written = _KERNEL_HEAD.search(unit.preprocessed.text, chunk.start, chunk.stop)
             definitions = by_chunk[chunk]
-            kernels = [f for item in definitions for f in entries.functions_of(item.node) if f.kind == "kernel"]
+            kernels = [f for item in definitions for f in functions_of(item.node) if f.kind == "kernel"]
             for kernel in kernels:
                 key = (kernel.lo, kernel.name)
                 if kernel in task.launched:

@@ -39,7 +39,11 @@ _LONGEST_HOST_HELPER = 12_000  # characters
 _LONGEST_DEVICE_HELPER = 2_000
 _SHORT = 500
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
-_STEPS_FOR_REPEATS = 200  # of one call site with the same integer types
+# Steps that one function may take, with the same integer types, before further calls are passed over.
+_STEPS_FOR_REPEATS = 200  # from one call site
+_STEPS_FOR_OUR_FUNCTION = 3_000
+_STEPS_FOR_OTHER_FUNCTION = 600
+_CHEAP = 40
 
 
 def arguments(m: Machine, nodes: Sequence[ir.Node]) -> list[Argument]:
@@ -273,11 +277,14 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     key = (node, function, integer_signature(scope))
     if m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1:
         return Unknown("")
+    if m.repeats[key[1:]] > (_STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION):
+        return Unknown("")
     steps, foreign = m.steps, not ours and bool(function.name)
     m.foreign_depth += foreign
     result = run(m, routine, scope, bind(m, routine, scope, given))
     m.foreign_depth -= foreign
     m.repeats[key] += m.steps - steps
+    m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > _CHEAP)
     m.repeats["calls", key] += 1
     return result
 

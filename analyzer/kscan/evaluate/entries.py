@@ -19,23 +19,19 @@ from kscan.evaluate.types import Type
 from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
-from kscan.project.callers import call_graph, is_private
+from kscan.project.callers import call_graph, functions_of, is_private
 from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
-_STEPS_FOR_OTHER_FILES = 15_000
+_STEPS_FOR_OTHER_FILES = 12_000
+_STEPS_FOR_MORE_CALLERS = 2_000  # once all of the file has been reached
 Entry = tuple[Definition, ir.Function]
 
 
-def functions_of(node: ir.Declaration) -> list[ir.Function]:
-    if isinstance(node, ir.Record):
-        return [function for member in node.members for function in functions_of(member)]
-    return [node] if isinstance(node, ir.Function) and node.lower_body else []
-
-
 def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
-    graph = call_graph(unit, seeds(unit))
+    suspects, harmless = seeds(unit)
+    graph = call_graph(unit, suspects, harmless)
     relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
     task = Task(unit, graph, known_types, relevant=relevant)
     for function, definition in relevant.items():
@@ -69,7 +65,7 @@ def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Obse
         if function in task.visited or function in task.launched or place in skip or function.name in drivers:
             continue
         foreign = definition.unit is not task.unit
-        if foreign and (task.foreign_steps > _STEPS_FOR_OTHER_FILES or not _calls_towards_us(task, definition, function)):
+        if foreign and (_enough_from_other_files(task) or not _calls_towards_us(task, definition, function)):
             continue
         for arguments in _instantiations(definition, function):
             m = Machine(task, definition.unit, function.name)
@@ -77,6 +73,13 @@ def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Obse
                 _run_entry(m, definition, function, arguments)
             task.foreign_steps += m.steps * foreign
             yield m.seen, place, m.depends_on_target
+
+
+def _enough_from_other_files(task: Task) -> bool:
+    if task.foreign_steps < _STEPS_FOR_MORE_CALLERS:
+        return False
+    own = (function for function, definition in task.relevant.items() if definition.unit is task.unit and definition.node is function)
+    return task.foreign_steps > _STEPS_FOR_OTHER_FILES or all(function in task.visited for function in own)
 
 
 def _calls_towards_us(task: Task, definition: Definition, function: ir.Function) -> bool:

@@ -18,7 +18,7 @@ from kscan.models import Launcher
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_THREADS = 1024
 _DIM3 = LibraryType("dim3")
-_STEPS_FOR_ONE_KERNEL = 2_500  # with the same integer types, from one entry point
+_STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
 
 @Machine.handles(ir.Launch)

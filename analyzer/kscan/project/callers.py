@@ -39,6 +39,12 @@ def has_code(definition: Definition) -> bool:
     return isinstance(node, ir.Function) and node.lower_body is not None
 
 
+def functions_of(node: ir.Declaration) -> list[ir.Function]:
+    if isinstance(node, ir.Record):
+        return [function for member in node.members for function in functions_of(member)]
+    return [node] if isinstance(node, ir.Function) and node.lower_body else []
+
+
 def is_private(definition: Definition) -> bool:
     static = isinstance(definition.node, ir.Function) and definition.node.static
     return definition.unit.path.endswith(UNIT_SUFFIXES) and (static or "" in definition.chunk.scope)
@@ -117,10 +123,11 @@ class _Search:
                 found += self.users(self.index.unit(path), name, _CALLERS_EACH - len(found))
         return found[:_CALLERS_EACH]
 
-    def run(self, seeds: list[Definition]) -> CallGraph:
+    def run(self, seeds: list[Definition], local_seeds: list[Definition]) -> CallGraph:
         graph = self.graph
         queue = [(definition, 0, 0) for definition in seeds]
-        graph.callers = {definition: [] for definition in seeds}
+        queue += [(definition, _HOPS, 0) for definition in local_seeds]
+        graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
             node, name = definition.node, ir.declared_name(definition.node)
             if not name.isidentifier():
@@ -145,5 +152,6 @@ class _Search:
         return graph
 
 
-def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
-    return _Search(unit).run(seeds)
+def call_graph(unit: Unit, seeds: list[Definition], local_seeds: list[Definition]) -> CallGraph:
+    """Callers of `local_seeds` are looked for in their own file alone."""
+    return _Search(unit).run(seeds, local_seeds)

@@ -5,34 +5,71 @@ from __future__ import annotations
 import re
 
 from kscan.frontend.outline import Chunk
-from kscan.project.callers import has_code
+from kscan.ir import nodes as ir
+from kscan.project.callers import functions_of, has_code
 from kscan.project.root import GPU_SUFFIXES
 from kscan.project.units import Definition, Unit
 
-_KERNEL_WORDS = frozenset({"__global__", "__kernel", "kernel", "blockIdx", "dim3"})
-_SIZE_WORDS = re.compile(r"\b(?:u?int\w*|unsigned|long|size\w*|numel|strides?|\w*(?:[iI]ndex|[iI]dx|offset)\w*|f?absf?)\b")
-_OPERATES = re.compile(r"[\w)\]] ?\* ?[\w(]|\w\[|[^=!<>]=[^=]|return|\bm(?:in|ax)\b")
-_DEVICE_SIGN = re.compile(r"(?i)cuda|\bhip|gpu|device|stream|kernel|launch|data_ptr|params|\bcu[a-z]+[A-Z]")
+_KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
+_WORTH_PARSING = re.compile(r"\b(?:u?int\w*|unsigned|long|size\w*|numel|strides?|\w*(?:[iI]ndex|[iI]dx|offset)\w*|f?absf?|min|max)\b")
+_DEVICE_SIGN = re.compile(r"(?i)cuda|\bhip|gpu|stream|launch|params")
+_MATH = frozenset({"min", "max", "fabs", "fabsf", "abs", "__habs"})
+_NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)_?(?:t|type)")
+_SMALL_FILE = 20_000
 
 
 def _launches(unit: Unit, name: str, offset: int) -> bool:
     macro = unit.macro(name, offset)
-    return macro is not None and ("<<<" in macro.body or not _KERNEL_WORDS.isdisjoint(macro.body))
+    return macro is not None and not _KERNEL_WORDS.isdisjoint(macro.body)
 
 
-def _may_hold_a_fault(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
+def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
     text = unit.preprocessed.text[chunk.start : chunk.stop]
     words, models = unit.words(chunk), unit.index.models
-    if "<<<" in text or "<<<" in words or not words.isdisjoint(_KERNEL_WORDS) or not words.isdisjoint(models.tables.launchers):
+    if "<<<" in text or not words.isdisjoint(_KERNEL_WORDS) or not words.isdisjoint(models.tables.launchers):
         return True
     if chunk.kind == "invocation":
         return unit.path.endswith(GPU_SUFFIXES) and chunk.names[0] not in models.stubs
     if any(_launches(unit, word, chunk.start) for word in words & unit.index.macro_names):
         return True
-    return bool(_SIZE_WORDS.search(text) and _OPERATES.search(text) and (near_the_device or _DEVICE_SIGN.search(text)))
+    return bool(_WORTH_PARSING.search(text) and (near_the_device or _DEVICE_SIGN.search(text)))
 
 
-def seeds(unit: Unit) -> list[Definition]:
-    near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < 20_000
-    chunks = [chunk for chunk in unit.chunks if chunk.kind != "declaration" and _may_hold_a_fault(unit, chunk, near)]
-    return [item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)]
+def handles_sizes(unit: Unit, function: ir.Function) -> bool:
+    """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
+    tables = unit.index.models.tables
+    declared = [function.result, *(parameter.type for parameter in function.parameters)]
+    narrow = any(type_ and isinstance(type_.base, ir.Name) and _NARROW.fullmatch(type_.base.parts[-1]) for type_ in declared)
+    multiplies = addresses = reads_size = False
+    for node in ir.walk(function.body) if function.body else ():
+        if isinstance(node, ir.Launch):
+            return True
+        if isinstance(node, ir.Binary | ir.Assign):
+            multiplies |= node.op in ("*", "<<") or isinstance(node, ir.Assign)
+        elif isinstance(node, ir.Index) or (isinstance(node, ir.Unary) and node.op == "*"):
+            addresses = True
+        elif isinstance(node, ir.Member):
+            reads_size |= tables.members.get(node.name) in ("numel", "size", "sizes", "stride", "strides", "byte_strides")
+        elif isinstance(node, ir.TypeName):
+            narrow |= isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None
+        elif isinstance(node, ir.Name):
+            name = node.parts[-1]
+            if name in tables.launchers or name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3):
+                if function.kind == "host" or name not in ("min", "max"):
+                    return True
+    stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
+    return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
+
+
+def seeds(unit: Unit) -> tuple[list[Definition], list[Definition]]:
+    """The functions and structs whose callers matter, and the kernels that are harmless whoever launches them."""
+    near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < _SMALL_FILE
+    chunks = [chunk for chunk in unit.chunks if chunk.kind != "declaration" and _worth_parsing(unit, chunk, near)]
+    suspects, harmless = [], []
+    for definition in (item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)):
+        functions = functions_of(definition.node)
+        if any(handles_sizes(unit, function) for function in functions):
+            suspects.append(definition)
+        elif any(function.kind == "kernel" for function in functions):
+            harmless.append(definition)
+    return suspects, harmless
