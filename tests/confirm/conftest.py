@@ -98,7 +98,7 @@ class Project:
 
     def verdict(self):
         session = Session(self.bundle, 120, self.cache, print)
-        (verdict,) = run_bundle(session, routes=[ROUTE], find_gpus=lambda: [Gpu("", "", {})]).values()
+        (verdict,) = run_bundle(session, routes=[ROUTE], find_gpus=lambda: [Gpu("", "", {}, 1 << 28)]).values()
         return verdict
 
     def built_text(self, repro, name):

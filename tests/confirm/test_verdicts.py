@@ -22,7 +22,7 @@ void resample(const float* in, float* out, unsigned from, unsigned to) {
 
 def prepare_resample(project, source=RESAMPLE, check="", size=100_000):
     project.write("resample.cpp", source.replace("CHECK", check))
-    finding = project.finding("resample.cpp", "i * from", type="unsigned int")
+    finding = project.finding("resample.cpp", "i * from", type="unsigned int" if "unsigned" in source else "int")
     witness, control = (
         project.call("resample.cpp", "resample", **{"in": [n], "out": [n], "from": n, "to": n}) for n in (size, 100)
     )
@@ -75,7 +75,7 @@ def test_a_fault_that_widening_does_not_explain_is_inconclusive(host_project, si
 
 
 def test_a_wrap_that_changes_nothing_is_latent(host_project):
-    prepare_resample(host_project, RESAMPLE.replace("i * from / to", "i * from % 64"))
+    prepare_resample(host_project, RESAMPLE.replace("unsigned", "int").replace("i * from / to", "i * from & 63"))
     assert host_project.verdict().outcome == "latent"
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -24,6 +24,7 @@ class Workspace:
     settings: Settings
     cache: Path  # a folder that outlives the run
     neighbours: tuple[Finding, ...] = ()  # every finding in the scanned files, whatever its confidence
+    traces: Mapping[str, Trace] = field(default_factory=dict)  # theirs, by id
 
 
 @dataclass(frozen=True)

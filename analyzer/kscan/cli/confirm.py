@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import os
 import re
@@ -18,6 +19,7 @@ from kscan.errors import KscanError
 if TYPE_CHECKING:
     from kscan.cli.settings import Settings
     from kscan.findings import Finding, ScanResult
+    from kscan.trace import Trace
     from kscan_validate.bundle import Manifest, Repro
     from kscan_validate.route import Route, Workspace
     from kscan_validate.runner import Fallback
@@ -173,9 +175,8 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
     return ScanResult(findings=tuple({finding.id: finding for finding in findings}.values()), summary=summary), settings
 
 
-def _workspace(bundle: Path, settings: Settings, neighbours: Sequence[Finding] = ()) -> Workspace:
-    from platformdirs import user_cache_path
-
+def _workspace(bundle: Path, settings: Settings) -> Workspace:
+    from kscan.engine import cache
     from kscan_validate.route import Workspace
     from kscan_validate.settings import load_settings
 
@@ -183,16 +184,15 @@ def _workspace(bundle: Path, settings: Settings, neighbours: Sequence[Finding] =
         table = load_settings(settings.confirm)
     except KscanError as error:
         raise KscanError(f"{settings.config_path}: {error}") from error
-    cache = Path(os.environ.get("KSCAN_CACHE_DIR") or user_cache_path("kscan"))
-    return Workspace(bundle, settings.options, table, cache.absolute() / "confirm", tuple(neighbours))
+    return Workspace(bundle, settings.options, table, cache.folder().absolute() / "confirm")
 
 
 def _default_bundle(places: Sequence[_Place]) -> Path:
     """The same command finds the same bundle, and so resumes."""
-    from platformdirs import user_cache_path
+    from kscan.engine import cache
 
     key = hashlib.sha256(ascii([(str(path.resolve()), line) for path, line in places]).encode()).hexdigest()[:12]
-    return Path(os.environ.get("KSCAN_CACHE_DIR") or user_cache_path("kscan")) / "confirm" / "bundles" / key
+    return cache.folder() / "confirm" / "bundles" / key
 
 
 def _routes(name: str | None) -> list[Route]:
@@ -201,34 +201,41 @@ def _routes(name: str | None) -> list[Route]:
     return [route for route in default_routes() if name in (None, route.name)]
 
 
-def _neighbours(files: set[str], settings: Settings) -> Sequence[Finding]:
+def _with_neighbours(workspace: Workspace, findings: Sequence[Finding]) -> Workspace:
+    """Add the other findings in these findings' files and in the files on the way to them, and every trace."""
     from kscan import api
 
-    if not files:
-        return ()
-    return api.scan(sorted(files), min_confidence="low", options=settings.options, suppressions=False).findings
+    neighbours: list[Finding] = []
+    traces: dict[str, Trace] = {}
+    scanned: set[str] = set()
+    files = {os.path.realpath(finding.path) for finding in findings}
+    while files:
+        found = api.scan(sorted(files), min_confidence="low", options=workspace.options, suppressions=False)
+        neighbours += found
+        # A neighbour's trace is wanted only for its widening, where it has no fix.
+        ids = {finding.id for finding in findings}
+        traces |= api.traces([f for f in found if f.id in ids or not f.fix], workspace.options)
+        scanned |= files
+        calls = (call for finding in findings if finding.id in traces for call in traces[finding.id].witness.calls)
+        files = {os.path.realpath(call.path) for call in calls} - scanned
+    return dataclasses.replace(workspace, neighbours=tuple(neighbours), traces=traces)
 
 
 def _write(result: ScanResult, bundle: Path, settings: Settings, flags: Mapping[str, Any]) -> Manifest:
-    from kscan import api
     from kscan_validate.planning import write_bundle
 
-    _workspace(bundle, settings)  # a bad config is refused before the slow steps
-    traces = api.traces(result.findings, settings.options)
-    files = {os.path.realpath(finding.path) for finding in result}
-    files.update(call.path for trace in traces.values() for call in trace.witness.calls)
-    workspace = _workspace(bundle, settings, _neighbours(files, settings))
+    workspace = _with_neighbours(_workspace(bundle, settings), result.findings)
     with progress_bar("Building") as advance:
-        return write_bundle(result, traces, workspace, _routes(flags["route"]), advance)
+        return write_bundle(result, workspace.traces, workspace, _routes(flags["route"]), advance)
 
 
 def _fallback(bundle: Path, settings: Settings) -> Fallback:
     def through_source(declined: Sequence[Repro]) -> list[Repro]:
         from kscan_validate.planning import prepare
 
-        neighbours = _neighbours({repro.finding.path for repro in declined}, settings)
+        workspace = _with_neighbours(_workspace(bundle, settings), [repro.finding for repro in declined])
         with progress_bar("Building") as advance:
-            return prepare(declined, _workspace(bundle, settings, neighbours), _routes("source"), advance)
+            return prepare(declined, workspace, _routes("source"), advance)
 
     return through_source
 

@@ -10,6 +10,7 @@ from kscan.trace import Call, Run
 from kscan_validate.settings import Settings
 from kscan_validate.source.entry import LAUNCH_INPUTS, Target
 from kscan_validate.source.inputs import Inputs
+from kscan_validate.source.plan import REPORTS_FAILURE, Unbuildable
 from kscan_validate.source.unit.conditions import conditions_at, defines_for
 from kscan_validate.source.unit.cut import Cut
 from kscan_validate.source.unit.outline import Declaration
@@ -17,6 +18,7 @@ from kscan_validate.source.unit.tokens import closing, names_in, split
 from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 
 _MAX_HELPER_FILES = 4
+_MAX_UNDEFINED = 24  # more calls into other files than this mark a dispatcher
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
 
@@ -30,13 +32,19 @@ def cut_for(tree: Tree, calls: Sequence[Call], index: int, fault: Path | None) -
             cut.add_unit(path)
     cut.require([calls[index].function])
     helpers: list[Path] = []
-    callers = list(essential_functions(tree, calls[index:]))
-    while callers and len(helpers) < _MAX_HELPER_FILES:
-        for name in sorted(names_in(callers.pop(0).tokens) & set(undefined_functions(cut))):
-            files = [file for file in tree.definers(name, cut.units[0]) if file.path not in cut.files]
-            if files and len(helpers) < _MAX_HELPER_FILES:
-                helpers.append(files[0].path)
-                cut.add_unit(files[0].path)
+    if index + 1 < len(calls) and len(list(undefined_functions(cut))) > _MAX_UNDEFINED:
+        raise Unbuildable("it leads to too much of the program")
+    called = {name for function in essential_functions(tree, calls[index:]) for name in names_in(function.tokens)}
+    sought: set[str] = set()
+    while calls[index].kind == "host" and len(helpers) < _MAX_HELPER_FILES:
+        wanted = {name for name in undefined_functions(cut) if not REPORTS_FAILURE.search(name)} - sought
+        if not wanted:
+            break
+        name = min(wanted, key=lambda name: (name not in called, name))
+        sought.add(name)
+        if files := [file for file in tree.definers(name, cut.units[0]) if file.path not in cut.files]:
+            helpers.append(files[0].path)
+            cut.add_unit(files[0].path)
     return cut, helpers
 
 

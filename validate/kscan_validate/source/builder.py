@@ -45,7 +45,7 @@ class EntryBuilder:
     def __init__(
         self, finding: Finding, trace: Trace, index: int, tree: Tree, toolchain: Toolchain, workspace: Workspace
     ) -> None:
-        self._finding = finding
+        self._finding = _with_edits(finding, trace)
         self._trace = trace
         self._index = index
         self._workspace = workspace
@@ -144,7 +144,9 @@ class EntryBuilder:
 
     def _siblings(self) -> list[Finding]:
         """Every overflow in the kept code, since one that is left in would spoil the reference."""
-        findings = {finding.id: finding for finding in (*self._workspace.neighbours, self._finding)}.values()
+        traces = self._workspace.traces
+        neighbours = (_with_edits(finding, traces.get(finding.id)) for finding in self._workspace.neighbours)
+        findings = {finding.id: finding for finding in (*neighbours, self._finding)}.values()
         spans = ((finding, span_of(self._cut, finding)) for finding in findings)
         kept = (finding for finding, span in spans if span and self._cut.kept_at(*span[:2]))
         return sorted(
@@ -186,7 +188,7 @@ class EntryBuilder:
             probes = self._probes(group)
             if probes.watched is None:
                 continue
-            variant = changed(self._witness, splices=probes.splices, is_probed=True, probes=probes.in_entry)
+            variant = changed(self._witness, splices=probes.splices, probes=probes.in_entry)
             try:
                 libraries[_named("probed", "" if "" in self._cases else "witness")] = self._program.build(variant)
             except CompileError:
@@ -223,6 +225,11 @@ class EntryBuilder:
         parameters = entry_signature(self._cut, self._call, {}).parameters
         names = (parameter.name for parameter in parameters if parameter.start <= span[1] < parameter.end)
         return next((name for name in names if isinstance(self._inputs.witness.get(name), int)), None)
+
+
+def _with_edits(finding: Finding, trace: Trace | None) -> Finding:
+    """A reference needs the whole widening, also where that is too bold to be offered as a fix."""
+    return replace(finding, fix=trace.edits) if trace and trace.edits else finding
 
 
 def _named(build: str, case: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ class Cases:
     control: Arguments
     witness: Arguments
     guard_bytes: int = 0
+    is_roomy: bool = field(default=False, compare=False)
 
     @property
     def bytes(self) -> int:
@@ -56,20 +57,24 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     def channels_last(buffer: Buffer) -> Buffer:
         return replace(buffer, is_channels_last=len(buffer.shape or ()) == 4)
 
-    def roomy(buffer: Buffer) -> Buffer:
+    def roomy(layout: list[Callable[[Buffer], Buffer]], elements: int, zeroes: bool) -> Cases:
         """For when the kernel reaches further than the analysis thought, or takes integers for offsets."""
-        is_index = buffer.fill is None and buffer.dtype in ("int32", "int64")
-        length = max(buffer.length or 0, largest * buffer.per_element)
-        if buffer.dtype == "int64" and buffer.length:
-            length = buffer.length * 2
-        return replace(buffer, length=length + length // 4, fill=0 if is_index else buffer.fill)
 
-    layouts = [[channels_last], []] if entry.may_be_channels_last else [[]]
+        def grown(buffer: Buffer) -> Buffer:
+            is_index = zeroes and buffer.fill is None and buffer.dtype in ("int32", "int64")
+            length = max(buffer.length or 0, elements * buffer.per_element)
+            return replace(buffer, length=length, fill=0 if is_index else buffer.fill)
+
+        while (larger := cases(*layout, grown)).bytes > budget and elements > _SMALLEST_GUESS:
+            elements = elements * 7 // 8
+        return Cases(larger.control, larger.witness, larger.guard_bytes, is_roomy=True)
+
+    layouts: list[list[Callable[[Buffer], Buffer]]] = [[channels_last], []] if entry.may_be_channels_last else [[]]
     for layout in layouts:
         yield cases(*layout)
         yield cases(*layout, in_float)
-    if (larger := cases(*layouts[0], roomy)).bytes <= budget:
-        yield larger
+    yield roomy(layouts[0], max(largest, reaches) * 9 // 8, zeroes=False)
+    yield roomy(layouts[0], max(4 * largest, 5 << 30), zeroes=True)
 
 
 def _amax_candidates(entry: Entry) -> Iterator[Cases]:

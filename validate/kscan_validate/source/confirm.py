@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import time
-from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +19,6 @@ from kscan_validate.source.trial import Setback, Trial
 
 _Try = tuple[Entry, Cases | None, Setback]
 
-_MAX_TRIES = 4  # for each entry
 _SECONDS_TO_REPORT = 2.0
 
 
@@ -60,18 +58,23 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
             reason = f"it takes tensors and was built against torch {entry.torch}, not {torch.__version__}"
             setbacks.append((entry, None, Setback(reason)))
             continue
-        for cases in islice(candidates(repro.finding, plan.check, entry, session.gpu_memory or 1 << 40), _MAX_TRIES):
+        is_refused = False
+        for cases in candidates(repro.finding, plan.check, entry, session.gpu_memory):
             if setbacks and time.monotonic() > deadline:
                 break
+            if is_refused and cases.is_roomy:  # a check does not look at how long a buffer is
+                break
             script.write_text(render(repro.finding, plan.check, entry, cases), "utf-8")
-            answer = Trial(plan, entry, script, deadline).run()
+            answer = Trial(plan, entry, script, deadline, session.is_shared).run()
             if isinstance(answer, Verdict) and not _is_doubtful(answer, entry):
-                return replace(answer, evidence=_context(entry, cases) | answer.evidence)
+                outer = [(e, c, s) for e, c, s in setbacks if e is not entry]
+                return replace(answer, evidence=_context(entry, cases) | answer.evidence | _also_tried(plan, outer))
             if isinstance(answer, Verdict):
                 answer = Setback(f"{answer.summary}, but kscan had to guess part of that input", may_be_cases=True)
-            if answer.is_memory and session.is_shared:
+            if answer.needs_room and session.is_shared:
                 return NeedsWholeGpu()
             setbacks.append((entry, cases, answer))
+            is_refused = answer.is_refusal
             if not answer.may_be_cases:
                 break
     furthest = max(setbacks, key=lambda tried: (len(tried[2].evidence or ()), tried[1] is not None))
@@ -94,15 +97,18 @@ def _context(entry: Entry, cases: Cases) -> dict[str, str]:
     }
 
 
+def _also_tried(plan: Plan, setbacks: list[_Try]) -> dict[str, str]:
+    reasons = [*plan.notes, *(f"at `{entry.function}`, {setback.reason}" for entry, _, setback in setbacks)]
+    return {"also tried": "; ".join(dict.fromkeys(reasons))} if reasons else {}
+
+
 def _inconclusive(plan: Plan, furthest: _Try, setbacks: list[_Try]) -> Verdict:
     """Tell of the try that got furthest, and list the rest."""
     entry, cases, setback = furthest
-    others = [f"at `{e.function}`, {s.reason}" for e, _, s in setbacks if (e, s.reason) != (entry, setback.reason)]
-    facts = (_context(entry, cases) if cases else {}) | dict(setback.evidence or {})
-    if others or plan.notes:
-        facts["also tried"] = "; ".join(dict.fromkeys([*plan.notes, *others]))
+    others = [tried for tried in setbacks if (tried[0], tried[2].reason) != (entry, setback.reason)]
+    facts = (_context(entry, cases) if cases else {}) | dict(setback.evidence or {}) | _also_tried(plan, others)
     table = f"[confirm.functions.{entry.function}.arguments] in the config"
-    if setback.is_memory:
+    if setback.needs_room:
         hint = "run it on a GPU with more free memory"
     elif cases is None:
         hint = "build the bundle with the torch that runs it"

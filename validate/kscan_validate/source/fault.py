@@ -19,6 +19,8 @@ UPDATES = {"+=": "+", "-=": "-", "*=": "*", "<<=": "<", "++": "+", "--": "-"}
 _LEVELS = (("<<", ">>"), ("+", "-"), ("*", "/", "%"))
 _LOOSER = frozenset(("?", ",", "=", "||", "&&", "|", "^", "&", "==", "!=", "<=", ">=", "<", ">", ";", "{"))
 _TYPE_WORDS = frozenset(("int", "unsigned", "long", "short", "signed", "const", "uint", "float", "double"))
+_HOLDS_ON_RIGHT = ("(", "[", ".", "->", "::")
+_HOLDS_ON_LEFT = (")", "[", "]", ".", "->", ",", ";")
 _MAX_EXPANSIONS = 4
 
 
@@ -86,10 +88,18 @@ def locate(cut: Cut, finding: Finding) -> Fault | None:
         macro = macros.get(expansion[0].text) if expansion else None
         if not macro or len(expansion) != (1 if macro.parameters is None else closing(expansion, 1) + 1):
             break
-        expansion = tokenize(" ".join(t.text for t in substitute(macro, split(expansion[2:-1], angles=False))))
+        expansion = tokenize(_respaced(substitute(macro, split(expansion[2:-1], angles=False))))
     if expansion is not use and expansion:
         return _shaped(finding, path, expansion, 0, len(expansion), (use[0].start, use[-1].end))
     return _shaped(finding, path, tokens, first, last, None)
+
+
+def _respaced(tokens: Sequence[Token]) -> str:
+    """As a person would write it, since the text goes into the evidence."""
+    pairs = zip(["(", *(token.text for token in tokens)], (token.text for token in tokens), strict=False)
+    return "".join(
+        text if before in _HOLDS_ON_RIGHT or text in _HOLDS_ON_LEFT else f" {text}" for before, text in pairs
+    )
 
 
 def _initialises(tokens: Sequence[Token], index: int) -> bool:

@@ -12,6 +12,7 @@ from kscan.trace import Argument, Call
 from kscan_validate.settings import BufferSettings, FunctionSettings
 from kscan_validate.source.dtypes import Element, element_named, opaque
 from kscan_validate.source.plan import Arguments, Buffer, Glue, Unbuildable, Value
+from kscan_validate.source.tensor_structs import as_struct, layout_of
 from kscan_validate.source.unit.signature import Parameter, Signature
 
 _HANDLE = re.compile(r"\w*(Stream|[Hh]andle|Event)_t\b|\bCUstream\b")
@@ -81,6 +82,10 @@ class Inputs:
             return
         elif re.search(r"\b(cudaDeviceProp|hipDeviceProp_t)\b", witness.type):
             self._current.append(f"kscan::read_device_properties(&kscan::object({target}));")
+        elif witness.kind == "tensor" and (layout := layout_of(witness.type)):
+            struct, dtype = as_struct(witness, layout)
+            self._current.append(f"kscan::object({target}).{layout.dtype} = {dtype};")
+            self._bind_members(path, target, struct, as_struct(control, layout)[0])
         elif witness.members and not self._is_tensor(witness):
             self._bind_members(path, target, witness, control)
         elif setting or witness.kind in ("pointer", "tensor"):
@@ -142,7 +147,7 @@ class Inputs:
             sizes = ", ".join(self.number(f"{path}.size({axis})", *pair) for axis, pair in enumerate(extents))
             self._current.append(f"kscan::access<{index}>({target}, {name}, {{{sizes}}});")
         elif witness.kind == "tensor" and not setting.length:
-            raise Unbuildable(f"kscan cannot make up `{path}`, a `{witness.type}`")
+            raise Unbuildable(f"kscan cannot make up the tensor `{path}`")
         else:
             self._current.append(f"kscan::point<{index}>({target}, {name});")
 
@@ -188,16 +193,19 @@ def _buffer(argument: Argument, setting: BufferSettings, is_tensor: bool) -> Buf
     length = setting.length or (math.prod(shape) if shape else argument.length)
     if is_tensor and shape is None:
         shape = (length,) if length else ()
-    fill = argument.contents if setting.fill is None else setting.fill
+    # 0 and 1 are what the analysis takes a value to be when any will do, and a constant would hide a wrong read.
+    needed = argument.contents if argument.contents not in (0, 1) else None
+    fill = needed if setting.fill is None else setting.fill
+    is_integer = fill is not None or argument.contents is not None
     count = element.lanes if element else 1
     return Buffer(
-        dtype=element.dtype if element else ("int64" if fill is not None else "float16") if is_tensor else "",
+        dtype=element.dtype if element else ("int64" if is_integer else "float16") if is_tensor else "",
         length=length and length * count,
         shape=shape if is_tensor else None,
         fill=fill,
         per_element=count,
         is_written=argument.written,
-        is_dtype_open=is_tensor and element is None and fill is None,
+        is_dtype_open=is_tensor and element is None and not is_integer,
     )
 
 

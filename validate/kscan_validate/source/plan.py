@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ CHECK_OF_RULE: dict[str, Check] = {
     "amax-precision": "amax",
     "hip-minmax": "minmax",
 }
+# A function that a failed check calls. It need not be built, since reaching it tells enough.
+REPORTS_FAILURE = re.compile(r"(abort|fail|error|fatal|panic)(?![a-z])", re.IGNORECASE)
 ITEM_BYTES = {
     "bool": 1,
     "int8": 1,

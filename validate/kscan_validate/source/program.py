@@ -22,6 +22,7 @@ from kscan_validate.source.unit.tokens import names_in, tokenize
 from kscan_validate.source.unit.tree import nearest_function
 
 ENTRY = "entry.cu"
+_PROBE = re.compile(r"kscan::(binary|update|narrowed)<")
 _DEVICE_WORDS = frozenset({"__global__", "<<<", "hipLaunchKernelGGL", "threadIdx", "__shared__"})
 _NO_HALF_OPERATORS = [
     f"-D__CUDA_NO_{name}__"
@@ -36,7 +37,6 @@ class Variant:
     target: Target
     sizes: Mapping[str, int]  # macros
     splices: Splices = field(default_factory=dict)
-    is_probed: bool = False
     probes: Mapping[str, str] = field(default_factory=dict)  # C++ for the entry, by parameter
 
 
@@ -85,8 +85,10 @@ class Program:
         for number, unit in enumerate(self.cut.units):
             files = {self.cut.name_of(file.path): texts[file.path] for file in self.cut.tree.closure(unit)}
             main = f"unit{number}.cu" if number else ENTRY
-            prelude = self._prelude(headers, variant, is_entry=not number)
+            prelude = self._prelude(headers, is_entry=not number)
             files[main] = f'#include "{self.cut.name_of(unit)}"\n\n' + ("" if number else self._entry(variant))
+            if any(_PROBE.search(text) for text in files.values()):
+                prelude.append('#include "kscan_probe.h"')
             files |= headers.stand_ins
             macros = [f"#define {name} {value}" for name, value in (self.defines | dict(variant.sizes)).items()]
             if self.is_opencl:
@@ -102,7 +104,7 @@ class Program:
     def entry_lines(self, variant: Variant) -> list[str]:
         """The entry's file, for errors that the compiler reports in it."""
         macros = [""] * len(self.defines | dict(variant.sizes))
-        before = [""] if self.is_opencl else self._prelude(self.headers(), variant, is_entry=True)
+        before = [""] if self.is_opencl else self._prelude(self.headers(), is_entry=True)
         return [*macros, *before, "", "", *self._entry(variant).split("\n")]
 
     def _is_device_code(self, unit: Path) -> bool:
@@ -111,11 +113,11 @@ class Program:
         words = (token.text for found in declarations if found in self.cut.kept for token in found.tokens)
         return unit.suffix in (".cu", ".cuh", ".hip", ".cl") or not _DEVICE_WORDS.isdisjoint(words)
 
-    def _prelude(self, headers: Headers, variant: Variant, *, is_entry: bool) -> list[str]:
+    def _prelude(self, headers: Headers, *, is_entry: bool) -> list[str]:
         lines = ['#include "kscan_entry.h"', *(['#include "kscan_opencl.h"'] if self.is_opencl else headers.prelude)]
         if is_entry and self.glue.takes_tensors:
             lines.append('#include "kscan_torch.h"')
-        return [*lines, '#include "kscan_probe.h"'] if variant.is_probed else lines
+        return lines
 
     def _entry(self, variant: Variant) -> str:
         statements = {

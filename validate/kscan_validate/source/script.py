@@ -47,6 +47,9 @@ def render(finding: Finding, check: Check, entry: Entry, cases: Cases) -> str:
     fields = '"dtype length fill shape layout"' if has_tensors else '"dtype length fill"'
     defaults = '["pattern", None, torch.contiguous_format]' if has_tensors else '["pattern"]'
     shown = {"witness": cases.witness} if check == "amax" else {"control": cases.control, "witness": cases.witness}
+    inputs = [
+        _literal(name) for name, value in cases.witness.items() if isinstance(value, Buffer) and not value.is_written
+    ]
     lines = [
         header(finding, f"It {how} `{entry.function}`, built from the real source. {_BUILDS[check]}"),
         *(f"import {module}" for module in modules),
@@ -55,6 +58,7 @@ def render(finding: Finding, check: Check, entry: Entry, cases: Cases) -> str:
         "CASES = {",
         *(line for name, arguments in shown.items() for line in _case(name, arguments.items())),
         "}",
+        *([f"INPUTS = [{', '.join(inputs)}]  # compared last"] if check == "overflow" else []),
         f"LIBRARY = {_literal(entry.library)}",
         f"GUARD_BYTES = {cases.guard_bytes:_}  # a negative 32-bit index lands at most this far below its buffer",
         template("common", features),

@@ -17,6 +17,7 @@ from unittest import SkipTest
 import msgspec
 
 from kscan_validate.isolation import isolated
+from kscan_validate.source.plan import REPORTS_FAILURE
 
 Failure = Literal["", "refused", "failed", "hung", "memory", "unusable"]
 Triple = tuple[int, int, int]
@@ -85,6 +86,8 @@ def run_steps(
             results[running] = Result(failure="unusable", detail="it passed the time limit", build=build)
         elif "SIGALRM" in attempt.error:
             results[running] = Result(failure="hung", detail="hang: stopped at the time limit", build=build)
+        elif "undefined symbol" in said and REPORTS_FAILURE.search(symbol := said.split()[-1]):
+            results[running] = Result(failure="refused", detail=f"a check fails, and calls {symbol}", build=build)
         else:
             is_crash = attempt.status == "crashed" and "symbol lookup error" not in said
             detail = f"crash: {attempt.error}" if is_crash else said.rpartition(".so: ")[2] or attempt.error

@@ -23,12 +23,14 @@ class Setback:
 
     reason: str
     may_be_cases: bool = False
-    is_memory: bool = False
+    needs_room: bool = False
+    is_refusal: bool = False
     evidence: Mapping[str, str] | None = None
 
 
 class Trial:
-    def __init__(self, plan: Plan, entry: Entry, script: Path, deadline: float) -> None:
+    def __init__(self, plan: Plan, entry: Entry, script: Path, deadline: float, is_shared: bool) -> None:
+        self._is_shared = is_shared
         self._plan = plan
         self._entry = entry
         self._script = script
@@ -53,9 +55,14 @@ class Trial:
 
     def _setback(self, what: str, result: Result) -> Setback:
         if result.failure == "memory":
-            return Setback(result.detail, is_memory=True)
+            return Setback(result.detail, needs_room=True)
         reason = f"{what}: {'it was refused: ' if result.failure == 'refused' else ''}{result.detail or result.value}"
-        return Setback(reason, may_be_cases=result.failure != "unusable", evidence=self._evidence)
+        return Setback(
+            reason,
+            may_be_cases=result.failure != "unusable",
+            is_refusal=result.failure == "refused",
+            evidence=self._evidence,
+        )
 
     def _overflow(self) -> Verdict | Setback:
         entry = self._entry
@@ -125,6 +132,8 @@ class Trial:
         if witness.failure in ("memory", "unusable") or (witness.failure and witness.build == "widened"):
             return self._setback(f"the {witness.build} build fails on the witness", witness)
 
+        if witness.failure == "hung" and self._is_shared:
+            return Setback("it may only have waited for the GPU", needs_room=True)
         symptom = witness.detail if witness.failure else witness.value
         if witness.seen.launches:
             self._evidence["launch"] = evidence.launch(witness.seen.launches[-1])
@@ -135,8 +144,13 @@ class Trial:
             return self._without_probe(symptom, probe)
         if wrap.bits and symptom:
             return self._verdict(self._confirmed, f"the expression wraps, and {evidence.symptom(symptom)}")
+        if wrap.bits and not wrap.is_signed and chr(wrap.operation) != "=":
+            # No compiler can widen this, so either nothing depends on it or the reference wraps somewhere too.
+            return Setback(
+                "the expression wraps, yet no output differs from the widened build's", evidence=self._evidence
+            )
         if wrap.bits:
-            cause = "; signed overflow is undefined" if wrap.is_signed and chr(wrap.operation) != "=" else ""
+            cause = "; signed overflow is undefined" if chr(wrap.operation) != "=" else ""
             return self._verdict("latent", f"the expression wraps, but the result equals the widened build's{cause}")
         if symptom:
             return Setback("the result is wrong, but another expression wraps first", evidence=self._evidence)
