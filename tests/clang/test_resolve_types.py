@@ -18,16 +18,16 @@ using index_t = int;
 typedef unsigned short code_t;
 using real_t = float;
 struct Handle {};
-template <typename Size> struct Extent { Size rows; };
 }
 """
 KERNELS = """
 #include <vendor.h>
 
+template <typename Size> struct Extent { Size rows; };
 struct Small { using offset = unsigned; };
 
 template <typename IdxT, typename Traits, int Unroll, typename OnlyCast>
-__global__ void kernel(const IdxT* __restrict__ ids, vendor::real_t* out, vendor::Extent<long> extent) {
+__global__ void kernel(const IdxT* __restrict__ ids, vendor::real_t* out, Extent<long> extent) {
   typename Traits::offset start = blockIdx.x;
   out[start + (OnlyCast)ids[0] + extent.rows] = static_cast<vendor::code_t>(1);
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, TranslationUnit, Type, TypeKind
 
 from kscan.arith.integers import from_keywords
+from kscan.project.root import find_root
 
 _FUNCTIONS = frozenset(
     {CursorKind.FUNCTION_DECL, CursorKind.FUNCTION_TEMPLATE, CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR}
@@ -51,12 +52,15 @@ def builtin_meanings(unit: TranslationUnit, path: Path, names: Collection[str]) 
 
 
 def reachable(unit: TranslationUnit, path: Path) -> Iterator[Cursor]:
-    """Every cursor of the file and of the unit's main file, and of the functions and fields that they use."""
-    own = {path.resolve(), Path(unit.spelling)}
-    is_own = {
-        name: Path(name).resolve() in own for name in {unit.spelling, *(i.include.name for i in unit.get_includes())}
-    }
-    pending = [top for top in unit.cursor.get_children() if is_own.get(str(top.location.file))]
+    """Every cursor of the file and of the unit's main file, and of what they use in the same project.
+
+    kscan reads no code outside the project, and a template library's instantiations would take minutes to walk.
+    """
+    path, root = path.resolve(), find_root(path.resolve().parent)
+    files = {name: Path(name).resolve() for name in (unit.spelling, *(i.include.name for i in unit.get_includes()))}
+    starts = {name for name, file in files.items() if file == path or name == unit.spelling}
+    in_project = {name for name, file in files.items() if file.is_relative_to(root)} | starts
+    pending = [top for top in unit.cursor.get_children() if str(top.location.file) in starts]
     seen = set(pending)
     while pending:
         cursor = pending.pop()
@@ -64,7 +68,7 @@ def reachable(unit: TranslationUnit, path: Path) -> Iterator[Cursor]:
         pending += cursor.get_children()
         if cursor.kind in _REFERENCES:
             for target in _behind(cursor.referenced):
-                if target not in seen:
+                if target not in seen and str(target.location.file) in in_project:
                     seen.add(target)
                     pending.append(target)
 
@@ -75,7 +79,7 @@ def _behind(target: Cursor | None) -> list[Cursor]:
         return []
     if target.kind == CursorKind.FIELD_DECL:
         found = [target, target.semantic_parent.specialized_template]
-    elif target.kind in _FUNCTIONS and not target.location.is_in_system_header:
+    elif target.kind in _FUNCTIONS:
         template = target.specialized_template
         found = [target.get_definition() or target, template and (template.get_definition() or template)]
     else:

@@ -12,11 +12,11 @@ from kscan.clang.commands import ClangError, Command, command_for, has_cuda
 from kscan.options import Options
 
 _OWN_HEADERS = Path(__file__).with_name("include")
-# clang refuses some calls that nvcc accepts, and these leave every declaration as it was written.
+# clang refuses some code that nvcc accepts. After these errors it drops an expression or an instantiation.
 # After most other errors it carries on with `int` for the type that it lacks, which would be a false alarm.
 _HARMLESS = re.compile(
     r"no matching (member )?function for call|call to .* is ambiguous|reference to __\w+__ .*function"
-    r"|.* attribute cannot be applied|.* in asm\b"
+    r"|.* attribute cannot be applied|.* in asm\b|missing 'typename' prior"
 )
 
 
