@@ -136,3 +136,14 @@ def test_with_the_toolkits_own_headers(tmp_path, compiler, name, header):
         "template <typename T> __global__ void k(T n) {}\nvoid f(std::int64_t n) { k<<<1, 1>>>(n); }"
     )
     assert resolve_types(tmp_path / name, ["T", "std::int64_t"], Options()) == {"T": "long", "std::int64_t": "long"}
+
+
+def test_a_member_of_a_template_argument_outlives_a_body_that_clang_drops(project):
+    file, options = project
+    file.write_text("""
+        template <int Size> struct Traits { using index_t = unsigned; using Tile = char; };
+        template <typename Tile> __device__ void use() {}
+        template <typename T> __global__ void k() { typename T::index_t offset = 0; use<T::Tile>(); }
+        void launch() { k<Traits<4>><<<1, 1>>>(); }
+    """)
+    assert resolve_types(file, ["T::index_t", "T::absent_t"], options) == {"T::index_t": "unsigned int"}

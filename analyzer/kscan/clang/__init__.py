@@ -31,6 +31,5 @@ def resolve_types(path: Path, names: Collection[str], options: Options) -> dict[
     """
     check_usable(options)
     from kscan.clang.meanings import builtin_meanings
-    from kscan.clang.unit import parse
 
-    return builtin_meanings(parse(path, options), path, names)
+    return builtin_meanings(path, names, options)

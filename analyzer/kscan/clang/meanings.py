@@ -14,6 +14,8 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, TranslationUnit, Type, TypeKind
 
 from kscan.arith.integers import from_keywords
+from kscan.clang.unit import parse, types_after
+from kscan.options import Options
 from kscan.project.root import find_root
 
 _FUNCTIONS = frozenset(
@@ -32,7 +34,22 @@ _DECORATION = re.compile(r"\b(?:const|volatile|typename|template|__private|__glo
 _REALS = ("float", "double")
 
 
-def builtin_meanings(unit: TranslationUnit, path: Path, names: Collection[str]) -> dict[str, str]:
+def builtin_meanings(path: Path, names: Collection[str], options: Options) -> dict[str, str]:
+    meanings = _meanings_in(parse(path, options), path)
+    # `Traits::index_t` is also known once `Traits` is, even if clang dropped every body that declares with it.
+    members = {
+        f"{owner}::{member}": name
+        for name in map(_plain, names)
+        for parameter, _, member in [name.partition("::")]
+        if member and not _narrowest(meanings[name])
+        for owner in sorted(meanings[parameter])
+    }
+    for spelling, type_ in types_after(path, options, list(members)).items() if members else ():
+        meanings[members[spelling]].add(_canonical(type_))
+    return {name: best for name in names if (best := _narrowest(meanings[_plain(name)]))}
+
+
+def _meanings_in(unit: TranslationUnit, path: Path) -> dict[str, set[str]]:
     meanings: dict[str, set[str]] = defaultdict(set)
     declared: dict[tuple[str, int, str], list[Type]] = defaultdict(list)
     for cursor in reachable(unit, path):
@@ -48,7 +65,7 @@ def builtin_meanings(unit: TranslationUnit, path: Path, names: Collection[str]) 
         for name, depth in {(_plain(layers[-1].spelling), len(layers) - 1) for layers in map(_layers, types)}:
             instances = (_layers(type_.get_canonical()) for type_ in types)
             meanings[name].update(_canonical(layers[depth]) for layers in instances if depth < len(layers))
-    return {name: best for name in names if (best := _narrowest(meanings[_plain(name)]))}
+    return meanings
 
 
 def reachable(unit: TranslationUnit, path: Path) -> Iterator[Cursor]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from clang.cindex import Diagnostic, Index, TranslationUnit, TranslationUnitLoadError
+from clang.cindex import Diagnostic, Index, TranslationUnit, TranslationUnitLoadError, Type
 
 from kscan.clang.commands import ClangError, Command, command_for, has_cuda
 from kscan.options import Options
@@ -21,21 +22,43 @@ _HARMLESS = re.compile(
 
 
 def parse(path: Path, options: Options) -> TranslationUnit:
+    unit = _parse(command_for(path.resolve(), options), options.overlay)
+    for error in _errors(unit):
+        if not _HARMLESS.match(error.spelling):
+            where = error.location
+            place = f"{Path(where.file.name).name}:{where.line}: " if where.file else ""
+            raise ClangError(f"clang cannot parse it: {place}{error.spelling}")
+    return unit
+
+
+def types_after(path: Path, options: Options, spellings: Sequence[str]) -> dict[str, Type]:
+    """What each spelling would mean at the end of the unit, if it is a type there. Parses declarations alone."""
     command = command_for(path.resolve(), options)
+    probes = command.file.with_name("kscan-probes")
+    lines = [f'#include "{command.file.name}"', *(f"typedef {s} kscan_probe_{n};" for n, s in enumerate(spellings))]
+    overlay = {**options.overlay, probes: "\n".join(lines).encode()}
+    unit = _parse(command._replace(file=probes), overlay, TranslationUnit.PARSE_SKIP_FUNCTION_BODIES)
+    failed = {error.location.line for error in _errors(unit) if str(error.location.file) == str(probes)}
+    return {
+        spellings[cursor.location.line - 2]: cursor.underlying_typedef_type
+        for cursor in unit.cursor.get_children()
+        if cursor.spelling.startswith("kscan_probe_") and cursor.location.line not in failed
+    }
+
+
+def _parse(command: Command, overlay: Mapping[Path, bytes | None], mode: int = 0) -> TranslationUnit:
     flags = [f"-x{command.language}", *_language_flags(command), "-w", "-ferror-limit=0", *command.flags]
     # libclang-ng puts its own libc++ before the system's headers unless it sees an -isystem.
     flags += ["-isystem", str(_OWN_HEADERS / "none"), f"-idirafter{_OWN_HEADERS}"]
-    unsaved = [(str(file), data) for file, data in options.overlay.items() if data is not None]
+    unsaved = [(str(file), data) for file, data in overlay.items() if data is not None]
     try:
-        unit = Index.create().parse(str(command.file), flags, unsaved)
+        return Index.create().parse(str(command.file), flags, unsaved, mode)
     except TranslationUnitLoadError as error:
         raise ClangError(f"clang could not start on {command.file.name}; check the file and its flags") from error
-    for diagnostic in unit.diagnostics:
-        if diagnostic.severity >= Diagnostic.Error and not _HARMLESS.match(diagnostic.spelling):
-            where = diagnostic.location
-            place = f"{Path(where.file.name).name}:{where.line}: " if where.file else ""
-            raise ClangError(f"clang cannot parse it: {place}{diagnostic.spelling}")
-    return unit
+
+
+def _errors(unit: TranslationUnit) -> list[Diagnostic]:
+    return [diagnostic for diagnostic in unit.diagnostics if diagnostic.severity >= Diagnostic.Error]
 
 
 def _language_flags(command: Command) -> list[str]:
