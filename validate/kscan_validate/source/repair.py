@@ -7,7 +7,7 @@ keeps its name and stops the run if it is called, so nothing is ever run in its 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +17,6 @@ from kscan_validate.source.toolchain import CompileError, Diagnostic
 from kscan_validate.source.unit.conditions import conditions_at, defines_for
 from kscan_validate.source.unit.cut import Splice
 from kscan_validate.source.unit.outline import Declaration, members
-from kscan_validate.source.unit.tokens import closing
 
 _MAX_ROUNDS = 10
 _UNDEFINED = re.compile(
@@ -44,6 +43,7 @@ class _Repair:
         self._variant = variant
         self._essential = essential
         self._error = error
+        self._tried = {path: list(splices) for path, splices in self._cut.repairs.items()}
         self._paths = {self._cut.name_of(path): path for path in self._cut.files}
 
     def supply(self) -> bool:
@@ -120,11 +120,9 @@ class _Repair:
             return False
         if declaration.kind == "type" and declaration.body:
             declaration = _overlapping(members(declaration), offset, line_end) or declaration
-        splice = _removal(declaration, offset)
-        if splice in self._cut.repairs[path]:
-            return False
-        self._cut.repairs[path].append(splice)
-        return True
+        untried = [splice for splice in _removals(declaration, line_end) if splice not in self._tried.get(path, ())]
+        self._cut.repairs[path] += untried[:1]
+        return bool(untried)
 
     def _remove_member_statement(self, line: int) -> bool:
         """A member that is private, or of a type that cannot be set, keeps its default."""
@@ -156,9 +154,9 @@ def _overlapping(declarations: Sequence[Declaration], start: int, end: int) -> D
     return next((found for found in declarations if found.start < end and start < found.end), None)
 
 
-def _removal(declaration: Declaration, error: int) -> Splice:
-    tokens = declaration.tokens
-    if declaration.kind != "function" or error <= tokens[declaration.body].start:
-        return Splice(declaration.start, declaration.end, "")
-    stop = f'KSCAN_MISSING("{min(declaration.names)}");'
-    return Splice(tokens[declaration.body].start, tokens[closing(tokens, declaration.body)].end, f"{{ {stop} }}")
+def _removals(declaration: Declaration, error_line_end: int) -> Iterator[Splice]:
+    """First a function's body, then the whole declaration."""
+    body = declaration.tokens[declaration.body]
+    if declaration.kind == "function" and body.start < error_line_end:
+        yield Splice(body.start, declaration.end, f'{{ KSCAN_MISSING("{min(declaration.names)}"); }}')
+    yield Splice(declaration.start, declaration.end, "")

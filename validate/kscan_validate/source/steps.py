@@ -111,7 +111,7 @@ class _Child:
         exec(compile(script.read_bytes(), str(script), "exec"), vars(self._script))
         self._journal = journal
         self._call = self._script.call
-        self._script.call = self._watched_call
+        vars(self._script)["call"] = self._watched_call
         self._step = ""
         self._result = Result()
         self._reference_seconds: dict[str, float] = {}

@@ -75,7 +75,7 @@ def default_platform() -> Platform:
 
 def _find(platform: Platform) -> str | None:
     name, homes = ("nvcc", ("CUDA_HOME", "CUDA_PATH")) if platform == "cuda" else ("hipcc", ("ROCM_PATH", "HIP_PATH"))
-    named = [f"{os.environ[home]}/bin" for home in homes if home in os.environ]
+    named = [f"{os.environ[home]}/bin" for home in homes if os.environ.get(home)]
     usual = "/usr/local/cuda/bin" if platform == "cuda" else "/opt/rocm/bin"
     return shutil.which(name, path=os.pathsep.join([*named, os.environ.get("PATH", ""), usual]))
 
