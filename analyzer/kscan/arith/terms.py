@@ -18,9 +18,10 @@ MAX_RANK = 6
 HUGE = 2**62
 
 # extent: one dimension of a tensor.  scalar: an argument, field or -D macro.  total: a whole length.
+# field: of an object whose origin is not known.
 # loaded: read from device memory.  opaque: the result of something that was not understood.
 # setting: a template argument or launch shape that the tree leaves open.  flag: a truth value.
-SymbolKind = Literal["extent", "scalar", "total", "loaded", "opaque", "setting", "flag", "rank"]
+SymbolKind = Literal["extent", "scalar", "total", "loaded", "field", "opaque", "setting", "flag", "rank"]
 
 
 class Term:
@@ -59,13 +60,13 @@ class Symbol(Term):
         return self.name
 
 
+ZERO, ONE = (Term("const", (), value, value, 0, False) for value in (0, 1))
+FALSE, TRUE = ZERO, ONE
+
+
 @lru_cache(maxsize=1 << 16)
 def const(value: int) -> Term:
-    return Term("const", (), value, value, 0, False)
-
-
-ZERO, ONE = const(0), const(1)
-FALSE, TRUE = ZERO, ONE
+    return ZERO if value == 0 else ONE if value == 1 else Term("const", (), value, value, 0, False)
 
 
 def below(count: Term) -> Term:
@@ -264,6 +265,12 @@ def _simplify_or(a: Term, b: Term) -> Term | None:
     return TRUE if _opposite(a, b) else None
 
 
+def _simplify_equal(a: Term, b: Term) -> Term | None:
+    if a.op == "select" and b.op == "const" and a.high - a.low < 64:
+        return select(a.args[0], equal(a.args[1], b), equal(a.args[2], b))
+    return TRUE if a is b else None
+
+
 def _opposite(a: Term, b: Term) -> bool:
     return (a.op == "not" and a.args[0] is b) or (b.op == "not" and b.args[0] is a)
 
@@ -278,5 +285,5 @@ _SIMPLIFY = {
     "min": lambda a, b: a if a is b or a.high <= b.low else b if b.high <= a.low else None,
     "max": lambda a, b: a if a is b or a.low >= b.high else b if b.low >= a.high else None,
     "<": lambda a, b: FALSE if a is b else None,
-    "==": lambda a, b: TRUE if a is b else None,
+    "==": _simplify_equal,
 }

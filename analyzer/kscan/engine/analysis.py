@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -87,6 +88,12 @@ class Analyzer:
     def built_on_torch(self) -> bool:
         signs = self.models.tables.names["hipify_words"]
         return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
+
+    @property
+    def traits(self) -> tuple[int, ...]:
+        """What all findings depend on, besides source files."""
+        lists = (self.project.root / name for name in self.models.tables.names["operator_lists"])
+        return int(self.builds_for_rocm), int(self.built_on_torch), *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file())
 
     def platforms(self, path: str) -> list[Platform]:
         if path.endswith(".hip") or self.project.options.target == "rocm":

@@ -33,7 +33,7 @@ class Snapshot(Struct):
     digests: dict[str, Digest] = {}
     reports: dict[str, msgspec.Raw] = {}
     reads: dict[str, tuple[str, str]] = {}  # of each report: its files and its names, each joined by NULs
-    traits: tuple[bool, ...] = ()  # of the whole project, such as being built for ROCm
+    traits: tuple[int, ...] = ()  # of the whole project, such as being built for ROCm
 
 
 def folder() -> Path:
@@ -66,7 +66,7 @@ class Cache:
                 return msgspec.msgpack.decode(data[4:], type=Snapshot)
         return Snapshot()
 
-    def refresh(self, project: Project, traits: tuple[bool, ...]) -> None:
+    def refresh(self, project: Project, traits: tuple[int, ...]) -> None:
         """Carry over the reports that no change to the project can have altered."""
         old, new = self.stored, project.files
         self.current = Snapshot(new, traits=traits)

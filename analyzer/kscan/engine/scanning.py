@@ -35,7 +35,7 @@ def reports(paths: Paths, options: Options, rules: Sequence[Rule], progress: Pro
     for root, request in discovery.by_root(paths, options).items():
         analyzer, cache = open_project(root, request, options, rules)
         project = analyzer.project
-        cache.refresh(project, (analyzer.builds_for_rocm, analyzer.built_on_torch))
+        cache.refresh(project, analyzer.traits)
         targets = discovery.targets(project, analyzer.models, request)
         found.update({path: report for path in targets if (report := cache.get(path))})
         missing = [path for path in targets if path not in found]

@@ -83,7 +83,7 @@ def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
         taints = _uncovered(union(a.taints, b.taints))
     if type_.bits == 32 and term.op != "const":
         if op == "*" and any(side.term.op == "const" and side.term.low >= _HASH_MULTIPLIER for side in (a, b)):
-            return inputs.integer(m, "", type_, "opaque")
+            return Int(terms.below(terms.const(2)), type_)
         if op in ("*", "<<") and term.high > INT32.maximum and _multiplies(op, a.term, b.term):
             taints = _product(m, node, term, type_, a, b, taints)
         elif op == "/" and isinstance(node, ir.Binary) and _rounds_up(node.left, a):

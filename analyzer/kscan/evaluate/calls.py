@@ -176,6 +176,8 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
     for argument in given:
         if isinstance(argument.value, Routine):
             launches.run_unattached(m, argument.value, node)
+        elif m.models.is_a("allocators", name):
+            hazards.escape(m, argument.value, "length", argument.node, name)
         elif on_device:
             hazards.escape(m, argument.value, "call", argument.node, name)
         access.clobber(m, argument)
@@ -273,6 +275,10 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
         return Unknown("")
     if caller is not None or m.depth >= _DEEPEST or not (ours or _worth_following(m, routine, given)):
         return _typed_result(m, routine, not_followed(m, function.name, given, node), node)
+    if m.launch is not None and function.name and "asm" in routine.scope.unit.preprocessed.text[function.lo : function.hi]:
+        for argument in given:  # the accesses are in assembly
+            if isinstance(argument.value, Pointer):
+                hazards.access(m, argument.value, argument.node)
     scope = overloads.deduce(m, routine, given)
     key = (node, function, integer_signature(scope))
     if m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1:

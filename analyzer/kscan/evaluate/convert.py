@@ -24,7 +24,7 @@ def copied(value: Value, depth: int = 0) -> Value:
     if depth > 3:
         return value
     if isinstance(value, Object):
-        return Object(value.type, value.name, value.given, {k: cell(v) for k, v in value.fields.items()}, value.unset)
+        return Object(value.type, value.name, value.given, {k: cell(v) for k, v in value.fields.items()}, value.unset, value.stranger)
     if isinstance(value, Items):
         return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
     return value
@@ -43,7 +43,7 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site
     if isinstance(type_, LibraryType):
         return _to_library(m, value, type_, source, target)
     if isinstance(type_, RecordType) and isinstance(value, Unknown):
-        known = value.parts.setdefault(Object, Object(type_, value.name, value.given))
+        known = value.parts.setdefault(Object, Object(type_, value.name, True, stranger=not value.given))
         return known if isinstance(known, Object) else value
     if isinstance(type_, UnknownType) and isinstance(value, Real):
         return to_real(value, type_)
@@ -92,7 +92,7 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Si
 
 def enumerator(m: Machine, value: Unknown) -> terms.Term:
     """A name from outside the tree is some constant, and anything else is some choice among them."""
-    if value.name.rpartition("::")[2].isidentifier() and not value.given and not value.about:
+    if value.undeclared:
         numbers = m.memo.setdefault("enumerators", {})
         return terms.const(numbers.setdefault(value.name.rpartition("::")[2].removeprefix("k"), len(numbers) % 64))
     known = value.parts.setdefault(types.ENUM, inputs.integer(m, value.name, types.ENUM, "flag"))
@@ -134,7 +134,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
         if known is None or isinstance(known, Cell):
             if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:
                 return value
-            known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "opaque")
+            known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "field")
         return _to_pointer(m, known, type_)
     if isinstance(value, Int) and value.term.op != "const":
         return Pointer(Buffer(""), element, value.term, tuple(t._replace(unit=1) for t in value.taints))
@@ -153,6 +153,8 @@ def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, t
         listed = [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
         return make_dim3(m, listed, m.site(source))
     name = target.node.name if target and isinstance(target.node, ir.Variable) else ""
+    if type_.kind == "tensor" and isinstance(value, Items) and 0 in value.cells:
+        return value.cells[0].value or value  # a tensor with its name and position, for error messages
     if type_.kind == "tensor" and isinstance(value, Unknown) and m.launch is None:
         return inputs.as_tensor(m, value, name)
     if isinstance(value, Tensor) and not value.name:

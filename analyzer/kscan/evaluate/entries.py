@@ -150,7 +150,7 @@ def _prologue(m: Machine, definition: Definition, function: ir.Function) -> dict
     model = m.tables.prologues.get(definition.chunk.names[0]) if definition.chunk.names else None
     if model is None:
         return {}
-    shared = re.sub(model.strip, "", function.name)
+    shared = m.index.operators.get(function.name) or re.sub(model.strip, "", function.name)
     for path in m.index.mentioning(shared, definition.unit.path):
         for chunk in m.index.chunks_named(path, shared):
             if chunk.kind != "function" or not chunk.names[0].isupper():

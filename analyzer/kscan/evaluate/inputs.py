@@ -98,9 +98,12 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, ArrayType):
         return items(m, type_.element, name, kind, type_.length)
     if isinstance(type_, RecordType):
-        return Object(type_, name, given)
+        return Object(type_, name, given, stranger=kind == "field")
     if not isinstance(type_, LibraryType):
-        return Unknown(name, given and kind != "loaded", type=type_)
+        return Unknown(name, kind == "scalar", type=type_)
+    if type_.kind in ("list", "sizes") and given and name.endswith(("shape", "shape()")):
+        shape = shape_of(free_tensor(m, name.rpartition(".")[0] or name))
+        return Sizes(shape, terms.ZERO, shape.rank)
     if type_.kind in ("list", "tensors", "sizes"):
         length = type_.arguments[1] if len(type_.arguments) > 1 else None
         return items(m, element_type(type_), name, kind, length.term if isinstance(length, Int) else None)

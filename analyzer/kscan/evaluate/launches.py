@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from kscan.arith import terms
 from kscan.arith.integers import UINT32
 from kscan.arith.terms import Term
 from kscan.evaluate import access, calls, convert, hazards, inputs, overloads
 from kscan.evaluate.convert import AXES
 from kscan.evaluate.machine import Machine
-from kscan.evaluate.observations import Launch, Site, Triple
+from kscan.evaluate.observations import Hazard, Launch, Site, Triple
 from kscan.evaluate.types import LibraryType
 from kscan.evaluate.values import Argument, Cell, Int, Items, Object, Pointer, Reference, Routine, Routines, Scope, Tensor, Value
 from kscan.ir import dump
@@ -50,7 +52,6 @@ def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
     value = convert.convert(m, argument.value, _DIM3, argument.node)
     member = (ir.Member(argument.node.lo, argument.node.hi, argument.node, axis) for axis in AXES)
     x, y, z = (inputs.as_int(m, access.read(m, access.member(m, value, node))) for node in member)
-    hazards.escape(m, value, "launch", argument.node, "")
     written = x.declared if isinstance(argument.value, Object) else None
     if written is None or written.function is not m.scope.function:
         single = argument.cell.declared if argument.cell else None
@@ -74,9 +75,20 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
                 return
         routine = option if isinstance(option, Routine) else None
         record = Launch(m.site(node), routine.function.name if routine else name, grid, block, m.path, m.activation, (grid_site, block_site), shared)
+        record.shaped_by = _suspects([argument.value for argument in shape[:2]])
+        record.feeds = record.shaped_by | _suspects([argument.value for argument in given])
+        outer, m.launch = m.launch, record
+        for argument in shape[:2]:
+            hazards.escape(m, argument.value, "launch", argument.node, "")
+        m.launch = outer
         _start(m, record, routine, given)
 
     start(m.evaluate(kernel))
+
+
+def _suspects(values: Iterable[Value]) -> set[Hazard]:
+    inside = (inner for value in values for inner in hazards.contents(value))
+    return {taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints}
 
 
 def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
@@ -98,6 +110,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps
         values = calls.bind(m, routine, scope, given)
+        record.feeds |= _suspects(values)
         on_device(m, record, routine, scope, values)
         # A size that wraps on the host is wrong in whatever way the kernel uses it.
         _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])

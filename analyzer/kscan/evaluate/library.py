@@ -122,10 +122,14 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
                 return lists.item(first, position.term)
             return Unknown("", like=first.like if isinstance(first, Unknown) else None)
         case "product":
-            return lists.product(m, first, values[1] if values[1:] else None) if isinstance(first, Sizes | Items) else None
+            return lists.product(m, first, values[1] if values[1:] else None)
+        case "product_before" | "product_from" if isinstance(first, Int) and isinstance(sizes := values[-1], Sizes):
+            axis = terms.add(sizes.start, first.term)
+            ends = (sizes.start, axis) if meaning == "product_before" else (axis, sizes.stop)
+            return Int(terms.extents(*ends, sizes.shape.dims), INT64)
         case "range":
-            ends = [Int(terms.ZERO, INT32), *values][-2:]
-            return Object(types.AUTO, "", False, {"$start": Cell(ends[0]), "$stop": Cell(ends[-1])})
+            start, stop = [Int(terms.ZERO, INT32), first, *values[1:2]][-2:]
+            return Object(types.AUTO, "", False, {"$start": Cell(start), "$stop": Cell(stop)})
         case "swap" if len(given) == 2 and given[0].cell and given[1].cell:
             m.write(given[0].cell, values[1])
             m.write(given[1].cell, first)

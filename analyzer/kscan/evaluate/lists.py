@@ -9,7 +9,7 @@ from kscan.evaluate import convert, inputs, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import merge
 from kscan.evaluate.observations import Site
-from kscan.evaluate.values import Argument, Cell, Int, Items, Place, Shape, Sizes, Unknown, Value
+from kscan.evaluate.values import Argument, Cell, Int, Items, Place, Reference, Shape, Sizes, Unknown, Value
 
 
 def length(m: Machine, value: Items | Sizes) -> Term:
@@ -79,6 +79,7 @@ def product(m: Machine, first: Value, last: Value | None) -> Value:
     if isinstance(first, Sizes):
         stop = last.start if isinstance(last, Sizes) else first.stop
         return Int(terms.extents(first.start, stop, first.shape.dims), INT64)
+    first = first.within or first if isinstance(first, Reference) else first
     shape = as_shape(m, first) if isinstance(first, Items) else None
     return Int(shape.numel, INT64) if shape else Unknown("")
 
@@ -103,6 +104,8 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
             start = terms.add(owner.start, numbers[0])
             return Sizes(owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit)
         return as_items(m, owner) if name == "vec" else owner
+    if name in ("begin", "cbegin", "end", "cend"):
+        return Reference(cell_at(owner, terms.below(count) if count.high > 1 else terms.ZERO), owner)
     if name in ("push_back", "emplace_back") and arguments:
         value = convert.convert(m, arguments[0].value, owner.element, arguments[0].node)
         if count.constant is None and owner.cells:

@@ -83,7 +83,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
         return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit)
     if isinstance(a, Object) and isinstance(b, Object):
         fields = {name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}}
-        return Object(a.type, a.name, a.given, fields, a.unset)
+        return Object(a.type, a.name, a.given, fields, a.unset, a.stranger)
     if isinstance(a, Items) and isinstance(b, Items):
         cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}
         return Items(a.element, _cells(condition, a.length, b.length, depth), cells, a.make)

@@ -61,9 +61,9 @@ def template_argument(m: Machine, node: ir.Node) -> Type | Value:
         return _library_member(m, found, "value") or Unknown("")
     if isinstance(found, Cell):
         return found.value or Unknown("")
-    if found is None and isinstance(node, ir.TypeName):
+    if found is None and isinstance(node, ir.TypeName) and not (name.parts[-1].isupper() and len(name.parts[-1]) > 3):
         return resolve_type(m, node)
-    return found or Unknown(dump.text(name))
+    return found or undeclared(m, name)
 
 
 def template_arguments(m: Machine, nodes: tuple[ir.Node, ...] | None) -> Arguments:
@@ -85,7 +85,7 @@ def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], argu
             continue
         type_ = resolve_type(m, parameter.type)
         if isinstance(given, UnknownType):
-            given = Unknown(given.name)
+            given = Unknown(given.name, undeclared="::" in given.name)
         if given is None or isinstance(given, Type):
             given = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else types.ENUM, "setting")
         target = Site(scope.unit, ir.Variable(parameter.lo, parameter.hi, parameter.name, parameter.type), scope.function, "parameter")
@@ -379,7 +379,7 @@ def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> C
         if node.name not in target.unset:
             name = f"{target.name}.{node.name}".lstrip(".")
             default = m.evaluate(node.value) if node.value is not None and not target.given else None
-            value = default if isinstance(default, Int) else inputs.fresh(m, type_, name, "scalar" if target.given else "opaque")
+            value = default if isinstance(default, Int) else inputs.fresh(m, type_, name, "field" if target.stranger else "scalar" if target.given else "opaque")
             target.unset[node.name] = Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
         m.scope = outer
         cell = target.fields[node.name] = Cell(convert.copied(target.unset[node.name]), type_, site)
@@ -393,7 +393,7 @@ def undeclared(m: Machine, name: ir.Name) -> Value:
     key = (name.parts, on_its_own)
     if key not in m.memo:
         macro = m.scope.unit.macro(word, name.lo)
-        value: Value = Unknown("::".join(name.parts))
+        value: Value = Unknown("::".join(name.parts), undeclared=True)
         if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
             value = inputs.integer(m, word, INT32, "scalar")
             assert isinstance(value.term, terms.Symbol)

@@ -47,6 +47,8 @@ class Launch:
     shared_bytes: Term | None = None
     buffers: list[Buffer] = field(default_factory=list)
     accesses: list[Use] = field(default_factory=list)  # of raw buffers, to tell how long they must be
+    shaped_by: set[Hazard] = field(default_factory=set)  # host values that may have wrapped, in the grid or block
+    feeds: set[Hazard] = field(default_factory=set)  # those, and the ones in the arguments
     activation: Activation | None = None
     builtins: dict[str, Value] = field(default_factory=dict)
     dead: bool = False  # a file-local kernel that nothing launches

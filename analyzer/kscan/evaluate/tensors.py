@@ -157,6 +157,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             same = terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else lists.same_shape(shape, other)
             m.assume(same if meaning.startswith("check") else terms.TRUE)
             return Int(same, BOOL)
+        case "check_same_numel" if numbers:
+            m.assume(terms.equal(shape.numel, numbers[0]))
         case "check_rank" | "check_size" | "check_shape_at":
             _check(m, meaning, shape, numbers, given)
         case "same" | "operand":

@@ -106,6 +106,7 @@ class Object:
     given: bool  # an input, so that its unset fields are free
     fields: dict[str, Cell] = field(default_factory=dict)
     unset: dict[str, Value] = field(default_factory=dict)  # shared between copies
+    stranger: bool = False  # it came out of a call that was not followed
 
 
 @dataclass(eq=False, slots=True)
@@ -115,12 +116,14 @@ class Unknown:
     about: int = 0  # the mask of the sizes that went into it
     like: Tensor | None = None  # the first tensor that went into it
     type: Type = AUTO
+    undeclared: bool = False  # a name from outside the tree
     parts: dict[object, Value | Cell] = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)
 class Reference:
     cell: Cell
+    within: Items | None = None  # set for an iterator
 
 
 @dataclass(eq=False, slots=True)

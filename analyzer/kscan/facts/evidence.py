@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -27,7 +27,7 @@ class Question:
     origin: Path  # where the value is computed
     arrival: Path  # where it does harm
     launch: Launch | None
-    excused: Sequence[Hazard] = ()  # earlier wraps that are the same fault
+    causes: Collection[Hazard] = ()  # earlier values that lead here, and that must not have wrapped
     spans: Sequence[tuple[Term, int]] = ()
     conditions: Sequence[Term] = ()
     access: Use | None = None
@@ -36,7 +36,7 @@ class Question:
     def facts(self) -> list[Path]:
         # Only a wrap that comes first can hide this one.
         later = self.arrival.since(common_ancestor(self.origin, self.arrival))
-        earlier = [fact for fact in self.origin.since() if fact.hazard not in self.excused]
+        earlier = [fact for fact in self.origin.since() if fact.hazard is None or fact.hazard in self.causes]
         return earlier + [fact for fact in later if fact.kind != "fits"]
 
 
@@ -218,8 +218,11 @@ class Prover:
             if symbol.about & grown:
                 evidence.lower("medium", f"`{symbol.name}` may refuse the input")
         for symbol in large:
-            if symbol.kind == "loaded":
+            # An index into a tensor can be as large as the tensor; anything else that is loaded is a guess.
+            if symbol.kind == "loaded" and not (question.conditions and symbol.mask & question.term.mask):
                 evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
+            elif symbol.kind == "field":
+                evidence.lower("medium", f"what sets `{symbol.name}` is not known")
         for symbol in _decisive(question.term, evidence):
             evidence.lower("medium", f"the value of `{symbol.name or 'a term'}` is a guess")
 

@@ -100,7 +100,7 @@ class FileFacts:
             for seen, launch in launches[:_ATTEMPTS_PER_SITE]:
                 for what, term, limit in limits(launch):
                     if term.high > limit and (best is None or best.evidence.confidence != "high"):
-                        question = Question(seen, term, limit, launch.path, launch.path, launch)
+                        question = Question(seen, term, limit, launch.path, launch.path, launch, launch.shaped_by)
                         evidence = self._prover.answer(question, settle_for_low=best is None)
                         if evidence and not evidence.hidden_by and (best is None or evidence.rank > best.evidence.rank):
                             best = Excess(launch, what, evidence, [other for _, other in launches])
@@ -119,7 +119,7 @@ class FileFacts:
                 if not hazard.operands:
                     best = best or Overload(seen, hazard, None)
                 elif best is None or best.evidence is None or best.evidence.confidence != "high":
-                    evidence = self._prover.answer(Question(seen, hazard.term, hazard.limit, hazard.path, hazard.path, None))
+                    evidence = self._prover.answer(Question(seen, hazard.term, hazard.limit, hazard.path, hazard.path, None, wraps.upstream(hazard)))
                     if evidence and not evidence.hidden_by and (not best or not best.evidence or evidence.rank > best.evidence.rank):
                         best = Overload(seen, hazard, evidence)
             if best is not None:

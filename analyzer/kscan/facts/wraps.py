@@ -16,7 +16,7 @@ from kscan.facts.evidence import Evidence, Prover, Question
 _ATTEMPTS_PER_SITE = 6
 _USES_PER_HAZARD = 2
 _HARM = ("address", "length", "launch", "bound", "argument", "stored", "call")  # surest first
-_WIDE_WINDOW = 1 << 16
+_WIDE_WINDOW = 1 << 12
 Key = tuple[int, int, str]
 
 
@@ -103,14 +103,14 @@ def _may_round_up(hazard: Hazard) -> bool:
 
 def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     sources = upstream(hazard)
-    same_value = [
-        fact.hazard
-        for fact in hazard.path.since()
-        if fact.hazard and fact.hazard.term is hazard.term and fact.hazard not in sources
-    ]
-    question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, [*_nested(hazard), *same_value])
+    launch = hazard.activation.launch if hazard.activation else None
+    causes = {*sources, *(launch.feeds if launch else ())}
+    question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind == "address" else None
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
+    loaded = [s for s in seen.symbols if s.kind == "loaded" and s.mask & hazard.term.mask] if question.spans else []
+    if len(loaded) == 1:
+        question.conditions = [terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit]
     if hazard.kind == "round-up":
         question.conditions = [terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))]
     return question
@@ -180,8 +180,8 @@ def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | Site | None:
         other = wraps.get(key_of(earlier)) if earlier.site.unit is unit else None
         if other is wrap:
             continue
-        nearly = evidence.value(earlier.term, evidence.found) > earlier.limit // 2
-        if other is not None and nearly and other.evidence.rank >= min(evidence.rank, 1):
+        nearly = evidence.value(earlier.term, evidence.found) > earlier.limit * 7 // 8
+        if other is not None and nearly and not other.evidence.hidden_by and other.evidence.rank >= min(evidence.rank, 1):
             return other
     if evidence.hidden_by:
         evidence.lower("medium", "a value on the way to it is narrowed first")

@@ -20,6 +20,7 @@ _FILES_EACH = 12
 _FOREIGN_FUNCTIONS = 30
 _HOST_HOPS = 2  # from one file to the next, above a plain host function
 _HOPS = 6
+_MOST_CASES = 50
 _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
 
 
@@ -43,6 +44,12 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
     if isinstance(node, ir.Record):
         return [function for member in node.members for function in functions_of(member)]
     return [node] if isinstance(node, ir.Function) and node.lower_body else []
+
+
+def is_operator(definition: Definition) -> bool:
+    node = definition.node
+    public = isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)
+    return public and ir.declared_name(definition.node) in definition.unit.index.operators
 
 
 def is_private(definition: Definition) -> bool:
@@ -74,6 +81,8 @@ class _Search:
     def uses(self, unit: Unit, chunk: Chunk, name: str) -> bool:
         if chunk.kind == "declaration" or name not in unit.words(chunk):
             return False
+        if unit is not self.unit and unit.preprocessed.text.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
+            return False  # a table of operators, which checks nothing
         if chunk.kind == "function" and name in chunk.names:
             # One overload can call another, but a definition's own name is no use of it.
             return len(re.findall(rf"\b{re.escape(name)}\b", unit.preprocessed.text[chunk.start : chunk.stop])) > 1
@@ -130,7 +139,7 @@ class _Search:
         graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
             node, name = definition.node, ir.declared_name(definition.node)
-            if not name.isidentifier():
+            if not name.isidentifier() or is_operator(definition):
                 continue
             # A template says nothing of its types until some caller does.
             plain = isinstance(node, ir.Function) and node.kind == "host" and not node.template

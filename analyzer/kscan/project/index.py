@@ -12,6 +12,7 @@ from kscan.frontend.macros import Macro, parse_macro
 from kscan.frontend.outline import Chunk
 from kscan.ir import nodes as ir
 from kscan.models import Models
+from kscan.project.operators import operators
 from kscan.project.tree import Project, nearest_first
 from kscan.project.units import Definition, Unit
 
@@ -34,7 +35,8 @@ class Index:
         self.platform = platform
         given = project.options.defines
         self.defines = models.defines[platform] | {name: value or "1" for name, value in given.items()}
-        self.fixed_macros: dict[str, Macro | None] = dict.fromkeys(models.modelled_names) | models.macros
+        self.fixed_macros: dict[str, Macro | None] = dict.fromkeys(models.modelled_names)
+        self.fixed_macros |= dict.fromkeys(filter(models.dispatcher, project.macro_files)) | models.macros
         for name, value in given.items():
             self.fixed_macros[name.partition("(")[0]] = parse_macro(f"{name} {value}")
         self.reads = Reads()
@@ -46,6 +48,10 @@ class Index:
     @cached_property
     def macro_names(self) -> frozenset[str]:
         return frozenset((*self.project.macro_files, *self.fixed_macros, *self.models.fallback_macros))
+
+    @cached_property
+    def operators(self) -> dict[str, str]:
+        return operators(self.project.root, self.models.tables.names["operator_lists"])
 
     def unit(self, path: str) -> Unit:
         if path not in self._units:

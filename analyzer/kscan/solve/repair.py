@@ -7,14 +7,16 @@ and go on from there. It is incomplete, and errs towards silence: no input, no f
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
 
 LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
-_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 4, "scalar": 5, "total": 5, "extent": 5}
+_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 4, "scalar": 5, "total": 5, "extent": 5, "field": 5}
 _ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
+_MOST_MOVES = 48
 _STEPPING_STONE = 1 << 16
 
 
@@ -24,6 +26,7 @@ class Repairer:
         self.extreme = extreme  # any value that the types allow will do
         self.attempts = 0
         self.upward = False
+        self.pinned = 0
         self.blocker: Term | None = None
 
     def cap(self, symbol: Symbol) -> int:
@@ -43,28 +46,40 @@ class Repairer:
                 found.append(symbol)
         return found
 
+    def whole_shapes(self, extents: list[Symbol], point: Point) -> list[Symbol]:
+        dims = (dim for extent in extents for dim in self.seen.shapes[extent][1].dims)
+        return [dim for dim in dims if isinstance(dim, Symbol) and point.value(dim) == 1]
+
     def repair(
-        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int = 0, attempts: int = 24, upward: bool = False
+        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int = 0, attempts: int = 12, upward: bool = False
     ) -> Point | None:
         """Only conditions on `changed` symbols are in doubt. `frozen` symbols move by a little at most."""
-        self.attempts, self.upward, self.blocker = attempts, upward, None
-        return self._search(point, conditions, changed, frozen)
+        self.attempts, self.upward, self.blocker, self.pinned = attempts, upward, None, frozen
+        return self._search(point, conditions, changed, frozen, set())
 
-    def _search(self, point: Point, conditions: Sequence[Term], changed: int, frozen: int) -> Point | None:
+    def _search(self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]) -> Point | None:
         failing = next((c for c in conditions if c.mask & changed and not _can_be(point, c, True)), None)
         if failing is None:
             return point
         self.blocker = self.blocker or failing
-        for option in self._options(point, failing, True, frozen):
-            self.attempts -= 1
-            if self.attempts < 0:
-                break
-            moved = 0
-            for symbol, value in option.assigned.items():
-                moved |= symbol.mask if value != point.value(symbol) else 0
-            found = self._search(option, conditions, changed | moved, frozen | moved)
+        if self.attempts <= 0 or len(tried) > _MOST_MOVES:
+            return None
+        options = self._options(point, failing, True, frozen)
+        if frozen != self.pinned:
+            # As a last resort, move again a symbol that an earlier condition has moved.
+            options = chain(options, self._options(point, failing, True, self.pinned))
+        for option in options:
+            moves = tuple((symbol, value) for symbol, value in option.assigned.items() if value != point.value(symbol))
+            if moves in tried:
+                continue
+            tried.add(moves)
+            moved = sum(symbol.mask for symbol, _ in moves)
+            found = self._search(option, conditions, changed | moved, frozen | moved, tried)
             if found is not None:
                 return found
+            self.attempts -= 1
+            if self.attempts <= 0:
+                break
         return None
 
     def _options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
@@ -108,9 +123,18 @@ class Repairer:
             if option is not None:
                 found = True
                 yield option
+        ones = [symbol for symbol in free if symbol.kind == "extent" and point.value(symbol) == 1]
+        if not found and ones and not self.upward and self.attempts > 0:
+            # Another axis, or another rank, changes nothing while every extent is 1.
+            self.attempts -= 1
+            roomy = Point({**point.assigned, **dict.fromkeys(self.whole_shapes(ones, point), 2)})
+            if _can_be(roomy, condition, want):
+                yield roomy
+            else:
+                yield from self._atom_options(roomy, condition, want, frozen)
         if not found and condition.op == "<":
             # A large product needs two large factors.
-            sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar")][:8]
+            sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "field")][:8]
             for first, second in zip(sizes, sizes[1:], strict=False):
                 if point.value(first) < _STEPPING_STONE <= self.cap(first):
                     option = self._solve(point.moved(first, _STEPPING_STONE), condition, want, second)
@@ -125,6 +149,7 @@ class Repairer:
                 period = max(point.value(arg.args[1]) + (arg.op == "&"), 1)
                 values += [-(-now // period) * period] if nudge else [-(-now // period) * period, now * period]
         if not nudge:
+            values.append(now * 2)
             values += range(symbol.high + 1) if symbol.high <= 8 else _ROUND_NUMBERS
         floor = now if self.upward and symbol.kind != "flag" else symbol.low
         for value in dict.fromkeys(values):

@@ -16,10 +16,11 @@ from kscan.evaluate.paths import Path
 from kscan.solve.point import Bounds, Point, Ranges, bounds_from
 from kscan.solve.repair import Repairer
 
-GROWING = frozenset({"extent", "scalar", "total", "loaded"})
+GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
-_SIDESTEPS = 3
+_SIDESTEPS = 2
+_NEARLY_ZERO = 4096
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Starts:
         if start.point.value(condition):
             return Start(start.point, conditions, start.dropped)
         for repairer in (self.repairer, self.extreme_repairer):
-            if point := repairer.repair(start.point, conditions[::-1], condition.mask, attempts=40):
+            if point := repairer.repair(start.point, conditions[::-1], condition.mask, attempts=24):
                 return Start(Point(point.assigned), conditions, start.dropped)
         if kind == "implied":
             return start
@@ -117,7 +118,7 @@ class Search:
         if value == now:
             return None
         upward = value > now and symbol.kind != "flag"
-        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 12, upward)
+        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 6, upward)
         if moved is None and self.repairer.blocker is not None:
             self.blockers.add(self.repairer.blocker)
         return moved
@@ -131,18 +132,24 @@ class Search:
         return [symbol for symbol in self.repairer.symbols(self.mask, point) if symbol.kind in GROWING]
 
     def climb(self, point: Point, progress: float, factors: Sequence[tuple[int, int]], greedy: bool = False) -> tuple[Point, float]:
-        useless: set[Symbol] = set()
+        useless: dict[Symbol, int] = {}  # with the value of the goal when it did not help
         for numerator, denominator in factors:
-            active = [symbol for symbol in self.sizes(point) if symbol not in useless]
+            sizes = self.sizes(point)
+            active = [symbol for symbol in sizes if symbol not in useless]
             while active and progress < 1:
                 symbol = active.pop(0)
                 moved = self.move(point, symbol, max(point.value(symbol), 1) * numerator // denominator)
                 gained = self.goal.progress(moved) if moved else 0
                 if moved and gained > progress * 1.02 ** (progress < 0.9) and self.affordable(moved):
+                    # A factor is of no use while the other factor is still zero.
+                    revived = [other for other, level in useless.items() if level < _NEARLY_ZERO]
+                    active += revived
+                    useless.update(dict.fromkeys(revived, _NEARLY_ZERO))
                     point, progress = moved, gained
                     active.insert(0 if greedy else len(active), symbol)
+                    useless.pop(symbol, None)
                 elif moved and gained <= progress:
-                    useless.add(symbol)
+                    useless.setdefault(symbol, self.goal.value(point))
         return point, progress
 
     def sidestep(self, point: Point, progress: float) -> Point | None:
