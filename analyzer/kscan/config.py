@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -75,6 +75,8 @@ def load_config(path: Path) -> Config:
         if isinstance(version, int) and version > CONFIG_VERSION:
             raise KscanError(f"this is version {version} of the format, and kscan reads {CONFIG_VERSION}; upgrade it")
         require_known(table, Config.__struct_encode_fields__, "key")
+        for key, choices in (("target", Target), ("min-confidence", Confidence)):
+            require_known([str(table[key])] if key in table else [], get_args(choices), f"`{key}` value")
         return msgspec.convert(table, Config)
     except (KscanError, msgspec.ValidationError) as error:
         raise KscanError(f"{path}: {error}".replace("`$.", "`")) from error

@@ -42,6 +42,7 @@ def test_a_missing_path_is_an_error(project, flags):
         (("--ignore", "grid_limit"), "did you mean `grid-limit`"),
         (("--gpu-memory", "80"), "with a unit"),
         (("-D", "=3"), "NAME=VALUE"),
+        (("--fix", ""), "empty"),
         (("@absent.txt",), "absent.txt"),
         (("--write-baseline", "b.json", "--staged"), "--staged"),
         (("explain", "amax"), "amax-precision"),
@@ -89,6 +90,12 @@ def test_a_skipped_file_is_named_in_every_format(project, format):
     assert (result.exit_code, "blob.cu" in result.stdout) == (0, True)
     strict = project.kscan("--format", format, "--fail-on-skipped")
     assert (strict.exit_code, strict.stdout) == (2, result.stdout)
+
+
+@pytest.mark.parametrize("flags", [(), ("--staged",), ("--fix",), ("--write-baseline", "known.json")])
+def test_a_loop_of_links_stops_nothing(project, flags):
+    (project.root / "loop.cu").symlink_to("loop.cu")
+    assert project.kscan("loop.cu", *flags).exit_code == 0
 
 
 def test_explain_lists_the_rules_and_prints_a_page(project):

@@ -76,7 +76,7 @@ def test_a_guard_in_the_config_is_understood(project):
         ('gpu_memory = "80GB"', "did you mean `gpu-memory`"),
         ('select = ["index-overflows"]', "did you mean `index-overflow`"),
         ('select = "index-overflow"', "`select`"),
-        ('target = "hip"', "`target`"),
+        ('target = "hip"', "values are: cuda, rocm, both"),
         ("gpu-memory = 80", "with a unit"),
         ("version = 2\nfuture = true", "upgrade"),
         ("select = [", "TOML"),

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
+from kscan.cli.output import tell
 from kscan.errors import KscanError
 
 EXIT_FINDINGS = 1
@@ -26,29 +30,40 @@ class _Dispatcher(click.Command):
         if args and args[0] in _COMMAND_MODULES:
             name, *args = args
             info_name = f"{info_name} {name}"
-        command: click.Command = getattr(import_module(f"kscan.cli.{_COMMAND_MODULES.get(name, name)}"), name)
-        return command.make_context(info_name, args, parent, help_option_names=["-h", "--help"], **extra)
+        with _exit_status():
+            command: click.Command = getattr(import_module(f"kscan.cli.{_COMMAND_MODULES.get(name, name)}"), name)
+            return command.make_context(info_name, args, parent, help_option_names=["-h", "--help"], **extra)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from kscan.cli.output import tell
-
-        try:
+        with _exit_status():
+            if sys.stdout is None:
+                raise KscanError("standard output is closed")
             return ctx.command.invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort):
-            raise
-        except KeyboardInterrupt:
-            tell("interrupted")
-            ctx.exit(EXIT_INTERRUPTED)
-        except KscanError as error:
-            tell(f"error: {error}")
-        except OSError as error:
-            tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
-        except Exception:
-            # Python's own exit status for a crash is 1, which would read as "there are findings".
-            import traceback
 
-            tell(f"internal error; please report it with this trace:\n{traceback.format_exc()}")
-        ctx.exit(EXIT_FAILURE)
+
+@contextmanager
+def _exit_status() -> Iterator[None]:
+    """Left to Python and click, a crash or Ctrl-C would exit with 1, which reads as "there are findings"."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, click.Abort):
+        raise
+    except KeyboardInterrupt:
+        tell("interrupted")
+        raise click.exceptions.Exit(EXIT_INTERRUPTED) from None
+    except Exception as error:
+        tell(_describe(error))
+        raise click.exceptions.Exit(EXIT_FAILURE) from None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"error: {error.filename}: {error.strerror}"
+    if isinstance(error, KscanError | OSError):
+        return f"error: {error}"
+    import traceback
+
+    return f"internal error; please report it with this trace:\n{traceback.format_exc()}"
 
 
 main = _Dispatcher("kscan")

@@ -15,7 +15,7 @@ from kscan.errors import KscanError
 from kscan.report.model import Report, Rewrite
 from kscan.report.phrases import count
 from kscan.workflow import baseline
-from kscan.workflow.files import replace_files
+from kscan.workflow.files import absolute, replace_files
 from kscan.workflow.fix import Fixer
 
 
@@ -67,8 +67,8 @@ def write_baseline(paths: Sequence[str], settings: Settings, file: Path) -> Repo
     """Accept every finding. The report counts them as known."""
     earlier = baseline.load_for_update(file)
     report = collect(paths, replace(settings, baseline=None))
-    scanned = {Path(path).resolve() for path in paths or ["."]}
-    skipped = {Path(problem.path).resolve() for problem in report.summary.skipped}
+    scanned = {absolute(path) for path in paths or ["."]}
+    skipped = {absolute(problem.path) for problem in report.summary.skipped}
 
     def is_rescanned(path: Path, rule: str) -> bool:
         return rule in settings.rules and path not in skipped and not scanned.isdisjoint((path, *path.parents))

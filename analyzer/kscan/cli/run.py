@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from kscan.findings import CONFIDENCE_RANK, Finding, Problem, ScanResult, Summar
 from kscan.project.root import find_root
 from kscan.report.model import Report
 from kscan.workflow import suppress
-from kscan.workflow.files import Overlay, read
+from kscan.workflow.files import Overlay, absolute, read
 from kscan_rules import RULES
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Analyzer:
         if not changed:
             return []
         return [
-            path.resolve() for path in api.affected_files(changed, replace(self._settings.options, overlay=overlay))
+            absolute(path) for path in api.affected_files(changed, replace(self._settings.options, overlay=overlay))
         ]
 
 
@@ -91,17 +92,17 @@ def collect(paths: Sequence[str | Path], settings: Settings) -> Report:
         unused_suppressions=tuple(
             comment
             for comment in _unused_suppressions(sifted, settings)
-            if change is None or Path(comment.path).resolve() in change.files
+            if change is None or absolute(comment.path) in change.files
         ),
     )
 
 
 def _reached_by(change: Change, paths: Sequence[Path], analyzer: Analyzer) -> list[Path]:
     """The files that a change under `paths` can affect, and the files under `paths` that any change can affect."""
-    named = {path.resolve(): path for path in paths}
+    named = {absolute(path): path for path in paths}
     for path, given in named.items():
-        if not path.exists() and path not in change.files and path not in change.after:
-            raise KscanError(f"{given}: no such file or folder")
+        if not os.path.lexists(path) and path not in change.files and path not in change.after:
+            raise KscanError(f"{given} does not exist")
 
     def is_named(path: Path) -> bool:
         return not named.keys().isdisjoint((path, *path.parents))
@@ -126,11 +127,11 @@ def _introduced_by(
         scanned: set[Path] = set()
         before: list[Finding] = []
         # Only if a finding is not in its own file's past are the other changed files searched, for where it came from.
-        for files in ({Path(finding.path).resolve() for finding in candidates}, set(change.files)):
+        for files in ({absolute(finding.path) for finding in candidates}, set(change.files)):
             if candidates and files - scanned:
                 before += analyzer.findings(sorted(files - scanned), parent)
                 scanned |= files
-                after = [finding for finding in every if Path(finding.path).resolve() in scanned]
+                after = [finding for finding in every if absolute(finding.path) in scanned]
                 fresh = set(map(id, introduced(after, before)))
                 candidates = [finding for finding in candidates if id(finding) in fresh]
     return candidates

@@ -76,6 +76,8 @@ def _refuse_conflicts(flags: dict[str, Any]) -> None:
 
 
 def _expand(argument: str) -> list[str]:
+    if not argument:  # an unset shell variable, which must not mean the whole tree
+        raise click.UsageError("a PATH is empty")
     if not argument.startswith("@") or os.path.lexists(argument):
         return [argument]
     with open(argument[1:], "rb") as listing:

@@ -13,7 +13,7 @@ from kscan.errors import KscanError
 from kscan.findings import Finding
 from kscan.source import decode
 from kscan.workflow.compare import fault, pair
-from kscan.workflow.files import replace_files
+from kscan.workflow.files import absolute, replace_files
 
 VERSION = 1
 
@@ -43,12 +43,12 @@ def load(path: Path) -> list[Entry]:
             raise KscanError(f"{path}: this is version {version} of the format, and kscan reads {VERSION}; upgrade it")
         return msgspec.json.decode(text, type=_Baseline).accepted
     except msgspec.DecodeError as error:
-        raise KscanError(f"{path}: not a kscan baseline in UTF-8 ({error})") from error
+        raise KscanError(f"{path}: not a kscan baseline ({error})") from error
 
 
 def unknown(findings: Sequence[Finding], entries: Sequence[Entry], path: Path) -> list[Finding]:
     """The findings that the baseline at `path` does not hold."""
-    folder = path.resolve().parent
+    folder = absolute(path).parent
     placed = [replace(finding, path=entry.path, message=entry.message) for finding, entry in _entries(findings, folder)]
     partners = pair(placed, entries, [lambda item: (item.path, item.id), lambda item: (item.path, fault(item))])
     left = [index for index, partner in enumerate(partners) if partner is None]
@@ -70,8 +70,8 @@ def write(
     path: Path, findings: Sequence[Finding], earlier: Sequence[Entry], is_rescanned: Callable[[Path, str], bool]
 ) -> int:
     """Record the findings, keep the entries for files and rules that were not scanned, and return the total."""
-    folder = path.resolve().parent
-    kept = [e for e in earlier if (folder / e.path).exists() and not is_rescanned((folder / e.path).resolve(), e.rule)]
+    folder = absolute(path).parent
+    kept = [e for e in earlier if (folder / e.path).exists() and not is_rescanned(absolute(folder / e.path), e.rule)]
     entries = sorted([*kept, *(entry for _, entry in _entries(findings, folder))])
     # One entry to a line, so that reviews and merges see one change for each finding.
     rows = b",".join(b"\n    " + msgspec.json.format(msgspec.json.encode(entry), indent=0) for entry in entries)
@@ -81,7 +81,7 @@ def write(
 
 def _entries(findings: Sequence[Finding], folder: Path) -> list[tuple[Finding, Entry]]:
     def entry(finding: Finding) -> Entry:
-        path = Path(os.path.relpath(Path(finding.path).resolve(), folder)).as_posix()
+        path = Path(os.path.relpath(absolute(finding.path), folder)).as_posix()
         fields = (path, finding.function, finding.rule, " ".join(finding.message.split()), finding.id)
         return Entry(*(field.encode(errors="replace").decode() for field in fields))
 

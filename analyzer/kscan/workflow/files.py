@@ -11,6 +11,11 @@ from kscan.errors import KscanError
 Overlay = dict[Path, bytes | None]  # as in Options.overlay: absolute paths, and None for a missing file
 
 
+def absolute(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def read(path: Path, overlay: Overlay) -> bytes | None:
     if path in overlay:
         return overlay[path]
@@ -22,7 +27,7 @@ def replace_files(contents: Mapping[Path, bytes]) -> None:
     drafts: dict[Path, Path] = {}
     try:
         for path, data in contents.items():
-            target = path.resolve()
+            target = absolute(path)
             try:
                 _write_draft(target, data, drafts)
             except OSError as error:

@@ -15,7 +15,7 @@ from typing import Protocol
 from kscan.findings import CONFIDENCE_RANK, Confidence, Finding
 from kscan.workflow import edits
 from kscan.workflow.compare import REVISION_KEYS, introduced, pair
-from kscan.workflow.files import Overlay, read
+from kscan.workflow.files import Overlay, absolute, read
 
 _MOST_ROUNDS = 12
 # An edit inside a faulty expression changes that finding's id and message, but not its line.
@@ -75,7 +75,7 @@ class Fixer:
             if not applied:
                 break
             tried.update(map(_place, applied))
-            files = {Path(path).resolve(): file_edits for path, file_edits in by_file.items()}
+            files = {absolute(path): file_edits for path, file_edits in by_file.items()}
             reached = {*map(_file, applied), *self._analyzer.affected(sorted(files), contents)}
             bystanders += self._standing(reached - latest.keys())
             for path, file_edits in files.items():
@@ -98,7 +98,7 @@ class Fixer:
 
 
 def _file(finding: Finding) -> Path:
-    return Path(finding.path).resolve()
+    return absolute(finding.path)
 
 
 def _place(finding: Finding) -> tuple[str, int, int]:

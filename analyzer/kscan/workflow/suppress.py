@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 from kscan.findings import Finding, ScanResult
 from kscan.options import Options
 from kscan.source import SourceText, decode
-from kscan.workflow.files import Overlay, read
+from kscan.workflow.files import Overlay, absolute, read
 
 _LITERAL_OR_COMMENT = re.compile(
     r""" R"(?P<tag>\w{0,16})\(.*?(?:\)(?P=tag)"|\Z) | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])'
@@ -62,7 +61,7 @@ def sift(findings: Collection[Finding], scanned: Iterable[str], overlay: Overlay
     silenced: set[int] = set()
     unused = []
     for path in sorted({*scanned, *by_path}):
-        data = read(Path(path).resolve(), overlay) or b""
+        data = read(absolute(path), overlay) or b""
         if b"kscan:" not in data:
             continue
         unmatched = []
