@@ -16,8 +16,8 @@ _OWN_HEADERS = Path(__file__).with_name("include")
 # clang refuses some code that nvcc accepts. After these errors it drops an expression or an instantiation.
 # After most other errors it carries on with `int` for the type that it lacks, which would be a false alarm.
 _HARMLESS = re.compile(
-    r"no matching (member )?function for call|call to .* is ambiguous|reference to __\w+__ .*function"
-    r"|.* attribute cannot be applied|.* in asm\b|missing 'typename' prior"
+    r"no matching (member )?function for call|(call to|use of overloaded operator) .* is ambiguous"
+    r"|reference to __\w+__ .*function|.* attribute cannot be applied|.* in asm\b|missing 'typename' prior"
 )
 
 
