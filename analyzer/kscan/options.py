@@ -12,6 +12,7 @@ DEFAULT_GPU_MEMORY = 192 * 10**9
 
 
 class Options(Struct, frozen=True, kw_only=True):
+    root: Path | None = None  # None: the enclosing checkout, else the folder given
     target: Target | None = None  # None: ROCm as well, if the tree shows signs of it
     gpu_memory: int = DEFAULT_GPU_MEMORY
     defines: dict[str, str] = {}

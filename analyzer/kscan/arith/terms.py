@@ -46,7 +46,7 @@ class Term:
 
 
 class Symbol(Term):
-    __slots__ = ("about", "default", "kind", "name", "usual")
+    __slots__ = ("about", "counted", "default", "kind", "name", "usual")
 
     def __init__(self, number: int, name: str, kind: SymbolKind, low: int, high: int, default: int) -> None:
         super().__init__("symbol", (), low, high, 1 << number, False)
@@ -54,6 +54,7 @@ class Symbol(Term):
         self.kind = kind
         self.default = default
         self.usual = high  # the largest value that convention allows
+        self.counted = False  # the first extent of a tensor whose elements the code counts
         self.about = 0  # for an opaque result: the mask of the sizes that went into it
 
     def __repr__(self) -> str:
@@ -266,6 +267,8 @@ def _simplify_or(a: Term, b: Term) -> Term | None:
 
 
 def _simplify_equal(a: Term, b: Term) -> Term | None:
+    if b.op == "const" and a.low == 0 and a.high == 1 and 0 <= b.low <= 1:
+        return a if b.low else negate(a)
     if a.op == "select" and b.op == "const" and a.high - a.low < 64:
         return select(a.args[0], equal(a.args[1], b), equal(a.args[2], b))
     return TRUE if a is b else None

@@ -29,13 +29,13 @@ def by_root(paths: Iterable[str | os.PathLike[str]], options: Options) -> dict[P
     for given in paths:
         path = Path(os.path.realpath(given))
         if path.is_dir():
-            requests[find_root(path)].folders.append(os.path.join(path, ""))
+            requests[options.root or find_root(path)].folders.append(os.path.join(path, ""))
         elif not os.path.lexists(given) and not options.overlay.get(path):
             raise KscanError(f"{os.fspath(given)} does not exist")
         elif not path.name.endswith(SOURCE_SUFFIXES):
             raise KscanError(f"{os.fspath(given)} is not a source file: kscan reads {', '.join(SOURCE_SUFFIXES)}")
         else:
-            requests[find_root(path.parent)].files.append(str(path))
+            requests[options.root or find_root(path.parent)].files.append(str(path))
     return dict(requests)
 
 

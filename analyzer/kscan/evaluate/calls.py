@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from kscan.arith.integers import INT32, IntType
+from kscan.arith.integers import INT32, UINT64, IntType
 from kscan.arith.terms import Term
 from kscan.evaluate import access, construct, convert, hazards, inputs, launches, library, lists, names, overloads, statements, tensors, types
 from kscan.evaluate.machine import Landing, Machine
@@ -100,7 +100,12 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
     if isinstance(owner, Items | Sizes):
         return lists.method(m, owner, name, given)
     if isinstance(owner, Object | Pointer) and isinstance(found := access.read(m, access.member(m, owner, callee)), Routine | Routines | Object):
-        return call(m, found, given, node)
+        result = call(m, found, given, node)
+        if m.tables.members.get(name) == "numel" and isinstance(owner, Object) and not inputs.size_mask(result) & m.seen.sizes:
+            # However a tensor class counts its elements, the input decides the count.
+            type_ = result.type if isinstance(result, Int) else UINT64
+            return owner.unset.setdefault(f"{name}()", inputs.integer(m, f"{owner.name}.{name}()", type_, "total"))
+        return result
     if name in ("value", "value_or", "get") and not isinstance(owner, Object):
         return owner
     return _unknown_method(m, owner, name, given, node)
@@ -259,7 +264,8 @@ def integer_signature(scope: Scope | None) -> tuple[object, ...]:
         found += [
             (name, meaning if isinstance(meaning, IntType) else meaning.node)
             for name, meaning in scope.names.items()
-            if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits) or isinstance(meaning, RecordType)
+            if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits)
+            or (isinstance(meaning, RecordType) and "operator()" in meaning.node.by_name)
         ]
         scope = scope.parent
     return tuple(found)

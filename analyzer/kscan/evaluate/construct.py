@@ -33,6 +33,9 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
             if values and isinstance(values[0], Items | Sizes) and type_.kind != "tuple":
                 return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
+            element = inputs.element_type(type_)
+            if type_.kind != "tuple" and values and isinstance(values[0], Int) and not isinstance(element, IntType):
+                return inputs.items(m, element, _name(target), "opaque", values[0].term)
             return convert.list_of(m, values, inputs.element_type(type_) if type_.kind != "tuple" else types.AUTO)
         if values:
             return convert.convert(m, values[0], type_, arguments[0].node, target)

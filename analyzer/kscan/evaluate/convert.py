@@ -124,12 +124,18 @@ def to_real(value: Value, type_: Type) -> Real:
 def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
     element = type_.element
     if isinstance(value, Pointer):
+        if m.launch is None and value.element == types.VOID and isinstance(element, RecordType) and inputs.is_settings(element):
+            handle = Object(element, value.buffer.name, True)
+            known_object: Value = m.memo.setdefault((value.buffer, element), handle)
+            return known_object
         if element is types.AUTO or element == value.element:
             return value
         if value.buffer.element in (types.AUTO, types.VOID) and types.size_of(element) > 1:
             value.buffer.element = element
         return Pointer(value.buffer, element, value.offset, value.taints)
     if isinstance(value, Unknown):
+        if value.given and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
+            return value  # an array of scalar arguments
         known = value.parts.get(Pointer)
         if known is None or isinstance(known, Cell):
             if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:

@@ -28,6 +28,7 @@ from kscan.ir import nodes as ir
 
 # What is not understood mostly turns out to be a block size or a small count.
 OPAQUE_DEFAULT = 64
+_USUAL_BLOCK = 128
 _LARGEST_OPAQUE = 1 << 16
 
 
@@ -40,9 +41,10 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
         symbol = m.symbol(name, kind, 0, min(type_.maximum, _LARGEST_OPAQUE), OPAQUE_DEFAULT if kind == "opaque" else 4)
     else:
         stated, usual = m.models.limits(name)
+        default = min(_USUAL_BLOCK, stated or HUGE) if m.models.is_a("block_sizes", name.rpartition(".")[2]) else 1
         if kind == "scalar" and m.models.is_a("totals", name.rpartition(".")[2]):
             kind = "total"
-        symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), 1)
+        symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
     symbol.about = about
     return Int(symbol, type_)
@@ -52,11 +54,11 @@ def tensor(name: str, shape: Shape, element: Type = types.AUTO) -> Tensor:
     return Tensor(name, Cell(shape), Buffer(name, element, shape))
 
 
-def free_tensor(m: Machine, name: str, rank: int | None = None) -> Tensor:
+def free_tensor(m: Machine, name: str, rank: int | None = None, element: Type = types.AUTO) -> Tensor:
     dims = tuple(m.symbol(f"{name}.size({axis})", "extent", 1, HUGE, 1) for axis in range(rank or MAX_RANK))
     shape = Shape(terms.const(rank) if rank else m.symbol(f"{name}.dim()", "rank", 1, MAX_RANK, 2), dims)
     m.seen.shapes.update({dim: (name, shape, axis) for axis, dim in enumerate(dims)})
-    return tensor(name, shape)
+    return tensor(name, shape, element)
 
 
 def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term | None) -> Items:
@@ -78,7 +80,7 @@ def element_type(type_: LibraryType) -> Type:
     return {"tensors": types.TENSOR, "sizes": INT64}.get(type_.kind) or (first if isinstance(first, Type) else types.AUTO)
 
 
-def _is_settings(record: RecordType) -> bool:
+def is_settings(record: RecordType) -> bool:
     """A pointer to a struct with many fields, or with pointers, is one host object rather than an array."""
     fields = [member for member in record.node.members if isinstance(member, ir.Variable)]
     return len(fields) > 4 or not fields or any(member.type.pointers for member in fields) or bool(record.bases)
@@ -92,7 +94,7 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, RealType):
         return Real(type_, exact_in=type_)
     if isinstance(type_, PointerType):
-        if isinstance(type_.element, LibraryType) or (isinstance(type_.element, RecordType) and m.launch is None and _is_settings(type_.element)):
+        if isinstance(type_.element, LibraryType) or (isinstance(type_.element, RecordType) and m.launch is None and is_settings(type_.element)):
             return fresh(m, type_.element, name, kind)
         return Pointer(Buffer(name, type_.element), type_.element)
     if isinstance(type_, ArrayType):
@@ -113,7 +115,7 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
         made.index_type, made.buffer.element = UNRESOLVED, element_type(type_)
         return made
     if type_.kind == "tensor4" or (type_.kind == "tensor" and m.launch is None):
-        return free_tensor(m, name, 4 if type_.kind == "tensor4" else None)
+        return free_tensor(m, name, 4, types.FLOAT) if type_.kind == "tensor4" else free_tensor(m, name)
     return Object(type_, name, given) if type_.kind == "dim3" else Unknown(name, given)
 
 

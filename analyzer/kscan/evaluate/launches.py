@@ -76,7 +76,7 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
         routine = option if isinstance(option, Routine) else None
         record = Launch(m.site(node), routine.function.name if routine else name, grid, block, m.path, m.activation, (grid_site, block_site), shared)
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
-        record.feeds = record.shaped_by | _suspects([argument.value for argument in given])
+        record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
         outer, m.launch = m.launch, record
         for argument in shape[:2]:
             hazards.escape(m, argument.value, "launch", argument.node, "")
@@ -86,9 +86,9 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
     start(m.evaluate(kernel))
 
 
-def _suspects(values: Iterable[Value]) -> set[Hazard]:
+def _suspects(values: Iterable[Value]) -> list[Hazard]:
     inside = (inner for value in values for inner in hazards.contents(value))
-    return {taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints}
+    return list(dict.fromkeys(taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints))
 
 
 def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
@@ -110,7 +110,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps
         values = calls.bind(m, routine, scope, given)
-        record.feeds |= _suspects(values)
+        record.feeds += _suspects(values)
         on_device(m, record, routine, scope, values)
         # A size that wraps on the host is wrong in whatever way the kernel uses it.
         _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])

@@ -104,10 +104,19 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
             start = terms.add(owner.start, numbers[0])
             return Sizes(owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit)
         return as_items(m, owner) if name == "vec" else owner
+    if name in ("count", "contains") and numbers and count.constant:
+        found = terms.FALSE
+        for cell in owner.cells.values():
+            found = terms.either(terms.equal(numbers[0], inputs.as_int(m, cell.value or Unknown("")).term), found)
+        return Int(found, BOOL)
     if name in ("begin", "cbegin", "end", "cend"):
         return Reference(cell_at(owner, terms.below(count) if count.high > 1 else terms.ZERO), owner)
     if name in ("push_back", "emplace_back") and arguments:
         value = convert.convert(m, arguments[0].value, owner.element, arguments[0].node)
+        if m.loop_depth:
+            m.write(owner.cells.setdefault(None, Cell(None)), value)
+            m.write(owner.length, Int(m.symbol("", "flag", 0, 64, 1), UINT64))
+            return owner
         if count.constant is None and owner.cells:
             for position, cell in owner.cells.items():
                 if position is not None:

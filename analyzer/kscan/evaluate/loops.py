@@ -167,7 +167,9 @@ def accumulate(m: Machine, cell: Cell, step: Value, node: ir.Assign) -> Value:
 def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], object]) -> None:
     outer, carried = (m.breaks, m.continues, m.scope), m.carried
     m.breaks, m.continues, m.scope = Landing(len(m.journal)), Landing(len(m.journal)), m.scope.inner()
+    m.loop_depth += 1
     body()
+    m.loop_depth -= 1
     m.land(m.continues)
     m.land(m.breaks)
     if not m.alive:

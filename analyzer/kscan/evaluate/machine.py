@@ -25,6 +25,7 @@ from kscan.project.callers import CallGraph
 from kscan.project.units import Definition, Unit
 
 STEPS_PER_ENTRY = 20_000
+_MOST_ARMS = 24
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -87,7 +88,7 @@ class Machine:
         self.breaks = Landing(0)
         self.continues = Landing(0)
         self.result_type: tuple[Type, Site | None] = (AUTO, None)
-        self.iteration: Term = terms.ZERO  # of the innermost loop
+        self.loop_depth = 0
         self.carried: dict[Cell, Any] = {}
         self.in_build_branch = False
         self.quiet = False  # evaluating ahead of time, so nothing is recorded
@@ -118,6 +119,7 @@ class Machine:
     def symbol(self, name: str, kind: SymbolKind, low: int, high: int, default: int) -> Symbol:
         symbol = Symbol(len(self.seen.symbols), name, kind, low, high, default)
         self.seen.symbols.append(symbol)
+        self.seen.sizes |= symbol.mask if kind not in ("flag", "opaque") else 0
         return symbol
 
     def flag(self, name: str, key: object = None, default: int = 1) -> Symbol:
@@ -175,7 +177,7 @@ class Machine:
             return None
         state = exits[-1]
         for earlier in exits[-2::-1]:
-            path, taken = paths.join(earlier.path, state.path)
+            path, taken = paths.join(earlier.path, state.path, self.seen.sizes if len(exits) < _MOST_ARMS else 0)
             writes = {
                 cell: merge(taken, earlier.writes.get(cell, cell.value), state.writes.get(cell, cell.value))
                 for cell in {**earlier.writes, **state.writes}

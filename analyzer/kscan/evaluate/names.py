@@ -275,7 +275,7 @@ def _declared(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: 
             return None
         type_ = resolve_type(m, node.type)
         site = Site(scope.unit, node, scope.function, "field")
-        if node.value is None or not (node.static or node.type.constant):
+        if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
             return Cell(inputs.fresh(m, type_, node.name, "opaque"), type_, site)
         value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value
         return Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)

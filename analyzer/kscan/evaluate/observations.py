@@ -47,8 +47,8 @@ class Launch:
     shared_bytes: Term | None = None
     buffers: list[Buffer] = field(default_factory=list)
     accesses: list[Use] = field(default_factory=list)  # of raw buffers, to tell how long they must be
-    shaped_by: set[Hazard] = field(default_factory=set)  # host values that may have wrapped, in the grid or block
-    feeds: set[Hazard] = field(default_factory=set)  # those, and the ones in the arguments
+    shaped_by: list[Hazard] = field(default_factory=list)  # host values that may have wrapped, in the grid or block
+    feeds: list[Hazard] = field(default_factory=list)  # those, and the ones in the arguments
     activation: Activation | None = None
     builtins: dict[str, Value] = field(default_factory=dict)
     dead: bool = False  # a file-local kernel that nothing launches
@@ -122,6 +122,7 @@ class Observations:
     maxima: list[Sighting] = field(default_factory=list)
     roundings: list[Sighting] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)  # by their bit in a mask
+    sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = field(default_factory=dict)  # tensor and axis of each extent
     defines: dict[str, Symbol] = field(default_factory=dict)
     build_flags: dict[str, Symbol] = field(default_factory=dict)

@@ -79,15 +79,18 @@ def _all_of(facts: Iterator[Path]) -> Term:
     return condition
 
 
-def join(a: Path, b: Path) -> tuple[Path, Term]:
-    """The path after two meet, and the condition under which `a` was taken."""
+def join(a: Path, b: Path, sizes: int) -> tuple[Path, Term]:
+    """The path after two meet, and the condition under which `a` was taken.
+
+    That one of the two was taken is worth knowing only if it says something about the symbols in `sizes`.
+    """
     joined = common_ancestor(a, b)
     sides = [side.since(joined) for side in (a, b)]
     taken = [_all_of(fact for fact in side if fact.kind == "branch") for side in sides]
     if taken[0] is terms.TRUE:
         taken[0] = terms.negate(taken[1])
     either = terms.either(*taken)
-    if either is not terms.TRUE and not either.varying:
+    if either.mask & sizes and not either.varying:
         joined = Path(joined, either, "branch")
     for side, condition in zip(sides, taken, strict=True):
         for fact in side:

@@ -136,18 +136,20 @@ def _switch(m: Machine, node: ir.Switch) -> None:
     for match in filter(None, matches):
         unmatched = terms.both(unmatched, terms.negate(match))
     outer, m.breaks = m.breaks, Landing(len(m.journal))
-    start, taken = m.path, terms.FALSE
+    start, taken, arms = m.path, terms.FALSE, []
     for position, (case, match) in enumerate(zip(node.cases, matches, strict=True)):
         taken = terms.either(taken, match or unmatched)
-        if not case.body.statements and position + 1 < len(node.cases):
-            continue
-        if taken is not terms.FALSE:
-            m.path, m.alive = start if taken is terms.TRUE else Path(start, taken, "branch"), True
-            for following in node.cases[position:]:
+        if case.body.statements or position + 1 == len(node.cases):
+            arms += [(position, taken)] if taken is not terms.FALSE else []
+            taken = terms.FALSE
+    # From both ends: only the first few launches of a kernel are followed, and cases are often sorted by size.
+    for position, taken in [*arms[-2:], *arms[:-2]]:
+        m.path, m.alive = start if taken is terms.TRUE else Path(start, taken, "branch"), True
+        for following in node.cases[position:]:
+            if m.alive:
                 run_block(m, following.body)
-            m.jump(m.breaks)
-            m.undo(m.breaks.mark)
-        taken = terms.FALSE
+        m.jump(m.breaks)
+        m.undo(m.breaks.mark)
     m.path, m.alive = start, None not in matches
     m.assume(unmatched, "branch")
     landing, m.breaks = m.breaks, outer

@@ -17,6 +17,7 @@ from kscan.evaluate.values import Argument, Cell, Int, Items, Place, Pointer, Sh
 from kscan.ir import nodes as ir
 
 _ONLY_TENSORS = frozenset({"numel", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"})
+_BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
 _INT_MAX = terms.const(INT32.maximum)
 
 
@@ -120,7 +121,9 @@ def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: i
     if meaning is None:
         # Dtype, device, layout and the like: whatever the code asks for, an input can have.
         key = (name, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
-        return tensor.extras.setdefault(key, Unknown(f"{tensor.name}.{name}()", like=tensor if given else None))
+        is_field = isinstance(node, ir.Member)
+        unknown = Unknown(f"{tensor.name}.{name}{'' if is_field else '()'}", is_field and name.endswith("params"), like=tensor if given else None)
+        return tensor.extras.setdefault(key, unknown)
     return _apply(m, meaning, tensor, given, node)
 
 
@@ -130,6 +133,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
     other = next((shape_of(argument.value) for argument in given if isinstance(argument.value, Tensor)), None)
     match meaning:
         case "numel":
+            if shape.dims and isinstance(shape.dims[0], terms.Symbol):
+                shape.dims[0].counted = True
             return Int(shape.numel, INT64)
         case "rank":
             return Int(shape.rank, INT64)
@@ -139,7 +144,7 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
         case "size":
             return Int(shape.numel, INT64)
         case "sizes" | "strides" | "byte_strides":
-            return Sizes(shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, 4))
+            return Sizes(shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE))
         case "element_size" | "byte_size":
             size = terms.const(types.size_of(tensor.buffer.element))
             return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
@@ -183,7 +188,7 @@ def _sources(m: Machine, tensor: Tensor) -> Value:
     if "sources" not in tensor.extras:
         rank = shape_of(tensor).rank.constant
         count = Cell(Int(terms.const(8), UINT64))
-        tensor.extras["sources"] = Items(types.AUTO, count, {}, lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank))
+        tensor.extras["sources"] = Items(types.AUTO, count, {}, lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank, tensor.buffer.element))
     return tensor.extras["sources"]
 
 
@@ -215,6 +220,8 @@ def function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> 
     first = given[0].value if given else None
     if meaning in ("new", "new_1d"):
         return _new(m, _requested(m, given))
+    if meaning == "element_size" and not isinstance(first, Tensor):
+        return Int(terms.const(_BYTE_STRIDE), UINT64)
     if meaning in ("set_output", "output"):
         slot = (first.term.constant if isinstance(first, Int) else 0) or 0
         if meaning == "set_output":

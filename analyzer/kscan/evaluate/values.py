@@ -73,7 +73,7 @@ class Tensor:
     shape: Cell  # holds a Shape, which `resize_` replaces
     buffer: Buffer
     index_type: IntType | None = None  # set for an accessor
-    extras: dict[object, Value] = field(default_factory=dict)
+    extras: dict[str | tuple[object, ...], Value] = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)

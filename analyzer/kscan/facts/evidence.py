@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
+from kscan.arith import terms
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Hazard, Launch, Observations, Use
@@ -27,7 +28,7 @@ class Question:
     origin: Path  # where the value is computed
     arrival: Path  # where it does harm
     launch: Launch | None
-    causes: Collection[Hazard] = ()  # earlier values that lead here, and that must not have wrapped
+    causes: Sequence[Hazard] = ()  # earlier values that lead here, and that must not have wrapped
     spans: Sequence[tuple[Term, int]] = ()
     conditions: Sequence[Term] = ()
     access: Use | None = None
@@ -172,6 +173,11 @@ class Prover:
                 hard += [part for part in fact.parts if part.varying or fact not in on_arrival]
         usual = [fact.condition for fact in facts if fact.kind == "usual"]
         fits = {fact.condition: fact.hazard for fact in facts if fact.kind == "fits" and fact.hazard}
+        in_threads = {
+            terms.at_most(cause.term, terms.const(cause.limit * 3 // 4)): cause
+            for cause in question.causes
+            if cause.term.varying and cause.term.high > cause.limit and cause.activation and cause.activation.launch
+        }
 
         def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
             search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
@@ -181,11 +187,12 @@ class Prover:
                 earlier.append(point)
             return search, point and Evidence(question, search, point)
 
-        search, evidence = attempt([*hard, *usual, *fits], False)
-        if evidence is None and not search.blockers.isdisjoint(fits):
+        search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)
+        if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
             _, evidence = attempt([*hard, *usual], False)
             if evidence is not None:
                 evidence.hidden_by = [hazard for condition, hazard in fits.items() if not evidence.found.value(condition)]
+                evidence.hidden_by += [c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4]
         if evidence is None and settle_for_low and (search.capped or not search.blockers.isdisjoint(usual)):
             _, evidence = attempt([*hard, *fits], True)
             if evidence is not None:

@@ -52,8 +52,9 @@ class _Writer:
     def members(self, value: Object | Items | Tensor | Unknown, depth: int) -> tuple[Argument, ...]:
         inner: dict[str, Value | None]
         if isinstance(value, Tensor):
-            sources = value.extras.get("sources")
-            return (self.argument("src", "", sources, depth),) if sources else ()
+            read = {"src" if key == "sources" else key[0]: item for key, item in value.extras.items() if key == "sources" or len(key) == 1}
+            known = (self.argument(str(name), "", item, depth) for name, item in read.items())
+            return tuple(member for member in known if member.kind != "unknown")
         if isinstance(value, Object):
             inner = {**value.unset, **{name: cell.value for name, cell in value.fields.items()}}
         elif isinstance(value, Items):
@@ -62,7 +63,7 @@ class _Writer:
             rest = value.cells.get(None)
             inner = {str(key): (value.cells[key] if key in keys else rest or Cell(None)).value for key in keys or range(count)}
         else:
-            inner = {key: part.value for key, part in value.parts.items() if isinstance(key, str) and isinstance(part, Cell)}
+            inner = {str(key): part.value for key, part in value.parts.items() if isinstance(key, str | int) and isinstance(part, Cell)}
         return tuple(self.argument(name, "", item, depth + 1) for name, item in inner.items() if item and not name.endswith(")"))
 
     def argument(self, name: str, declared: str, value: Value | None, depth: int = 0) -> Argument:
@@ -84,7 +85,7 @@ class _Writer:
             sizes = (Argument(name=str(axis), type="int64_t", kind="integer", value=self.number(dim)) for axis, dim in enumerate(dims))
             return Argument(name=name, type=declared, kind="array", members=tuple(sizes))
         if isinstance(value, Object | Items | Unknown) and depth < 5 and (members := self.members(value, depth)):
-            return Argument(name=name, type=declared, kind="array" if isinstance(value, Items) else "struct", members=members)
+            return Argument(name=name, type=declared, kind="array" if members[0].name.isdigit() else "struct", members=members)
         return Argument(name=name, type=declared, kind="callable" if isinstance(value, Routine | Routines) else "struct" if isinstance(value, Object) else "unknown")
 
     def template_argument(self, meaning: Cell | Type | None) -> str | None:

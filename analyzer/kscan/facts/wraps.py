@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from kscan.arith import terms
 from kscan.arith.terms import Term
 from kscan.evaluate import types
-from kscan.evaluate.observations import Hazard, Observations, Site, Taint, Use
+from kscan.evaluate.observations import Hazard, Observations, Taint, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence, Prover, Question
 
@@ -20,7 +20,7 @@ _WIDE_WINDOW = 1 << 12
 Key = tuple[int, int, str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Wrap:
     hazard: Hazard
     use: Use
@@ -104,7 +104,7 @@ def _may_round_up(hazard: Hazard) -> bool:
 def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     sources = upstream(hazard)
     launch = hazard.activation.launch if hazard.activation else None
-    causes = {*sources, *(launch.feeds if launch else ())}
+    causes = [*sources, *(launch.feeds if launch else ())]
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind == "address" else None
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
@@ -116,18 +116,21 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     return question
 
 
-def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
-    by_entry = defaultdict(list)
-    alike: Counter[object] = Counter()
+def _varied(candidates: list[tuple[Observations, Hazard]]) -> list[tuple[Observations, Hazard]]:
+    """A few of a site's hazards: from each entry point, and from each kind of launch its first and last."""
+    groups: defaultdict[Observations, defaultdict[object, list[Hazard]]] = defaultdict(lambda: defaultdict(list))
     for seen, hazard in candidates:
-        # Launches that differ only in their constants are tried twice: a guard may lie between them.
-        key = (seen, hazard.term.mask, hazard.limit)
-        alike[key] += 1
-        if alike[key] <= 2:
-            by_entry[seen].append((seen, hazard))
-    spread = [pair for pair in chain.from_iterable(zip_longest(*by_entry.values())) if pair]
+        groups[seen][hazard.term.mask & seen.sizes, hazard.limit].append(hazard)
+    queues = [
+        [(seen, hazard) for hazard in dict.fromkeys(alike[end] for end in (0, -1) for alike in kinds.values())]
+        for seen, kinds in groups.items()
+    ]
+    return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair][:_ATTEMPTS_PER_SITE]
+
+
+def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
     best: Wrap | None = None
-    for seen, hazard in spread[:_ATTEMPTS_PER_SITE]:
+    for seen, hazard in _varied(candidates):
         for use in _chosen_uses(hazard):
             evidence = prover.answer(_question(seen, hazard, use), settle_for_low=best is None)
             if evidence is None:
@@ -165,23 +168,24 @@ def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:
     roots = []
     for wrap in wraps.values():
         cause = _cause(wrap, wraps)
-        if cause is None:
+        chain_ = [wrap]
+        while cause is not None and cause not in chain_:
+            chain_.append(cause)
+            cause = _cause(cause, wraps)
+        if len(chain_) == 1 or cause is wrap:
             roots.append(wrap)
-        elif isinstance(cause, Wrap):
-            cause.dependents += wrap.twins
+        else:
+            chain_[-1].dependents += wrap.twins
     return roots
 
 
-def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | Site | None:
+def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | None:
     """The earlier fault, in this file or another, of which this one is a mere consequence."""
     hazard, evidence = wrap.hazard, wrap.evidence
     unit = hazard.site.unit
-    for earlier in (*evidence.hidden_by, *upstream(hazard)):
-        other = wraps.get(key_of(earlier)) if earlier.site.unit is unit else None
-        if other is wrap:
-            continue
-        nearly = evidence.value(earlier.term, evidence.found) > earlier.limit * 7 // 8
-        if other is not None and nearly and not other.evidence.hidden_by and other.evidence.rank >= min(evidence.rank, 1):
+    for earlier in evidence.hidden_by:
+        other = wraps.get(key_of(earlier)) if earlier.site.unit.path == unit.path else None
+        if other is not None and other is not wrap and other.evidence.rank >= min(evidence.rank, 1):
             return other
     if evidence.hidden_by:
         evidence.lower("medium", "a value on the way to it is narrowed first")

@@ -55,10 +55,14 @@ class _Pass:
         self.result = Preprocessed("")
         self.open: list[list[_Branch]] = []
         self.undecided: list[tuple[list[_Branch], int]] = []
+        self.usually: dict[str, str] = {}
         self.known: dict[str, str | None] = {}
 
     def lookup(self, name: str) -> str | None:
         return self.known[name] if name in self.known else self.defines.get(name)
+
+    def usual_lookup(self, name: str) -> str:
+        return self.usually[name] if name in self.usually else self.defines.get(name, "")
 
     def blank(self, start: int, stop: int) -> None:
         self.text[start:stop] = b" " * (stop - start)
@@ -82,7 +86,7 @@ class _Pass:
     def branch(self, condition: str, start: int, stop: int) -> None:
         group = self.open[-1]
         verdict = decide(condition, self.lookup) if condition else True
-        usual = verdict if verdict is not None else decide(condition, lambda name: self.lookup(name) or "")
+        usual = verdict if verdict is not None else decide(condition, self.usual_lookup)
         if any(earlier.verdict for earlier in group):
             verdict = False
         group.append(_Branch(condition, start, stop, verdict, usual is not False and not any(b.usual for b in group)))
@@ -100,7 +104,10 @@ class _Pass:
         macro.usual = all(group[-1].usual for group in self.open)
         macro.removed = directive == "undef"
         self.result.macros.setdefault(macro.name, []).append(macro)
-        self.known[macro.name] = None if not certain else "" if macro.removed else " ".join(macro.body) or "1"
+        body = "" if macro.removed else " ".join(macro.body) or "1"
+        self.known[macro.name] = body if certain else None
+        if macro.usual:
+            self.usually[macro.name] = body
 
     def close(self, group: list[_Branch], end: int) -> None:
         if any(word in self.target_macros for branch in group for word in WORD.findall(branch.condition)):

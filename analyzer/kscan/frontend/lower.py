@@ -20,6 +20,7 @@ from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
+_THREAD_NUMBER = re.compile(r"\b(?:threadIdx|blockIdx)\b")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",
@@ -34,8 +35,7 @@ Parameters = tuple[ir.TemplateParameter, ...]
 class _Lowering(ExpressionLowering):
     def __init__(self, expansion: Expansion, markers: Mapping[int, str], opencl: bool) -> None:
         self.dialect_text = "".join(expansion.pieces)  # with the qualifiers that the parser does not see
-        self.root, text = parse(self.dialect_text, opencl)
-        super().__init__(text, expansion)
+        super().__init__(*parse(self.dialect_text, opencl), expansion)
         self.markers = markers
         self.opencl = opencl
 
@@ -194,6 +194,11 @@ class _Lowering(ExpressionLowering):
 
     def declarators(self, node: Syntax, template: Parameters, local: bool) -> list[ir.Declaration | ir.Unpack]:
         specifier = node.child_by_field_name("type")
+        named = node.child_by_field_name("declarator")
+        if node.type == "type_definition" and specifier and specifier.type in RECORDS and named:
+            # In `typedef struct { ... } Name`, the struct takes the typedef's name.
+            if named.type == "type_identifier" and (records := self.record(specifier, template, named)):
+                return records
         found = self.declarations(specifier, template) if specifier else []
         variables: list[ir.Variable] = []
         for number, child in enumerate(node.children):
@@ -223,8 +228,10 @@ class _Lowering(ExpressionLowering):
             shared.alone = len(variables) == 1
         return found
 
-    def record(self, node: Syntax, template: Parameters) -> list[ir.Declaration | ir.Unpack]:
+    def record(self, node: Syntax, template: Parameters, alias: Syntax | None = None) -> list[ir.Declaration | ir.Unpack]:
         body, named = node.child_by_field_name("body"), node.child_by_field_name("name")
+        if alias is not None:
+            body, named = None if named and self.spelling(named) != self.spelling(alias) else body, alias
         if body is None:
             return []
         name = self.name(named) if named else self.simple_name(node, self.anonymous(node))
@@ -279,12 +286,15 @@ class _Lowering(ExpressionLowering):
             setup = [self.initializer(child) for listed in initializers for child in listed.named_children]
             return ir.Block(*self.span(body), (*setup, self.statement(body)), False) if setup else self.body(body)
 
+        kind = self.function_kind(start, declarator.name.start_byte)
+        if kind == "host" and _THREAD_NUMBER.search(whole := self.spelling(node)) and "[=" not in whole and "[&" not in whole:
+            kind = "device"  # its qualifier is hidden in a macro from outside the tree
         first = start + len(head := self.dialect_text[start : node.start_byte]) - len(head.lstrip())
         return ir.Function(
             *self.expansion.span(first, node.end_byte),
             name.parts[-1],
             name.parts[:-1],
-            self.function_kind(start, declarator.name.start_byte),
+            kind,
             template,
             name.arguments[-1],
             parameters,

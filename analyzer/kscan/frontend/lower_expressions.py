@@ -25,8 +25,9 @@ def _is_named(node: ir.Node, name: str) -> bool:
 
 
 class ExpressionLowering(TypeLowering):
-    def __init__(self, text: str, expansion: Expansion) -> None:
+    def __init__(self, root: Syntax, text: str, expansion: Expansion) -> None:
         super().__init__(text, expansion)
+        self.root = root
         self.lambdas: dict[int, ir.Node] = {}
 
     def function_literal(self, node: Syntax) -> ir.Node:
@@ -128,9 +129,12 @@ class ExpressionLowering(TypeLowering):
     def shared_lambda(self, arguments: list[Syntax], lo: int, hi: int) -> ir.Node:
         label = self.spelling(arguments[0]) if arguments else ""
         number = int(label) if label.isdigit() else -1
-        if len(arguments) > 1 and number not in self.lambdas:
-            self.lambdas[number] = self.expression(arguments[1])
-        return self.lambdas.get(number) or ir.Opaque(lo, hi)
+        if number not in self.lambdas:
+            self.lambdas[number] = ir.Opaque(lo, hi)
+            start = self.text.find(f"{SHARE}({number},") + len(SHARE)
+            listed = self.root.descendant_for_byte_range(start, start + 2) if start >= len(SHARE) else None
+            self.lambdas[number] = self.expression(listed.named_children[-1] if listed and listed.named_children else None)
+        return self.lambdas[number]
 
     def member(self, node: Syntax) -> ir.Node:
         field = node.child_by_field_name("field")

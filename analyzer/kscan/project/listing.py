@@ -12,7 +12,7 @@ from kscan.project.root import SOURCE_SUFFIXES
 from kscan.source import decode
 
 # A repository's config may name a program as its file monitor, and a scan runs nothing from the tree.
-_GIT_LIST = ("git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+_GIT_LIST = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:

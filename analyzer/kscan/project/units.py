@@ -135,6 +135,9 @@ class Unit:
         if not macros or (macros[-1].removed and macros[-1].usual):
             return None
         defined = [macro for macro in macros if not macro.removed]
+        for macro in defined:
+            if "__global__" in macro.body or "__device__" in macro.body:
+                return macro  # the build that we care about is the one for the GPU
         inside = [macro for macro in defined if macro.usual or (here and set(self.build_flags(macro.offset)) <= set(here))]
         return inside[-1] if inside else defined[0] if defined else None
 

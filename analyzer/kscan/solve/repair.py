@@ -14,7 +14,7 @@ from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
 
 LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
-_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 4, "scalar": 5, "total": 5, "extent": 5, "field": 5}
+_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 6, "scalar": 5, "total": 5, "extent": 5, "field": 5}
 _ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
 _MOST_MOVES = 48
 _STEPPING_STONE = 1 << 16
@@ -27,12 +27,15 @@ class Repairer:
         self.attempts = 0
         self.upward = False
         self.pinned = 0
+        self.lengths = 0  # symbols that only say how long a buffer is
         self.blocker: Term | None = None
 
-    def cap(self, symbol: Symbol) -> int:
+    def cap(self, symbol: Symbol, point: Point) -> int:
         if self.extreme:
             return symbol.high
-        return symbol.usual if symbol.kind == "total" else min(symbol.usual, LARGEST_USUAL)
+        place = self.seen.shapes.get(symbol) if symbol.counted or symbol.mask & self.lengths else None
+        flat = place is not None and point.value(place[1].rank) == 1
+        return symbol.usual if symbol.kind == "total" or flat else min(symbol.usual, LARGEST_USUAL)
 
     def symbols(self, mask: int, point: Point) -> list[Symbol]:
         """The symbols of a mask, without the extents that lie past their tensor's rank."""
@@ -136,7 +139,7 @@ class Repairer:
             # A large product needs two large factors.
             sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "field")][:8]
             for first, second in zip(sizes, sizes[1:], strict=False):
-                if point.value(first) < _STEPPING_STONE <= self.cap(first):
+                if point.value(first) < _STEPPING_STONE <= self.cap(first, point):
                     option = self._solve(point.moved(first, _STEPPING_STONE), condition, want, second)
                     if option is not None:
                         yield option
@@ -153,7 +156,7 @@ class Repairer:
             values += range(symbol.high + 1) if symbol.high <= 8 else _ROUND_NUMBERS
         floor = now if self.upward and symbol.kind != "flag" else symbol.low
         for value in dict.fromkeys(values):
-            if value != now and floor <= value <= self.cap(symbol) and _can_be(option := point.moved(symbol, value), condition, want):
+            if value != now and floor <= value <= self.cap(symbol, point) and _can_be(option := point.moved(symbol, value), condition, want):
                 return option
         return None
 
@@ -162,7 +165,8 @@ class Repairer:
         now = point.value(symbol)
         gap = _gap(point, condition, want)
         sign = 1 if gap < 0 else -1
-        ends = [self.cap(symbol)] + ([] if self.upward and symbol.kind != "flag" else [min(now, max(symbol.low, 1)), symbol.low])
+        lowest = symbol.low if symbol in condition.args else max(symbol.low, 0)  # -1 is a sentinel, not a size
+        ends = [self.cap(symbol, point)] + ([] if self.upward and symbol.kind != "flag" else [min(now, max(symbol.low, 1)), lowest])
         for far in ends:
             far_gap = sign * _gap(point.moved(symbol, far), condition, want) if far != now else -1
             if far_gap < 0:

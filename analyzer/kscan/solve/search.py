@@ -103,17 +103,19 @@ class Search:
         self.blockers: set[Term] = set()
         self.capped = False  # a size or the memory reached its usual limit
         self.went_to_the_edge = False
+        self.came_close = False
         self.mask = goal.term.mask
         for span, _ in goal.spans:
             self.mask |= span.mask
+            self.repairer.lengths |= span.mask & ~goal.term.mask
         for term, limits in goal.bounds.items():
             for upper, limit in limits:
                 self.mask |= limit.mask if upper and term.mask & goal.term.mask == term.mask else 0
 
     def move(self, point: Point, symbol: Symbol, value: int, conditions: Sequence[Term] | None = None) -> Point | None:
         now = point.value(symbol)
-        if value > self.repairer.cap(symbol):
-            value = self.repairer.cap(symbol)
+        if value > (cap := self.repairer.cap(symbol, point)):
+            value = cap
             self.capped |= value < symbol.high
         if value == now:
             return None
@@ -182,7 +184,7 @@ class Search:
 
     def run(self) -> Point | None:
         point = self.repairer.repair(self.start, self.uniform, -1)
-        if point is None or any(value > self.repairer.cap(symbol) for symbol, value in point.assigned.items()):
+        if point is None or any(value > self.repairer.cap(symbol, point) for symbol, value in point.assigned.items()):
             self.capped = True
             self.blockers.update(filter(None, [self.repairer.blocker]))
             return None
@@ -198,6 +200,7 @@ class Search:
             if (aside := self.sidestep(point, progress)) is None:
                 break
             point, progress = aside, self.goal.progress(aside)
+        self.came_close = progress >= 0.2
         reached = self.repairer.repair(point, self.goal.conditions, -1) if progress >= 1 else None
         if reached is None or self.goal.progress(reached) < 1 or not self.affordable(reached):
             return None
