@@ -146,8 +146,12 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
     from kscan import api
     from kscan.cli.run import collect
     from kscan.findings import ScanResult
+    from kscan.project.root import find_root
     from kscan_validate.source.unguarded import without_checks
 
+    roots = {find_root(path) for path, _ in places} or {find_root(Path.cwd())}
+    if len(roots) == 1:  # outside a checkout, a file that is scanned again alone would get a root of its own
+        settings = replace(settings, options=replace(settings.options, root=roots.pop()))
     lines = [(path.resolve(), line) for path, line in places if line]
     if flags["force"]:
         if not lines or len(lines) < len(places):

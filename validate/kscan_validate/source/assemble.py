@@ -18,7 +18,7 @@ from kscan_validate.source.unit.tokens import closing, names_in, split
 from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 
 _MAX_HELPER_FILES = 4
-_MAX_UNDEFINED = 24  # more calls into other files than this mark a dispatcher
+_MAX_UNDEFINED = 16  # more calls into other files than this mark a dispatcher
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
 
@@ -32,12 +32,14 @@ def cut_for(tree: Tree, calls: Sequence[Call], index: int, fault: Path | None) -
             cut.add_unit(path)
     cut.require([calls[index].function])
     helpers: list[Path] = []
-    if index + 1 < len(calls) and len(list(undefined_functions(cut))) > _MAX_UNDEFINED:
-        raise Unbuildable("it leads to too much of the program")
     called = {name for function in essential_functions(tree, calls[index:]) for name in names_in(function.tokens)}
+    if index + 1 < len(calls) and len(called.intersection(undefined_functions(cut))) > _MAX_UNDEFINED:
+        raise Unbuildable("it leads to too much of the program")
     sought: set[str] = set()
     while calls[index].kind == "host" and len(helpers) < _MAX_HELPER_FILES:
         wanted = {name for name in undefined_functions(cut) if not REPORTS_FAILURE.search(name)} - sought
+        if len(wanted) > _MAX_UNDEFINED:  # a class has brought in much that this entry never calls
+            wanted &= called
         if not wanted:
             break
         name = min(wanted, key=lambda name: (name not in called, name))

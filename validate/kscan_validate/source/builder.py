@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -64,7 +65,9 @@ class EntryBuilder:
         given = workspace.options.defines | {name: str(value) for name, value in settings.defines.items()}
         defines = assemble.branch_defines(self._cut, trace.witness, places, given)
 
-        self._inputs = Inputs(settings.function(call.function), includes_torch(self._cut))
+        pairs = pairwise(function.tokens if call.kind == "host" else ())
+        followed = {name.text for name, following in pairs if following.text == "->"}
+        self._inputs = Inputs(settings.function(call.function), includes_torch(self._cut), followed)
         runs = trace.witness, trace.control if len(trace.control.calls) > index else trace.witness
         self._inputs.bind(signature, call, runs[1].calls[index])
         if call.kind == "kernel":
@@ -80,6 +83,10 @@ class EntryBuilder:
         # Sizes that are macros or template arguments need a library for each case.
         is_per_case = self._witness != self._control
         self._cases = {"control": self._control, "witness": self._witness} if is_per_case else {"": self._witness}
+
+    @property
+    def takes_tensors(self) -> bool:
+        return self._program.glue.takes_tensors
 
     def build(self, folder: Path) -> Entry:
         libraries, compile_error = self._untouched()
@@ -98,6 +105,7 @@ class EntryBuilder:
         name = self._call.function
         digest = _install(folder / name, libraries)
         is_whole = not any(self._cut.repairs.values()) and not any(assemble.undefined_functions(self._cut))
+        is_plain = not any("." in path for path in self._inputs.witness)  # a struct has members that no trace names
         takes_tensors, torch = self._program.glue.takes_tensors, installed_torch()
         return Entry(
             function=name,
@@ -116,7 +124,7 @@ class EntryBuilder:
             uses_torch=self._program.headers().uses_torch,
             torch=torch.version if torch and takes_tensors else "",
             may_be_channels_last=takes_tensors and "ChannelsLast" in self._cut.needed,
-            is_certain=is_whole and not (takes_tensors or self._inputs.guessed or self._inputs.opaque),
+            is_certain=is_whole and is_plain and not (takes_tensors or self._inputs.guessed or self._inputs.opaque),
             compile_error=compile_error,
         )
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from kscan_validate.source.plan import ITEM_BYTES, Arguments, Buffer, Check, Ent
 
 _SMALLEST_GUESS = 1 << 22
 _AMAX_EXTENT = 256
+_WARP = 32
+_USUAL_THREADS = 128
+_THREADS_NAME = re.compile(r"(block_?size|threads(_per_block)?)$", re.IGNORECASE)
 _SIZE_NAME = re.compile(r"(^|[._])(n|m|k|n?_?(rows|cols)|\w*(count|size|len|length|numel|elements|elems|dim))$", re.I)
 
 
@@ -44,8 +48,8 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     largest = max([_SMALLEST_GUESS, *known] if known and max(known) >= reaches else [_SMALLEST_GUESS, reaches + 1])
     budget = int(0.9 * memory)
 
-    def cases(*changes: Callable[[Buffer], Buffer]) -> Cases:
-        control, witness = entry.control, entry.witness
+    def cases(*changes: Callable[[Buffer], Buffer], is_exact: bool = check != "overflow") -> Cases:
+        control, witness = (given if is_exact else _in_whole_warps(given) for given in (entry.control, entry.witness))
         for change in (*changes, lambda buffer: _filled_in(buffer, largest)):
             control, witness = _each(control, change), _each(witness, change)
         control, witness = _shared(control, budget), _shared(witness, budget)
@@ -73,8 +77,27 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     for layout in layouts:
         yield cases(*layout)
         yield cases(*layout, in_float)
+    if entry.glue.takes_tensors:
+        alike = replace(entry, control=_shaped_alike(entry.control), witness=_shaped_alike(entry.witness))
+        if alike != entry:
+            yield from islice(_candidates(finding, check, alike, memory), 2)
     yield roomy(layouts[0], max(largest, reaches) * 9 // 8, zeroes=False)
+    yield cases(*layouts[0], is_exact=True)
     yield roomy(layouts[0], max(4 * largest, 5 << 30), zeroes=True)
+
+
+def _shaped_alike(arguments: Arguments) -> Arguments:
+    """A tensor whose shape no check reads is often meant to match the main input."""
+    shape = max((buffer.shape or () for buffer in _buffers(arguments)), key=math.prod, default=())
+    return _each(arguments, lambda b: replace(b, shape=shape) if b.shape and math.prod(b.shape) == 1 else b)
+
+
+def _in_whole_warps(arguments: Arguments) -> Arguments:
+    """Most kernels take it for granted that a block has whole warps, and no check says so."""
+    return {
+        path: _USUAL_THREADS if isinstance(value, int) and value < _WARP and _THREADS_NAME.search(path) else value
+        for path, value in arguments.items()
+    }
 
 
 def _amax_candidates(entry: Entry) -> Iterator[Cases]:

@@ -63,7 +63,7 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
             if setbacks and time.monotonic() > deadline:
                 break
             if is_refused and cases.is_roomy:  # a check does not look at how long a buffer is
-                break
+                continue
             script.write_text(render(repro.finding, plan.check, entry, cases), "utf-8")
             answer = Trial(plan, entry, script, deadline, session.is_shared).run()
             if isinstance(answer, Verdict) and not _is_doubtful(answer, entry):

@@ -22,7 +22,9 @@ _POINTED_TO = "pointed to"
 class Inputs:
     """Walks the witness's arguments and the control's side by side."""
 
-    def __init__(self, settings: FunctionSettings, uses_torch: bool) -> None:
+    def __init__(self, settings: FunctionSettings, uses_torch: bool, host_objects: Collection[str] = ()) -> None:
+        """`host_objects` are the parameters that the host follows with `->`."""
+        self._host_objects = host_objects
         self.witness: Arguments = {}
         self.control: Arguments = {}
         self.guessed: list[str] = []
@@ -49,6 +51,11 @@ class Inputs:
                 raise Unbuildable(f"kscan cannot make up its parameter `{parameter.declaration}`")
             self._current = self._statements[parameter.name] = []
             traced, smaller = (_argument_for(parameter, position, call.arguments) for call in (witness, control))
+            if traced.kind == "pointer" and parameter.name not in self._settings.arguments:
+                if parameter.name in self._host_objects:
+                    traced = smaller = replace(traced, kind="struct")
+                elif _is_opaque_handle(parameter, traced):
+                    raise Unbuildable(f"kscan cannot make up the handle `{parameter.declaration}`")
             self._bind(parameter.name, parameter.name, traced, smaller)
             for path in self._settings.arguments.keys() - self._configured:
                 if re.match(rf"{re.escape(parameter.name)}[.\[]", path):
@@ -104,6 +111,9 @@ class Inputs:
 
     def _bind_members(self, path: str, target: str, witness: Argument, control: Argument) -> None:
         controls = {member.name: member for member in control.members}
+        if "vector" in witness.type or "List" in witness.type or "[" in path:  # grow it once, so that nothing moves
+            indices = [int(member.name) for member in witness.members if member.name.isdigit()]
+            self._current += [f"kscan::element({target}, {max(indices)});"] if indices else []
         for position, member in enumerate(witness.members):
             index = member.name.strip("[]")
             if witness.kind != "array" and not index.isdigit():
@@ -139,9 +149,11 @@ class Inputs:
                 self._buffers[witness.buffer] = path
         index = len(self._inputs)
         name = self._add(path, "void*", *values)
+        if values[0] is None:
+            return
         if is_tensor:
             self._takes_tensors = True
-            self._current.append(f"kscan::Lent lent{index}({target}, {name});")
+            self._current.append(f"kscan::Lent lent{index}(kscan::object({target}), {name});")
         elif "Accessor" in witness.type and witness.shape:
             extents = zip(witness.shape, control.shape or witness.shape, strict=False)
             sizes = ", ".join(self.number(f"{path}.size({axis})", *pair) for axis, pair in enumerate(extents))
@@ -161,6 +173,11 @@ class Inputs:
                     arguments[path] = _typed(value, pointees.get(index)) if is_used else None
             if any(isinstance(value, Buffer) and value.fill == f"&{_POINTED_TO}" for value in arguments.values()):
                 arguments[_POINTED_TO] = Buffer(dtype="float32", fill="any", is_written=True)
+
+
+def _is_opaque_handle(parameter: Parameter, traced: Argument) -> bool:
+    is_hidden = not re.search(r"[*\[]", parameter.declaration) and not _HANDLE.search(parameter.declaration)
+    return is_hidden and not traced.element and traced.length is None
 
 
 def _argument_for(parameter: Parameter, position: int, arguments: Sequence[Argument]) -> Argument:

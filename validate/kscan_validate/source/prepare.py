@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -22,8 +22,6 @@ from kscan_validate.source.plan import CHECK_OF_RULE, Entry, Plan, Unbuildable
 from kscan_validate.source.script import render, script_name
 from kscan_validate.source.toolchain import CompileError, Platform, Toolchain, default_platform, installed_torch
 from kscan_validate.source.unit.tree import Tree
-
-_MAX_ENTRIES = 3
 
 
 class Preparer:
@@ -57,7 +55,7 @@ class Preparer:
 
     def prepare(self, repro: Repro) -> Repro:
         finding, toolchain = repro.finding, self.toolchain(repro.finding)
-        root = find_root(Path(os.path.realpath(finding.path)))
+        root = self._workspace.options.root or find_root(Path(os.path.realpath(finding.path)))
         plan = Plan(
             check=CHECK_OF_RULE[finding.rule], platform=toolchain.platform, compiler=toolchain.version, root=str(root)
         )
@@ -101,27 +99,30 @@ class Preparer:
             raise Unbuildable("the analysis found no input that reaches it", "run it where its launcher is in the tree")
         entries: list[Entry] = []
         failures: list[tuple[str, Unbuildable]] = []
-        indices = list(self._entry_points(finding, trace.witness, plan))
-        for index in indices:
-            call = trace.witness.calls[index]
-            # Between the outermost launcher that builds and the innermost, the others add little.
-            if (
-                entries
-                and call.kind == "host"
-                and any(trace.witness.calls[i].kind == "host" for i in indices if i > index)
-            ):
-                continue
-            if any(entry.function == call.function for entry in entries):
-                continue
-            try:
-                builder = EntryBuilder(finding, trace, index, tree, toolchain, self._workspace)
-                entries.append(builder.build(self._workspace.bundle / repro.name))
-            except Unbuildable as error:
-                failures.append((call.function, error))
-            except CompileError as error:
-                failures.append((call.function, Unbuildable(f"it does not link: {error}")))
-            if entries and (entries[-1].is_certain or len(entries) == _MAX_ENTRIES):
-                break
+
+        def build_first_of(indices: Iterable[int]) -> None:
+            for index in indices:
+                function = trace.witness.calls[index].function
+                if entries and entries[-1].is_certain:
+                    return
+                if any(entry.function == function for entry in entries):  # they would share a folder
+                    continue
+                try:
+                    builder = EntryBuilder(finding, trace, index, tree, toolchain, self._workspace)
+                    # torch's headers are slow to build, and a second launcher would be given the same tensors.
+                    if not (builder.takes_tensors and any(entry.glue.takes_tensors for entry in entries)):
+                        return entries.append(builder.build(self._workspace.bundle / repro.name))
+                except Unbuildable as error:
+                    failures.append((function, error))
+                except CompileError as error:
+                    failures.append((function, Unbuildable(f"it does not link: {error}")))
+
+        # The outermost launcher runs the most checks. The innermost, and then the kernel, need the least set-up.
+        points = list(self._entry_points(finding, trace.witness, plan))
+        hosts = [index for index in points if trace.witness.calls[index].kind == "host"]
+        build_first_of(hosts)
+        build_first_of(reversed([index for index in hosts if entries and index > entries[0].call]))
+        build_first_of(index for index in points if index not in hosts)
         notes = tuple(f"cannot enter at `{function}`: {error}" for function, error in failures)
         if not entries:
             if not failures:

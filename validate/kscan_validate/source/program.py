@@ -14,7 +14,7 @@ from kscan_validate.source import opencl
 from kscan_validate.source.entry import Target, entry_code
 from kscan_validate.source.headers import Headers, choose_headers
 from kscan_validate.source.plan import Glue, Unbuildable
-from kscan_validate.source.toolchain import Toolchain, installed_torch
+from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch
 from kscan_validate.source.unit.cut import Cut, Splices, apply
 from kscan_validate.source.unit.outline import outline
 from kscan_validate.source.unit.signature import Signature, signature
@@ -97,7 +97,15 @@ class Program:
                 files = {main: opencl.to_cuda(self.toolchain.preprocess(source, main, ["-Iabsent"]))}
                 macros = []
             files[main] = "\n".join([*macros, *prelude, files[main]])
-            objects.append(self.toolchain.compile(files, main, self._flags(headers, self._is_device_code(unit))))
+            flags = self._flags(headers, self._is_device_code(unit))
+            if number and unit.suffix == ".c":  # it may use what C++ lacks, and needs nothing of kscan's
+                files[main] = "\n".join([*macros, f'#include "{self.cut.name_of(unit)}"\n'])
+                flags = ["-x", "c", *self.toolchain.host_flags("-idirafterabsent")]
+            try:
+                objects.append(self.toolchain.compile(files, main, flags))
+            except CompileError as error:
+                error.unit = unit
+                raise
             everything |= files
         return Built(self.toolchain.link(objects, self.settings.link), objects[0], everything)
 

@@ -98,11 +98,10 @@ class _Repair:
     def remove(self) -> bool:
         """Give up whatever failed and is not on the way to the fault."""
         program = self._program
-        for unit in program.optional_units:
-            if any(diagnostic.path == self._cut.name_of(unit) for diagnostic in self._error.diagnostics):
-                program.optional_units.remove(unit)
-                self._cut.units.remove(unit)
-                return True
+        if (unit := self._error.unit) in program.optional_units:
+            program.optional_units.remove(unit)
+            self._cut.units.remove(unit)
+            return True
         removed = [self._remove(diagnostic) for diagnostic in self._error.diagnostics]
         return any(removed)
 
@@ -137,7 +136,8 @@ class _Repair:
 
     def keep_all_headers(self) -> bool:
         program = self._program
-        if program.keeps_all_headers or not any(name for name in program.headers().replaced):
+        is_hopeless = "No such file" in self._error.output
+        if is_hopeless or program.keeps_all_headers or not any(name for name in program.headers().replaced):
             return False
         program.keeps_all_headers = True
         self._cut.repairs.clear()

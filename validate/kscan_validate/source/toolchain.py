@@ -48,6 +48,7 @@ class CompileError(Exception):
         path, line, text = self.diagnostics[0]
         super().__init__(f"{path.removeprefix('source/')}:{line}: {text}" if path else text)
         self.output = output
+        self.unit: Path | None = None  # the user's file that was being compiled
 
 
 class Torch(NamedTuple):
