@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import tempfile
 import time
@@ -24,7 +25,7 @@ from kscan_validate.operator.script import write_script
 from kscan_validate.operator.sharing import exclusively
 from kscan_validate.operator.trials import Machine
 from kscan_validate.operator.verdicts import Build, deciding_trial, judge, reach
-from kscan_validate.route import Declined, Session
+from kscan_validate.route import Declined, NeedsWholeGpu, Session
 
 SCRIPT, REPORT = "test_repro.py", "report.md"
 _USABLE_SHARE = 0.9  # of the free memory; the rest is for contexts and the allocator's rounding
@@ -36,6 +37,8 @@ class Confirmer:
     def __init__(self, session: Session, device: str) -> None:
         self._session = session
         self._machine = _describe_machine(device)
+        # autograd imports this on its first call, which would cost each worker seconds.
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
         self._map = load_map(session.cache, device, self._machine.card, session.status)
         self._shared = tempfile.TemporaryDirectory(prefix="kscan-operator-")
         self._build = Build(
@@ -46,13 +49,15 @@ class Confirmer:
             free_bytes=self._machine.free_bytes,
         )
 
-    def confirm(self, repro: Repro) -> Verdict | Declined:
+    def confirm(self, repro: Repro, is_shared: bool) -> Verdict | Declined | NeedsWholeGpu:
         plan = msgspec.convert(repro.plan, Plan)
-        investigation = self._investigation(plan)
+        investigation = self._investigation(plan, is_shared)
+        trial = deciding_trial(investigation)
+        if is_shared and trial and trial.reading == "out-of-memory":
+            return NeedsWholeGpu()
         if investigation.obstacle:
             return Declined(investigation.obstacle)
         verdict = judge(investigation, plan, self._build)
-        trial = deciding_trial(investigation)
         step = trial.step if trial else investigation.unaffordable
         if step is None:
             return verdict
@@ -65,14 +70,14 @@ class Confirmer:
         (self._session.bundle / repro.name / REPORT).unlink(missing_ok=True)
         return verdict
 
-    def _investigation(self, plan: Plan) -> Investigation:
+    def _investigation(self, plan: Plan, is_shared: bool) -> Investigation:
         """Made by the first worker that needs it."""
         deadline = time.monotonic() + _TIME_SHARE * self._session.timeout
         selector = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")]
         ledger = self._session.cache / "operator" / f"memory-{digest([os.uname().nodename, selector])}.lock"
         machine = replace(self._machine, ledger=str(ledger))
         cache = cache_folder(self._session.cache)
-        path = Path(self._shared.name) / f"{digest(plan.target)}.json"
+        path = Path(self._shared.name) / f"{digest([plan.target, is_shared])}.json"
         with exclusively(path.with_suffix(".lock")):
             seconds = deadline - time.monotonic()
             return cached(path, Investigation, lambda: investigate(plan.target, self._map, machine, cache, seconds))

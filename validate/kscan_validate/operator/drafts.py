@@ -62,6 +62,11 @@ def with_narrow_indices(case: Case) -> Case:
     return replace(case, inputs=tuple(inputs))
 
 
+def with_wide_indices(case: Case, original: Case) -> Case:
+    pairs = zip(case.inputs, original.inputs, strict=True)
+    return replace(case, inputs=tuple(item if before.is_real else before for item, before in pairs))
+
+
 def tiles(
     case: Case, axes: Sequence[Axis], along: Axis, goal: Goal, witness_shapes: Sequence[tuple[int, ...]]
 ) -> Iterator[tuple[Case, bool]]:

@@ -60,6 +60,8 @@ def _pooling() -> Calls:
 def _losses() -> Calls:
     for x, target in ((_real(3, 8), _index(8, 3)), (_real(3, 8, 5, 6), _index(8, 3, 5, 6))):
         yield _call(functional.nll_loss, x, target, reduction="none")
+    lengths = torch.full((3,), 12), torch.full((3,), 4)
+    yield _call(functional.ctc_loss, _real(12, 3, 6) - 2, _index(5, 3, 4) + 1, *lengths, reduction="none")
     yield _call(functional.multi_margin_loss, _real(3, 8), _index(8, 3), reduction="none")
     yield _call(functional.multilabel_margin_loss, _real(3, 8), _index(8, 3, 8), reduction="none")
 
@@ -67,6 +69,9 @@ def _losses() -> Calls:
 def _lookups() -> Calls:
     indices, table = _index(10, 3, 4), _real(10, 8)
     yield _call(functional.embedding_bag, indices, table, mode="sum", per_sample_weights=_real(3, 4))
+    yield _call(functional.embedding_bag, indices, table, mode="max")
+    yield _call(functional.embedding, indices, table)
+    yield _call(functional.embedding, indices, table.detach(), max_norm=1.0)
     yield _call(torch.repeat_interleave, _real(3, 8), _index(2, 3) + 1, 0)
     yield _call(torch.segment_reduce, _real(3, 8, 5), "sum", lengths=torch.full((3, 2), 4), axis=1, unsafe=True)
 

@@ -8,12 +8,13 @@ copies that take it past the limit.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from kscan_validate.operator.cases import INTEGER, Experiment
+from kscan_validate.operator.cases import GRADIENT, INTEGER, Experiment
 from kscan_validate.operator.observations import Profile
 from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target
 from kscan_validate.operator.script import CHUNK_ELEMENTS, Size
@@ -21,6 +22,7 @@ from kscan_validate.operator.script import CHUNK_ELEMENTS, Size
 _CONTROL_SHARE = 0.45
 _MARGIN = 1.05
 _INNER_MARGIN = 1.55  # along an inner axis, the last of a few outer rows must start past the limit
+_INDEX_BYTES = 8  # many operators keep an int64 for each element
 _ENORMOUS = 2**30
 BUFFER = "a temporary buffer"
 _THREADS = "threads"
@@ -52,7 +54,8 @@ class Step(Struct, frozen=True, kw_only=True):
     size: Size
     quantity: str  # what it takes past the limit
     limit: int
-    passed: frozenset[str]  # every quantity that it takes past the limit
+    passed: frozenset[str]  # every quantity that it takes past the limit, a gradient counting as its tensor
+    is_short: bool  # it stops just short of the limit
     tier: int  # lower goes first
     seconds: float  # estimated
     exceeds_grid: bool  # some launch seems to pass the limit of a grid's y or z
@@ -61,13 +64,14 @@ class Step(Struct, frozen=True, kw_only=True):
     @property
     def direction(self) -> tuple[object, ...]:
         """Steps with the same direction test the same thing if they pass the same quantities."""
-        first = self.experiment.inputs[0] if self.experiment.inputs else None
-        return self.experiment.axis[0][1], first and first.channels_last, self.is_direct, self.limit
+        return self.experiment.axis[0][1], self.is_direct, self.limit, self.is_short
 
 
 def plan_steps(candidates: Sequence[Candidate], target: Target) -> list[Step]:
     """Likeliest and then cheapest first."""
-    steps = [step for candidate in candidates for step in _steps(candidate, target)]
+    # Where the kernel also takes contiguous tensors, channels-last ones only add a copy.
+    contiguous = [each for each in candidates if not any(item.channels_last for item in each.experiment.inputs)]
+    steps = [step for candidate in contiguous or candidates for step in _steps(candidate, target)]
     return sorted(steps, key=lambda step: (step.tier, step.size.bytes * (1 + step.seconds)))
 
 
@@ -91,7 +95,7 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
             crossings = [target.limit / rate, *(max(INT_LIMIT, target.limit) / other for other in tensors.values())]
             control = int(_CONTROL_SHARE * min(crossings))
             exceeds_grid = tall * copies > GRID_LIMIT
-            if control < 2:
+            if control < 2 or _outgrows_its_indices(experiment, copies):
                 continue
             tier = penalty + experiment.constant + 2 * (exceeds_grid and target.goal != "grid")
             tier += quantity == _THREADS and not target.counts_threads
@@ -104,15 +108,24 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
                 quantity=quantity,
                 limit=limit,
                 passed=frozenset(
-                    name if factor > 1 else f"nearly {name}"
-                    for name, other in rates.items()
-                    if other * copies > limit or other == rate
+                    _same_size(name) for name, other in rates.items() if other * copies > limit or other == rate
                 ),
+                is_short=factor == 1,
                 tier=tier,
                 seconds=_extrapolate(candidate, lambda profile: sum(item.seconds for item in profile.launches), copies),
                 exceeds_grid=exceeds_grid,
                 is_direct=candidate.is_direct,
             )
+
+
+def _same_size(quantity: str) -> str:
+    return re.sub(r"\[\d+\]|\.grad$", "", re.sub(rf" {GRADIENT}$", " out", quantity))
+
+
+def _outgrows_its_indices(experiment: Experiment, copies: int) -> bool:
+    """Offsets into 32-bit indices are 32-bit too, so more of them than that is not a valid input."""
+    narrow = [item for item in experiment.inputs if item.dtype == "int32"]
+    return any(math.prod(experiment.shape(item, copies)) > INT_LIMIT for item in narrow)
 
 
 def _tensor_rates(candidate: Candidate) -> dict[str, float]:
@@ -123,9 +136,8 @@ def _tensor_rates(candidate: Candidate) -> dict[str, float]:
     if not experiment.constant:
         rates |= {f"elements of {result.expression}": math.prod(result.shape) for result in experiment.results}
     itemsize = experiment.results[0].itemsize
-    widest = max(result.itemsize for result in experiment.results)
     largest = candidate.rate(lambda profile: profile.largest_bytes)
-    if largest > 1.2 * widest * max(rates.values(), default=0):
+    if largest > 1.2 * _INDEX_BYTES * max(rates.values(), default=0):
         rates[BUFFER] = largest / itemsize
     return rates
 
@@ -155,7 +167,10 @@ def _size(candidate: Candidate, copies: int, control: int) -> Size:
     result_bytes = sum(math.prod(result.shape) * result.itemsize for result in experiment.results)
     if experiment.constant:
         result_bytes = min(result_bytes, math.ceil(candidate.rate(lambda profile: profile.largest_bytes)))
-    peak = candidate.rate(lambda profile: profile.peak_bytes) * copies or candidate.probes[1].profile.peak_bytes
+    peak = max(
+        candidate.rate(lambda profile: profile.peak_bytes) * copies,
+        _extrapolate(candidate, lambda profile: profile.peak_bytes, copies),
+    )
     comparing = 12 * min(CHUNK_ELEMENTS, result_bytes * copies)
     needed = math.ceil((1.05 * peak + comparing) / 10**8) * 10**8
     return Size(copies=copies, control_copies=control, bytes=needed, result_bytes=result_bytes)

@@ -104,8 +104,13 @@ def _is_sibling(other: Finding, finding: Finding) -> bool:
 
 
 def _alike(other: Finding, finding: Finding) -> bool:
-    """Whether their failures look the same."""
-    return GOALS[other.rule] == GOALS[finding.rule] or {GOALS[other.rule], GOALS[finding.rule]} == {"offset", "count"}
+    """Whether `other` can fail in the way that `finding` does."""
+    theirs, ours = GOALS[other.rule], GOALS[finding.rule]
+    if ours in ("grid", "threads"):
+        return theirs == ours
+    # A grid's x can wrap to a valid size, and leave results unwritten.
+    is_wide_grid = theirs == "grid" and other.witness is not None and other.witness.limit > GRID_LIMIT
+    return is_wide_grid or theirs in ("offset", "count")
 
 
 def _sites(findings: list[Finding], root: Path) -> tuple[Site, ...]:

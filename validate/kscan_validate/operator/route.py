@@ -13,7 +13,7 @@ from kscan_validate.bundle import Repro
 from kscan_validate.operator.call_graph import find_tree
 from kscan_validate.operator.plan import GOALS
 from kscan_validate.operator.preparing import prepare_plans
-from kscan_validate.route import Declined, Session, Workspace
+from kscan_validate.route import Declined, NeedsWholeGpu, Session, Workspace
 
 if TYPE_CHECKING:
     from kscan_validate.operator.confirming import Confirmer
@@ -37,6 +37,6 @@ class OperatorRoute:
 
         self._confirmer = Confirmer(session, self._device)
 
-    def run(self, repro: Repro, session: Session) -> Verdict | Declined:
+    def run(self, repro: Repro, session: Session) -> Verdict | Declined | NeedsWholeGpu:
         assert self._confirmer is not None
-        return self._confirmer.confirm(repro)
+        return self._confirmer.confirm(repro, session.is_shared)

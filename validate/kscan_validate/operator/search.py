@@ -144,7 +144,8 @@ def _typed(lead: Lead, device: str) -> list[Case]:
         # An operator that widens its result gains nothing from integers.
         if (result := result_dtype(case)) and (dtype != "int8" or result == dtype):
             cases.append(case)
-    return cases
+    # 64-bit indices are the usual ones, and only they can number more than 2**31.
+    return cases if base is lead.case or not cases else [cases[0], drafts.with_wide_indices(cases[0], lead.case)]
 
 
 def _probe(batch: list[_Draft], target: Target, device: str) -> Iterator[Candidate | int]:
@@ -187,7 +188,8 @@ def _probe(batch: list[_Draft], target: Target, device: str) -> Iterator[Candida
 
 
 def _probe_sizes(experiment: Experiment, target: Target) -> list[int]:
-    elements = max(experiment.case.elements, *(math.prod(result.shape) for result in experiment.results))
+    grown = [item.shape for item in experiment.inputs if experiment.shape(item, 2) != item.shape]
+    elements = max(math.prod(shape) for shape in (*grown, *(result.shape for result in experiment.results)))
     if target.goal != "grid":
         return [max(2, min(_PROBE_ELEMENTS, target.limit // 8) // elements)]
     large = max(2, _PROBE_ELEMENTS // elements)

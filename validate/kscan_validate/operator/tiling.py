@@ -152,7 +152,7 @@ def _same_range(small: Tensors, large: Tensors) -> list[Result]:
     return [
         Result(expression, 0, tuple(want.shape), want.element_size())
         for expression, want in small.items()
-        if expression in large and large[expression].numel() > want.numel()
+        if expression in large
         if _agree(torch.stack(large[expression].aminmax()), torch.stack(want.aminmax()))
     ]
 

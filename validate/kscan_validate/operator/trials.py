@@ -20,7 +20,8 @@ from kscan_validate.operator.reading import Trial, read_trial
 from kscan_validate.operator.script import load_script, write_script
 from kscan_validate.operator.sharing import reserved
 
-_MOST_TRIALS = 8
+_MOST_TRIALS = 6
+_BYTES_IN_ALL = 96 * 2**30  # over a target's trials, which bounds their time; the first two are exempt
 _SLOWEST_STEP = 5.0  # seconds on the device, as estimated
 _SECONDS_A_RUN = 12.0
 
@@ -62,6 +63,9 @@ def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
     is_masked = any(trial.reading == "forward-failed" for trial in trials)
     has_direct = any(step.is_direct for step in steps)
     open_steps = [step for step in steps if step.is_direct == (is_masked and has_direct)]
+    if len(trials) >= 2:
+        left = _BYTES_IN_ALL - sum(trial.step.size.bytes for trial in trials if trial.step.is_direct == is_masked)
+        open_steps = [step for step in open_steps if step.size.bytes <= left]
     return next((step for step in open_steps if not any(_settles(trial, step) for trial in trials)), None)
 
 

@@ -161,7 +161,7 @@ def reach(step: Step) -> str:
     if step.quantity == BUFFER:  # the profiler gives its size, but not its dtype
         return f"{BUFFER} of about {gib(bound * step.experiment.results[0].itemsize)}"
     number = f"2^{bound.bit_length() - 1}" if bound > 2**16 and not bound & (bound - 1) else f"{step.limit:,}"
-    return f"{'more than' if step.quantity in step.passed else 'nearly'} {number} {step.quantity}"
+    return f"{'nearly' if step.is_short else 'more than'} {number} {step.quantity}"
 
 
 def inputs_text(step: Step, copies: int) -> str:
