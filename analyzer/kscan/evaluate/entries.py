@@ -24,8 +24,8 @@ from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
-_STEPS_FOR_OTHER_FILES = 12_000
-_STEPS_FOR_MORE_CALLERS = 2_000  # once all of the file has been reached
+_STEPS_FOR_OTHER_FILES = 6_000
+_STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
 Entry = tuple[Definition, ir.Function]
 
 

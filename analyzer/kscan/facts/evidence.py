@@ -17,6 +17,8 @@ from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import GROWING, Goal, Search, Start, Starts
 
+_WORK_PER_FILE = 25_000
+
 
 @dataclass
 class Question:
@@ -117,8 +119,14 @@ class Prover:
     def __init__(self, gpu_memory: int) -> None:
         self.gpu_memory = gpu_memory
         self._starts: dict[Observations, Starts] = {}
+        self.spent = 0
         self._witnesses: dict[Observations, list[Point]] = {}
         self._reachable: dict[tuple[Path, Term, int], bool] = {}
+
+    @property
+    def tired(self) -> bool:
+        """Past this much work on one file, second opinions and low-confidence findings are done without."""
+        return self.spent > _WORK_PER_FILE
 
     def start(self, seen: Observations, path: Path) -> Start | None:
         if seen not in self._starts:
@@ -185,6 +193,7 @@ class Prover:
             point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
             if point is None and (point := search.run()) and not extreme:
                 earlier.append(point)
+            self.spent += search.repairer.spent
             return search, point and Evidence(question, search, point)
 
         search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)
@@ -193,7 +202,7 @@ class Prover:
             if evidence is not None:
                 evidence.hidden_by = [hazard for condition, hazard in fits.items() if not evidence.found.value(condition)]
                 evidence.hidden_by += [c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4]
-        if evidence is None and settle_for_low and (search.capped or not search.blockers.isdisjoint(usual)):
+        if evidence is None and settle_for_low and not self.tired and (search.capped or not search.blockers.isdisjoint(usual)):
             _, evidence = attempt([*hard, *fits], True)
             if evidence is not None:
                 evidence.lower("low", "only an extreme input triggers it")

@@ -16,6 +16,7 @@ from kscan.solve.point import Point, Ranges
 LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
 _ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 6, "scalar": 5, "total": 5, "extent": 5, "field": 5}
 _ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
+_WORK_PER_ATTEMPT = 20
 _MOST_MOVES = 48
 _STEPPING_STONE = 1 << 16
 
@@ -26,6 +27,8 @@ class Repairer:
         self.extreme = extreme  # any value that the types allow will do
         self.attempts = 0
         self.upward = False
+        self.work = 0  # evaluations left for this repair
+        self.spent = 0  # on all repairs
         self.pinned = 0
         self.lengths = 0  # symbols that only say how long a buffer is
         self.blocker: Term | None = None
@@ -58,14 +61,18 @@ class Repairer:
     ) -> Point | None:
         """Only conditions on `changed` symbols are in doubt. `frozen` symbols move by a little at most."""
         self.attempts, self.upward, self.blocker, self.pinned = attempts, upward, None, frozen
-        return self._search(point, conditions, changed, frozen, set())
+        self.work = budget = _WORK_PER_ATTEMPT * attempts
+        found = self._search(point, conditions, changed, frozen, set())
+        self.spent += budget - self.work + 1
+        return found
 
     def _search(self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]) -> Point | None:
         failing = next((c for c in conditions if c.mask & changed and not _can_be(point, c, True)), None)
         if failing is None:
             return point
         self.blocker = self.blocker or failing
-        if self.attempts <= 0 or len(tried) > _MOST_MOVES:
+        self.work -= 1
+        if self.attempts <= 0 or self.work <= 0 or len(tried) > _MOST_MOVES:
             return None
         options = self._options(point, failing, True, frozen)
         if frozen != self.pinned:
@@ -106,6 +113,11 @@ class Repairer:
             yield from self._atom_options(point, condition, want, frozen)
 
     def _atom_options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
+        if condition.op in ("==", "<") and not condition.varying and (want or condition.op == "<"):
+            for option in self._direct(point, condition, want, frozen):
+                yield option
+                if self.upward:
+                    return
         mask = condition.mask
         if self.upward and condition.op == "<":
             # Growing helps only on the side that is too small.
@@ -119,6 +131,8 @@ class Repairer:
         periodic = condition.op != "<" and any(arg.op in ("%", "&") for arg in condition.args)
         found = False
         for symbol in symbols if periodic else free:
+            if self.work <= 0:
+                return
             if ordered and not periodic and symbol.high > 8:
                 option = self._solve(point, condition, want, symbol)
             else:
@@ -144,8 +158,22 @@ class Repairer:
                     if option is not None:
                         yield option
 
+    def _direct(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
+        """Where one side is a symbol, it can simply be set."""
+        for position in (1, 0):
+            side, other = condition.args[position], condition.args[not position]
+            while side.op in ("pick", "select"):
+                index = point.value(side.args[0])
+                side = side.args[min(max(index + 1, 1), len(side.args) - 1) if side.op == "pick" else 2 - bool(index)]
+            if isinstance(side, Symbol) and not side.mask & frozen:
+                value = point.value(other) + (condition.op == "<" and want) * (1 if position else -1)
+                floor = point.value(side) if self.upward and side.kind != "flag" else side.low
+                if floor <= value <= self.cap(side, point) and _can_be(option := point.moved(side, value), condition, want):
+                    yield option
+
     def _guess(self, point: Point, condition: Term, want: bool, symbol: Symbol, nudge: bool) -> Point | None:
         now = point.value(symbol)
+        self.work -= 4
         values = [now + 1]
         for arg in condition.args:
             if arg.op in ("%", "&") and not arg.args[1].varying:
@@ -162,6 +190,7 @@ class Repairer:
 
     def _solve(self, point: Point, condition: Term, want: bool, symbol: Symbol) -> Point | None:
         """The nearest value that closes the gap between the two sides, if the gap moves one way."""
+        self.work -= 2
         now = point.value(symbol)
         gap = _gap(point, condition, want)
         sign = 1 if gap < 0 else -1
@@ -177,6 +206,7 @@ class Repairer:
                 middle = near + (far - near) * -near_gap // (far_gap - near_gap) if interpolate else (near + far) // 2
                 middle = min(max(middle, min(near, far) + 1), max(near, far) - 1)
                 interpolate = not interpolate
+                self.work -= 1
                 middle_gap = sign * _gap(point.moved(symbol, middle), condition, want)
                 if middle_gap < 0:
                     near, near_gap = middle, middle_gap

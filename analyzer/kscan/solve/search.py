@@ -19,6 +19,7 @@ from kscan.solve.repair import Repairer
 GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
+_WORK_PER_SEARCH = 900
 _SIDESTEPS = 2
 _NEARLY_ZERO = 4096
 
@@ -117,10 +118,10 @@ class Search:
         if value > (cap := self.repairer.cap(symbol, point)):
             value = cap
             self.capped |= value < symbol.high
-        if value == now:
+        if value == now or (value > now and self.repairer.spent > _WORK_PER_SEARCH):
             return None
         upward = value > now and symbol.kind != "flag"
-        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 6, upward)
+        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 4, upward)
         if moved is None and self.repairer.blocker is not None:
             self.blockers.add(self.repairer.blocker)
         return moved
@@ -150,9 +151,15 @@ class Search:
                     point, progress = moved, gained
                     active.insert(0 if greedy else len(active), symbol)
                     useless.pop(symbol, None)
+                elif moved is None and numerator > 16 and point.value(symbol) < 4 and self.stuck(point, symbol):
+                    useless[symbol] = _NEARLY_ZERO
                 elif moved and gained <= progress:
                     useless.setdefault(symbol, self.goal.value(point))
         return point, progress
+
+    def stuck(self, point: Point, symbol: Symbol) -> bool:
+        """The checks fix it, whatever the other sizes are."""
+        return self.move(point, symbol, max(point.value(symbol), 1) * 2) is None
 
     def sidestep(self, point: Point, progress: float) -> Point | None:
         """Off a plateau: sizes that only help together, a flag that picks the larger of two, or another axis."""
