@@ -21,6 +21,7 @@ from kscan_validate.operator.profiling import attempt
 from kscan_validate.operator.script import load_run
 
 _MOST_SAMPLES = 400  # read from one OpInfo
+_LARGEST_SAMPLE = 2**15  # elements; finding its axes takes dozens of runs
 _MOST_CASES = 20  # kept from one OpInfo
 # These families all run TensorIterator's loops, which `add` and `neg` reach too, and many compile at run time.
 _ELEMENTWISE = ("UnaryUfuncInfo", "BinaryUfuncInfo", "SpectralFuncInfo")
@@ -104,6 +105,8 @@ def cases_of(calls: Iterable[Callable[[], object]]) -> list[Case]:
 
 
 def _is_valid(case: Case) -> bool:
+    if case.elements > _LARGEST_SAMPLE:
+        return False
     error = attempt(lambda: load_run(Experiment(case=case), "cpu")(1), "cpu")
     lacks_cpu_kernel = error.startswith("NotImplementedError: Could not run")
     return not error or lacks_cpu_kernel
