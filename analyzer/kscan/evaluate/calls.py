@@ -177,7 +177,7 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
     for argument in given:
         about |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
-    on_device = m.launch is not None or any(isinstance(a.value, Pointer | Tensor | Object) for a in given)
+    on_device = m.launch is not None or any(isinstance(inner, Pointer | Tensor | Object) for a in given for inner in hazards.contents(a.value))
     for argument in given:
         if isinstance(argument.value, Routine):
             launches.run_unattached(m, argument.value, node)

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32
-from kscan.evaluate import calls, expressions, inputs, launches, names, overloads, types  # noqa: F401
+from kscan.evaluate import calls, expressions, hazards, inputs, launches, names, overloads, types  # noqa: F401
 from kscan.evaluate.machine import Machine, OutOfSteps, Task
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.types import Type
@@ -176,6 +176,14 @@ def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, mai
     return known
 
 
+def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: tuple[Value, ...]) -> None:
+    """What an entry point returns, or leaves in its caller's structs, goes on to code that we do not see."""
+    by_reference = (value for p, value in zip(function.parameters, arguments, strict=False) if p.type.pointers or p.type.reference)
+    for value in dict.fromkeys((*results, *by_reference)):
+        if isinstance(value, Object) and function.result is not None:
+            hazards.escape(m, value, "stored", function.result, value.name)
+
+
 def _run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
     task = m.task
     for condition, holds in definition.unit.build_flags(function.lo):
@@ -191,7 +199,11 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
     if callers or definition in task.graph.cut_off:
         m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
     if function.kind == "host":
-        calls.run(m, routine, scope, calls.bind(m, routine, scope, _inputs(m, routine, scope, known)))
+        values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
+        result = calls.run(m, routine, scope, values)
+        if m.alive and function.result is not None:
+            m.scope = scope
+            _leave(m, function, [result, routine.this or result], values)
         return
     launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.dead = is_private(definition) and not callers

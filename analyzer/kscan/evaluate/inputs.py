@@ -103,7 +103,7 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
         return Object(type_, name, given, stranger=kind == "field")
     if not isinstance(type_, LibraryType):
         return Unknown(name, kind == "scalar", type=type_)
-    if type_.kind in ("list", "sizes") and given and name.endswith(("shape", "shape()")):
+    if type_.kind in ("list", "sizes") and given and name.endswith(".shape"):
         shape = shape_of(free_tensor(m, name.rpartition(".")[0] or name))
         return Sizes(shape, terms.ZERO, shape.rank)
     if type_.kind in ("list", "tensors", "sizes"):

@@ -210,6 +210,8 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
         step = iteration.steps[cell].term
         distance, step = (terms.sub(start.term, bound.term), terms.sub(terms.ZERO, step)) if op[0] == ">" else (terms.sub(bound.term, start.term), step)
         count = terms.ceil_div(terms.add(distance, terms.const(op in ("<=", ">="))), step)
+        if isinstance(moving, ir.Binary) and moving.op == "<<" and op == "<":  # a logarithm
+            count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         too_wide = bound.type.bits == 64 or (bound.type is UINT32 and cell.type is INT32)

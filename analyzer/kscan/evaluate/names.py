@@ -185,7 +185,8 @@ def _find_global(m: Machine, qualifier: tuple[str, ...], word: str, arguments: A
         return None
     found = definitions(m, qualifier, word, want_type)
     for definition in found:
-        m.depends_on_target |= definition.unit is m.task.unit and definition.unit.depends_on_target(definition.chunk)
+        matters = definition.unit is m.task.unit or isinstance(definition.node, ir.Variable)
+        m.depends_on_target |= matters and definition.unit.depends_on_target(definition.chunk)
     if not found:
         return None
     if not isinstance(found[0].node, ir.Function | ir.Instantiation):

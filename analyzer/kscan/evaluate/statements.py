@@ -7,9 +7,9 @@ from functools import partial
 
 from kscan.arith import terms
 from kscan.arith.terms import Term
-from kscan.evaluate import access, construct, convert, inputs, lists, names, types
+from kscan.evaluate import access, construct, convert, hazards, inputs, lists, names, types
 from kscan.evaluate.machine import Landing, Machine
-from kscan.evaluate.observations import Site
+from kscan.evaluate.observations import Site, Use
 from kscan.evaluate.paths import Path
 from kscan.evaluate.types import ArrayType, LibraryType, RecordType, Type
 from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value
@@ -170,4 +170,8 @@ def _jump(m: Machine, node: ir.Jump) -> None:
             value = construct.from_braces(m, type_, node.value, None)
         else:
             value = convert.convert(m, m.evaluate(node.value), type_, node.value, site)
+        if isinstance(value, Int) and not isinstance(node.value, ir.Braces) and m.launch is None and m.scope.record:
+            # A size accessor that narrows is wrong for whichever caller asks it about a large tensor.
+            own = [taint for taint in value.taints if taint.hazard.site.node is node.value]
+            hazards.record(m, own, Use("call", m.site(node), m.path, None))
         m.jump(m.returns, convert.copied(value))

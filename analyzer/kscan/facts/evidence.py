@@ -225,7 +225,7 @@ class Prover:
             evidence.lower("medium", "the launch is not in the tree")
         if seen.doubt:
             evidence.lower("medium", seen.doubt)
-        if any(condition.mask & grown for condition in start.dropped):
+        if evidence.search.unmet or any(condition.mask & grown for condition in start.dropped):
             evidence.lower("medium", "a check on the way was not understood")
         mask = 0
         for fact in facts:

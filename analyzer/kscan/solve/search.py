@@ -8,7 +8,7 @@ is guarded simply stops growing, so a failed search is the proof of safety, as f
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
@@ -97,7 +97,9 @@ class Starts:
 
 class Search:
     def __init__(self, seen: Observations, goal: Goal, start: Point, extreme: bool) -> None:
+        self.seen = seen
         self.goal = goal
+        self.unmet: list[Term] = []  # guards in the kernel that no thread was shown to pass
         self.start = start
         self.repairer = Repairer(seen, extreme)
         self.uniform = [condition for condition in goal.conditions if not condition.varying]
@@ -106,12 +108,12 @@ class Search:
         self.went_to_the_edge = False
         self.came_close = False
         self.mask = goal.term.mask
-        for span, _ in goal.spans:
-            self.mask |= span.mask
-            self.repairer.lengths |= span.mask & ~goal.term.mask
         for term, limits in goal.bounds.items():
             for upper, limit in limits:
                 self.mask |= limit.mask if upper and term.mask & goal.term.mask == term.mask else 0
+        for span, _ in goal.spans:
+            self.repairer.lengths |= span.mask & ~self.mask
+        self.mask |= self.repairer.lengths
 
     def move(self, point: Point, symbol: Symbol, value: int, conditions: Sequence[Term] | None = None) -> Point | None:
         now = point.value(symbol)
@@ -132,7 +134,8 @@ class Search:
         return fits
 
     def sizes(self, point: Point) -> list[Symbol]:
-        return [symbol for symbol in self.repairer.symbols(self.mask, point) if symbol.kind in GROWING]
+        mask = self.mask if self.goal.spans else self.mask & ~self.repairer.lengths
+        return [symbol for symbol in self.repairer.symbols(mask, point) if symbol.kind in GROWING]
 
     def climb(self, point: Point, progress: float, factors: Sequence[tuple[int, int]], greedy: bool = False) -> tuple[Point, float]:
         useless: dict[Symbol, int] = {}  # with the value of the goal when it did not help
@@ -168,6 +171,8 @@ class Search:
             now = point.value(symbol)
             if symbol.kind in GROWING and now < 1 << 20:
                 values = [max(now, 1) * 256, now + 1] if symbol.kind == "scalar" and now < 4 else [max(now, 1) * 256]
+            elif symbol.kind == "rank":
+                values = [now + 1] if self.goal.value(point) <= 2 else []
             else:
                 values = [1 - now] if symbol.kind == "flag" and symbol.high == 1 else []
             for value in values:
@@ -195,6 +200,26 @@ class Search:
             self.capped = True
             self.blockers.update(filter(None, [self.repairer.blocker]))
             return None
+        # The term first: a buffer can grow along axes that use up memory and do nothing for it.
+        whole, self.goal = self.goal, replace(self.goal, spans=()) if self.goal.spans else self.goal
+        point, progress = self.grow(point)
+        self.goal = whole
+        self.came_close = progress >= 0.2
+        if progress >= 1 and whole.spans:
+            point, progress = self.grow(point)
+        if progress < 1:
+            return None
+        reached = self.repairer.repair(point, whole.conditions, -1)
+        if reached is None or whole.progress(reached) < 1 or not self.affordable(reached):
+            # Intervals cannot tell whether some thread passes these guards; most often one does.
+            self.unmet = [c for c in whole.conditions if c.varying and not Ranges(point, {}).of(c)[1]]
+            whole.conditions = [condition for condition in whole.conditions if condition not in self.unmet]
+            if not self.unmet or any(not condition.mask & self.seen.sizes for condition in self.unmet):
+                return None
+            reached = point
+        return self.trim(reached, reached.differences(self.start), self.start.value)
+
+    def grow(self, point: Point) -> tuple[Point, float]:
         progress = self.goal.progress(point)
         for _ in range(_SIDESTEPS + 1):
             point, progress = self.climb(point, progress, _FACTORS, self.goal.marginal)
@@ -207,11 +232,7 @@ class Search:
             if (aside := self.sidestep(point, progress)) is None:
                 break
             point, progress = aside, self.goal.progress(aside)
-        self.came_close = progress >= 0.2
-        reached = self.repairer.repair(point, self.goal.conditions, -1) if progress >= 1 else None
-        if reached is None or self.goal.progress(reached) < 1 or not self.affordable(reached):
-            return None
-        return self.trim(reached, reached.differences(self.start), self.start.value)
+        return point, progress
 
     def adopt(self, points: list[Point]) -> Point | None:
         """An input that triggered a neighbouring fault often triggers this one."""
