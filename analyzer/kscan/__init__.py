@@ -14,7 +14,19 @@ if TYPE_CHECKING:
     from kscan.findings import Edit, Finding, Problem, Related, ScanResult, Summary, Witness
     from kscan.options import Options
 
-__all__ = ["Edit", "Finding", "KscanError", "Options", "Problem", "Related", "ScanResult", "Summary", "Witness", "__version__", "scan"]
+__all__ = [
+    "Edit",
+    "Finding",
+    "KscanError",
+    "Options",
+    "Problem",
+    "Related",
+    "ScanResult",
+    "Summary",
+    "Witness",
+    "__version__",
+    "scan",
+]
 
 _HOMES = {"scan": "api", "KscanError": "errors", "Options": "options"}
 

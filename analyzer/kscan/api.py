@@ -20,7 +20,9 @@ from kscan_rules import RULES
 def _rule_names(names: Iterable[str]) -> set[str]:
     valid, given = [rule.name for rule in RULES], {names} if isinstance(names, str) else set(names)
     for name in sorted(given.difference(valid)):
-        raise KscanError(f"there is no rule `{name}`; did you mean `{difflib.get_close_matches(name, valid, 1, 0)[0]}`?")
+        raise KscanError(
+            f"there is no rule `{name}`; did you mean `{difflib.get_close_matches(name, valid, 1, 0)[0]}`?"
+        )
     return given
 
 

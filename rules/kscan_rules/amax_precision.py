@@ -52,7 +52,10 @@ def check(file: FileFacts) -> Iterator[Fault]:
             confidence="high" if certain else "medium",
             doubt="" if certain else "no launch in the tree shows that the stored type is narrower",
             type=stored,
-            related=[describe.related(mismatch.rounding.site, "use", "rounded and stored here, unscaled"), *describe.launch_notes(launch)],
+            related=[
+                describe.related(mismatch.rounding.site, "use", "rounded and stored here, unscaled"),
+                *describe.launch_notes(launch),
+            ],
         )
 
 

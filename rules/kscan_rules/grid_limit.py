@@ -49,7 +49,11 @@ def check(file: FileFacts) -> Iterator[Fault]:
     for excess in file.launches_past("cuda", _limits):
         limit = excess.evidence.question.limit
         unit = "threads" if excess.what == _BLOCK else "blocks"
-        remedy = "clamp it and loop in the kernel" if limit != MAX_GRID[1] else "move it to grid.x, or clamp it and loop in the kernel"
+        remedy = (
+            "clamp it and loop in the kernel"
+            if limit != MAX_GRID[1]
+            else "move it to grid.x, or clamp it and loop in the kernel"
+        )
         yield describe.launch_fault(
             excess,
             f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",

@@ -44,7 +44,11 @@ def check(file: FileFacts) -> Iterator[Fault]:
 
     def call(hazard: Hazard) -> re.Match[str] | None:
         start = hazard.site.node.lo
-        return (file.hipified and _REWRITTEN.match(text, start)) or (file.compiled_as_hip and _BARE.match(text, start)) or None
+        return (
+            (file.hipified and _REWRITTEN.match(text, start))
+            or (file.compiled_as_hip and _BARE.match(text, start))
+            or None
+        )
 
     for overload in file.host_extremes(lambda hazard: call(hazard) is not None):
         hazard = overload.hazard

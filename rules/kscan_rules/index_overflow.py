@@ -51,12 +51,18 @@ def _fault(wrap: Wrap) -> Fault:
     if hazard.limit < culprit.type.maximum:
         message = f"`{text}` can overflow the `int` that it is stored in"
     else:
-        message = f"`{text}` can overflow `{culprit.type.name}`" + ("" if culprit.type.signed else ", which wraps at 2^32")
+        message = f"`{text}` can overflow `{culprit.type.name}`" + (
+            "" if culprit.type.signed else ", which wraps at 2^32"
+        )
     if hazard.kind == "accumulation":
         help_ = describe.and_variables(widening, wide, "declare") or f"keep the running offset in `{wide}`"
     else:
-        help_ = f"widen before multiplying: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
-    fault = describe.wrap_fault(wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site)
+        help_ = f"widen before multiplying: `{widening.example}`" + describe.and_variables(
+            widening, wide, ", and declare"
+        )
+    fault = describe.wrap_fault(
+        wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site
+    )
     for operand in culprit.operands:
         # The declaration is news only where it is far from the arithmetic.
         declared = operand.declared

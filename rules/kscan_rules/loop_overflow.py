@@ -44,7 +44,10 @@ def check(file: FileFacts) -> Iterator[Fault]:
         if hazard.kind == "counter":
             message, label = f"the `{narrow}` counter in `{text}` cannot reach its bound", "the counter wraps first"
         elif hazard.kind == "step":
-            message, label = f"the step `{text}` can overflow `{narrow}`", "the last step wraps, although the count fits"
+            message, label = (
+                f"the step `{text}` can overflow `{narrow}`",
+                "the last step wraps, although the count fits",
+            )
         else:
             message, label = f"rounding up in `{text}` can overflow `{narrow}`", "wraps although the count fits"
             help_ = f"widen first: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")

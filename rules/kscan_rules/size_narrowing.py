@@ -46,10 +46,14 @@ def check(file: FileFacts) -> Iterator[Fault]:
         widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
         value, narrow, wide = describe.quote(hazard.source), hazard.type.name, edits.wide_type(hazard.site.unit)
         is_parameter = hazard.site.role == "parameter"
-        message = f"`{value}` may not fit " + (f"the `{narrow}` parameter `{describe.quote(hazard.site)}`" if is_parameter else f"`{narrow}`")
+        message = f"`{value}` may not fit " + (
+            f"the `{narrow}` parameter `{describe.quote(hazard.site)}`" if is_parameter else f"`{narrow}`"
+        )
         keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
         label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
-        fault = describe.wrap_fault(wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening)
+        fault = describe.wrap_fault(
+            wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening
+        )
         if is_parameter and not describe.same_line(hazard.source, hazard.site):
             fault.related.insert(0, describe.related(hazard.source, "argument", "the wider value is passed here"))
         for holder in hazard.holders[:1]:

@@ -93,7 +93,11 @@ class Analyzer:
     def traits(self) -> tuple[int, ...]:
         """What all findings depend on, besides source files."""
         lists = (self.project.root / name for name in self.models.tables.names["operator_lists"])
-        return int(self.builds_for_rocm), int(self.built_on_torch), *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file())
+        return (
+            int(self.builds_for_rocm),
+            int(self.built_on_torch),
+            *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file()),
+        )
 
     def platforms(self, path: str) -> list[Platform]:
         if path.endswith(".hip") or self.project.options.target == "rocm":
@@ -117,7 +121,9 @@ class Analyzer:
             kernels.count(task, settled)
             if not again and not unit.preprocessed.target_ranges:
                 break
-            settled = {(task.relevant[f].unit.path, f.lo) for f in task.visited | task.launched if f in task.relevant} - again
+            settled = {
+                (task.relevant[f].unit.path, f.lo) for f in task.visited | task.launched if f in task.relevant
+            } - again
         return runs
 
     def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:
@@ -125,7 +131,9 @@ class Analyzer:
 
         names = {name for seen in runs for name in seen.unresolved_types}
         answers = resolve_types(Path(path), sorted(names), self.project.options) if names else {}
-        resolved = {name: integers.from_keywords(spelling) or types.REALS.get(spelling) for name, spelling in answers.items()}
+        resolved = {
+            name: integers.from_keywords(spelling) or types.REALS.get(spelling) for name, spelling in answers.items()
+        }
         return {name: type_ for name, type_ in resolved.items() if type_}
 
     def faults(self, path: str, kernels: _Kernels, warnings: list[Problem]) -> Iterator[tuple[Finding, Fault]]:
@@ -138,7 +146,9 @@ class Analyzer:
             except KscanError as error:
                 warnings.append(Problem(path=path, reason=str(error)))
         unit = self.indexes[self.platforms(path)[0]].unit(path)
-        hipified = path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch
+        hipified = (
+            path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch
+        )
         facts = FileFacts(unit, runs, options.gpu_memory, hipified)
         found = [(describe.finding(rule.name, fault), fault) for rule in self.rules for fault in rule.check(facts)]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))

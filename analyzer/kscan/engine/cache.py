@@ -46,7 +46,9 @@ def _code_stamp() -> list[tuple[str, int, int]]:
     package = Path(__file__).parents[1]
     rules = [path for path in (package.parent / "kscan_rules", package.parents[1] / "rules") if path.is_dir()]
     files = (os.path.join(top, name) for base in (package, *rules) for top, _, names in os.walk(base) for name in names)
-    return sorted((path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in files if path.endswith((".py", ".toml")))
+    return sorted(
+        (path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in files if path.endswith((".py", ".toml"))
+    )
 
 
 class Cache:
@@ -76,7 +78,12 @@ class Cache:
         if any(new[path].macros != old.digests[path].macros and not path.endswith((".cu", ".cpp")) for path in changed):
             return
         touched = {reader for path in changed for reader in (path, *project.includers(path))}
-        words = {word.decode() for path in changed for digest in (new[path], old.digests[path]) for word in digest.words.split()}
+        words = {
+            word.decode()
+            for path in changed
+            for digest in (new[path], old.digests[path])
+            for word in digest.words.split()
+        }
         for path, (files, names) in old.reads.items():
             if not changed or (touched.isdisjoint(files.split("\0")) and words.isdisjoint(names.split("\0"))):
                 self.current.reports[path], self.current.reads[path] = old.reports[path], old.reads[path]
@@ -88,7 +95,9 @@ class Cache:
     def put(self, path: str, report: FileReport) -> None:
         with suppress(UnicodeEncodeError, OverflowError):  # a path that is not UTF-8, or a number past 64 bits
             if self.enabled and not report.skipped:
-                self.current.reports[path] = msgspec.Raw(msgspec.msgpack.encode(replace(report, files_read=(), names_read=())))
+                self.current.reports[path] = msgspec.Raw(
+                    msgspec.msgpack.encode(replace(report, files_read=(), names_read=()))
+                )
                 self.current.reads[path] = "\0".join(report.files_read), "\0".join(report.names_read)
 
     def save(self) -> None:

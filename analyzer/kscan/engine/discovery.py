@@ -42,7 +42,11 @@ def by_root(paths: Iterable[str | os.PathLike[str]], options: Options) -> dict[P
 def holds_gpu_code(project: Project, models: Models, path: str) -> bool:
     words = project.files[path].words
     beside_kernels = path.endswith(UNIT_SUFFIXES) and os.path.dirname(path) in project.gpu_folders
-    return path.endswith(GPU_SUFFIXES) or beside_kernels or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
+    return (
+        path.endswith(GPU_SUFFIXES)
+        or beside_kernels
+        or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
+    )
 
 
 def targets(project: Project, models: Models, request: Request) -> list[str]:

@@ -24,7 +24,9 @@ Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
 
 
-def open_project(root: Path, request: discovery.Request, options: Options, rules: Sequence[Rule]) -> tuple[Analyzer, Cache]:
+def open_project(
+    root: Path, request: discovery.Request, options: Options, rules: Sequence[Rule]
+) -> tuple[Analyzer, Cache]:
     cache = Cache(root, options)
     project = Project(root, options, [*request.files, *request.folders], cache.stored.digests)
     return Analyzer(project, models.load(options.models), rules), cache
@@ -70,7 +72,11 @@ def gather(by_path: dict[str, FileReport]) -> ScanResult:
     """With every finding, whatever its confidence."""
     every = by_path.values()
     findings = [
-        replace(with_relative_path(f), related=tuple(map(with_relative_path, f.related)), fix=tuple(map(with_relative_path, f.fix)))
+        replace(
+            with_relative_path(f),
+            related=tuple(map(with_relative_path, f.related)),
+            fix=tuple(map(with_relative_path, f.fix)),
+        )
         for report in every
         for f in report.findings
     ]
@@ -80,8 +86,12 @@ def gather(by_path: dict[str, FileReport]) -> ScanResult:
         kernels=sum(report.kernels for report in every),
         kernels_not_analyzed=len(not_analyzed),
         kernels_launched=sum(report.kernels_launched for report in every),
-        skipped=tuple(Problem(path=_relative(path), reason=report.skipped) for path, report in by_path.items() if report.skipped),
+        skipped=tuple(
+            Problem(path=_relative(path), reason=report.skipped) for path, report in by_path.items() if report.skipped
+        ),
         not_analyzed=not_analyzed,
         warnings=tuple(with_relative_path(problem) for report in every for problem in report.warnings),
     )
-    return ScanResult(findings=tuple(sorted(findings, key=_order)), summary=summary, paths=tuple(map(_relative, by_path)))
+    return ScanResult(
+        findings=tuple(sorted(findings, key=_order)), summary=summary, paths=tuple(map(_relative, by_path))
+    )

@@ -77,7 +77,9 @@ def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from concurrent.futures.process import BrokenProcessPool
 
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    pool = ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    )
     before = set(multiprocessing.active_children())
     try:
         for future in as_completed([pool.submit(_work, paths[at : at + batch]) for at in range(0, len(paths), batch)]):
@@ -107,6 +109,8 @@ def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Itera
             # After a crash, the files that were under way go one by one, to find the one at fault.
             for path in list(pending)[: jobs * _BATCH]:
                 del pending[path]
-                yield next(iter(list(_in_pool([path], 1, 1))), (path, FileReport(skipped="its worker process died"), {}))
+                yield next(
+                    iter(list(_in_pool([path], 1, 1))), (path, FileReport(skipped="its worker process died"), {})
+                )
     finally:
         _inherited.pop()

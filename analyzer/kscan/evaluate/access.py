@@ -31,7 +31,6 @@ from kscan.ir import dump
 from kscan.ir import nodes as ir
 
 
-
 def read(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Cell):
         return place.value or Unknown("")
@@ -71,14 +70,16 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
         pointer.buffer.written = True
         if m.launch is not None:
             hazards.access(m, pointer, place.node)
-        value = convert.convert(m, value, pointer.element, source, Site(m.scope.unit, target, m.scope.function, "field"))
+        value = convert.convert(
+            m, value, pointer.element, source, Site(m.scope.unit, target, m.scope.function, "field")
+        )
         if not pointer.buffer.local:
             hazards.escape(m, value, "stored", target, pointer.buffer.name)
     elif isinstance(value, Pointer):
         hazards.access(m, value, target)
-    if isinstance(value, Real) and m.launch is not None and not isinstance(target, ir.Name) and not m.quiet:
-        if value.rounded_from is not None and value.type == value.exact_in:
-            m.seen.roundings.append(Sighting(value.rounded_from, m.site(target), m.path, m.activation, value.type))
+    kept = m.launch is not None and not isinstance(target, ir.Name) and not m.quiet
+    if kept and isinstance(value, Real) and value.rounded_from is not None and value.type == value.exact_in:
+        m.seen.roundings.append(Sighting(value.rounded_from, m.site(target), m.path, m.activation, value.type))
     return value
 
 
@@ -157,7 +158,9 @@ def _tensor_element(m: Machine, tensor: Tensor, index: Int, node: ir.Node) -> Pl
         hazards.record(m, index.taints, Use("address", m.site(node), m.path, m.launch, tensor.name, tensor.buffer))
     if tensor.index_type is not None and (shape.rank.high <= 1 or not shape.dims):
         element_type = tensor.buffer.element
-        return Memory(Pointer(tensor.buffer, element_type, terms.mul(index.term, terms.const(types.size_of(element_type)))), node)
+        return Memory(
+            Pointer(tensor.buffer, element_type, terms.mul(index.term, terms.const(types.size_of(element_type)))), node
+        )
     inner = Shape(terms.sub(shape.rank, terms.ONE), shape.dims[1:])
     buffer = tensor.buffer if tensor.index_type else Buffer(tensor.name, tensor.buffer.element, inner)
     return Tensor(tensor.name, Cell(inner), buffer, tensor.index_type)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UNRESOLVED, IntType, common_type, promote
+from kscan.arith.intervals import EXACT
 from kscan.arith.terms import Term
 from kscan.evaluate import convert, hazards, inputs, types
 from kscan.evaluate.machine import Machine
@@ -67,7 +68,7 @@ def _uncovered(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
 
 
 def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
-    if op not in terms.EXACT:
+    if op not in EXACT:
         return inputs.integer(m, "", UNRESOLVED, "opaque")
     type_ = promote(a.type) if op in ("<<", ">>") else common_type(a.type, b.type)
     term = terms.binary(op, a.term, b.term)
@@ -153,7 +154,9 @@ def _compare_others(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> V
     if isinstance(a, Int | Unknown) and isinstance(b, Int | Unknown):
         chosen = equality and all(isinstance(side, Unknown) or side.type is types.ENUM for side in (a, b))
         x, y = (
-            Int(convert.enumerator(m, side), types.ENUM) if chosen and isinstance(side, Unknown) else inputs.as_int(m, side)
+            Int(convert.enumerator(m, side), types.ENUM)
+            if chosen and isinstance(side, Unknown)
+            else inputs.as_int(m, side)
             for side in (a, b)
         )
         return compare(m, op, x, y, node)

@@ -7,7 +7,21 @@ from collections.abc import Callable, Sequence
 
 from kscan.arith.integers import INT32, UINT64, IntType
 from kscan.arith.terms import Term
-from kscan.evaluate import access, construct, convert, hazards, inputs, launches, library, lists, names, overloads, statements, tensors, types
+from kscan.evaluate import (
+    access,
+    construct,
+    convert,
+    hazards,
+    inputs,
+    launches,
+    library,
+    lists,
+    names,
+    overloads,
+    statements,
+    tensors,
+    types,
+)
 from kscan.evaluate.machine import Landing, Machine
 from kscan.evaluate.observations import Activation, Site
 from kscan.evaluate.paths import Path
@@ -99,9 +113,15 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
         return tensors.member(m, owner, name, given, node)
     if isinstance(owner, Items | Sizes):
         return lists.method(m, owner, name, given)
-    if isinstance(owner, Object | Pointer) and isinstance(found := access.read(m, access.member(m, owner, callee)), Routine | Routines | Object):
+    if isinstance(owner, Object | Pointer) and isinstance(
+        found := access.read(m, access.member(m, owner, callee)), Routine | Routines | Object
+    ):
         result = call(m, found, given, node)
-        if m.tables.members.get(name) == "numel" and isinstance(owner, Object) and not inputs.size_mask(result) & m.seen.sizes:
+        if (
+            m.tables.members.get(name) == "numel"
+            and isinstance(owner, Object)
+            and not inputs.size_mask(result) & m.seen.sizes
+        ):
             # However a tensor class counts its elements, the input decides the count.
             type_ = result.type if isinstance(result, Int) else UINT64
             return owner.unset.setdefault(f"{name}()", inputs.integer(m, f"{owner.name}.{name}()", type_, "total"))
@@ -120,7 +140,11 @@ def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], 
     if given:
         return result
     result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
-    known = owner.parts.setdefault((name,), result) if isinstance(owner, Unknown) else owner.unset.setdefault(name + "()", result)
+    known = (
+        owner.parts.setdefault((name,), result)
+        if isinstance(owner, Unknown)
+        else owner.unset.setdefault(name + "()", result)
+    )
     return access.read(m, known)
 
 
@@ -142,7 +166,10 @@ def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Val
 
 
 def each_option(
-    m: Machine, options: Sequence[Routine | Routines], run: Callable[[Routine | Routines], Value | None], first: Term | None = None
+    m: Machine,
+    options: Sequence[Routine | Routines],
+    run: Callable[[Routine | Routines], Value | None],
+    first: Term | None = None,
 ) -> Value:
     if len(options) == 1:
         return run(options[0]) or Unknown("")
@@ -177,7 +204,9 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
     for argument in given:
         about |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
-    on_device = m.launch is not None or any(isinstance(inner, Pointer | Tensor | Object) for a in given for inner in hazards.contents(a.value))
+    on_device = m.launch is not None or any(
+        isinstance(inner, Pointer | Tensor | Object) for a in given for inner in hazards.contents(a.value)
+    )
     for argument in given:
         if isinstance(argument.value, Routine):
             launches.run_unattached(m, argument.value, node)
@@ -241,9 +270,13 @@ def _worth_following(m: Machine, routine: Routine, given: list[Argument]) -> boo
         return False
     if m.launch is not None:
         sized = routine.this is not None or not given or any(isinstance(a.value, Int | Object) for a in given)
-        rounds = len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
+        rounds = (
+            len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
+        )
         result = _result_type(m, routine)
-        return rounds or (sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None))
+        return rounds or (
+            sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None)
+        )
     if given and all(isinstance(argument.value, Real | Unknown) for argument in given):
         return False
     if function.hi - function.lo < _SHORT or routine.this is not None:
@@ -281,7 +314,11 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
         return Unknown("")
     if caller is not None or m.depth >= _DEEPEST or not (ours or _worth_following(m, routine, given)):
         return _typed_result(m, routine, not_followed(m, function.name, given, node), node)
-    if m.launch is not None and function.name and "asm" in routine.scope.unit.preprocessed.text[function.lo : function.hi]:
+    if (
+        m.launch is not None
+        and function.name
+        and "asm" in routine.scope.unit.preprocessed.text[function.lo : function.hi]
+    ):
         for argument in given:  # the accesses are in assembly
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
@@ -320,7 +357,9 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
             default = parameter.value and m.evaluate(parameter.value)
             argument = Argument(parameter, default or inputs.fresh(m, type_, parameter.name, "opaque"))
         m.scope = caller
-        by_reference = parameter.type.reference or (parameter.type.pointers and isinstance(argument.value, Object | Items))
+        by_reference = parameter.type.reference or (
+            parameter.type.pointers and isinstance(argument.value, Object | Items)
+        )
         if parameter.type.reference and not parameter.type.constant and argument.cell is not None:
             scope.names[parameter.name] = argument.cell
             values.append(argument.value)
@@ -344,7 +383,11 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
     m.scope, m.activation = scope, Activation(m.activation, routine, scope, values, m.launch, m.depth)
     m.returns, m.breaks, m.continues, m.in_build_branch = Landing(len(m.journal)), Landing(0), Landing(0), False
     result = function.result
-    m.result_type = (names.resolve_type(m, result), Site(scope.unit, result, scope.function, "result")) if result else (types.AUTO, None)
+    m.result_type = (
+        (names.resolve_type(m, result), Site(scope.unit, result, scope.function, "result"))
+        if result
+        else (types.AUTO, None)
+    )
     if definition is not None:
         m.depends_on_target |= definition.unit.depends_on_target(definition.chunk)
     if not m.quiet:

@@ -60,7 +60,9 @@ def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.N
     fields = [member for member in type_.node.members if isinstance(member, ir.Variable) and not member.static]
     if isinstance(node, ir.Braces) and node.designators:
         by_name = {member.name: member for member in fields}
-        pairs = [(by_name[key], value) for key, value in zip(node.designators, arguments, strict=False) if key in by_name]
+        pairs = [
+            (by_name[key], value) for key, value in zip(node.designators, arguments, strict=False) if key in by_name
+        ]
     else:
         pairs = list(zip(fields, arguments, strict=False))
     for member, argument in pairs:

@@ -24,7 +24,14 @@ def copied(value: Value, depth: int = 0) -> Value:
     if depth > 3:
         return value
     if isinstance(value, Object):
-        return Object(value.type, value.name, value.given, {k: cell(v) for k, v in value.fields.items()}, value.unset, value.stranger)
+        return Object(
+            value.type,
+            value.name,
+            value.given,
+            {k: cell(v) for k, v in value.fields.items()},
+            value.unset,
+            value.stranger,
+        )
     if isinstance(value, Items):
         return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
     return value
@@ -124,7 +131,12 @@ def to_real(value: Value, type_: Type) -> Real:
 def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
     element = type_.element
     if isinstance(value, Pointer):
-        if m.launch is None and value.element == types.VOID and isinstance(element, RecordType) and inputs.is_settings(element):
+        if (
+            m.launch is None
+            and value.element == types.VOID
+            and isinstance(element, RecordType)
+            and inputs.is_settings(element)
+        ):
             handle = Object(element, value.buffer.name, True)
             known_object: Value = m.memo.setdefault((value.buffer, element), handle)
             return known_object
@@ -150,13 +162,17 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
 def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
     # Whether an extent fits a launch is the launch rules' business, so this is no narrowing.
     numbers = [inputs.as_int(m, value) for value in values[:3]] + [Int(terms.ONE, UINT32)] * (3 - len(values))
-    fields = {axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)}
+    fields = {
+        axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
+    }
     return Object(LibraryType("dim3"), "", False, fields)
 
 
 def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Site | None) -> Value:
     if type_.kind == "dim3" and not isinstance(value, Object):
-        listed = [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
+        listed: list[Value] = (
+            [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
+        )
         return make_dim3(m, listed, m.site(source))
     name = target.node.name if target and isinstance(target.node, ir.Variable) else ""
     if type_.kind == "tensor" and isinstance(value, Items) and 0 in value.cells:

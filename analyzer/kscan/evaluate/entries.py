@@ -78,7 +78,11 @@ def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Obse
 def _enough_from_other_files(task: Task) -> bool:
     if task.foreign_steps < _STEPS_FOR_MORE_CALLERS:
         return False
-    own = (function for function, definition in task.relevant.items() if definition.unit is task.unit and definition.node is function)
+    own = (
+        function
+        for function, definition in task.relevant.items()
+        if definition.unit is task.unit and definition.node is function
+    )
     return task.foreign_steps > _STEPS_FOR_OTHER_FILES or all(function in task.visited for function in own)
 
 
@@ -95,11 +99,21 @@ def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Na
     if not function.template or definition.node is not function:
         return [None]
     unit = definition.unit
-    chunks = [chunk for chunk in unit.chunks if chunk.kind in ("declaration", "invocation") and function.name in unit.words(chunk)]
+    chunks = [
+        chunk
+        for chunk in unit.chunks
+        if chunk.kind in ("declaration", "invocation") and function.name in unit.words(chunk)
+    ]
     found = [item.node for chunk in chunks[:40] for item in unit.readable_definitions(chunk)]
-    listed = [node.name for node in found if isinstance(node, ir.Instantiation) and node.name.parts[-1] == function.name and node.name.arguments[-1]]
-    distinct = {tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)}
-    return [*distinct.values()][:_MOST_INSTANTIATIONS] or [None]
+    listed = [
+        node.name
+        for node in found
+        if isinstance(node, ir.Instantiation) and node.name.parts[-1] == function.name and node.name.arguments[-1]
+    ]
+    distinct = {
+        tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)
+    }
+    return [*list(distinct.values())[:_MOST_INSTANTIATIONS]] if distinct else [None]
 
 
 def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], scope: Scope) -> None:
@@ -178,7 +192,9 @@ def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, mai
 
 def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: tuple[Value, ...]) -> None:
     """What an entry point returns, or leaves in its caller's structs, goes on to code that we do not see."""
-    by_reference = (value for p, value in zip(function.parameters, arguments, strict=False) if p.type.pointers or p.type.reference)
+    by_reference = (
+        value for p, value in zip(function.parameters, arguments, strict=False) if p.type.pointers or p.type.reference
+    )
     for value in dict.fromkeys((*results, *by_reference)):
         if isinstance(value, Object) and function.result is not None:
             hazards.escape(m, value, "stored", function.result, value.name)

@@ -50,7 +50,9 @@ def _unary(m: Machine, node: ir.Unary) -> Place:
         was_quiet, m.quiet = m.quiet, True
         measured = names.template_argument(m, node.operand)
         m.quiet = was_quiet
-        return Int(terms.const(types.size_of(measured if isinstance(measured, Type) else names.type_of(measured))), UINT64)
+        return Int(
+            terms.const(types.size_of(measured if isinstance(measured, Type) else names.type_of(measured))), UINT64
+        )
     place = m.locate(node.operand)
     if node.op == "*":
         return access.dereference(m, place, node)

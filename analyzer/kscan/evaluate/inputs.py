@@ -77,7 +77,9 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
 
 def element_type(type_: LibraryType) -> Type:
     first = type_.arguments[0] if type_.arguments else None
-    return {"tensors": types.TENSOR, "sizes": INT64}.get(type_.kind) or (first if isinstance(first, Type) else types.AUTO)
+    if type_.kind in ("tensors", "sizes"):
+        return INT64 if type_.kind == "sizes" else types.TENSOR
+    return first if isinstance(first, Type) else types.AUTO
 
 
 def is_settings(record: RecordType) -> bool:
@@ -94,7 +96,9 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, RealType):
         return Real(type_, exact_in=type_)
     if isinstance(type_, PointerType):
-        if isinstance(type_.element, LibraryType) or (isinstance(type_.element, RecordType) and m.launch is None and is_settings(type_.element)):
+        if isinstance(type_.element, LibraryType) or (
+            isinstance(type_.element, RecordType) and m.launch is None and is_settings(type_.element)
+        ):
             return fresh(m, type_.element, name, kind)
         return Pointer(Buffer(name, type_.element), type_.element)
     if isinstance(type_, ArrayType):

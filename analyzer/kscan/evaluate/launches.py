@@ -12,7 +12,20 @@ from kscan.evaluate.convert import AXES
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, Launch, Site, Triple
 from kscan.evaluate.types import LibraryType
-from kscan.evaluate.values import Argument, Cell, Int, Items, Object, Pointer, Reference, Routine, Routines, Scope, Tensor, Value
+from kscan.evaluate.values import (
+    Argument,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pointer,
+    Reference,
+    Routine,
+    Routines,
+    Scope,
+    Tensor,
+    Value,
+)
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.models import Launcher
@@ -69,12 +82,23 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
             calls.each_option(m, option.options, start, option.conditions[0])
             return
         if not isinstance(option, Routine):
-            chosen = overloads.choose(m, option if isinstance(option, Routines) else Routines(name, ()), given, kernel=True)
+            chosen = overloads.choose(
+                m, option if isinstance(option, Routines) else Routines(name, ()), given, kernel=True
+            )
             if chosen:
                 calls.each_option(m, chosen[:3], start)
                 return
         routine = option if isinstance(option, Routine) else None
-        record = Launch(m.site(node), routine.function.name if routine else name, grid, block, m.path, m.activation, (grid_site, block_site), shared)
+        record = Launch(
+            m.site(node),
+            routine.function.name if routine else name,
+            grid,
+            block,
+            m.path,
+            m.activation,
+            (grid_site, block_site),
+            shared,
+        )
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
         record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
         outer, m.launch = m.launch, record

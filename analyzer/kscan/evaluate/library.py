@@ -11,7 +11,22 @@ from kscan.evaluate import access, arithmetic, calls, convert, hazards, inputs, 
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Sighting, Taint
 from kscan.evaluate.types import Type
-from kscan.evaluate.values import Argument, Buffer, Cell, Int, Items, Object, Place, Pointer, Real, Routine, Sizes, Tensor, Unknown, Value
+from kscan.evaluate.values import (
+    Argument,
+    Buffer,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Place,
+    Pointer,
+    Real,
+    Routine,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
 from kscan.ir import nodes as ir
 
 Handler = Callable[[Machine, ir.Call], Place | None]
@@ -27,7 +42,11 @@ def modelled(m: Machine, callee: ir.Name) -> Handler | None:
     meaning = tables.calls.get("::".join(callee.parts[-2:])) or tables.calls.get(name)
     if meaning == "ignore":
         return lambda m, node: None
-    if meaning and (callee.parts[0] != "at" or meaning not in ("min", "max", "abs")) and (meaning not in ("min", "max") or not _is_limit(callee)):
+    if (
+        meaning
+        and (callee.parts[0] != "at" or meaning not in ("min", "max", "abs"))
+        and (meaning not in ("min", "max") or not _is_limit(callee))
+    ):
         return lambda m, node: apply(m, meaning, calls.arguments(m, node.arguments), node)
     if callee.parts[1:] and _is_limit(callee) and name in ("min", "max", "lowest"):
         return lambda m, node: m.evaluate(callee)
@@ -61,7 +80,13 @@ def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> 
 
 def explicit_type(m: Machine, node: ir.Node, position: int = 0) -> Type | None:
     callee = node.callee if isinstance(node, ir.Call) else node
-    listed = callee.arguments[-1] if isinstance(callee, ir.Name) else callee.arguments if isinstance(callee, ir.Member) else None
+    listed = (
+        callee.arguments[-1]
+        if isinstance(callee, ir.Name)
+        else callee.arguments
+        if isinstance(callee, ir.Member)
+        else None
+    )
     found = names.template_argument(m, listed[position]) if listed and position < len(listed) else None
     return found if isinstance(found, Type) else None
 
@@ -96,7 +121,9 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             ratio = first.ratio if isinstance(first, Real) else None
             if ratio is None:
                 return first if isinstance(first, Int) else Real(types.FLOAT)
-            return Real(types.FLOAT, (terms.ceil_div(*ratio) if meaning == "ceil" else terms.binary("/", *ratio), terms.ONE))
+            return Real(
+                types.FLOAT, (terms.ceil_div(*ratio) if meaning == "ceil" else terms.binary("/", *ratio), terms.ONE)
+            )
         case "to_half" | "to_bfloat16" | "to_float":
             return convert.to_real(first, types.REALS[meaning.removeprefix("to_")])
         case "load" | "atomic" | "atomic_max":
@@ -141,11 +168,22 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
 
 
 def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
-    if meaning not in ("clamp", "ceil_div", "round_up", "round_down", "multiply24", "multiply_add24", "leading_zeros", "wrap_dim"):
+    if meaning not in (
+        "clamp",
+        "ceil_div",
+        "round_up",
+        "round_down",
+        "multiply24",
+        "multiply_add24",
+        "leading_zeros",
+        "wrap_dim",
+    ):
         return tensors.function(m, meaning, given, node)
     if not given or isinstance(given[0].value, Real | Tensor):
         return None
-    a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][:3]
+    a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
+        :3
+    ]
     if meaning.startswith("multiply"):
         product = arithmetic.operate(m, "*", a, b, node)
         return product if meaning == "multiply24" else arithmetic.operate(m, "+", product, c, node)

@@ -33,10 +33,14 @@ def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:
     if cell is None:
         stand_in = items.cells.get(None) if position is not None else next(iter(items.cells.values()), None)
         value = stand_in.value if stand_in else None
-        numbers = [known.value for key, known in items.cells.items() if key is not None and isinstance(known.value, Int)]
+        numbers = [
+            known.value for key, known in items.cells.items() if key is not None and isinstance(known.value, Int)
+        ]
         if position is None and len(numbers) > 1 and list(items.cells) == list(range(len(numbers))):
             taints = tuple(taint for number in numbers for taint in number.taints)
-            return Cell(Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared)
+            return Cell(
+                Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared
+            )
         cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)
     return cell
 
@@ -59,7 +63,12 @@ def as_shape(m: Machine, value: Value) -> Shape | None:
 
 
 def as_items(m: Machine, sizes: Sizes) -> Items:
-    return Items(INT64, Cell(Int(length(m, sizes), UINT64)), {axis: Cell(size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)}, lambda _: Int(terms.ONE, INT64))
+    return Items(
+        INT64,
+        Cell(Int(length(m, sizes), UINT64)),
+        {axis: Cell(size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)},
+        lambda _: Int(terms.ONE, INT64),
+    )
 
 
 def same_shape(a: Shape, b: Shape) -> Term:
@@ -102,7 +111,9 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
             return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit)
         if name == "slice" and numbers:
             start = terms.add(owner.start, numbers[0])
-            return Sizes(owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit)
+            return Sizes(
+                owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit
+            )
         return as_items(m, owner) if name == "vec" else owner
     if name in ("count", "contains") and numbers and count.constant:
         found = terms.FALSE

@@ -118,7 +118,9 @@ def _advanced(first: Value, step: Int, count: Term, taints: tuple[Taint, ...] = 
     return Int(terms.add(first.term, distance.term), first.type, union(first.taints, distance.taints), first.declared)
 
 
-def _suspect(m: Machine, kind: HazardKind, node: ir.Node, term: Term, cell: Cell, operands: tuple[Int, ...]) -> Hazard | None:
+def _suspect(
+    m: Machine, kind: HazardKind, node: ir.Node, term: Term, cell: Cell, operands: tuple[Int, ...]
+) -> Hazard | None:
     type_ = cell.type
     if not isinstance(type_, IntType) or type_.bits != 32 or term.high <= type_.maximum:
         return None
@@ -146,7 +148,9 @@ def _start(m: Machine, iteration: _Iteration, summary: _Summary, counters: dict[
             m.write(cell, _advanced(first, step, iteration.number, taints))
         elif all(update.op == "+" for update in updates):
             hazard = None
-            if isinstance(first, Int) and (hazard := _suspect(m, "accumulation", updates[-1], terms.const(terms.HUGE), cell, ())):
+            if isinstance(first, Int) and (
+                hazard := _suspect(m, "accumulation", updates[-1], terms.const(terms.HUGE), cell, ())
+            ):
                 hazard.term = terms.ZERO  # until the body says what is added
                 m.write(cell, Int(first.term, first.type, (*first.taints, Taint(hazard)), first.declared))
             m.carried[cell] = Running(iteration, hazard)
@@ -184,7 +188,9 @@ def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], obj
         last = cell.value
         if cell in iteration.steps:
             taints = last.taints if isinstance(last, Int) else ()
-            m.write(cell, _advanced(first, iteration.steps[cell], terms.binary("max", iteration.trips, terms.ZERO), taints))
+            m.write(
+                cell, _advanced(first, iteration.steps[cell], terms.binary("max", iteration.trips, terms.ZERO), taints)
+            )
         elif isinstance(first, Int) and isinstance(last, Int):
             factors = last.term.args if last.term.op == "*" else (last.term,)
             for size in factors:
@@ -201,23 +207,31 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
     counters: dict[Cell, tuple[Taint, ...]] = {}
     trips: Term | None = None
     for op, moving, fixed, comparison in _comparisons(node.condition):
-        cells = [cell for name in sorted(_uses(moving) & summary.updates.keys()) if (cell := _local(m, name)) in iteration.steps]
+        cells = [
+            cell
+            for name in sorted(_uses(moving) & summary.updates.keys())
+            if (cell := _local(m, name)) in iteration.steps
+        ]
         if not cells or cells[0] is None or _uses(fixed) & summary.changing:
             continue
         cell, start, bound = cells[0], _peek(m, moving), inputs.as_int(m, _peek(m, fixed))
         if not isinstance(start, Int):
             continue
         step = iteration.steps[cell].term
-        distance, step = (terms.sub(start.term, bound.term), terms.sub(terms.ZERO, step)) if op[0] == ">" else (terms.sub(bound.term, start.term), step)
+        distance, step = (
+            (terms.sub(start.term, bound.term), terms.sub(terms.ZERO, step))
+            if op[0] == ">"
+            else (terms.sub(bound.term, start.term), step)
+        )
         count = terms.ceil_div(terms.add(distance, terms.const(op in ("<=", ">="))), step)
         if isinstance(moving, ir.Binary) and moving.op == "<<" and op == "<":  # a logarithm
             count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         too_wide = bound.type.bits == 64 or (bound.type is UINT32 and cell.type is INT32)
-        if op[0] != ">" and too_wide and isinstance(moving, ir.Name):
-            if hazard := _suspect(m, "counter", comparison, bound.term, cell, (start, bound)):
-                counters[cell] = (Taint(hazard),)
+        rises = op[0] != ">" and isinstance(moving, ir.Name)
+        if rises and too_wide and (hazard := _suspect(m, "counter", comparison, bound.term, cell, (start, bound))):
+            counters[cell] = (Taint(hazard),)
     iteration.trips = trips or terms.const(2)
     return counters
 
@@ -249,7 +263,9 @@ def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _It
                 bound = terms.power_of_two_above(bound) if doubles else bound
                 end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
         if end is not None:
-            m.write(cell, Int(terms.binary("max" if doubles else "min", first.term, end), first.type, (), first.declared))
+            m.write(
+                cell, Int(terms.binary("max" if doubles else "min", first.term, end), first.type, (), first.declared)
+            )
 
 
 def _followers(step: ir.Node | None) -> list[ir.Node]:
@@ -300,7 +316,11 @@ def _each(m: Machine, node: ir.Each) -> None:
         start, type_, iteration.trips = first.term, stop.type, terms.sub(stop.term, first.term)
     else:
         iteration.trips = lists.length(m, source) if isinstance(source, Items | Sizes) else terms.const(2)
-    if isinstance(source, Items) and 0 < len(source.cells) == iteration.trips.constant <= _MOST_UNROLLED:
+    if (
+        isinstance(source, Items)
+        and 0 < len(source.cells) <= _MOST_UNROLLED
+        and len(source.cells) == iteration.trips.constant
+    ):
         for cell in list(source.cells.values()):
             _visit(m, node, _Iteration(), cell.value or Unknown(""))
         return

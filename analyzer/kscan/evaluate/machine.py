@@ -153,7 +153,8 @@ class Machine:
     def undo(self, mark: int) -> None:
         journal = self.journal
         while len(journal) > mark:
-            cell, cell.value = journal.pop()
+            cell, earlier = journal.pop()
+            cell.value = earlier
 
     def exit(self, mark: int, value: Value | None = None) -> Exit:
         return Exit(self.path, {cell: cell.value for cell, _ in self.journal[mark:]}, value)
@@ -191,7 +192,7 @@ class Machine:
 
     def choose(self, arms: Iterable[tuple[Term, Callable[[], Value | None]]]) -> Value:
         """Run the first arm whose condition holds. Each condition is read after those before it have failed."""
-        mark, exits = len(self.journal), []
+        mark, exits = len(self.journal), list[Exit]()
         for condition, arm in arms:
             decided = bool(condition.low) if condition.op == "const" else self.path.decides(condition)
             if decided is False:

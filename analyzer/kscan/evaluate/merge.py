@@ -55,7 +55,9 @@ def _shapes(condition: Term, a: Shape, b: Shape) -> Shape:
 def _cells(condition: Term, a: Cell | None, b: Cell | None, depth: int) -> Cell:
     either = a or b
     assert either is not None
-    return Cell(merge(condition, a and a.value, b and b.value, depth + 1), either.type, either.declared)
+    return Cell(
+        merge(condition, a.value if a else None, b.value if b else None, depth + 1), either.type, either.declared
+    )
 
 
 def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> Value | None:
@@ -82,7 +84,9 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
         start, stop = terms.select(condition, a.start, b.start), terms.select(condition, a.stop, b.stop)
         return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit)
     if isinstance(a, Object) and isinstance(b, Object):
-        fields = {name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}}
+        fields = {
+            name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}
+        }
         return Object(a.type, a.name, a.given, fields, a.unset, a.stranger)
     if isinstance(a, Items) and isinstance(b, Items):
         cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}

@@ -88,7 +88,12 @@ def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], argu
             given = Unknown(given.name, undeclared="::" in given.name)
         if given is None or isinstance(given, Type):
             given = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else types.ENUM, "setting")
-        target = Site(scope.unit, ir.Variable(parameter.lo, parameter.hi, parameter.name, parameter.type), scope.function, "parameter")
+        target = Site(
+            scope.unit,
+            ir.Variable(parameter.lo, parameter.hi, parameter.name, parameter.type),
+            scope.function,
+            "parameter",
+        )
         m.scope = outer
         scope.names[parameter.name] = Cell(convert.convert(m, given, type_, parameter, target), type_, target)
         m.scope = scope
@@ -174,7 +179,9 @@ def _global(
     return found
 
 
-def _find_global(m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments, want_type: bool) -> Meaning | None:
+def _find_global(
+    m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments, want_type: bool
+) -> Meaning | None:
     if keyword := _KEYWORDS.get(word) or integers.from_keywords(word):
         return keyword
     if literal := integers.parse_literal(m.tables.constants.get(word, "")):
@@ -202,14 +209,27 @@ def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bo
     def usable(found: list[Definition]) -> list[Definition]:
         if want_type:
             return [item for item in found if isinstance(item.node, ir.Record | ir.Alias | ir.Template)]
-        return [item for item in found if not (isinstance(item.node, ir.Function) and item.node.qualifier and not qualifier and item.node.qualifier[-1][:1].isupper())]
+        return [
+            item
+            for item in found
+            if not (
+                isinstance(item.node, ir.Function)
+                and item.node.qualifier
+                and not qualifier
+                and item.node.qualifier[-1][:1].isupper()
+            )
+        ]
 
     found = usable(m.index.visible(unit, word))
     for other in (m.entry_unit, m.task.unit):
         if not found and other is not unit:
             found = usable(m.index.visible(other, word))
     if qualifier and word != "type":
-        inside = [item for item in found if qualifier[-1] in (*item.chunk.scope, *item.chunk.names, *getattr(item.node, "qualifier", ()))]
+        inside = [
+            item
+            for item in found
+            if qualifier[-1] in (*item.chunk.scope, *item.chunk.names, *getattr(item.node, "qualifier", ()))
+        ]
         # A namespace may be an alias, or opened by a macro; but a type of another library is not ours.
         found = inside or ([] if want_type else found)
 
@@ -228,7 +248,10 @@ def _modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments:
         if not m.models.is_a("library_namespaces", home[0]) and home[0] not in m.scope.namespace:
             return None
         # The project may have a type of its own by this name.
-        if any(not m.models.is_a("library_namespaces", (*scope, "")[0]) for scope in m.index.record_scopes(m.scope.unit, word)):
+        if any(
+            not m.models.is_a("library_namespaces", (*scope, "")[0])
+            for scope in m.index.record_scopes(m.scope.unit, word)
+        ):
             return None
     kind = m.tables.types.get(kind, kind)
     first, second, third = (*arguments, None, None, None)[:3]
@@ -236,7 +259,12 @@ def _modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments:
     if kind == "conditional":
         condition = first.term.constant if isinstance(first, Int) else None
         chosen = UnknownType(word) if condition is None else second if condition else third
-    elif kind in ("signed", "unsigned") and isinstance(first, IntType) and 8 <= first.bits <= 64 and first is not types.ENUM:
+    elif (
+        kind in ("signed", "unsigned")
+        and isinstance(first, IntType)
+        and 8 <= first.bits <= 64
+        and first is not types.ENUM
+    ):
         chosen = integers.sized(first.bits, kind == "signed")
     if kind in ("first", "second", "conditional", "signed", "unsigned"):
         return chosen if isinstance(chosen, Type) else UnknownType(word)
@@ -288,7 +316,13 @@ def _key(argument: Type | Value) -> object:
     return argument.term if isinstance(argument, Int) else argument
 
 
-def matches(m: Machine, pattern: tuple[ir.Node, ...], arguments: Arguments, template: tuple[ir.TemplateParameter, ...], scope: Scope) -> bool:
+def matches(
+    m: Machine,
+    pattern: tuple[ir.Node, ...],
+    arguments: Arguments,
+    template: tuple[ir.TemplateParameter, ...],
+    scope: Scope,
+) -> bool:
     """Whether a specialisation is for these arguments. Binds its own parameters in `scope`."""
     free = {parameter.name for parameter in template}
     outer, m.scope = m.scope, scope
@@ -313,7 +347,9 @@ def instantiate(m: Machine, records: list[tuple[ir.Record, Scope]], arguments: A
     scope = home.inner()
     for special, special_home in records:
         trial = special_home.inner()
-        if special.specialization is not None and matches(m, special.specialization, arguments, special.template, trial):
+        if special.specialization is not None and matches(
+            m, special.specialization, arguments, special.template, trial
+        ):
             node, scope = special, trial
             break
     bind_template(m, node.template, arguments if node.specialization is None else (), scope)
@@ -337,7 +373,9 @@ def members_named(record: RecordType, word: str) -> tuple[RecordType, list[ir.De
     return record, []
 
 
-def member_of_type(m: Machine, record: RecordType, word: str, arguments: Arguments, this: Value | None) -> Meaning | None:
+def member_of_type(
+    m: Machine, record: RecordType, word: str, arguments: Arguments, this: Value | None
+) -> Meaning | None:
     owner, found = members_named(record, word)
     if not found:
         return None
@@ -368,7 +406,9 @@ def _record_scope(record: RecordType, this: Value | None) -> Scope:
 def methods(owner: RecordType, found: list[ir.Declaration], arguments: Arguments, this: Value | None) -> Routines:
     scope = _record_scope(owner, this)
     functions = [item for item in found if isinstance(item, ir.Function)]
-    return Routines(ir.declared_name(found[0]), tuple(Routine(item, scope, None, arguments, this) for item in functions))
+    return Routines(
+        ir.declared_name(found[0]), tuple(Routine(item, scope, None, arguments, this) for item in functions)
+    )
 
 
 def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> Cell:
@@ -380,8 +420,16 @@ def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> C
         if node.name not in target.unset:
             name = f"{target.name}.{node.name}".lstrip(".")
             default = m.evaluate(node.value) if node.value is not None and not target.given else None
-            value = default if isinstance(default, Int) else inputs.fresh(m, type_, name, "field" if target.stranger else "scalar" if target.given else "opaque")
-            target.unset[node.name] = Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
+            value = (
+                default
+                if isinstance(default, Int)
+                else inputs.fresh(
+                    m, type_, name, "field" if target.stranger else "scalar" if target.given else "opaque"
+                )
+            )
+            target.unset[node.name] = (
+                Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
+            )
         m.scope = outer
         cell = target.fields[node.name] = Cell(convert.copied(target.unset[node.name]), type_, site)
     return cell

@@ -6,7 +6,22 @@ from kscan.arith.integers import IntType
 from kscan.evaluate import hazards, names, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.evaluate.values import Argument, Cell, Int, Items, Object, Pointer, Real, Routine, Routines, Scope, Sizes, Tensor, Unknown, Value
+from kscan.evaluate.values import (
+    Argument,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pointer,
+    Real,
+    Routine,
+    Routines,
+    Scope,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
 from kscan.ir import nodes as ir
 from kscan.project.units import Unit
 
@@ -43,7 +58,9 @@ def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
     function, scope = routine.function, routine.scope.inner()
     score = 0
     if function.specialization is not None:
-        score = 5 if names.matches(m, function.specialization, routine.template_arguments, function.template, scope) else -3
+        score = (
+            5 if names.matches(m, function.specialization, routine.template_arguments, function.template, scope) else -3
+        )
     elif len(routine.template_arguments) > len(function.template) and not any(p.variadic for p in function.template):
         score = -9
     scope.names.update({parameter.name: types.AUTO for parameter in function.template})
@@ -67,7 +84,9 @@ def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> lis
             for item in found
             if isinstance(item.node, ir.Function) and item.node.qualifier[-1:] == (owner,)
         ]
-    return [Routine(item.node, names.file_scope(item), item, given) for item in found if isinstance(item.node, ir.Function)]
+    return [
+        Routine(item.node, names.file_scope(item), item, given) for item in found if isinstance(item.node, ir.Function)
+    ]
 
 
 def _out_of_line(unit: Unit, declaration: Routine) -> Scope:
@@ -91,7 +110,9 @@ def choose(m: Machine, callee: Routines, arguments: list[Argument], kernel: bool
     found = viable(options) or viable(_elsewhere(m, callee.name, options[0] if options else None, kernel))
     if len(found) > 1:
         here = m.scope.unit
-        found = [r for r in found if r.scope.unit is here] or [r for r in found if r.function in m.task.relevant] or found
+        found = (
+            [r for r in found if r.scope.unit is here] or [r for r in found if r.function in m.task.relevant] or found
+        )
     if len(found) <= 1:
         return found
     scores = [_score(m, routine, arguments) for routine in found[:_MOST_COMPARED]]

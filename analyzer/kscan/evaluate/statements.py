@@ -133,8 +133,8 @@ def _switch(m: Machine, node: ir.Switch) -> None:
     subject = _selector(m, node.subject)
     matches = [terms.equal(subject, _selector(m, case.label)) if case.label else None for case in node.cases]
     unmatched = terms.TRUE
-    for match in filter(None, matches):
-        unmatched = terms.both(unmatched, terms.negate(match))
+    for labelled in filter(None, matches):
+        unmatched = terms.both(unmatched, terms.negate(labelled))
     outer, m.breaks = m.breaks, Landing(len(m.journal))
     start, taken, arms = m.path, terms.FALSE, []
     for position, (case, match) in enumerate(zip(node.cases, matches, strict=True)):

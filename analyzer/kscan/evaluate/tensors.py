@@ -16,7 +16,9 @@ from kscan.evaluate.merge import shape_of
 from kscan.evaluate.values import Argument, Cell, Int, Items, Place, Pointer, Shape, Sizes, Tensor, Unknown, Value
 from kscan.ir import nodes as ir
 
-_ONLY_TENSORS = frozenset({"numel", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"})
+_ONLY_TENSORS = frozenset(
+    {"numel", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
+)
 _BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
 _INT_MAX = terms.const(INT32.maximum)
 
@@ -25,7 +27,9 @@ def implies_tensor(m: Machine, owner: Unknown, name: str, given: list[Argument])
     meaning = m.tables.members.get(name)
     if Tensor in owner.parts or (owner.like is not None and meaning not in (None, "operand", "item")):
         return True
-    return (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(given)) or name.endswith("data_ptr")
+    return (
+        (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(given)) or name.endswith("data_ptr")
+    )
 
 
 def wrapped_axis(axis: Term, rank: Term) -> Term:
@@ -50,7 +54,9 @@ def _rebuilt(rank: Term, dim_at: Callable[[Term], Term], total: Term | None) -> 
 
 def _without_axis(shape: Shape, axis: Term, total: Term | None) -> Shape:
     def dim_at(position: Term) -> Term:
-        return terms.select(terms.less(position, axis), _dim(shape, position), _dim(shape, terms.add(position, terms.ONE)))
+        return terms.select(
+            terms.less(position, axis), _dim(shape, position), _dim(shape, terms.add(position, terms.ONE))
+        )
 
     return _rebuilt(terms.sub(shape.rank, terms.ONE), dim_at, total)
 
@@ -80,7 +86,9 @@ def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given
         other = wrapped_axis(numbers[1], shape.rank) if numbers[1:] else terms.ONE
 
         def swapped(at: Term) -> Term:
-            return _dim(shape, terms.select(terms.equal(at, axis), other, terms.select(terms.equal(at, other), axis, at)))
+            return _dim(
+                shape, terms.select(terms.equal(at, axis), other, terms.select(terms.equal(at, other), axis, at))
+            )
 
         return _rebuilt(shape.rank, swapped, shape.numel)
     return Shape(terms.ONE, (shape.numel,)) if meaning == "flatten" and not numbers else shape
@@ -91,7 +99,11 @@ def _requested(m: Machine, given: list[Argument]) -> Shape | None:
     shape = lists.as_shape(m, given[0].value) if given else None
     if shape is not None:
         hazards.escape(m, given[0].value, "length", given[0].node, "")
-        if len(shape.dims) == 1 and isinstance(length := shape.dims[0], terms.Symbol) and length.kind in ("scalar", "opaque"):
+        if (
+            len(shape.dims) == 1
+            and isinstance(length := shape.dims[0], terms.Symbol)
+            and length.kind in ("scalar", "opaque")
+        ):
             length.kind = "total" if length.kind == "scalar" else length.kind
     return shape
 
@@ -122,14 +134,22 @@ def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: i
         # Dtype, device, layout and the like: whatever the code asks for, an input can have.
         key = (name, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
         is_field = isinstance(node, ir.Member)
-        unknown = Unknown(f"{tensor.name}.{name}{'' if is_field else '()'}", is_field and name.endswith("params"), like=tensor if given else None)
+        unknown = Unknown(
+            f"{tensor.name}.{name}{'' if is_field else '()'}",
+            is_field and name.endswith("params"),
+            like=tensor if given else None,
+        )
         return tensor.extras.setdefault(key, unknown)
     return _apply(m, meaning, tensor, given, node)
 
 
 def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node: ir.Node) -> Place:
     shape = shape_of(tensor)
-    numbers = [inputs.as_int(m, a.value).term for a in given if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))]
+    numbers = [
+        inputs.as_int(m, a.value).term
+        for a in given
+        if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))
+    ]
     other = next((shape_of(argument.value) for argument in given if isinstance(argument.value, Tensor)), None)
     match meaning:
         case "numel":
@@ -139,7 +159,9 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
         case "rank":
             return Int(shape.rank, INT64)
         case "size" | "stride" if numbers:
-            found = lists.size_at(Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")), _axis(m, shape, numbers[0]))
+            found = lists.size_at(
+                Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")), _axis(m, shape, numbers[0])
+            )
             return Int(found.term, tensor.index_type or INT64)
         case "size":
             return Int(shape.numel, INT64)
@@ -159,7 +181,9 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             m.assume(terms.less(shape_of(part).numel, _INT_MAX))
             return convert.list_of(m, [part])
         case "same_shape" | "check_same_shape" | "check_same_numel" if other:
-            same = terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else lists.same_shape(shape, other)
+            same = (
+                terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else lists.same_shape(shape, other)
+            )
             m.assume(same if meaning.startswith("check") else terms.TRUE)
             return Int(same, BOOL)
         case "check_same_numel" if numbers:
@@ -188,7 +212,12 @@ def _sources(m: Machine, tensor: Tensor) -> Value:
     if "sources" not in tensor.extras:
         rank = shape_of(tensor).rank.constant
         count = Cell(Int(terms.const(8), UINT64))
-        tensor.extras["sources"] = Items(types.AUTO, count, {}, lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank, tensor.buffer.element))
+        tensor.extras["sources"] = Items(
+            types.AUTO,
+            count,
+            {},
+            lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank, tensor.buffer.element),
+        )
     return tensor.extras["sources"]
 
 

@@ -66,7 +66,14 @@ def _lines(site: Site) -> tuple[int, int, int, int, str]:
 def related(site: Site, role: Role, message: str) -> Related:
     line, column, end_line, end_column, text = _lines(site)
     return Related(
-        path=site.unit.path, line=line, column=column, end_line=end_line, end_column=end_column, message=message, role=role, source=text
+        path=site.unit.path,
+        line=line,
+        column=column,
+        end_line=end_line,
+        end_column=end_column,
+        message=message,
+        role=role,
+        source=text,
     )
 
 
@@ -148,11 +155,26 @@ def launch_fault(excess: Excess, message: str, label: str, help_: str, of_block:
     assert site is not None
     inside = site.unit is shape.unit and site.node.lo <= shape.node.lo < site.node.hi
     notes = [] if inside else [related(shape, "grid", f"the {'block' if of_block else 'grid'} is set here")]
-    others = {other.node.lo: other for sibling in excess.siblings if (other := launch_site(sibling)) and not same_line(other, site)}
+    others = {
+        other.node.lo: other
+        for sibling in excess.siblings
+        if (other := launch_site(sibling)) and not same_line(other, site)
+    }
     notes += [related(other, "launch", "also launched with it") for other in list(others.values())[:_MOST_SIBLINGS]]
     kernels = tuple(sibling.kernel for sibling in excess.siblings)
     activation = launch.activation or launch.caller
-    return Fault(site, message, label, help_, evidence.question.seen, activation, launch, evidence, related=notes, kernels=kernels)
+    return Fault(
+        site,
+        message,
+        label,
+        help_,
+        evidence.question.seen,
+        activation,
+        launch,
+        evidence,
+        related=notes,
+        kernels=kernels,
+    )
 
 
 def same_line(a: Site, b: Site) -> bool:
@@ -161,7 +183,13 @@ def same_line(a: Site, b: Site) -> bool:
 
 def operands_of(hazard: Hazard) -> tuple[tuple[ir.Node, Int], ...]:
     node = (hazard.source or hazard.site).node
-    nodes = node.arguments if hazard.kind == "minmax" and isinstance(node, ir.Call) else [node] if hazard.source else ir.children(node)
+    nodes = (
+        node.arguments
+        if hazard.kind == "minmax" and isinstance(node, ir.Call)
+        else [node]
+        if hazard.source
+        else ir.children(node)
+    )
     return tuple(zip(nodes, hazard.operands, strict=False))
 
 

@@ -45,7 +45,9 @@ def is_written(unit: Unit, node: ir.Node) -> bool:
     """Whether the node's span holds the node itself, rather than the use of a macro that it came from."""
     first = WORD.match(unit.source.text, node.lo, node.hi)
     macro = unit.macro(first[0], node.lo) if first else None
-    return node.lo < node.hi and (macro is None or macro.parameters is None or (isinstance(node, ir.Binary) and node.written))
+    return node.lo < node.hi and (
+        macro is None or macro.parameters is None or (isinstance(node, ir.Binary) and node.written)
+    )
 
 
 def _cast(unit: Unit, operand: str) -> tuple[str, str]:
@@ -93,7 +95,8 @@ def _other_declarations(site: Site) -> list[tuple[Unit, ir.Function | ir.Instant
     return [
         (item.unit, node)
         for item in dict.fromkeys(found)
-        if isinstance(node := item.node, ir.Instantiation) or (isinstance(node, ir.Function) and node.lower_body is None)
+        if isinstance(node := item.node, ir.Instantiation)
+        or (isinstance(node, ir.Function) and node.lower_body is None)
         if len(node.parameters) == len(function.parameters)
     ]
 

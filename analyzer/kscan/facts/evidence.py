@@ -81,14 +81,22 @@ class Evidence:
             if symbol in seen.shapes:
                 name, shape, axis = seen.shapes[symbol]
                 if axis < point.value(shape.rank):
-                    sizes = shapes.setdefault(name or "tensor", tuple(map(point.value, shape.dims[: point.value(shape.rank)])))
+                    sizes = shapes.setdefault(
+                        name or "tensor", tuple(map(point.value, shape.dims[: point.value(shape.rank)]))
+                    )
                     values.update({f"{name or 'tensor'}.size({axis})": size for axis, size in enumerate(sizes)})
             elif symbol.kind in GROWING and symbol.name:
                 values[symbol.name] = point.value(symbol)
         memory = max(self.search.goal.memory(point), sum(buffer_bytes(self.question.launch, point).values()))
         if launch and not memory:
             memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
-        return Witness(values=values, bytes=memory, shapes=shapes, reaches=self.value(self.question.term), limit=self.question.limit)
+        return Witness(
+            values=values,
+            bytes=memory,
+            shapes=shapes,
+            reaches=self.value(self.question.term),
+            limit=self.question.limit,
+        )
 
 
 def _tensor_bytes(buffer: Buffer, point: Point) -> int:
@@ -194,15 +202,24 @@ class Prover:
             if point is None and (point := search.run()) and not extreme:
                 earlier.append(point)
             self.spent += search.repairer.spent
-            return search, point and Evidence(question, search, point)
+            return search, Evidence(question, search, point) if point else None
 
         search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)
         if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
             _, evidence = attempt([*hard, *usual], False)
             if evidence is not None:
-                evidence.hidden_by = [hazard for condition, hazard in fits.items() if not evidence.found.value(condition)]
-                evidence.hidden_by += [c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4]
-        if evidence is None and settle_for_low and not self.tired and (search.capped or not search.blockers.isdisjoint(usual)):
+                evidence.hidden_by = [
+                    hazard for condition, hazard in fits.items() if not evidence.found.value(condition)
+                ]
+                evidence.hidden_by += [
+                    c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4
+                ]
+        if (
+            evidence is None
+            and settle_for_low
+            and not self.tired
+            and (search.capped or not search.blockers.isdisjoint(usual))
+        ):
             _, evidence = attempt([*hard, *fits], True)
             if evidence is not None:
                 evidence.lower("low", "only an extreme input triggers it")
@@ -249,5 +266,3 @@ def _decisive(term: Term, evidence: Evidence) -> list[Symbol]:
     opaque = [symbol for symbol in evidence.search.repairer.symbols(term.mask, point) if symbol.kind == "opaque"]
     reached = goal.value(point)
     return [s for s in opaque if any(goal.value(point.moved(s, v)) * 16 < reached for v in (1, min(s.high, 1 << 14)))]
-
-

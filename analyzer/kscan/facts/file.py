@@ -119,8 +119,16 @@ class FileFacts:
                 if not hazard.operands:
                     best = best or Overload(seen, hazard, None)
                 elif best is None or best.evidence is None or best.evidence.confidence != "high":
-                    evidence = self._prover.answer(Question(seen, hazard.term, hazard.limit, hazard.path, hazard.path, None, wraps.upstream(hazard)))
-                    if evidence and not evidence.hidden_by and (not best or not best.evidence or evidence.rank > best.evidence.rank):
+                    evidence = self._prover.answer(
+                        Question(
+                            seen, hazard.term, hazard.limit, hazard.path, hazard.path, None, wraps.upstream(hazard)
+                        )
+                    )
+                    if (
+                        evidence
+                        and not evidence.hidden_by
+                        and (not best or not best.evidence or evidence.rank > best.evidence.rank)
+                    ):
                         best = Overload(seen, hazard, evidence)
             if best is not None:
                 yield best

@@ -7,7 +7,22 @@ from kscan.evaluate import types
 from kscan.evaluate.merge import shape_of
 from kscan.evaluate.observations import Activation
 from kscan.evaluate.types import Type
-from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Reference, Routine, Routines, Sizes, Tensor, Unknown, Value
+from kscan.evaluate.values import (
+    Buffer,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pointer,
+    Real,
+    Reference,
+    Routine,
+    Routines,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
 from kscan.facts import edits
 from kscan.facts.describe import Fault
 from kscan.facts.evidence import buffer_bytes
@@ -52,23 +67,40 @@ class _Writer:
     def members(self, value: Object | Items | Tensor | Unknown, depth: int) -> tuple[Argument, ...]:
         inner: dict[str, Value | None]
         if isinstance(value, Tensor):
-            read = {"src" if key == "sources" else key[0]: item for key, item in value.extras.items() if key == "sources" or len(key) == 1}
+            read = {
+                "src" if key == "sources" else key[0]: item
+                for key, item in value.extras.items()
+                if key == "sources" or len(key) == 1
+            }
             known = (self.argument(str(name), "", item, depth) for name, item in read.items())
             return tuple(member for member in known if member.kind != "unknown")
         if isinstance(value, Object):
             inner = {**value.unset, **{name: cell.value for name, cell in value.fields.items()}}
         elif isinstance(value, Items):
-            count = min(self.number(value.length.value.term), _MOST_ELEMENTS) if isinstance(value.length.value, Int) else 0
+            count = (
+                min(self.number(value.length.value.term), _MOST_ELEMENTS) if isinstance(value.length.value, Int) else 0
+            )
             keys = sorted(key for key in value.cells if key is not None)
             rest = value.cells.get(None)
-            inner = {str(key): (value.cells[key] if key in keys else rest or Cell(None)).value for key in keys or range(count)}
+            inner = {
+                str(key): (value.cells[key] if key in keys else rest or Cell(None)).value
+                for key in keys or range(count)
+            }
         else:
-            inner = {str(key): part.value for key, part in value.parts.items() if isinstance(key, str | int) and isinstance(part, Cell)}
-        return tuple(self.argument(name, "", item, depth + 1) for name, item in inner.items() if item and not name.endswith(")"))
+            inner = {
+                str(key): part.value
+                for key, part in value.parts.items()
+                if isinstance(key, str | int) and isinstance(part, Cell)
+            }
+        return tuple(
+            self.argument(name, "", item, depth + 1) for name, item in inner.items() if item and not name.endswith(")")
+        )
 
     def argument(self, name: str, declared: str, value: Value | None, depth: int = 0) -> Argument:
         if isinstance(value, Unknown):
-            known = value.parts.get(Tensor) or value.parts.get(Pointer) or value.parts.get(Int) or value.parts.get(Object)
+            known = (
+                value.parts.get(Tensor) or value.parts.get(Pointer) or value.parts.get(Int) or value.parts.get(Object)
+            )
             value = known if known and not isinstance(known, Cell) else value
         if isinstance(value, Reference):
             value = value.cell.value
@@ -82,11 +114,24 @@ class _Writer:
             return self.memory(name, declared, value.buffer, types.AUTO, value)
         if isinstance(value, Sizes):
             dims = value.shape.dims[self.number(value.start) : self.number(value.stop)]
-            sizes = (Argument(name=str(axis), type="int64_t", kind="integer", value=self.number(dim)) for axis, dim in enumerate(dims))
+            sizes = (
+                Argument(name=str(axis), type="int64_t", kind="integer", value=self.number(dim))
+                for axis, dim in enumerate(dims)
+            )
             return Argument(name=name, type=declared, kind="array", members=tuple(sizes))
         if isinstance(value, Object | Items | Unknown) and depth < 5 and (members := self.members(value, depth)):
-            return Argument(name=name, type=declared, kind="array" if members[0].name.isdigit() else "struct", members=members)
-        return Argument(name=name, type=declared, kind="callable" if isinstance(value, Routine | Routines) else "struct" if isinstance(value, Object) else "unknown")
+            return Argument(
+                name=name, type=declared, kind="array" if members[0].name.isdigit() else "struct", members=members
+            )
+        return Argument(
+            name=name,
+            type=declared,
+            kind="callable"
+            if isinstance(value, Routine | Routines)
+            else "struct"
+            if isinstance(value, Object)
+            else "unknown",
+        )
 
     def template_argument(self, meaning: Cell | Type | None) -> str | None:
         if not isinstance(meaning, Cell):
@@ -122,7 +167,9 @@ class _Writer:
         x, y, z, *block = [self.number(term) for term in (*launch.grid, *launch.block)] if launch else [0] * 6
         if launch and launch.site is None:
             sizes = {symbol.name: self.point.value(symbol) for symbol in fault.seen.symbols}
-            x, y, z = (max(n, -(-sizes.get(f"get_global_size({axis})", 1) // block[axis])) for axis, n in enumerate((x, y, z)))
+            x, y, z = (
+                max(n, -(-sizes.get(f"get_global_size({axis})", 1) // block[axis])) for axis, n in enumerate((x, y, z))
+            )
         unit = fault.site.unit
         return Run(
             calls=tuple(self.call(activation) for activation in reversed(chain)),

@@ -71,7 +71,11 @@ def _chosen_uses(hazard: Hazard) -> list[Use]:
         uses = [use for use in uses if use.kind == "address"]
     if uses and uses[0].launch and uses[0].launch.site is None:
         # With no launch to go by, only memory shows that a thread's number gets large.
-        uses = [use for use in uses if use.kind == "address" or (use.kind == "bound" and (not hazard.term.varying or hazard.kind != "product"))]
+        uses = [
+            use
+            for use in uses
+            if use.kind == "address" or (use.kind == "bound" and (not hazard.term.varying or hazard.kind != "product"))
+        ]
     distinct = {_last_uniform(use.path): use for use in reversed(uses)}
     return sorted(distinct.values(), key=uses.index)[:_USES_PER_HAZARD]
 
@@ -110,9 +114,13 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
     loaded = [s for s in seen.symbols if s.kind == "loaded" and s.mask & hazard.term.mask] if question.spans else []
     if len(loaded) == 1:
-        question.conditions = [terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit]
+        question.conditions = [
+            terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit
+        ]
     if hazard.kind == "round-up":
-        question.conditions = [terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))]
+        question.conditions = [
+            terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))
+        ]
     return question
 
 

@@ -67,7 +67,14 @@ class _Lowering(ExpressionLowering):
             return ir.Each(*self.span(node), variable, self.field(node, "right"), body_)
         if kind in ("preproc_if", "preproc_elif"):
             return self.build_branch(node)
-        if kind in ("else_clause", "preproc_else", "init_statement", "attributed_statement", "labeled_statement", "ERROR"):
+        if kind in (
+            "else_clause",
+            "preproc_else",
+            "init_statement",
+            "attributed_statement",
+            "labeled_statement",
+            "ERROR",
+        ):
             return self.block(node, node.named_children, scoped=False)
         return self.expression(node)
 
@@ -195,10 +202,10 @@ class _Lowering(ExpressionLowering):
     def declarators(self, node: Syntax, template: Parameters, local: bool) -> list[ir.Declaration | ir.Unpack]:
         specifier = node.child_by_field_name("type")
         named = node.child_by_field_name("declarator")
-        if node.type == "type_definition" and specifier and specifier.type in RECORDS and named:
-            # In `typedef struct { ... } Name`, the struct takes the typedef's name.
-            if named.type == "type_identifier" and (records := self.record(specifier, template, named)):
-                return records
+        # In `typedef struct { ... } Name`, the struct takes the typedef's name.
+        renames = node.type == "type_definition" and named is not None and named.type == "type_identifier"
+        if renames and specifier and specifier.type in RECORDS and (records := self.record(specifier, template, named)):
+            return records
         found = self.declarations(specifier, template) if specifier else []
         variables: list[ir.Variable] = []
         for number, child in enumerate(node.children):
@@ -211,7 +218,9 @@ class _Lowering(ExpressionLowering):
             if declarator.name is None:
                 continue
             if node.type == "type_definition":
-                found.append(ir.Alias(*self.span(node), self.spelling(declarator.name), self.type_name(node, declarator)))
+                found.append(
+                    ir.Alias(*self.span(node), self.spelling(declarator.name), self.type_name(node, declarator))
+                )
             elif declarator.function and not local:
                 found.append(self.function(node, declarator, template))
             else:
@@ -228,7 +237,9 @@ class _Lowering(ExpressionLowering):
             shared.alone = len(variables) == 1
         return found
 
-    def record(self, node: Syntax, template: Parameters, alias: Syntax | None = None) -> list[ir.Declaration | ir.Unpack]:
+    def record(
+        self, node: Syntax, template: Parameters, alias: Syntax | None = None
+    ) -> list[ir.Declaration | ir.Unpack]:
         body, named = node.child_by_field_name("body"), node.child_by_field_name("name")
         if alias is not None:
             body, named = None if named and self.spelling(named) != self.spelling(alias) else body, alias
@@ -250,7 +261,9 @@ class _Lowering(ExpressionLowering):
         integer = ir.TypeName(lo, hi, self.expression(base) if base else ir.Name(lo, hi, ("int",), (None,)))
         found: list[ir.Declaration | ir.Unpack] = []
         if named and body:
-            found.append(ir.Alias(lo, hi, self.spelling(named), ir.TypeName(lo, hi, ir.Name(lo, hi, ("$enum",), (None,)))))
+            found.append(
+                ir.Alias(lo, hi, self.spelling(named), ir.TypeName(lo, hi, ir.Name(lo, hi, ("$enum",), (None,))))
+            )
         start: ir.Node = ir.Number(lo, hi, 0, INT32)
         count = 0
         for child in body.named_children if body else ():
@@ -287,7 +300,12 @@ class _Lowering(ExpressionLowering):
             return ir.Block(*self.span(body), (*setup, self.statement(body)), False) if setup else self.body(body)
 
         kind = self.function_kind(start, declarator.name.start_byte)
-        if kind == "host" and _THREAD_NUMBER.search(whole := self.spelling(node)) and "[=" not in whole and "[&" not in whole:
+        if (
+            kind == "host"
+            and _THREAD_NUMBER.search(whole := self.spelling(node))
+            and "[=" not in whole
+            and "[&" not in whole
+        ):
             kind = "device"  # its qualifier is hidden in a macro from outside the tree
         first = start + len(head := self.dialect_text[start : node.start_byte]) - len(head.lstrip())
         return ir.Function(
@@ -350,7 +368,11 @@ def lower(file: Preprocessed, chunk: Chunk, find: FindMacro, opencl: bool) -> li
     text = file.text
     paired = text.count(IF, chunk.start, chunk.stop) == text.count(ENDIF, chunk.start, chunk.stop)
     expansion = expand(
-        text, chunk.start, chunk.stop, find, lambda marker, offset: _DIRECTIVES[marker].format(offset) if paired else " "
+        text,
+        chunk.start,
+        chunk.stop,
+        find,
+        lambda marker, offset: _DIRECTIVES[marker].format(offset) if paired else " ",
     )
     expansion.append(";", chunk.stop, chunk.stop, False)
     lowering = _Lowering(expansion, file.markers, opencl)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 from tree_sitter import Node as Syntax
 
@@ -133,7 +132,9 @@ class ExpressionLowering(TypeLowering):
             self.lambdas[number] = ir.Opaque(lo, hi)
             start = self.text.find(f"{SHARE}({number},") + len(SHARE)
             listed = self.root.descendant_for_byte_range(start, start + 2) if start >= len(SHARE) else None
-            self.lambdas[number] = self.expression(listed.named_children[-1] if listed and listed.named_children else None)
+            self.lambdas[number] = self.expression(
+                listed.named_children[-1] if listed and listed.named_children else None
+            )
         return self.lambdas[number]
 
     def member(self, node: Syntax) -> ir.Node:
@@ -177,7 +178,7 @@ class ExpressionLowering(TypeLowering):
         return self.expression(next(iter(node.named_children), None))
 
 
-_LOWER: dict[str, Callable[[Any, Syntax], ir.Node]] = {
+_LOWER: dict[str, Callable[[ExpressionLowering, Syntax], ir.Node]] = {
     **dict.fromkeys(NAMES, ExpressionLowering.simple_name),
     **dict.fromkeys((*TEMPLATED, "qualified_identifier", "dependent_type"), ExpressionLowering.name),
     "sized_type_specifier": lambda self, node: self.simple_name(node, " ".join(self.spelling(node).split())),

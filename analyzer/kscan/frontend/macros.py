@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 from kscan import limits
 from kscan.errors import LimitExceeded
@@ -114,9 +115,7 @@ class _Expander:
     def substitute(
         self, macro: Macro, arguments: list[list[Token]], use: tuple[int, int, frozenset[str]], depth: int
     ) -> list[Token]:
-        raw = dict.fromkeys(macro.parameters or (), list[Token]()) | dict(
-            zip(macro.parameters or (), arguments, strict=False)
-        )
+        raw = dict(zip(macro.parameters or (), chain(arguments, repeat([])), strict=False))
         expanded: dict[str, list[Token]] = {}
         output: list[Token] = []
         body = _without_va_opt(macro, raw)

@@ -46,5 +46,11 @@ def _assumption(text: str, width: int) -> str:
 
 def mask(text: str) -> str:
     """ASCII text of the same length, with continued lines joined."""
-    text = _SKIPPED.sub(_blank, with_line_feeds(text)).encode("ascii", "replace").replace(b"\r", b" ").translate(_CONTROL).decode()
+    text = (
+        _SKIPPED.sub(_blank, with_line_feeds(text))
+        .encode("ascii", "replace")
+        .replace(b"\r", b" ")
+        .translate(_CONTROL)
+        .decode()
+    )
     return _CONTINUATION.sub(lambda match: " " * len(match[0]), text)

@@ -78,7 +78,9 @@ class Models:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.defines = tables.defines
-        self.target_macros = frozenset(name for name, _ in tables.defines["cuda"].items() ^ tables.defines["rocm"].items())
+        self.target_macros = frozenset(
+            name for name, _ in tables.defines["cuda"].items() ^ tables.defines["rocm"].items()
+        )
         self.macros = _macros(tables.macros)
         self.fallback_macros = _macros(tables.fallback_macros)
         self.stubs = frozenset(tables.names["stubs"])
@@ -92,7 +94,9 @@ class Models:
     def modelled_names(self) -> frozenset[str]:
         """Names whose meaning is known, so that the tree's macros for them stay unexpanded."""
         tables = self.tables
-        return frozenset((*tables.guards, *tables.launchers, *tables.calls, *tables.constants, *self.types, *self.stubs))
+        return frozenset(
+            (*tables.guards, *tables.launchers, *tables.calls, *tables.constants, *self.types, *self.stubs)
+        )
 
     def is_a(self, group: str, name: str) -> bool:
         """Whether a name matches one of the patterns in `[names]`."""
@@ -112,7 +116,8 @@ class Models:
         if name not in self._limits:
             plain = _plain(name.rpartition(".")[2].partition("[")[0])
             stated, usual = (
-                min((most for pattern, most in table if pattern.match(plain)), default=None) for table in self._limit_patterns
+                min((most for pattern, most in table if pattern.match(plain)), default=None)
+                for table in self._limit_patterns
             )
             self._limits[name] = stated, usual
         return self._limits[name]

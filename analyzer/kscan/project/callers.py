@@ -91,7 +91,9 @@ class _Search:
     def stub_names(self, definition: Definition) -> list[str]:
         name = ir.declared_name(definition.node)
         chunks = definition.unit.chunks_by_name.get(name, ())
-        stubs = [chunk.names[1] for chunk in chunks if chunk.names[0] in self.index.models.stubs and len(chunk.names) > 2]
+        stubs = [
+            chunk.names[1] for chunk in chunks if chunk.names[0] in self.index.models.stubs and len(chunk.names) > 2
+        ]
         self.graph.aliases.update(dict.fromkeys(stubs, definition))
         return stubs
 
@@ -105,7 +107,11 @@ class _Search:
             return True
         node = definition.node
         inline = not isinstance(node, ir.Function) or node.static or node.kind in ("device", "both")
-        if inline or is_private(definition) or (node.template and not home.endswith(UNIT_SUFFIXES)):
+        if (
+            inline
+            or is_private(definition)
+            or (isinstance(node, ir.Function) and node.template and not home.endswith(UNIT_SUFFIXES))
+        ):
             # A header that is included beside this one can use it without including it.
             siblings = not path.endswith(UNIT_SUFFIXES) and not home.endswith(UNIT_SUFFIXES)
             if not (siblings and os.path.dirname(path) == os.path.dirname(home)) and (inline or is_private(definition)):

@@ -11,7 +11,9 @@ from kscan.project.root import GPU_SUFFIXES
 from kscan.project.units import Definition, Unit
 
 _KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
-_WORTH_PARSING = re.compile(r"\b(?:u?int\w*|unsigned|long|size\w*|numel|strides?|\w*(?:[iI]ndex|[iI]dx|offset)\w*|f?absf?|min|max)\b")
+_WORTH_PARSING = re.compile(
+    r"\b(?:u?int\w*|unsigned|long|size\w*|numel|strides?|\w*(?:[iI]ndex|[iI]dx|offset)\w*|f?absf?|min|max)\b"
+)
 _DEVICE_SIGN = re.compile(r"(?i)cuda|\bhip|gpu|stream|launch|params")
 _MATH = frozenset({"min", "max", "fabs", "fabsf", "abs", "__habs"})
 _NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)_?(?:t|type)")
@@ -39,7 +41,9 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
     tables = unit.index.models.tables
     declared = [function.result, *(parameter.type for parameter in function.parameters)]
-    narrow = any(type_ and isinstance(type_.base, ir.Name) and _NARROW.fullmatch(type_.base.parts[-1]) for type_ in declared)
+    narrow = any(
+        type_ and isinstance(type_.base, ir.Name) and _NARROW.fullmatch(type_.base.parts[-1]) for type_ in declared
+    )
     multiplies = addresses = reads_size = False
     for node in ir.walk(function.body) if function.body else ():
         if isinstance(node, ir.Launch):
@@ -49,14 +53,24 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
         elif isinstance(node, ir.Index) or (isinstance(node, ir.Unary) and node.op == "*"):
             addresses = True
         elif isinstance(node, ir.Member):
-            reads_size |= tables.members.get(node.name) in ("numel", "size", "sizes", "stride", "strides", "byte_strides")
+            reads_size |= tables.members.get(node.name) in (
+                "numel",
+                "size",
+                "sizes",
+                "stride",
+                "strides",
+                "byte_strides",
+            )
         elif isinstance(node, ir.TypeName):
             narrow |= isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None
         elif isinstance(node, ir.Name):
             name = node.parts[-1]
-            if name in tables.launchers or name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3):
-                if function.kind == "host" or name not in ("min", "max"):
-                    return True
+            if (
+                name in tables.launchers
+                or name == "blockIdx"
+                or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)
+            ) and (function.kind == "host" or name not in ("min", "max")):
+                return True
     stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
     return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
 

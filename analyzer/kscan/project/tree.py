@@ -35,7 +35,9 @@ class Project:
                 paths.add(path)
             elif not any(listed.startswith(path) for listed in paths):
                 paths.update(walk(Path(path)))
-        paths.update(path for path in self._overlay if path.startswith(f"{root}{os.sep}") and path.endswith(SOURCE_SUFFIXES))
+        paths.update(
+            path for path in self._overlay if path.startswith(f"{root}{os.sep}") and path.endswith(SOURCE_SUFFIXES)
+        )
         for folder in options.include_dirs:
             if not folder.resolve().is_relative_to(root):
                 paths.update(walk(folder.resolve()))
@@ -178,4 +180,6 @@ class Project:
 
 
 def nearest_first(origin: str, paths: Iterable[str]) -> list[str]:
-    return sorted(paths, key=lambda path: (-len(os.path.commonprefix((origin, path))), len(path), path))
+    """By the folders that they share with `origin`."""
+    folders = [origin[: end + 1] for end, character in enumerate(origin) if character == os.sep]
+    return sorted(paths, key=lambda path: (-sum(map(path.startswith, folders)), len(path), path))

@@ -131,14 +131,18 @@ class Unit:
     def _in_force(self, macros: list[Macro], offset: int) -> Macro | None:
         here = self.build_flags(offset)
         if here:
-            macros = [m for m in macros if not any((text, not value) in here for text, value in self.build_flags(m.offset))]
+            macros = [
+                m for m in macros if not any((text, not value) in here for text, value in self.build_flags(m.offset))
+            ]
         if not macros or (macros[-1].removed and macros[-1].usual):
             return None
         defined = [macro for macro in macros if not macro.removed]
         for macro in defined:
             if "__global__" in macro.body or "__device__" in macro.body:
                 return macro  # the build that we care about is the one for the GPU
-        inside = [macro for macro in defined if macro.usual or (here and set(self.build_flags(macro.offset)) <= set(here))]
+        inside = [
+            macro for macro in defined if macro.usual or (here and set(self.build_flags(macro.offset)) <= set(here))
+        ]
         return inside[-1] if inside else defined[0] if defined else None
 
     def _exported_macro(self, name: str) -> Macro | None:
@@ -146,7 +150,9 @@ class Unit:
 
     def _included_macro(self, name: str) -> Macro | None:
         ranks = self.index.project.closure(self.path)
-        paths = sorted((path for path in self.index.project.macro_files.get(name, ()) if ranks.get(path)), key=ranks.__getitem__)
+        paths = sorted(
+            (path for path in self.index.project.macro_files.get(name, ()) if ranks.get(path)), key=ranks.__getitem__
+        )
         found = [macro for path in paths if (macro := self.index.unit(path)._exported_macro(name))]
         return max(found, key=lambda macro: macro.usual, default=None)
 

@@ -7,14 +7,24 @@ and go on from there. It is incomplete, and errs towards silence: no input, no f
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
 
 LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
-_ORDER = {"flag": 0, "setting": 1, "opaque": 2, "loaded": 3, "rank": 6, "scalar": 5, "total": 5, "extent": 5, "field": 5}
+_ORDER = {
+    "flag": 0,
+    "setting": 1,
+    "opaque": 2,
+    "loaded": 3,
+    "rank": 6,
+    "scalar": 5,
+    "total": 5,
+    "extent": 5,
+    "field": 5,
+}
 _ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
 _WORK_PER_ATTEMPT = 20
 _MOST_MOVES = 48
@@ -57,7 +67,13 @@ class Repairer:
         return [dim for dim in dims if isinstance(dim, Symbol) and point.value(dim) == 1]
 
     def repair(
-        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int = 0, attempts: int = 12, upward: bool = False
+        self,
+        point: Point,
+        conditions: Sequence[Term],
+        changed: int,
+        frozen: int = 0,
+        attempts: int = 12,
+        upward: bool = False,
     ) -> Point | None:
         """Only conditions on `changed` symbols are in doubt. `frozen` symbols move by a little at most."""
         self.attempts, self.upward, self.blocker, self.pinned = attempts, upward, None, frozen
@@ -66,7 +82,9 @@ class Repairer:
         self.spent += budget - self.work + 1
         return found
 
-    def _search(self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]) -> Point | None:
+    def _search(
+        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]
+    ) -> Point | None:
         failing = next((c for c in conditions if c.mask & changed and not _can_be(point, c, True)), None)
         if failing is None:
             return point
@@ -114,8 +132,8 @@ class Repairer:
 
     def _atom_options(self, point: Point, condition: Term, want: bool, frozen: int) -> Iterator[Point]:
         if condition.op in ("==", "<") and not condition.varying and (want or condition.op == "<"):
-            for option in self._direct(point, condition, want, frozen):
-                yield option
+            for direct in self._direct(point, condition, want, frozen):
+                yield direct
                 if self.upward:
                     return
         mask = condition.mask
@@ -152,7 +170,7 @@ class Repairer:
         if not found and condition.op == "<":
             # A large product needs two large factors.
             sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "field")][:8]
-            for first, second in zip(sizes, sizes[1:], strict=False):
+            for first, second in pairwise(sizes):
                 if point.value(first) < _STEPPING_STONE <= self.cap(first, point):
                     option = self._solve(point.moved(first, _STEPPING_STONE), condition, want, second)
                     if option is not None:
@@ -168,7 +186,9 @@ class Repairer:
             if isinstance(side, Symbol) and not side.mask & frozen:
                 value = point.value(other) + (condition.op == "<" and want) * (1 if position else -1)
                 floor = point.value(side) if self.upward and side.kind != "flag" else side.low
-                if floor <= value <= self.cap(side, point) and _can_be(option := point.moved(side, value), condition, want):
+                if floor <= value <= self.cap(side, point) and _can_be(
+                    option := point.moved(side, value), condition, want
+                ):
                     yield option
 
     def _guess(self, point: Point, condition: Term, want: bool, symbol: Symbol, nudge: bool) -> Point | None:
@@ -184,7 +204,11 @@ class Repairer:
             values += range(symbol.high + 1) if symbol.high <= 8 else _ROUND_NUMBERS
         floor = now if self.upward and symbol.kind != "flag" else symbol.low
         for value in dict.fromkeys(values):
-            if value != now and floor <= value <= self.cap(symbol, point) and _can_be(option := point.moved(symbol, value), condition, want):
+            if (
+                value != now
+                and floor <= value <= self.cap(symbol, point)
+                and _can_be(option := point.moved(symbol, value), condition, want)
+            ):
                 return option
         return None
 
@@ -195,7 +219,9 @@ class Repairer:
         gap = _gap(point, condition, want)
         sign = 1 if gap < 0 else -1
         lowest = symbol.low if symbol in condition.args else max(symbol.low, 0)  # -1 is a sentinel, not a size
-        ends = [self.cap(symbol, point)] + ([] if self.upward and symbol.kind != "flag" else [min(now, max(symbol.low, 1)), lowest])
+        ends = [self.cap(symbol, point)] + (
+            [] if self.upward and symbol.kind != "flag" else [min(now, max(symbol.low, 1)), lowest]
+        )
         for far in ends:
             far_gap = sign * _gap(point.moved(symbol, far), condition, want) if far != now else -1
             if far_gap < 0:

@@ -123,7 +123,9 @@ class Search:
         if value == now or (value > now and self.repairer.spent > _WORK_PER_SEARCH):
             return None
         upward = value > now and symbol.kind != "flag"
-        moved = self.repairer.repair(point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 4, upward)
+        moved = self.repairer.repair(
+            point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 4, upward
+        )
         if moved is None and self.repairer.blocker is not None:
             self.blockers.add(self.repairer.blocker)
         return moved
@@ -137,7 +139,9 @@ class Search:
         mask = self.mask if self.goal.spans else self.mask & ~self.repairer.lengths
         return [symbol for symbol in self.repairer.symbols(mask, point) if symbol.kind in GROWING]
 
-    def climb(self, point: Point, progress: float, factors: Sequence[tuple[int, int]], greedy: bool = False) -> tuple[Point, float]:
+    def climb(
+        self, point: Point, progress: float, factors: Sequence[tuple[int, int]], greedy: bool = False
+    ) -> tuple[Point, float]:
         useless: dict[Symbol, int] = {}  # with the value of the goal when it did not help
         for numerator, denominator in factors:
             sizes = self.sizes(point)
@@ -237,9 +241,9 @@ class Search:
     def adopt(self, points: list[Point]) -> Point | None:
         """An input that triggered a neighbouring fault often triggers this one."""
         for point in reversed(points):
-            if self.goal.progress(point) >= 1 and self.repairer.repair(point, self.goal.conditions, -1, attempts=0):
-                if self.goal.memory(point) <= self.goal.most_memory:
-                    return self.trim(point, point.differences(self.start), self.start.value)
+            reaches = self.goal.progress(point) >= 1 and self.goal.memory(point) <= self.goal.most_memory
+            if reaches and self.repairer.repair(point, self.goal.conditions, -1, attempts=0):
+                return self.trim(point, point.differences(self.start), self.start.value)
         return None
 
     def keeps(self, point: Point, symbol: Symbol, value: int) -> Point | None:
@@ -260,7 +264,9 @@ class Search:
         large = sorted((s for s in self.sizes(point) if point.value(s) > 2), key=point.value, reverse=True)
         for symbol in large:
             for factor in (256, 16, 4, 2):
-                point = (point.value(symbol) >= 2 * factor and self.keeps(point, symbol, point.value(symbol) // factor)) or point
+                point = (
+                    point.value(symbol) >= 2 * factor and self.keeps(point, symbol, point.value(symbol) // factor)
+                ) or point
         for symbol in sorted(large, key=lambda symbol: (-point.value(symbol), symbol.mask))[:1]:
             half = point.value(symbol) // 2
             if nearest := self.keeps(point, symbol, half + 1):
