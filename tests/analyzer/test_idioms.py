@@ -1,0 +1,88 @@
+"""Ways of writing host code that once hid a fault or raised a false alarm."""
+
+import pytest
+
+KERNEL = """
+    template <typename index_t> __global__ void rows(float* out, index_t cols) {
+      index_t row = blockIdx.x;
+      out[row * cols] = 0;
+    }
+"""
+LAUNCH = "rows<int><<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1));"
+
+FAULTY = {
+    "nested dispatch macros": f"""
+        #define EITHER(c, NAME, ...) [&] {{ if (c) {{ constexpr bool NAME = true; return __VA_ARGS__(); }} \\
+                                            else {{ constexpr bool NAME = false; return __VA_ARGS__(); }} }}()
+        void f(at::Tensor x, bool a, bool b) {{ EITHER(a, A, [&] {{ EITHER(b, B, [&] {{ if (!A && !B) {LAUNCH} }}); }}); }}
+    """,
+    "a thousand branches": "void f(at::Tensor x, int mode) { "
+    + " else ".join(f"if (mode == {n}) {{ other({n}); }}" for n in range(1000))
+    + f" {LAUNCH} }}",
+    "a chain of shape checks": f"""
+        void f(at::Tensor x, at::Tensor y, at::Tensor z) {{
+          TORCH_CHECK(y.sizes() == x.sizes());
+          TORCH_CHECK(z.sizes() == at::IntArrayRef({{y.size(0), y.size(1)}}));
+          if (z.size(1) % 128 == 0) {LAUNCH}
+        }}
+    """,
+    "an error code": f"""
+        void must(cudaError_t error) {{ if (error != cudaSuccess) exit(1); }}
+        void f(at::Tensor x) {{ must(cudaGetLastError()); {LAUNCH} }}
+    """,
+    "a struct named by its typedef": """
+        typedef struct { float* data; int height; int width; } Image;
+        void f(Image* image) { rows<int><<<image->height, 1>>>(image->data, image->width); }
+    """,
+    "a vector built in a loop": f"""
+        void f(at::Tensor x, int n) {{
+          std::vector<at::Tensor> all;
+          for (int i = 0; i < n; i++) all.push_back(x);
+          TORCH_CHECK(all.size() == 4);
+          {LAUNCH}
+        }}
+    """,
+    "a check of the narrowed value": f"void f(at::Tensor x) {{ int n = x.numel(); TORCH_CHECK(n < INT_MAX); {LAUNCH} }}",
+}
+
+SAFE = {
+    "a flag set through iterators": f"""
+        void f(std::vector<at::Tensor> all) {{
+          bool large = false;
+          for (auto it = all.begin(); it != all.end(); it++) if (it->numel() >= INT_MAX) {{ large = true; break; }}
+          at::Tensor x = all[0];
+          if (!large) {LAUNCH}
+        }}
+    """,
+    "a set of allowed sizes": f"""
+        const std::unordered_set<int> widths = {{64, 128}};
+        void f(at::Tensor x) {{ TORCH_CHECK(widths.count(x.size(1)) && x.size(0) < 65536); {LAUNCH} }}
+    """,
+    "a count built in a loop": f"""
+        void f(at::Tensor x) {{
+          int64_t count = 1;
+          for (int d = 0; d < x.dim(); d++) count *= x.size(d);
+          TORCH_CHECK(count < INT_MAX);
+          {LAUNCH}
+        }}
+    """,
+}
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_the_fault_is_found_through(name, scan_files):
+    findings = scan_files({"rows.cu": KERNEL + FAULTY[name]})
+    assert [(f.line, f.confidence) for f in findings if f.rule == "index-overflow"] == [(4, "high")]
+
+
+@pytest.mark.parametrize("name", SAFE)
+def test_the_guard_is_seen_through(name, scan_files):
+    assert scan_files({"rows.cu": KERNEL + SAFE[name]}) == ()
+
+
+def test_a_qualifier_macro_takes_its_gpu_definition(scan_files):
+    macros = "#ifdef HAS_GPU\n#define KERNEL __global__ void\n#else\n#define KERNEL void\n#endif\n"
+    kernel = "KERNEL k(float* out, int cols) { out[int(blockIdx.x) * cols] = 0; }\n"
+    launch = "void f(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }"
+    (finding,) = scan_files({"k.cu": macros + kernel + launch})
+    assert finding.confidence == "high"

@@ -1,0 +1,14 @@
+"""The examples in each rule's manual page do what the page says."""
+
+import re
+
+import pytest
+
+from kscan_rules import RULES
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+def test_the_bad_example_fires_and_the_good_one_does_not(rule, scan_files):
+    bad, good = re.findall(r"```cuda\n(.*?)```", rule.manual, re.DOTALL)
+    findings = scan_files({"bad/example.cu": bad, "good/example.cu": good}, target="both")
+    assert {finding.path for finding in findings if finding.rule == rule.name} == {"bad/example.cu"}
