@@ -209,7 +209,8 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
     scope = routine.scope.inner()
     scope.function = function
     explicit = names.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
-    _open_index_types(m, function.template[len(explicit) :], scope)
+    if not task.graph.callers.get(definition):
+        _open_index_types(m, function.template[len(explicit) :], scope)
     names.bind_template(m, function.template, explicit, scope)
     callers = task.graph.callers.get(definition)
     if callers or definition in task.graph.cut_off:
@@ -222,6 +223,7 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
             _leave(m, function, [result, routine.this or result], values)
         return
     launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
+    launch.called = bool(callers)
     launch.dead = is_private(definition) and not callers
     values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

@@ -148,6 +148,7 @@ def as_tensor(m: Machine, value: Value, name: str = "") -> Tensor:
         # Most functions of a tensor give one no larger, so the checks on that one carry over.
         name = name or value.name
         known = value.parts[Tensor] = tensor(name, shape_of(value.like)) if value.like else free_tensor(m, name)
+        m.seen.strangers |= 0 if value.like or value.given else size_mask(known)
     return known
 
 

@@ -21,6 +21,7 @@ from kscan.evaluate.values import (
     Place,
     Pointer,
     Real,
+    Reference,
     Routine,
     Sizes,
     Tensor,
@@ -96,7 +97,7 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
     first = values[0] if values else Unknown("")
     match meaning:
         case "same":
-            return first
+            return values[-1] if isinstance(first, Unknown) and first.undeclared and values else first
         case "fail":
             m.alive = False
         case "flag":
@@ -154,6 +155,10 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             axis = terms.add(sizes.start, first.term)
             ends = (sizes.start, axis) if meaning == "product_before" else (axis, sizes.stop)
             return Int(terms.extents(*ends, sizes.shape.dims), INT64)
+        case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(given) == 3:
+            # One element stands for all.
+            holds = inputs.truth(m, calls.call(m, values[2], [Argument(node, access.read(m, first.cell))], node))
+            return Int(terms.negate(holds) if meaning == "none_of" else holds, BOOL)
         case "range":
             start, stop = [Int(terms.ZERO, INT32), first, *values[1:2]][-2:]
             return Object(types.AUTO, "", False, {"$start": Cell(start), "$stop": Cell(stop)})

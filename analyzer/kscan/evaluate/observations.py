@@ -51,6 +51,7 @@ class Launch:
     feeds: list[Hazard] = field(default_factory=list)  # those, and the ones in the arguments
     activation: Activation | None = None
     builtins: dict[str, Value] = field(default_factory=dict)
+    called: bool = False  # evaluated on its own, although something calls or launches it
     dead: bool = False  # a file-local kernel that nothing launches
 
 
@@ -122,6 +123,7 @@ class Observations:
     maxima: list[Sighting] = field(default_factory=list)
     roundings: list[Sighting] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)  # by their bit in a mask
+    strangers: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = field(default_factory=dict)  # tensor and axis of each extent
     defines: dict[str, Symbol] = field(default_factory=dict)

@@ -109,7 +109,7 @@ def _requested(m: Machine, given: list[Argument]) -> Shape | None:
 
 
 def _new(m: Machine, shape: Shape | None) -> Tensor:
-    return inputs.tensor("", shape) if shape else inputs.free_tensor(m, "")
+    return inputs.tensor("", shape) if shape else inputs.as_tensor(m, Unknown(""))
 
 
 def _resize(m: Machine, tensor: Tensor, shape: Shape | None) -> Tensor:
@@ -196,6 +196,11 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             return inputs.tensor("", shape)
         case "new":
             return _new(m, _requested(m, given))
+        case "expand":
+            listed = bool(given) and isinstance(given[0].node, ir.Braces | ir.Call)
+            wanted = lists.as_shape(m, given[0].value) if listed else None
+            dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
+            return inputs.tensor(tensor.name, Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape)
         case "resize" | "resize_as":
             return _resize(m, tensor, other or _requested(m, given))
         case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":

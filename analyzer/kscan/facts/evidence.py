@@ -254,7 +254,7 @@ class Prover:
             # An index into a tensor can be as large as the tensor; anything else that is loaded is a guess.
             if symbol.kind == "loaded" and not (question.conditions and symbol.mask & question.term.mask):
                 evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
-            elif symbol.kind == "field":
+            elif symbol.kind == "field" or symbol.mask & seen.strangers & question.term.mask:
                 evidence.lower("medium", f"what sets `{symbol.name}` is not known")
         for symbol in _decisive(question.term, evidence):
             evidence.lower("medium", f"the value of `{symbol.name or 'a term'}` is a guess")

@@ -1,6 +1,7 @@
 """The words that a model may use for what a function does or what a type is."""
 
 _MEANINGS = """
+    expand all_of any_of none_of
     same ignore fail flag device_memory host_memory address min max clamp abs ceil floor ceil_div round_up
     round_down multiply24 multiply_add24 leading_zeros to_half to_bfloat16 to_float to_int load atomic atomic_max
     checked_cast tuple get product product_before product_from range swap wrap_dim global_id local_id group_id

@@ -83,6 +83,9 @@ class _Search:
             return False
         if unit is not self.unit and unit.preprocessed.text.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
             return False  # a table of operators, which checks nothing
+        hosts = self.index.models.tables.names["host_devices"]
+        if name in self.graph.aliases and any(f"{name}({host}" in unit.preprocessed.text[chunk.start : chunk.stop] for host in hosts):
+            return False
         if chunk.kind == "function" and name in chunk.names:
             # One overload can call another, but a definition's own name is no use of it.
             return len(re.findall(rf"\b{re.escape(name)}\b", unit.preprocessed.text[chunk.start : chunk.stop])) > 1

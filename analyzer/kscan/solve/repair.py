@@ -13,7 +13,8 @@ from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
 
-LARGEST_USUAL = 2**30 - 1  # for one extent or scalar
+_LARGEST_EXTENT = 2**30 - 1
+_LARGEST_SCALAR = 2**27
 _ORDER = {
     "flag": 0,
     "setting": 1,
@@ -48,7 +49,9 @@ class Repairer:
             return symbol.high
         place = self.seen.shapes.get(symbol) if symbol.counted or symbol.mask & self.lengths else None
         flat = place is not None and point.value(place[1].rank) == 1
-        return symbol.usual if symbol.kind == "total" or flat else min(symbol.usual, LARGEST_USUAL)
+        if symbol.kind == "total" or flat:
+            return symbol.usual
+        return min(symbol.usual, _LARGEST_EXTENT if symbol.kind == "extent" else _LARGEST_SCALAR)
 
     def symbols(self, mask: int, point: Point) -> list[Symbol]:
         """The symbols of a mask, without the extents that lie past their tensor's rank."""
