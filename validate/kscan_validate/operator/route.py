@@ -11,7 +11,7 @@ from kscan.trace import Trace
 from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro
 from kscan_validate.operator.call_graph import find_tree
-from kscan_validate.operator.plan import GOALS
+from kscan_validate.operator.plan import GOALS, GRID_LIMIT
 from kscan_validate.operator.preparing import prepare_plans
 from kscan_validate.route import Declined, NeedsWholeGpu, Session, Workspace
 
@@ -27,7 +27,9 @@ class OperatorRoute:
         self._confirmer: Confirmer | None = None
 
     def accepts(self, finding: Finding, trace: Trace | None) -> bool:
-        return finding.rule in GOALS and find_tree(Path(finding.path)) is not None
+        # Tiling makes more blocks, never larger ones.
+        is_block_limit = finding.rule == "grid-limit" and finding.witness and 0 < finding.witness.limit < GRID_LIMIT
+        return finding.rule in GOALS and not is_block_limit and find_tree(Path(finding.path)) is not None
 
     def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
         return prepare_plans(repros, workspace.neighbours)
