@@ -247,6 +247,10 @@ def _check_steps(m: Machine, summary: _Summary, iteration: _Iteration, counters:
                     hazards.record(m, [Taint(hazard, False)], Use("bound", hazard.site, m.path, m.launch))
 
 
+def _conjuncts(node: ir.Node | None) -> int:
+    return _conjuncts(node.left) + _conjuncts(node.right) if isinstance(node, ir.Binary) and node.op == "&&" else 1
+
+
 def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) -> None:
     """`while (x < n) x *= 2` and its halving twin, which choose block sizes."""
     for name, updates in summary.updates.items():
@@ -262,7 +266,7 @@ def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _It
                 bound = inputs.as_int(m, _peek(m, fixed)).term
                 bound = terms.power_of_two_above(bound) if doubles else bound
                 end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
-        if end is not None:
+        if end is not None and (doubles or len(_comparisons(node.condition)) == 2 * _conjuncts(node.condition)):
             m.write(
                 cell, Int(terms.binary("max" if doubles else "min", first.term, end), first.type, (), first.declared)
             )

@@ -123,6 +123,7 @@ class Observations:
     maxima: list[Sighting] = field(default_factory=list)
     roundings: list[Sighting] = field(default_factory=list)
     symbols: list[Symbol] = field(default_factory=list)  # by their bit in a mask
+    strides: dict[Term, Term] = field(default_factory=dict)  # and the extents that they step through
     strangers: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = field(default_factory=dict)  # tensor and axis of each extent

@@ -162,6 +162,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             found = lists.size_at(
                 Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")), _axis(m, shape, numbers[0])
             )
+            if meaning == "stride":
+                m.seen.strides[found.term] = _dim(shape, wrapped_axis(numbers[0], shape.rank))
             return Int(found.term, tensor.index_type or INT64)
         case "size":
             return Int(shape.numel, INT64)
@@ -200,7 +202,10 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             listed = bool(given) and isinstance(given[0].node, ir.Braces | ir.Call)
             wanted = lists.as_shape(m, given[0].value) if listed else None
             dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
-            return inputs.tensor(tensor.name, Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape)
+            return inputs.tensor(
+                tensor.name,
+                Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape,
+            )
         case "resize" | "resize_as":
             return _resize(m, tensor, other or _requested(m, given))
         case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":

@@ -117,6 +117,8 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
         question.conditions = [
             terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit
         ]
+    if hazard.kind == "narrowing" and hazard.term in seen.strides:
+        question.conditions = [terms.less(terms.ONE, seen.strides[hazard.term])]  # else it is only multiplied by 0
     if hazard.kind == "round-up":
         question.conditions = [
             terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))
@@ -160,13 +162,17 @@ def _standing(evidence: Evidence) -> tuple[bool, int]:
 def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
     launch, seen = use.launch, evidence.question.seen
     if launch is not None and launch.site is None:
-        of_arguments = any(s.mask & hazard.term.mask and not s.name.startswith(("gridDim", "blockDim")) for s in seen.symbols)
+        of_arguments = any(
+            s.mask & hazard.term.mask and not s.name.startswith(("gridDim", "blockDim")) for s in seen.symbols
+        )
         two_sizes = hazard.kind in ("product", "accumulation") and all(operand.term.mask for operand in hazard.operands)
         if hazard.kind == "step" or not (of_arguments or hazard.term.varying):
             evidence.lower("low", "it takes a very large grid, and the launch is not in the tree")
         elif launch.called and not (two_sizes and of_arguments and use.kind == "address"):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
-    if use.kind == "stored" and any(s.kind == "loaded" and s.mask & hazard.term.mask for s in seen.symbols if hazard.kind == "product"):
+    if use.kind == "stored" and any(
+        s.kind == "loaded" and s.mask & hazard.term.mask for s in seen.symbols if hazard.kind == "product"
+    ):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
     elif use.kind == "call" and hazard.activation and hazard.activation.launch:
         evidence.lower("low", f"what `{use.name or 'the callee'}` does with it is not known")

@@ -49,7 +49,8 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
 def is_operator(definition: Definition) -> bool:
     node = definition.node
     public = isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)
-    return public and ir.declared_name(definition.node) in definition.unit.index.operators
+    name = ir.declared_name(node)
+    return public and (name in definition.unit.index.operators or name in definition.unit.registered)
 
 
 def is_private(definition: Definition) -> bool:
@@ -84,7 +85,9 @@ class _Search:
         if unit is not self.unit and unit.preprocessed.text.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
             return False  # a table of operators, which checks nothing
         hosts = self.index.models.tables.names["host_devices"]
-        if name in self.graph.aliases and any(f"{name}({host}" in unit.preprocessed.text[chunk.start : chunk.stop] for host in hosts):
+        if name in self.graph.aliases and any(
+            f"{name}({host}" in unit.preprocessed.text[chunk.start : chunk.stop] for host in hosts
+        ):
             return False
         if chunk.kind == "function" and name in chunk.names:
             # One overload can call another, but a definition's own name is no use of it.
@@ -132,14 +135,14 @@ class _Search:
             for path in self.index.mentioning(name, home)
             if path != home and not _TESTS.search(self.index.project.relative(path))
         ]
-        seen = 0
+        seen, most = 0, _CALLERS_EACH * (2 if getattr(definition.node, "kind", "") == "kernel" else 1)
         for path in paths[: 4 * _FILES_EACH]:
-            if len(found) >= _CALLERS_EACH or seen >= _FILES_EACH:
+            if len(found) >= most or seen >= _FILES_EACH:
                 break
             if self.can_see(path, definition, name):
                 seen += 1
-                found += self.users(self.index.unit(path), name, _CALLERS_EACH - len(found))
-        return found[:_CALLERS_EACH]
+                found += self.users(self.index.unit(path), name, most - len(found))
+        return found[:most]
 
     def run(self, seeds: list[Definition], local_seeds: list[Definition]) -> CallGraph:
         graph = self.graph

@@ -77,11 +77,19 @@ class Unit:
             macros = self.preprocessed.macros
             pending = list(words & macros.keys())
             while pending:
-                fresh = {token for macro in macros[pending.pop()] for token in macro.body} - words
+                history = macros[pending.pop()]
+                removed = max((m.offset for m in history if m.removed and m.offset < chunk.start), default=-1)
+                fresh = {token for m in history if removed < m.offset < chunk.stop for token in m.body} - words
                 words |= fresh
                 pending += fresh & macros.keys()
             self._words[chunk] = frozenset(words)
         return self._words[chunk]
+
+    @cached_property
+    def registered(self) -> frozenset[str]:
+        """The words in the file's Python bindings and operator registrations."""
+        binders = self.index.models.tables.names["binders"]
+        return frozenset(word for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders for word in self.words(chunk))
 
     def called(self, chunk: Chunk) -> list[str]:
         return _CALLED.findall(self.preprocessed.text, chunk.start, chunk.stop)
