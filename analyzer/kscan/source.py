@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
+
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 
 
 def decode(data: bytes) -> str:
     """Drop a byte-order mark, and keep bytes that are not UTF-8 so that they can be written back."""
     return data.decode("utf-8-sig", "surrogateescape")
+
+
+def with_line_feeds(text: str) -> str:
+    """The same text, with a line feed for each lone carriage return."""
+    return _LONE_RETURN.sub("\n", text) if "\r" in text else text
 
 
 class SourceText:
@@ -20,7 +28,7 @@ class SourceText:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+        return [0, *accumulate(len(line) + 1 for line in with_line_feeds(self.text).split("\n"))]
 
     def position(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)
