@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from kscan.engine import dependents, discovery, scanning, workers
 from kscan.errors import KscanError
 from kscan.findings import CONFIDENCE_RANK, Confidence, Finding, ScanResult
 from kscan.options import Options
+from kscan.project.root import find_root
 from kscan.trace import Trace
 from kscan_rules import RULES
 
@@ -78,12 +80,14 @@ def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[
     return found
 
 
-def affected_files(changed: Iterable[Path], options: Options | None = None) -> list[Path]:
-    """The files whose findings a change to these can alter."""
+def affected_files(before: Mapping[Path, bytes | None], options: Options | None = None) -> list[Path]:
+    """The files whose findings a change can alter. `before` holds the old contents of the changed files."""
     options = options or Options()
-    present = [path for path in changed if options.overlay.get(path.resolve(), path.is_file())]
+    by_root: defaultdict[Path, dict[str, bytes]] = defaultdict(dict)
+    for path, data in before.items():
+        by_root[options.root or find_root(path.parent)][os.path.realpath(path)] = data or b""
     found = []
-    for root, request in discovery.by_root(present, options).items():
-        analyzer, _ = scanning.open_project(root, request, options, RULES)
-        found += dependents.affected(analyzer, request.files)
+    for root, old in by_root.items():
+        analyzer, _ = scanning.open_project(root, discovery.Request(files=list(old)), options, RULES)
+        found += dependents.affected(analyzer, old)
     return [Path(path) for path in found]

@@ -95,6 +95,15 @@ def test_the_only_guarded_caller_deleted(branch, new_findings):
     assert new_findings() == [("fill.cu", 5)]
 
 
+def test_only_what_the_changed_function_calls_is_scanned(branch):
+    caller = "void old(float*, int, int);\nvoid first(float* out) { old(out, 1, 1); }\nint second() { return 1; }\n"
+    add_to_main(branch, {"entry.cpp": caller})
+    branch.edit("entry.cpp", "return 1", "return 2")
+    assert branch.report("--diff", "main")["summary"]["kernels"] == 0
+    branch.edit("entry.cpp", "1, 1", "2, 2")
+    assert branch.report("--diff", "main")["summary"]["kernels"] == 1
+
+
 def test_a_removed_suppression(branch, new_findings):
     add_to_main(branch, {"old.cu": branch.faulty("old").replace("1.0f;", "1.0f; // kscan: ignore[index-overflow]")})
     branch.write("old.cu", branch.faulty("old"))

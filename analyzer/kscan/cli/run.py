@@ -49,12 +49,8 @@ class Analyzer:
         present = [path for path in files if read(path, overlay) is not None]
         return suppress.sift(self.scan(present, overlay, "Comparing").findings, (), overlay).kept
 
-    def affected(self, changed: Sequence[Path], overlay: Overlay) -> list[Path]:
-        if not changed:
-            return []
-        return [
-            absolute(path) for path in api.affected_files(changed, replace(self._settings.options, overlay=overlay))
-        ]
+    def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
+        return api.affected_files(before, replace(self._settings.options, overlay=overlay))
 
 
 def collect(paths: Sequence[str | Path], settings: Settings) -> Report:
@@ -108,9 +104,7 @@ def _reached_by(change: Change, paths: Sequence[Path], analyzer: Analyzer) -> li
         return not named.keys().isdisjoint((path, *path.parents))
 
     def affected(changed: list[Path]) -> set[Path]:
-        # The old side counts too: deleting a call or a declaration leaves no trace of it in the new one.
-        shrunk = list(filter(change.loses_a_name, changed))
-        return {*analyzer.affected(changed, change.after), *analyzer.affected(shrunk, change.parents[0])}
+        return set(analyzer.affected({path: read(path, change.parents[0]) for path in changed}, change.after))
 
     inside = [path for path in change.files if is_named(path)]
     outside = [path for path in change.files if not is_named(path)]

@@ -1,44 +1,140 @@
-"""Which files' findings a change can alter."""
+"""Which files' findings a change can alter.
+
+A changed file reaches the files that include it, and those that define what its changed code calls: that is where a
+removed guard shows. Calls are followed function by function, so that a small edit scans few files.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from kscan.engine.analysis import Analyzer
 from kscan.engine.discovery import holds_gpu_code
-from kscan.ir import nodes as ir
-from kscan.project.callers import is_private
+from kscan.frontend.outline import Chunk
+from kscan.project.index import Index
 from kscan.project.listing import matcher
+from kscan.project.root import UNIT_SUFFIXES
+from kscan.project.units import Unit
+from kscan.source import SourceText, decode
 
 _MOST_FILES_FOR_A_CALLEE = 12  # a name in more files is a utility, not a launcher or a kernel
-_HOPS = 3
+_HOPS = 3  # from one file to another
 
 
-def _callee_files(analyzer: Analyzer, path: str) -> set[str]:
-    """The files with GPU code that define a function or functor which this file uses."""
+def _version(index: Index, path: str, data: bytes) -> Unit:
+    unit = Unit(index, path)
+    unit.source = SourceText(decode(data))
+    return unit
+
+
+def _code(unit: Unit, chunk: Chunk) -> tuple[object, ...]:
+    return chunk.scope, *unit.build_flags(chunk.start), *unit.preprocessed.text[chunk.start : chunk.stop].split()
+
+
+def _directives(unit: Unit) -> list[str]:
+    lines = unit.source.text.replace("\r", "").replace("\\\n", " ").split("\n")
+    return [line for line in lines if line.lstrip().startswith("#")]
+
+
+def _changed_chunks(unit: Unit, other: Unit) -> list[Chunk]:
+    """The chunks that the other version lacks, and those that use a name which either version changed."""
+    if _directives(unit) != _directives(other):
+        return unit.chunks
+    ours, theirs = ({_code(version, chunk): chunk for chunk in version.chunks} for version in (unit, other))
+    changed = [chunk for code, chunk in ours.items() if code not in theirs]
+    fresh = [*changed, *(chunk for code, chunk in theirs.items() if code not in ours)]
+    while fresh:
+        # A kernel hands nothing back to its launcher, so a change stops there.
+        sources = [chunk for chunk in fresh if "__global__" not in (unit if chunk in changed else other).words(chunk)]
+        names = {name for chunk in sources for name in (chunk.names[-1:] if chunk.kind == "function" else chunk.names)}
+        fresh = [chunk for chunk in unit.chunks if chunk not in changed and not names.isdisjoint(unit.words(chunk))]
+        changed += fresh
+    return changed
+
+
+class _Calls:
+    """Works on words, so a wrong guess costs time alone."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.project = index.project
+        self._mentioning: dict[str, list[str]] = {}
+
+    def mentioning(self, name: str) -> list[str]:
+        """Empty for a common name, which is found out early."""
+        if name not in self._mentioning:
+            needle = b" %b " % name.encode()
+            paths = (path for path, summary in self.project.files.items() if needle in summary.words)
+            found = list(islice(paths, _MOST_FILES_FOR_A_CALLEE + 1))
+            self._mentioning[name] = found if len(found) <= _MOST_FILES_FOR_A_CALLEE else []
+        return self._mentioning[name]
+
+    def defining(self, unit: Unit, name: str) -> list[Chunk]:
+        """A dispatch stub's registration counts as its definition."""
+        return [
+            chunk
+            for chunk in unit.chunks_by_name.get(name, ())
+            if (
+                chunk.names[0] in self.index.models.stubs if chunk.kind == "invocation" else chunk.kind != "declaration"
+            )
+        ]
+
+    def implementations(self, unit: Unit, chunk: Chunk) -> list[str]:
+        """The functions that run after this one, if it is an operator's prologue."""
+        prefixes = tuple(model.prefix for model in self.index.models.tables.prologues.values())
+        macro = self.index.fixed_macros.get(chunk.names[0]) if len(chunk.names) > 1 else None
+        if macro is None or not any(token.startswith(prefixes) for token in macro.body):
+            return []
+        longer = re.compile(rb" (%b_\w+)" % re.escape(chunk.names[1].encode()))
+        holders = (path for name in self.index.models.tables.prologues for path in self.project.files_mentioning(name))
+        return [word.decode() for path in holders for word in longer.findall(self.project.files[path].words)]
+
+    def callees(self, unit: Unit, chunk: Chunk) -> Iterator[tuple[Unit, Chunk]]:
+        exists = unit.path in self.project.files
+        included = self.project.closure(unit.path).keys() - {unit.path} if exists else set()
+        declared = unit.words(chunk) & unit.chunks_by_name.keys()
+        called = {*unit.called(chunk), *declared, *self.implementations(unit, chunk)}
+        for name in sorted(unit.words(chunk) | called):
+            own = self.defining(unit, name)
+            yield from ((unit, found) for found in own)
+            # A kernel that is only passed to a launch macro is declared in a header; a local variable is not.
+            if name not in called and not any(self.project.mentions(path, name.encode()) for path in included):
+                continue
+            for path in self.mentioning(name):
+                # What this file defines hides a function of the same name in one that it does not include.
+                linked = not own and (path.endswith(UNIT_SUFFIXES) or not exists)
+                if path != unit.path and (linked or path in included) and self.index.chunks_named(path, name):
+                    other = self.index.unit(path)
+                    yield from ((other, found) for found in self.defining(other, name))
+
+
+def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> list[str]:
+    """`before` holds the old contents of each changed file: empty if it is new, or if they are not known."""
     project, index = analyzer.project, analyzer.indexes["cuda"]
-    own = index.unit(path)
-    used = {name for chunk in own.chunks if chunk.kind != "declaration" for name in own.called(chunk)}
-    found = set()
-    for name in used:
-        paths = project.files_mentioning(name)
-        for other in paths if len(paths) <= _MOST_FILES_FOR_A_CALLEE else ():
-            if other != path and other not in found and holds_gpu_code(project, analyzer.models, other):
-                unit = index.unit(other)
-                chunks = [chunk for chunk in index.chunks_named(other, name) if chunk.kind != "declaration"]
-                definitions = [item for chunk in chunks for item in unit.readable_definitions(chunk)]
-                if any(not is_private(item) and isinstance(item.node, ir.Function | ir.Record) for item in definitions):
-                    found.add(other)
-    return found
-
-
-def affected(analyzer: Analyzer, changed: Iterable[str]) -> list[str]:
-    project = analyzer.project
-    direct = [path for path in changed if path in project.files]
-    found = {reader for path in direct for reader in (path, *project.includers(path))}
-    frontier = set(direct)
-    for _ in range(_HOPS):
-        frontier = {callee for path in frontier for callee in _callee_files(analyzer, path)} - found
-        found |= frontier
+    found: set[str] = set()
+    queue: list[tuple[Unit, Chunk, int]] = []
+    for path, data in before.items():
+        old = _version(index, path, data)
+        new = index.unit(path) if path in project.files else _version(index, path, b"")
+        changed = [
+            (unit, chunk, 0) for unit, other in ((new, old), (old, new)) for chunk in _changed_chunks(unit, other)
+        ]
+        queue += changed
+        if path in project.files:
+            found.add(path)
+            if changed or _directives(old) != _directives(new):
+                found.update(project.includers(path))
+    calls = _Calls(index)
+    seen = {chunk for _, chunk, _ in queue}
+    for unit, chunk, hops in queue:
+        for other, callee in calls.callees(unit, chunk):
+            crossed = hops + (other is not unit)
+            if callee not in seen and crossed <= _HOPS:
+                seen.add(callee)
+                found.add(other.path)
+                queue.append((other, callee, crossed))
     excluded = matcher(project.options.exclude)
-    return sorted(p for p in found if holds_gpu_code(project, analyzer.models, p) and not excluded(project.relative(p)))
+    present = (path for path in found if path in project.files and not excluded(project.relative(path)))
+    return sorted(path for path in present if holds_gpu_code(project, analyzer.models, path))

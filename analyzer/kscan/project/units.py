@@ -36,7 +36,7 @@ class Unit:
     def __init__(self, index: Index, path: str) -> None:
         self.index = index
         self.path = path
-        self.problem = index.project.files[path].problem
+        self.problem = index.project.files[path].problem if path in index.project.files else ""
         self.borrowed: set[str] = set()  # files outside the include closure that lent a macro
         self._lowered: dict[Chunk, list[Definition]] = {}
         self._words: dict[Chunk, frozenset[str]] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +15,6 @@ class Change(NamedTuple):
     files: list[Path]
     after: Overlay
     parents: list[Overlay]  # a merge has two, and what either of them held is not new
-
-    def loses_a_name(self, path: Path) -> bool:
-        """Whether the old version mentions something, such as a callee, that the new one does not."""
-        before, after = (
-            set(re.findall(rb"[A-Za-z_]\w*", read(path, side) or b"")) for side in (self.parents[0], self.after)
-        )
-        return not before <= after
 
 
 def read_change(root: Path, ref: str | None, from_index: bool) -> Change:

@@ -26,7 +26,8 @@ class Analyzer(Protocol):
     def findings(self, files: Sequence[Path], overlay: Overlay) -> Sequence[Finding]:
         """At every confidence, less the suppressed."""
 
-    def affected(self, changed: Sequence[Path], overlay: Overlay) -> list[Path]: ...
+    def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
+        """The files whose findings may differ now that those in `before` have changed."""
 
 
 class Fixer:
@@ -71,17 +72,18 @@ class Fixer:
         latest = _by_file(scope, current)
         tried: set[tuple[str, int, int]] = set()
         for _ in range(_MOST_ROUNDS):
-            applied, by_file = edits.compatible(f for f in pending if f.fix and _place(f) not in tried)
+            applied, by_file = edits.compatible([f for f in pending if f.fix and _place(f) not in tried], contents)
             if not applied:
                 break
             tried.update(map(_place, applied))
             files = {absolute(path): file_edits for path, file_edits in by_file.items()}
-            reached = {*map(_file, applied), *self._analyzer.affected(sorted(files), contents)}
-            bystanders += self._standing(reached - latest.keys())
+            before = {path: read(path, contents) for path in files}
             for path, file_edits in files.items():
-                data = read(path, contents) or b""
+                data = before[path] or b""
                 self.originals.setdefault(path, data)
                 contents[path] = edits.apply(data, file_edits)
+            reached = {*map(_file, applied), *self._analyzer.affected(before, contents)}
+            bystanders += self._standing(reached - latest.keys())
             latest |= _by_file(reached, self._analyzer.findings(sorted(reached), contents))
             exposed = introduced([finding for found in latest.values() for finding in found], bystanders, _KEYS)
             pending = [finding for finding in exposed if CONFIDENCE_RANK[finding.confidence] >= self._threshold]
