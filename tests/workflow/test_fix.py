@@ -35,6 +35,14 @@ def test_the_value_is_followed_until_nothing_narrows(project):
     assert "int64_t at" in project.read("fill.cu")
 
 
+def test_a_variable_that_one_fix_widens_is_not_cast_by_another(project):
+    body = "int base = row * cols;\n    out[base + col] = 1.0f;\n    out[base * 2] = 2.0f;"
+    project.write("fill.cu", project.faulty().replace(STORE, body))
+    assert project.kscan("--fix").exit_code == 0
+    assert "int64_t base" in project.read("fill.cu")
+    assert "out[base * 2]" in project.read("fill.cu")
+
+
 def test_every_other_byte_and_the_mode_are_kept(project):
     def as_saved(text):
         text = text.replace("    out[", "\t/* \udce9 ü */ out[").replace("\n", "\r\n").rstrip()
