@@ -1,7 +1,7 @@
 """Fuzz the front end with atheris: `python -m tests.fuzz FOLDER -max_total_time=1200`.
 
 The corpus grows in FOLDER/corpus. A run goes on after an exception, and leaves the shortest input for each place that
-raised one in FOLDER/crashes. Once a crash is mended, move its input to tests/fuzz/crashes, where it becomes a test.
+raised one in FOLDER/crashes. Once a crash is mended, add its input to tests/robustness/test_bad_input.py.
 """
 
 import random

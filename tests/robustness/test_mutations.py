@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from kscan.source import SourceText, decode
+from tests.fuzz.front_end import run_front_end
 from tests.fuzz.mutate import mutate
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -25,3 +26,7 @@ def test_a_damaged_fixture(project, name, seed):
     for finding in result:
         assert 0 <= text.offset(finding.line, finding.column) < text.offset(finding.end_line, finding.end_column)
         assert finding.end_column <= len(text.line(finding.end_line)) + 1
+
+
+def test_the_fuzzers_target_reaches_the_lowering(project):
+    assert [function.name for function in run_front_end(project.faulty.encode())] == ["fill_kernel", "fill"]
