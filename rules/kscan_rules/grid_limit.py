@@ -48,6 +48,8 @@ def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
 def check(file: FileFacts) -> Iterator[Fault]:
     for excess in file.launches_past("cuda", _limits):
         limit = excess.evidence.question.limit
+        if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
+            excess.evidence.lower("low", "it takes more blocks than the input has bytes")
         unit = "threads" if excess.what == _BLOCK else "blocks"
         remedy = (
             "clamp it and loop in the kernel"

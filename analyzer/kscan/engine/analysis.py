@@ -42,7 +42,7 @@ class _Kernels:
         self.launched: set[tuple[int, str]] = set()
         self.failed: dict[tuple[int, str], Problem] = {}
 
-    def count(self, task: Task, skipped: set[tuple[str, int]]) -> None:
+    def count(self, task: Task) -> None:
         unit = task.unit
         by_chunk = defaultdict(list)
         for definition in task.graph.callers:
@@ -59,7 +59,7 @@ class _Kernels:
                     self.fail(unit, key, "part of it could not be parsed")
                 elif kernel in task.finished:
                     self.analysed.add(key)
-                elif (unit.path, kernel.lo) not in skipped:
+                elif (unit.path, kernel.lo) not in task.settled:
                     self.fail(unit, key, "it is too long to evaluate")
             if written and not kernels:
                 name = _NAME_BEFORE_PARAMETERS.search(written[0])
@@ -113,12 +113,12 @@ class Analyzer:
             if not unit.preprocessed.text and unit.problem:
                 raise LimitExceeded(unit.problem)
             task = entries.new_task(unit, known_types)
-            again = set()
-            for seen, place, depends_on_target in entries.evaluate_file(task, settled):
+            task.settled, again = settled, set()
+            for seen, place, depends_on_target in entries.evaluate_file(task):
                 seen.platforms = (platform,) if depends_on_target or platform != platforms[0] else tuple(platforms)
                 again |= {place} if depends_on_target else set()
                 runs.append(seen)
-            kernels.count(task, settled)
+            kernels.count(task)
             if not again and not unit.preprocessed.target_ranges:
                 break
             settled = {

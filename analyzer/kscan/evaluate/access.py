@@ -137,7 +137,10 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Items):
         return lists.cell_at(value, number.term, base.declared if isinstance(base, Cell) else None)
     if isinstance(value, Sizes):
-        return lists.size_at(value, number.term)
+        found = lists.size_at(value, number.term)
+        if value.stride_unit and value.shape.dims:
+            m.seen.strides[found.term] = terms.pick(terms.add(value.start, number.term), value.shape.dims)
+        return found
     if isinstance(value, Tensor):
         return _tensor_element(m, value, number, node)
     if m.launch is None and isinstance(value, Unknown):

@@ -201,7 +201,7 @@ def _declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir
 def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     about = 0
-    for argument in given:
+    for argument in given if not m.models.is_a("blind_to_size", name) else ():
         about |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
     on_device = m.launch is not None or any(
@@ -312,7 +312,11 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
         caller = caller.caller
     if caller is not None and ours:
         return Unknown("")
-    if not ours and m.launch is None and routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0:
+    if (
+        not ours
+        and m.launch is None
+        and routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0
+    ):
         for argument in given:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
     if caller is not None or m.depth >= _DEEPEST or not (ours or _worth_following(m, routine, given)):

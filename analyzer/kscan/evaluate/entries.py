@@ -20,10 +20,12 @@ from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.project.callers import call_graph, functions_of, is_private
+from kscan.project.root import GPU_SUFFIXES
 from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
+_LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
 _STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
 Entry = tuple[Definition, ir.Function]
@@ -57,14 +59,15 @@ def _callers_first(task: Task) -> list[Entry]:
     return sorted(entries, key=lambda entry: ("host", "kernel", "both", "device").index(entry[1].kind))
 
 
-def evaluate_file(task: Task, skip: set[tuple[str, int]]) -> Iterator[tuple[Observations, tuple[str, int], bool]]:
+def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], bool]]:
     """For each entry point: what it showed, its place, and whether another target might differ."""
+    launches_here = task.unit.path.endswith(GPU_SUFFIXES) or any(f.kind != "host" for f in task.relevant) or len(task.unit.source.text) < _LARGE_HOST_FILE
     drivers = task.unit.index.models.drivers
     for definition, function in _callers_first(task):
         place = (definition.unit.path, function.lo)
-        if function in task.visited or function in task.launched or place in skip or function.name in drivers:
+        if function in task.visited or function in task.launched or place in task.settled or function.name in drivers:
             continue
-        foreign = definition.unit is not task.unit
+        foreign = definition.unit is not task.unit or not launches_here
         if foreign and (_enough_from_other_files(task) or not _calls_towards_us(task, definition, function)):
             continue
         for arguments in _instantiations(definition, function):

@@ -28,6 +28,8 @@ from kscan.ir import nodes as ir
 
 # What is not understood mostly turns out to be a block size or a small count.
 OPAQUE_DEFAULT = 64
+# With no launch to go by, a fault must not rest on one huge argument.
+LARGEST_UNSEEN = 1 << 20
 _USUAL_BLOCK = 128
 _LARGEST_OPAQUE = 1 << 16
 
@@ -46,6 +48,8 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
             kind = "total"
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
+        if m.launch is not None and m.launch.site is None and kind != "total":
+            symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
     symbol.about = about
     return Int(symbol, type_)
 

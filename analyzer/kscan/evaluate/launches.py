@@ -128,6 +128,10 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
         return
     m.task.launched.add(routine.function)
+    unit, function = routine.scope.unit, routine.function
+    if (unit.path, function.lo) in m.task.settled and not unit.differs_by_target(function.lo, function.hi):
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        return
     scope = overloads.deduce(m, routine, given)
     key = (routine.function, calls.integer_signature(scope))
     site = record.site and record.site.node
@@ -176,6 +180,7 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
 def unseen_launch(m: Machine, kernel: str) -> Launch:
     """For device code whose launch is not in the tree."""
     x, y, z = (m.symbol(f"gridDim.{axis}", "scalar", 1, most, 1) for axis, most in zip(AXES, MAX_GRID, strict=True))
+    x.usual = 32 * inputs.LARGEST_UNSEEN
     threads = m.symbol("blockDim.x", "setting", 1, MAX_THREADS, 256)
     others = [m.symbol(f"blockDim.{axis}", "setting", 1, MAX_THREADS, 1) for axis in AXES[1:]]
     return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)

@@ -221,6 +221,7 @@ def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:
     key = (m.launch, name)
     if key not in m.memo:
         size = m.symbol(f"get_global_size({axis.term.low})", "scalar", 1, terms.HUGE, 1)
+        size.usual = 16 * inputs.LARGEST_UNSEEN
         m.memo[key] = size, terms.below(size)
     return Int(m.memo[key][meaning == "global_id"], UINT64)
 

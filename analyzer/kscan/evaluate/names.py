@@ -16,6 +16,7 @@ from kscan.project.units import Definition, is_default_size
 Meaning = Cell | Type | Value
 Arguments = tuple[Type | Value, ...]
 _DEEPEST = 40  # typedefs and templates that refer to each other
+_LONGEST_LOCAL_ARRAY = 1 << 16
 _KEYWORDS: dict[str, Type] = {"auto": types.AUTO, "void": types.VOID, "float": types.FLOAT, "double": types.DOUBLE}
 _LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
@@ -37,6 +38,8 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
         found = PointerType(found)
     for dim in node.dims:
         length = m.evaluate(dim)
+        if isinstance(length, Int) and m.launch is not None and not length.term.varying:
+            m.assume(terms.at_most(length.term, terms.const(_LONGEST_LOCAL_ARRAY)), "usual")
         found = ArrayType(found, length.term if isinstance(length, Int) else None)
     return found
 

@@ -168,6 +168,8 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         two_sizes = hazard.kind in ("product", "accumulation") and all(operand.term.mask for operand in hazard.operands)
         if hazard.kind == "step" or not (of_arguments or hazard.term.varying):
             evidence.lower("low", "it takes a very large grid, and the launch is not in the tree")
+        elif launch.called and not launch.kernel and not any(s.kind == "scalar" and evidence.found.value(s) > 2 and "Dim" not in s.name for s in seen.symbols):
+            evidence.lower("low", "its callers could not be followed, and they probably bound it")
         elif launch.called and not (two_sizes and of_arguments and use.kind == "address"):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
     if use.kind == "stored" and any(
@@ -202,7 +204,20 @@ def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:
             roots.append(wrap)
         else:
             chain_[-1].dependents += wrap.twins
-    return roots
+    return _one_a_line(roots)
+
+
+def _one_a_line(roots: list[Wrap]) -> list[Wrap]:
+    """The products of one offset, `a * x + b * y`, are one fault with one fix."""
+    kept: dict[object, Wrap] = {}
+    for wrap in sorted(roots, key=lambda wrap: (-wrap.evidence.rank, wrap.hazard.site.node.lo)):
+        site = wrap.hazard.site
+        text = site.unit.preprocessed.text
+        statement = max(text.rfind(end, 0, site.node.lo) for end in ";{},\n")
+        first = kept.setdefault(statement if wrap.hazard.kind == "product" else wrap, wrap)
+        if first is not wrap and wrap.evidence.rank:
+            first.dependents += [*wrap.twins, *wrap.dependents]
+    return list(kept.values())
 
 
 def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | None:

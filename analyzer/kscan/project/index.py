@@ -40,6 +40,7 @@ class Index:
         for name, value in given.items():
             self.fixed_macros[name.partition("(")[0]] = parse_macro(f"{name} {value}")
         self.reads = Reads()
+        self.lowered = 0  # characters
         self.outlined: dict[str, bytes] = {}  # `Digest.declares` for the files that lacked it
         self._units: dict[str, Unit] = {}
         self._visible: dict[tuple[str, str], list[Definition]] = {}
@@ -59,8 +60,9 @@ class Index:
         return self._units[path]
 
     def forget_units(self, most: int) -> None:
-        """Free memory once more than `most` files are held. Nothing is lost but time."""
-        if len(self._units) > most:
+        """Free memory once more than `most` characters have been parsed. Nothing is lost but time."""
+        if self.lowered > most:
+            self.lowered = 0
             self._units.clear()
             self._visible.clear()
             gc.collect()

@@ -89,7 +89,9 @@ class Unit:
     def registered(self) -> frozenset[str]:
         """The words in the file's Python bindings and operator registrations."""
         binders = self.index.models.tables.names["binders"]
-        return frozenset(word for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders for word in self.words(chunk))
+        return frozenset(
+            word for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders for word in self.words(chunk)
+        )
 
     def called(self, chunk: Chunk) -> list[str]:
         return _CALLED.findall(self.preprocessed.text, chunk.start, chunk.stop)
@@ -98,6 +100,7 @@ class Unit:
         """Raises LimitExceeded."""
         if chunk not in self._lowered:
             nodes = lower(self.preprocessed, chunk, self._expandable, self.path.endswith(".cl"))
+            self.index.lowered += chunk.stop - chunk.start
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
 
@@ -109,7 +112,10 @@ class Unit:
             return []
 
     def depends_on_target(self, chunk: Chunk) -> bool:
-        return any(lo < chunk.stop and chunk.start < hi for lo, hi in self.preprocessed.target_ranges)
+        return self.differs_by_target(chunk.start, chunk.stop)
+
+    def differs_by_target(self, start: int, stop: int) -> bool:
+        return any(lo < stop and start < hi for lo, hi in self.preprocessed.target_ranges)
 
     def build_flags(self, offset: int) -> list[tuple[str, bool]]:
         """The `#if` conditions that hold at an offset."""
