@@ -73,3 +73,18 @@ def test_the_target_picks_its_branch_and_other_flags_stay_open(lowered, platform
 def test_a_syntax_error_stays_inside_its_function(lowered):
     lines = lowered("void broken() { int = = 3; }\n__global__ void whole(int* out) { out[0] = 1; }")
     assert lines[-2:] == ["kernel whole(int* out)", "  out[0] = 1"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("(a) * (b) + (c)", "a * b + c"),
+        ("(a) * ((b) + (c))", "a * (b + c)"),
+        ("(f(a)) * (b)", "f(a) * b"),
+        ("(a[1]) * (b)", "a[1] * b"),
+        ("(size_t) * p", "(size_t)*p"),
+        ("i < n && j > (m)", "(i < n) && (j > m)"),
+    ],
+)
+def test_expressions_that_look_like_casts_or_templates(lowered, written, meant):
+    assert lowered(f"void f() {{ x = {written}; }}")[1] == f"  x = {meant}"

@@ -55,7 +55,11 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site
     if isinstance(type_, UnknownType) and isinstance(value, Real):
         return to_real(value, type_)
     if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
-        if value.term.high > INT32.maximum or value.term.varying:
+        if (
+            (value.term.high > INT32.maximum or value.term.varying)
+            and type_ != types.VOID
+            and not type_.name.startswith("std::")
+        ):
             m.seen.unresolved_types.add(type_.name)
         return Int(value.term, UNRESOLVED, value.taints)
     return value

@@ -61,7 +61,11 @@ def _callers_first(task: Task) -> list[Entry]:
 
 def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], bool]]:
     """For each entry point: what it showed, its place, and whether another target might differ."""
-    launches_here = task.unit.path.endswith(GPU_SUFFIXES) or any(f.kind != "host" for f in task.relevant) or len(task.unit.source.text) < _LARGE_HOST_FILE
+    launches_here = (
+        task.unit.path.endswith(GPU_SUFFIXES)
+        or any(f.kind != "host" for f in task.relevant)
+        or len(task.unit.source.text) < _LARGE_HOST_FILE
+    )
     drivers = task.unit.index.models.drivers
     for definition, function in _callers_first(task):
         place = (definition.unit.path, function.lo)

@@ -34,6 +34,8 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
     if not isinstance(found, Type) or (isinstance(found, UnknownType) and m.task.known_types):
         spelling = dump.text(node.base)
         found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else UnknownType(spelling))
+    if node.pointers and isinstance(found, RecordType) and not found.size:
+        _measure(m, found)
     for _ in range(node.pointers):
         found = PointerType(found)
     for dim in node.dims:
@@ -42,6 +44,15 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
             m.assume(terms.at_most(length.term, terms.const(_LONGEST_LOCAL_ARRAY)), "usual")
         found = ArrayType(found, length.term if isinstance(length, Int) else None)
     return found
+
+
+def _measure(m: Machine, record: RecordType) -> None:
+    record.size = 2  # while its fields are resolved, one of which may point to it
+    if not inputs.is_settings(record):
+        outer, m.scope = m.scope, _record_scope(record, None)
+        fields = [member for member in record.node.members if isinstance(member, ir.Variable) and not member.static]
+        record.size = max(sum(types.size_of(resolve_type(m, member.type)) for member in fields), 1)
+        m.scope = outer
 
 
 def type_of(value: Value) -> Type:

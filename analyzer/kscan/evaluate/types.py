@@ -37,6 +37,7 @@ class RecordType:
     scope: Scope  # holds the template arguments
     arguments: tuple[Type | Value, ...]
     bases: tuple[RecordType, ...] = ()
+    size: int = 0  # in bytes, once a pointer to it is formed
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def size_of(type_: Type) -> int:
     """In bytes. What is unknown counts as half precision, the cheapest common case."""
     if isinstance(type_, IntType | RealType):
         return (min(type_.bits, 64) + 7) // 8
+    if isinstance(type_, RecordType) and type_.size:
+        return type_.size
     if isinstance(type_, ArrayType):
         return size_of(type_.element) * ((type_.length.constant if type_.length else None) or 1)
     if isinstance(type_, UnknownType) and (count := type_.name[-1:]) in ("2", "4", "8"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -20,6 +21,7 @@ from kscan.solve.point import Point
 
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
+_CHEVRONS = re.compile(r">\s*>\s*>")
 _MOST_SIBLINGS = 3
 Role = Literal["launch", "grid", "declaration", "use", "argument"]
 
@@ -83,8 +85,8 @@ def launch_site(launch: Launch) -> Site | None:
         return None
     node = launch.site.node
     if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
-        end = launch.site.unit.source.text.find(">>>", node.shape[-1].hi, node.hi)
-        return launch.site._replace(node=ir.Opaque(node.lo, end + 3 if end >= 0 else node.hi))
+        end = _CHEVRONS.search(launch.site.unit.source.text, node.shape[-1].hi, node.hi)
+        return launch.site._replace(node=ir.Opaque(node.lo, end.end() if end else node.hi))
     return launch.site
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from kscan.arith import terms
+from kscan.arith.integers import INT32
 from kscan.arith.terms import Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Hazard, Observations, Taint, Use
@@ -99,8 +100,10 @@ def rounds_up(wrap: Wrap) -> bool:
 
 
 def _may_round_up(hazard: Hazard) -> bool:
-    def has_quotient(term: Term) -> bool:
-        return term.op == "/" or (term.op in ("+", "*") and any(map(has_quotient, term.args)))
+    def has_quotient(term: Term, depth: int = 5) -> bool:
+        return term.op == "/" or (
+            depth > 0 and term.op in ("+", "*") and any(has_quotient(a, depth - 1) for a in term.args)
+        )
 
     return hazard.kind == "product" and not hazard.term.varying and has_quotient(hazard.term)
 
@@ -168,11 +171,19 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         two_sizes = hazard.kind in ("product", "accumulation") and all(operand.term.mask for operand in hazard.operands)
         if hazard.kind == "step" or not (of_arguments or hazard.term.varying):
             evidence.lower("low", "it takes a very large grid, and the launch is not in the tree")
-        elif launch.called and not launch.kernel and not any(s.kind == "scalar" and evidence.found.value(s) > 2 and "Dim" not in s.name for s in seen.symbols):
+        elif (
+            launch.called
+            and not launch.kernel
+            and not any(
+                s.kind == "scalar" and evidence.found.value(s) > 2 and "Dim" not in s.name for s in seen.symbols
+            )
+        ):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
         elif launch.called and not (two_sizes and of_arguments and use.kind == "address"):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
-    if use.kind == "stored" and any(
+    if use.kind == "stored" and hazard.kind == "product" and not hazard.type.signed and hazard.limit > INT32.maximum:
+        evidence.lower("low", "unsigned arithmetic that is only stored is often meant to wrap")
+    elif use.kind == "stored" and any(
         s.kind == "loaded" and s.mask & hazard.term.mask for s in seen.symbols if hazard.kind == "product"
     ):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")

@@ -154,29 +154,6 @@ class _Lowering(ExpressionLowering):
         static = "static" in specifiers or "constexpr" in specifiers
         return ir.Variable(lo, hi, self.spelling(name), self.type_name(owner, declarator), value, static)
 
-    def constructor_argument(self, parameter: Syntax) -> ir.Node:
-        """`dim3 grid(a * b)` parses as a function that takes a pointer `b`."""
-        type_ = parameter.child_by_field_name("type")
-        return self.declarator_as_expression(self.expression(type_), parameter.child_by_field_name("declarator"))
-
-    def declarator_as_expression(self, left: ir.Node, node: Syntax | None) -> ir.Node:
-        if node is None:
-            return left
-        lo, hi = left.lo, self.span(node)[1]
-        kind, inner = node.type.removeprefix("abstract_"), node.child_by_field_name("declarator")
-        if kind == "pointer_declarator":
-            innermost = self.declarator(inner).name
-            if innermost is None or inner is None:
-                return ir.Opaque(lo, hi)
-            return ir.Binary(lo, hi, "*", left, self.declarator_as_expression(self.name(innermost), inner))
-        if kind == "array_declarator":
-            return ir.Index(lo, hi, self.declarator_as_expression(left, inner), self.field(node, "size"))
-        if kind == "function_declarator":
-            listed = node.child_by_field_name("parameters")
-            arguments = tuple(map(self.constructor_argument, listed.named_children)) if listed else ()
-            return ir.Call(lo, hi, self.declarator_as_expression(left, inner), arguments)
-        return left
-
     def declarations(self, node: Syntax, template: Parameters, local: bool = False) -> list[ir.Declaration | ir.Unpack]:
         kind = node.type
         if kind in _CONTAINERS or kind.startswith("preproc_"):

@@ -27,6 +27,7 @@ class ExpressionLowering(TypeLowering):
     def __init__(self, root: Syntax, text: str, expansion: Expansion) -> None:
         super().__init__(text, expansion)
         self.root = root
+        self.loose: set[ir.Node] = set()  # operators that were parsed as casts, and are in no parentheses
         self.lambdas: dict[int, ir.Node] = {}
 
     def function_literal(self, node: Syntax) -> ir.Node:
@@ -64,7 +65,7 @@ class ExpressionLowering(TypeLowering):
             use = self.span(operator)
             lo, hi = min(lo, use[0]), max(hi, use[1])
         op = _SPELLED_OUT.get(operator.type, operator.type)
-        return ir.Binary(lo, hi, op, left, right, written)
+        return self.associate(ir.Binary(lo, hi, op, left, right, written))
 
     def unary(self, node: Syntax) -> ir.Node:
         op = node.children[0].type
@@ -92,18 +93,58 @@ class ExpressionLowering(TypeLowering):
         if descriptor is None:
             return operand
         type_ = self.type_descriptor(descriptor)
-        # `(rows) * (cols)`, as macros write it, is no cast of a dereference.
-        if (
-            isinstance(operand, ir.Unary)
-            and operand.op in "*&-+"
-            and isinstance(type_.base, ir.Name)
-            and not type_.pointers
-            and descriptor.named_children[0].type == "type_identifier"
-            and not _LOOKS_LIKE_TYPE.fullmatch(type_.base.parts[-1])
-        ):
-            written = self.expansion.written(node.children[-1].start_byte)
-            return ir.Binary(lo, hi, operand.op, type_.base, operand.operand, written)
+        # `(rows) * (cols)` and `(f(x)) - 1`, as macros write them, are no casts of `*(cols)` or `-1`.
+        declarator = descriptor.child_by_field_name("declarator")
+        if isinstance(operand, ir.Unary) and operand.op in "*&-+" and not type_.pointers and not type_.reference:
+            base = (
+                ir.TypeName(type_.lo, type_.hi, type_.base, of_expression=True) if type_.of_expression else type_.base
+            )
+            named = descriptor.named_children[0].type in ("type_identifier", "qualified_identifier")
+            if declarator or (named and isinstance(base, ir.Name) and not _LOOKS_LIKE_TYPE.fullmatch(base.parts[-1])):
+                written = self.expansion.written(node.children[-1].start_byte)
+                left = self.declarator_as_expression(base, declarator)
+                mended = self.associate(ir.Binary(lo, hi, operand.op, left, operand.operand, written))
+                self.loose.add(mended)
+                return mended
         return ir.Cast(lo, hi, type_, operand)
+
+    def associate(self, node: ir.Binary) -> ir.Binary:
+        """A false cast binds too tightly: `(a) * (b) + (c)` arrives as `a * (b + c)`."""
+        right = node.right
+        if (
+            node.op in ("*", "/", "%", "-")
+            and right in self.loose
+            and isinstance(right, ir.Binary)
+            and right.op in "+-"
+        ):
+            first = ir.Binary(
+                node.lo, right.left.hi if node.written else node.hi, node.op, node.left, right.left, node.written
+            )
+            return ir.Binary(node.lo, node.hi, right.op, first, right.right, right.written)
+        return node
+
+    def constructor_argument(self, parameter: Syntax) -> ir.Node:
+        """`dim3 grid(a * b)` parses as a function that takes a pointer `b`."""
+        type_ = parameter.child_by_field_name("type")
+        return self.declarator_as_expression(self.expression(type_), parameter.child_by_field_name("declarator"))
+
+    def declarator_as_expression(self, left: ir.Node, node: Syntax | None) -> ir.Node:
+        if node is None:
+            return left
+        lo, hi = left.lo, self.span(node)[1]
+        kind, inner = node.type.removeprefix("abstract_"), node.child_by_field_name("declarator")
+        if kind == "pointer_declarator":
+            innermost = self.declarator(inner).name
+            if innermost is None or inner is None:
+                return ir.Opaque(lo, hi)
+            return ir.Binary(lo, hi, "*", left, self.declarator_as_expression(self.name(innermost), inner))
+        if kind == "array_declarator":
+            return ir.Index(lo, hi, self.declarator_as_expression(left, inner), self.field(node, "size"))
+        if kind == "function_declarator":
+            listed = node.child_by_field_name("parameters")
+            arguments = tuple(map(self.constructor_argument, listed.named_children)) if listed else ()
+            return ir.Call(lo, hi, self.declarator_as_expression(left, inner), arguments)
+        return left
 
     def call(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
@@ -175,7 +216,9 @@ class ExpressionLowering(TypeLowering):
         return ir.Choice(*self.span(node), *parts)
 
     def inner(self, node: Syntax) -> ir.Node:
-        return self.expression(next(iter(node.named_children), None))
+        found = self.expression(next(iter(node.named_children), None))
+        self.loose.discard(found)
+        return found
 
 
 _LOWER: dict[str, Callable[[ExpressionLowering, Syntax], ir.Node]] = {
@@ -202,6 +245,7 @@ _LOWER: dict[str, Callable[[ExpressionLowering, Syntax], ir.Node]] = {
     "sizeof_expression": ExpressionLowering.size_of,
     "conditional_expression": ExpressionLowering.choice,
     "parenthesized_expression": ExpressionLowering.inner,
+    "decltype": lambda self, node: ir.TypeName(*self.span(node), self.inner(node), of_expression=True),
     "type_descriptor": ExpressionLowering.type_descriptor,
     "lambda_expression": lambda self, node: self.function_literal(node),
     "parameter_pack_expansion": lambda self, node: ir.Unary(*self.span(node), "...", self.field(node, "pattern")),

@@ -24,7 +24,7 @@ _ATTRIBUTES = re.compile(
     r"\b(?:__(?:attribute|align|launch_bounds|cluster_dims|maxnreg)__|__declspec|alignas|_Pragma|static_assert)\s*\("
 )
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
-_LAUNCH = re.compile(r"(?<!operator)<\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s?>\s?>(?=\s*\()")
+_LAUNCH = re.compile(r"(?<!operator)<\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w*)\}")
 _BRACKETS = re.compile(r"[^(){}\[\]]+")

@@ -40,6 +40,7 @@ class Repairer:
         self.upward = False
         self.work = 0  # evaluations left for this repair
         self.spent = 0  # on all repairs
+        self.marginal = False  # the goal lies within a hair of a limit, which takes one large size
         self.pinned = 0
         self.lengths = 0  # symbols that only say how long a buffer is
         self.blocker: Term | None = None
@@ -51,7 +52,7 @@ class Repairer:
         flat = place is not None and point.value(place[1].rank) == 1
         if symbol.kind == "total" or flat:
             return symbol.usual
-        return min(symbol.usual, _LARGEST_EXTENT if symbol.kind == "extent" else _LARGEST_SCALAR)
+        return min(symbol.usual, _LARGEST_EXTENT if symbol.kind == "extent" or self.marginal else _LARGEST_SCALAR)
 
     def symbols(self, mask: int, point: Point) -> list[Symbol]:
         """The symbols of a mask, without the extents that lie past their tensor's rank."""

@@ -102,6 +102,7 @@ class Search:
         self.unmet: list[Term] = []  # guards in the kernel that no thread was shown to pass
         self.start = start
         self.repairer = Repairer(seen, extreme)
+        self.repairer.marginal = goal.marginal
         self.uniform = [condition for condition in goal.conditions if not condition.varying]
         self.blockers: set[Term] = set()
         self.capped = False  # a size or the memory reached its usual limit
