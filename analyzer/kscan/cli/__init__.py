@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +28,9 @@ class _Dispatcher(click.Command):
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
+        # A scan makes millions of objects that live to the end. Tracing them, once more at exit, only costs time.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         name = "scan"
         if args and args[0] in _COMMAND_MODULES:
             name, *args = args
