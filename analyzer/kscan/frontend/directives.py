@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from kscan import limits
 from kscan.errors import LimitExceeded
@@ -24,6 +25,8 @@ BLANK = " \t\n" + IF + ELIF + ELSE + ENDIF
 _DIRECTIVE = re.compile(r"\n[ \t]*(#[ \t]*(\w*)([^\n]*))")
 _CONFLICT = re.compile(r"\n<<<<<<< ")
 _DECLARES = re.compile(r"__global__|__kernel|\btemplate\b|\bnamespace\b")
+_LABEL = re.compile(r"\b(?:case\b[^;{}?]*|default|public|private|protected)\s*:$")
+_IN_LOOP_HEAD = re.compile(r"\bfor\s*\([^(){}]*$")
 _CONTINUES = re.compile(r"\s*(?:else\b|[,;:?.<>=+|)])")
 
 
@@ -122,39 +125,43 @@ class _Pass:
     def body(self, branch: _Branch) -> str:
         return self.text[branch.start : branch.stop].decode().strip(BLANK)
 
-    def settle(self) -> None:
-        weight: Counter[tuple[str, bool]] = Counter()
-        tangled = []
-        for live, end in self.undecided:
-            bodies = [self.body(branch) for branch in live]
-            balanced = all(body.count("{") == body.count("}") and body.count("(") == body.count(")") for body in bodies)
-            if not any(bodies):
-                continue
-            if balanced and self.whole_statements(bodies, live[0].directive, end):
-                self.mark(live, end)
-            elif balanced and any(_DECLARES.search(body) and "}" in body for body in bodies):
-                self.record(live)
-            else:
-                key, sense = normalize(live[0].condition)
-                weight[key, sense] += len(bodies[0])
-                weight[key, not sense] += max(map(len, bodies[1:]), default=0)
-                tangled.append(live)
-        for live in tangled:
-            key, sense = normalize(live[0].condition)
-            first = (weight[key, sense], sense) > (weight[key, not sense], not sense)
-            kept = live[:1] if first else live[1:][-1:]
-            for branch in live:
-                if branch not in kept:
-                    self.blank(branch.start, branch.stop)
+    def form(self, live: list[_Branch], end: int) -> Literal["empty", "statements", "declarations", "tangled"]:
+        bodies = [self.body(branch) for branch in live]
+        if not any(bodies):
+            return "empty"
+        if any(body.count("{") != body.count("}") or body.count("(") != body.count(")") for body in bodies):
+            return "tangled"
+        before = self.text[max(live[0].directive - 4000, 0) : live[0].directive].decode().rstrip(BLANK)[-300:]
+        starts_statement = before[-1:] in ";{}" or _LABEL.search(before)
+        whole = all(not body or (body[-1] in ";}" and not _CONTINUES.match(body)) for body in bodies)
+        goes_on = self.text[end : end + 400].decode().lstrip(BLANK).startswith("else")
+        if starts_statement and whole and not goes_on and not _IN_LOOP_HEAD.search(before):
+            return "statements"
+        return "declarations" if any(_DECLARES.search(body) and "}" in body for body in bodies) else "tangled"
 
-    def whole_statements(self, bodies: list[str], start: int, end: int) -> bool:
-        before = self.text[max(start - 4000, 0) : start].decode().rstrip(BLANK)[-1:]
-        after = self.text[end : end + 400].decode().lstrip(BLANK)
-        return (
-            before in ";{}:"
-            and not after.startswith("else")
-            and all(not body or (body[-1] in ";}" and not _CONTINUES.match(body)) for body in bodies)
-        )
+    def settle(self) -> None:
+        """Inner groups come first, so that an outer one is judged on what is left of them."""
+        weight: Counter[tuple[str, bool]] = Counter()
+        last_tangled = -1
+        for live, end in self.undecided:
+            if last_tangled < live[0].directive and self.form(live, end) == "tangled":
+                last_tangled = end
+                key, sense = normalize(live[0].condition)
+                weight[key, sense] += len(self.body(live[0]))
+                weight[key, not sense] += max((len(self.body(branch)) for branch in live[1:]), default=0)
+        for live, end in self.undecided:
+            form = self.form(live, end)
+            if form == "statements":
+                self.mark(live, end)
+            elif form == "declarations":
+                self.record(live)
+            elif form == "tangled":
+                key, sense = normalize(live[0].condition)
+                first = (weight[key, sense], sense) > (weight[key, not sense], not sense)
+                kept = live[:1] if first else live[1:][-1:]
+                for branch in live:
+                    if branch not in kept:
+                        self.blank(branch.start, branch.stop)
 
     def mark(self, live: list[_Branch], end: int) -> None:
         for number, branch in enumerate(live):

@@ -351,6 +351,7 @@ def lower(file: Preprocessed, chunk: Chunk, find: FindMacro, opencl: bool) -> li
         find,
         lambda marker, offset: _DIRECTIVES[marker].format(offset) if paired else " ",
     )
-    expansion.append(";", chunk.stop, chunk.stop, False)
+    if chunk.kind == "invocation" and not "".join(expansion.pieces[-3:]).rstrip().endswith("}"):
+        expansion.append(";", chunk.stop, chunk.stop, False)
     lowering = _Lowering(expansion, file.markers, opencl)
     return [item for item in lowering.declarations(lowering.root, ()) if not isinstance(item, ir.Unpack)]

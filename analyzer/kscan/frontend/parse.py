@@ -26,7 +26,9 @@ _ATTRIBUTES = re.compile(
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
 _LAUNCH = re.compile(r"(?<!operator)<\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
-_BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w*)\}")
+_BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
+_BIT_CAST = re.compile(r"__builtin_bit_cast\s*\([^,()<]*(?:<[^()]*?>\s*)?,")
+_STANDARD_ATTRIBUTE = re.compile(r"\[ ?\[[\w\s:,()\"]*\] ?\]")
 _BRACKETS = re.compile(r"[^(){}\[\]]+")
 _UNKNOWN_MACRO = re.compile(r"(?<![\w:.>$])_*[A-Z][A-Z0-9]*_[A-Z0-9_]*\b")
 _BEFORE_DECLARATION = re.compile(
@@ -68,7 +70,9 @@ def plain_cpp(text: str, opencl: bool) -> str:
         text = _blank_calls(text, _ASSEMBLY)
     text = _QUALIFIERS.sub(_qualifier, text)
     text = _BARE_MACRO.sub(lambda match: match[1].ljust(len(match[0])), text)
-    text = _BRACED_DECLTYPE.sub(r"\1(\2)", text)
+    text = _BRACED_DECLTYPE.sub(r"(\1)\2", text)
+    text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
+    text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
     if opencl:
         text = _OPENCL_QUALIFIERS.sub(_qualifier, text)
     return _LAUNCH.sub(_launch, text)

@@ -95,7 +95,15 @@ class Models:
         """Names whose meaning is known, so that the tree's macros for them stay unexpanded."""
         tables = self.tables
         return frozenset(
-            (*tables.guards, *tables.launchers, *tables.calls, *tables.constants, *self.types, *self.stubs)
+            (
+                *tables.guards,
+                *tables.launchers,
+                *tables.calls,
+                *tables.constants,
+                *self.types,
+                *self.stubs,
+                *tables.names["keywords"],
+            )
         )
 
     def is_a(self, group: str, name: str) -> bool:

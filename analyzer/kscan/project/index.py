@@ -69,8 +69,9 @@ class Index:
 
     def borrowed_files(self, paths: Iterable[str]) -> set[str]:
         """The files that lent macros to these, or to what they include."""
-        reached = {included for path in paths for included in self.project.closure(path)}
-        return {lender for path, unit in self._units.items() if path in reached for lender in unit.borrowed}
+        borrowers = {path for path, unit in self._units.items() if unit.borrowed}
+        reached = {included for path in paths for included in borrowers & self.project.closure(path).keys()}
+        return {lender for path in reached for lender in self._units[path].borrowed}
 
     def chunks_named(self, path: str, name: str) -> list[Chunk]:
         word = name.encode()
