@@ -20,7 +20,7 @@ class Swelling(NamedTuple):
     slice_elements: int  # wanted for each step along the tiled axis
     odd: bool = False
     scope: Literal["all", "trailing", "inputs"] = "all"
-    outputs: int = 1  # a further factor for sizes that are passed as numbers
+    enlarging: bool = False  # sizes that are passed as numbers become larger than any other
 
 
 # 2**17 elements a slice reach 2**32 before the tiled axis passes the 65,535 of a grid's y or z.
@@ -29,10 +29,10 @@ _FOR_OFFSETS = (
     Swelling(_WIDE),
     Swelling(_MEDIUM),
     Swelling(_WIDE, scope="inputs"),
+    Swelling(2**12, scope="trailing", enlarging=True),
     Swelling(0),
     Swelling(_WIDE, scope="trailing"),
     Swelling(_WIDE, odd=True),
-    Swelling(_WIDE, outputs=2),
     Swelling(_MEDIUM, odd=True),
     Swelling(2**12, scope="trailing"),
 )
@@ -115,10 +115,10 @@ def _swollen(case: Case, others: Sequence[Axis], length: int, swelling: Swelling
         if (degree := sum(owner == item.name for owner, _ in slots))
     ]
     factor = _VECTOR * math.ceil(min(factors, default=1) / _VECTOR)
-    swollen: dict[Slot, int] = {}
-    for axis in chosen:
-        size = sizes[axis.slots[0]] * factor * (swelling.outputs if _is_number(axis) else 1) + swelling.odd
-        swollen |= dict.fromkeys(axis.slots, size)
+    swollen = {slot: sizes[slot] * factor + swelling.odd for slot in slots}
+    if swelling.enlarging:
+        numbers = [slot for axis in chosen if _is_number(axis) for slot in axis.slots]
+        swollen |= dict.fromkeys(numbers, 2 * max(swollen.values()))
     return swollen
 
 

@@ -44,7 +44,8 @@ class _Recorder(TorchFunctionMode):
                 case = describe(name, func, args, kwargs or {})
                 if case.inputs or "{device}" in case.arguments:
                     # The first dimension, the last and one between them often have a kernel each.
-                    dims = (0, 1, -1) if case.rank > 1 else ()
+                    # A second input would have to change with it.
+                    dims = (0, 1, -1) if case.rank > 1 and len(case.inputs) == 1 else ()
                     self.cases = [case, *(describe(name, func, args, kwargs or {}, dim) for dim in dims)]
         return func(*args, **(kwargs or {}))
 

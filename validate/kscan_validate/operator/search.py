@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -31,6 +32,9 @@ _MOST_RESTARTS = 3
 _PROBE_ELEMENTS = 2**23  # past the thresholds that choose kernels for large inputs
 _PROBE_SLICES = 2**13  # below the limit of a grid's y and z
 _PROBE_BYTES = 2**31
+_PROBE_SECONDS = 0.05
+_SCOUT_RATIO = 64
+_MOST_FAILURES = 2  # of one way to tile a lead, before its other tiles are passed over
 _LARGEST_TILE, _MODEST_TILE = 2**24, 2**13  # elements
 _SECONDS_A_DRAFT = 4
 _SECONDS_TO_START = 15
@@ -42,6 +46,12 @@ class _Draft(NamedTuple):
     experiment: Experiment
     is_witness: bool
 
+    @property
+    def way(self) -> object:
+        """All but the tile's sizes and format."""
+        experiment = self.experiment
+        return self.lead, experiment.axis, experiment.wrt, experiment.constant, *(x.dtype for x in experiment.inputs)
+
 
 def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -> tuple[list[Candidate], str]:
     """The candidates, and the error that ended the search, if one did."""
@@ -49,7 +59,7 @@ def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -
     remaining, largest_tile = list(leads), _LARGEST_TILE
     for _ in range(_MOST_RESTARTS):
         work = functools.partial(_search, remaining, target, device, seconds, largest_tile)
-        entries, attempt = journaled(work, seconds + _SECONDS_TO_START)
+        entries, attempt = journaled(work, 2 * seconds + _SECONDS_TO_START)
         candidates += [entry for entry in entries if isinstance(entry, Candidate)]
         harmful = [entry for entry in entries if isinstance(entry, int)]
         if len(candidates) >= _ENOUGH / 2:
@@ -82,11 +92,20 @@ def _search(
         distinct.setdefault(draft.experiment, draft)
     queue = (draft for draft in distinct.values() if draft.experiment.case.elements <= largest_tile)
     found = tried = 0
+    failures: Counter[object] = Counter()
+    worked = set()
     profile_each([bool], device)  # the profiler is slow to start
     deadline = time.monotonic() + seconds
-    while found < _ENOUGH and tried < _MOST_DRAFTS and time.monotonic() < deadline:
+
+    def is_late() -> bool:
+        # On a busy card, giving up with next to nothing would make the verdict a matter of luck.
+        return time.monotonic() > deadline + seconds * (found < _ENOUGH / 2)
+
+    while found < _ENOUGH and tried < _MOST_DRAFTS and not is_late():
         batch: list[_Draft] = []
         for draft in queue:
+            if failures[draft.way] >= _MOST_FAILURES and draft.way not in worked:
+                continue
             try:
                 with time_limit(_SECONDS_A_DRAFT):
                     experiment = with_reference(draft.experiment, device)
@@ -95,8 +114,12 @@ def _search(
                 return
             except torch.cuda.OutOfMemoryError:
                 continue
-            batch += [draft._replace(experiment=experiment)] if experiment else []
-            if len(batch) == _BATCH or time.monotonic() > deadline:
+            if experiment:
+                batch.append(draft._replace(experiment=experiment))
+                worked.add(draft.way)
+            else:
+                failures[draft.way] += 1
+            if len(batch) == _BATCH or is_late():
                 break
         if not batch:
             return
@@ -149,14 +172,13 @@ def _typed(lead: Lead, device: str) -> list[Case]:
 
 
 def _probe(batch: list[_Draft], target: Target, device: str) -> Iterator[Candidate | int]:
-    runs = [(draft, copies) for draft in batch for copies in _probe_sizes(draft.experiment, target)]
+    planned = [(draft, copies) for draft in batch for copies in _probe_sizes(draft.experiment, target)]
+    scouts = _profiles([(draft.experiment, max(2, copies // _SCOUT_RATIO)) for draft, copies in planned], device)
+    if is_device_fault(scouts[-1].profile.error):
+        yield planned[len(scouts) - 1][0].lead
+        return
+    runs = [(draft, _bearable(copies, scout)) for (draft, copies), scout in zip(planned, scouts, strict=True)]
     firsts = _profiles([(draft.experiment, copies) for draft, copies in runs], device)
-    if not is_device_fault(firsts[-1].profile.error):
-        # Some operators need a buffer far larger than any input or result.
-        greedy = [run for run, first in zip(runs, firsts, strict=True) if "out of memory" in first.profile.error]
-        again = [(draft, max(2, copies // 32)) for draft, copies in greedy]
-        runs += again
-        firsts += _profiles([(draft.experiment, copies) for draft, copies in again], device)
     if is_device_fault(firsts[-1].profile.error):
         yield runs[len(firsts) - 1][0].lead
         return
@@ -185,6 +207,13 @@ def _probe(batch: list[_Draft], target: Target, device: str) -> Iterator[Candida
             yield Candidate(
                 experiment=draft.experiment, probes=(first, second), is_witness=draft.is_witness, is_direct=is_direct
             )
+
+
+def _bearable(copies: int, scout: Probe) -> int:
+    """Fewer copies where one thread does most of the work, or a buffer dwarfs the inputs."""
+    seconds = sum(launch.seconds for launch in scout.profile.launches)
+    load = max(seconds / _PROBE_SECONDS, 3 * scout.profile.peak_bytes / _PROBE_BYTES)
+    return max(scout.copies, min(copies, int(scout.copies / load))) if load else copies
 
 
 def _probe_sizes(experiment: Experiment, target: Target) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from typing import Any
 
 import torch
@@ -29,10 +30,8 @@ def find_axes(case: Case, device: str) -> list[Axis]:
         return []
     free = case.sizes()
     leading = {INTEGER, *(item.name for item in case.inputs[:1])}
-    # Offsets stop being valid when they are repeated or redrawn, though few operators check.
-    ordered = {
-        item.name for item in case.inputs if list(item.values) == sorted(item.values) and len(set(item.values)) > 1
-    }
+    # Offsets and lengths stop being valid when they are redrawn, though few operators check.
+    ordered = {item.name for item in case.inputs if re.search("offset|length", item.name)}
     axes = []
     for tiles in (True, False):
         for seed in list(free):
