@@ -46,7 +46,7 @@ class Term:
 
 
 class Symbol(Term):
-    __slots__ = ("about", "counted", "default", "kind", "name", "usual")
+    __slots__ = ("about", "counted", "default", "kind", "measured", "name", "usual")
 
     def __init__(self, number: int, name: str, kind: SymbolKind, low: int, high: int, default: int) -> None:
         super().__init__("symbol", (), low, high, 1 << number, False)
@@ -55,6 +55,7 @@ class Symbol(Term):
         self.default = default
         self.usual = high  # the largest value that convention allows
         self.counted = False  # the first extent of a tensor whose elements the code counts
+        self.measured = False  # and whose sizes it also reads one by one
         self.about = 0  # for an opaque result: the mask of the sizes that went into it
 
     def __repr__(self) -> str:

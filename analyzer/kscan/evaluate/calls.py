@@ -1,4 +1,4 @@
-"""Calls: which are followed, and what is assumed of the rest."""
+"""Calls: binding arguments, running bodies, and what is assumed of a call that is not followed."""
 
 from __future__ import annotations
 

@@ -170,7 +170,8 @@ def _jump(m: Machine, node: ir.Jump) -> None:
             value = construct.from_braces(m, type_, node.value, None)
         else:
             value = convert.convert(m, m.evaluate(node.value), type_, node.value, site)
-        if isinstance(value, Int) and not isinstance(node.value, ir.Braces) and m.launch is None and m.scope.record:
+        in_method = m.activation is not None and m.activation.routine.this is not None
+        if isinstance(value, Int) and not isinstance(node.value, ir.Braces) and m.launch is None and in_method:
             # A size accessor that narrows is wrong for whichever caller asks it about a large tensor.
             own = [taint for taint in value.taints if taint.hazard.site.node is node.value]
             hazards.record(m, own, Use("call", m.site(node), m.path, None))

@@ -151,10 +151,11 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
         if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))
     ]
     other = next((shape_of(argument.value) for argument in given if isinstance(argument.value, Tensor)), None)
+    if shape.dims and isinstance(first := shape.dims[0], terms.Symbol):
+        first.counted |= meaning == "numel"
+        first.measured |= meaning in ("size", "sizes", "stride", "strides", "accessor", "accessor32")
     match meaning:
         case "numel":
-            if shape.dims and isinstance(shape.dims[0], terms.Symbol):
-                shape.dims[0].counted = True
             return Int(shape.numel, INT64)
         case "rank":
             return Int(shape.rank, INT64)

@@ -177,12 +177,12 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
             and not any(
                 s.kind == "scalar" and evidence.found.value(s) > 2 and "Dim" not in s.name for s in seen.symbols
             )
-        ):
-            evidence.lower("low", "its callers could not be followed, and they probably bound it")
-        elif launch.called and not (two_sizes and of_arguments and use.kind == "address"):
+        ) or (launch.called and not (two_sizes and of_arguments and use.kind == "address")):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
     if use.kind == "stored" and hazard.kind == "product" and not hazard.type.signed and hazard.limit > INT32.maximum:
         evidence.lower("low", "unsigned arithmetic that is only stored is often meant to wrap")
+    elif use.kind == "stored" and hazard.term.op in ("|", "<<"):
+        evidence.lower("low", "it looks like the packing of bits")
     elif use.kind == "stored" and any(
         s.kind == "loaded" and s.mask & hazard.term.mask for s in seen.symbols if hazard.kind == "product"
     ):
