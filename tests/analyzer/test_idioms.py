@@ -14,7 +14,9 @@ FAULTY = {
     "nested dispatch macros": f"""
         #define EITHER(c, NAME, ...) [&] {{ if (c) {{ constexpr bool NAME = true; return __VA_ARGS__(); }} \\
                                             else {{ constexpr bool NAME = false; return __VA_ARGS__(); }} }}()
-        void f(at::Tensor x, bool a, bool b) {{ EITHER(a, A, [&] {{ EITHER(b, B, [&] {{ if (!A && !B) {LAUNCH} }}); }}); }}
+        void f(at::Tensor x, bool a, bool b) {{
+          EITHER(a, A, [&] {{ EITHER(b, B, [&] {{ if (!A && !B) {LAUNCH} }}); }});
+        }}
     """,
     "a thousand branches": "void f(at::Tensor x, int mode) { "
     + " else ".join(f"if (mode == {n}) {{ other({n}); }}" for n in range(1000))
@@ -42,7 +44,9 @@ FAULTY = {
           {LAUNCH}
         }}
     """,
-    "a check of the narrowed value": f"void f(at::Tensor x) {{ int n = x.numel(); TORCH_CHECK(n < INT_MAX); {LAUNCH} }}",
+    "a check of the narrowed value": f"""
+        void f(at::Tensor x) {{ int n = x.numel(); TORCH_CHECK(n < INT_MAX); {LAUNCH} }}
+    """,
 }
 
 SAFE = {

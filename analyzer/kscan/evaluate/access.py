@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UINT32, IntType
-from kscan.evaluate import arithmetic, calls, convert, hazards, inputs, lists, names, tensors, types
+from kscan.evaluate import arithmetic, calls, convert, hazards, inputs, lists, names, records, tensors, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import shape_of
 from kscan.evaluate.observations import Sighting, Site, Use
@@ -93,7 +93,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
         if name in owner.fields:
             return owner.fields[name]
         if isinstance(owner.type, RecordType):
-            found = names.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
+            found = records.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
             if found is not None and not isinstance(found, Type):
                 return found
         if name in convert.AXES and owner.type == LibraryType("dim3"):
@@ -126,9 +126,9 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Reference):
         return value.cell
     if isinstance(value, Object) and isinstance(value.type, RecordType):
-        owner, operators = names.members_named(value.type, "operator[]")
+        owner, operators = records.members_named(value.type, "operator[]")
         if operators:
-            return calls.call(m, names.methods(owner, operators, (), value), [Argument(node, index)], node)
+            return calls.call(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
     if isinstance(value, Object | Real):
         return value
     number = inputs.as_int(m, index)

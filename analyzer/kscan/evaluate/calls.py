@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
-from kscan.arith.integers import INT32, UINT64, IntType
+from kscan.arith.integers import UINT64, IntType
 from kscan.arith.terms import Term
 from kscan.evaluate import (
     access,
     construct,
     convert,
+    following,
     hazards,
     inputs,
     launches,
@@ -18,6 +18,7 @@ from kscan.evaluate import (
     lists,
     names,
     overloads,
+    records,
     statements,
     tensors,
     types,
@@ -25,7 +26,7 @@ from kscan.evaluate import (
 from kscan.evaluate.machine import Landing, Machine
 from kscan.evaluate.observations import Activation, Site
 from kscan.evaluate.paths import Path
-from kscan.evaluate.types import RealType, RecordType, Type
+from kscan.evaluate.types import RecordType, Type
 from kscan.evaluate.values import (
     Argument,
     Cell,
@@ -35,7 +36,6 @@ from kscan.evaluate.values import (
     Pack,
     Place,
     Pointer,
-    Real,
     Reference,
     Routine,
     Routines,
@@ -48,11 +48,6 @@ from kscan.evaluate.values import (
 from kscan.ir import nodes as ir
 
 _DEEPEST = 28
-_DEEPEST_HELPER = 3  # in other files
-_LONGEST_HOST_HELPER = 12_000  # characters
-_LONGEST_DEVICE_HELPER = 2_000
-_SHORT = 500
-_CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 # Steps that one function may take, with the same integer types, before further calls are passed over.
 _STEPS_FOR_REPEATS = 200  # from one call site
 _STEPS_FOR_OUR_FUNCTION = 3_000
@@ -150,8 +145,8 @@ def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], 
 
 def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Value:
     if isinstance(callee, Object) and isinstance(callee.type, RecordType):
-        owner, operators = names.members_named(callee.type, "operator()")
-        callee = names.methods(owner, operators, (), callee) if operators else callee
+        owner, operators = records.members_named(callee.type, "operator()")
+        callee = records.methods(owner, operators, (), callee) if operators else callee
     if isinstance(callee, Routine):
         return _follow_or_not(m, callee, given, node)
     if not isinstance(callee, Routines):
@@ -176,17 +171,8 @@ def each_option(
     return m.fork(first or m.flag(""), lambda: run(options[0]), lambda: each_option(m, options[1:], run))
 
 
-def _result_type(m: Machine, routine: Routine) -> Type:
-    if routine.function.result is None or routine.function.template:
-        return types.AUTO
-    outer, m.scope = m.scope, routine.scope
-    found = names.resolve_type(m, routine.function.result)
-    m.scope = outer
-    return found
-
-
 def _typed_result(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
-    type_ = _result_type(m, routine)
+    type_ = following.result_type(m, routine)
     if isinstance(type_, IntType) and isinstance(result, Unknown):
         return inputs.integer(m, result.name, type_, "opaque", result.about)
     return convert.convert(m, result, type_, node)
@@ -225,88 +211,9 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
     return result
 
 
-def _addresses(m: Machine, function: ir.Function) -> bool:
-    if function not in m.task.summaries:
-        found = ir.walk(function.body) if function.body else []
-        m.task.summaries[function] = any(
-            isinstance(node, ir.Index | ir.Launch) or (isinstance(node, ir.Unary) and node.op == "*") for node in found
-        )
-    return bool(m.task.summaries[function])
-
-
-def brings_our_code(m: Machine, value: Type | Value) -> bool:
-    """Whether a lambda, functor or function from the scanned file goes along, and could index memory."""
-    if isinstance(value, Routines):
-        return any(brings_our_code(m, option) for option in value.options)
-    if isinstance(value, Routine):
-        return value.function in m.task.relevant or (value.scope.unit is m.task.unit and _addresses(m, value.function))
-    if isinstance(value, Pack):
-        return any(brings_our_code(m, inner) for inner in value.values)
-    record = value.type if isinstance(value, Object) else value
-    if not isinstance(record, RecordType) or record.scope.unit is not m.task.unit:
-        return False
-    return any(isinstance(member, ir.Function) and _addresses(m, member) for member in record.node.members)
-
-
-def leads_to_us(m: Machine, routine: Routine, given: list[Argument]) -> bool:
-    return (
-        routine.scope.unit is m.task.unit
-        or routine.function in m.task.relevant
-        or any(brings_our_code(m, value) for value in (*routine.template_arguments, *(a.value for a in given)))
-    )
-
-
-def _worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:
-    """For a helper in another file: it may compute a size or make a check."""
-    function = routine.function
-    if not function.name:
-        return True
-    longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
-    if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
-        return False
-    if routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0:
-        return False
-    if any(isinstance(argument.value, Routine) for argument in given):
-        return False
-    if m.launch is not None:
-        sized = routine.this is not None or not given or any(isinstance(a.value, Int | Object) for a in given)
-        rounds = (
-            len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
-        )
-        result = _result_type(m, routine)
-        return rounds or (
-            sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None)
-        )
-    if given and all(isinstance(argument.value, Real | Unknown) for argument in given):
-        return False
-    if function.hi - function.lo < _SHORT or routine.this is not None:
-        return True
-    result = _result_type(m, routine)
-    if result == types.VOID:
-        text = routine.scope.unit.preprocessed.text[function.lo : function.hi]
-        writes = any(p.type.pointers or (p.type.reference and not p.type.constant) for p in function.parameters)
-        return writes or _CHECKS.search(text) is not None
-    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, Object | Items) for argument in given)
-    return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
-
-
-def integer_signature(scope: Scope | None) -> tuple[object, ...]:
-    """What makes one instantiation differ from another, as far as wrapping goes."""
-    found: list[object] = []
-    while scope is not None:
-        found += [
-            (name, meaning if isinstance(meaning, IntType) else meaning.node)
-            for name, meaning in scope.names.items()
-            if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits)
-            or (isinstance(meaning, RecordType) and "operator()" in meaning.node.by_name)
-        ]
-        scope = scope.parent
-    return tuple(found)
-
-
 def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir.Node) -> Value:
     function = routine.function
-    ours = leads_to_us(m, routine, given)
+    ours = following.leads_to_us(m, routine, given)
     caller = m.activation
     while caller is not None and caller.routine.function is not function:
         caller = caller.caller
@@ -319,7 +226,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     ):
         for argument in given:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
-    if caller is not None or m.depth >= _DEEPEST or not (ours or _worth_following(m, routine, given)):
+    if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, given)):
         return _typed_result(m, routine, not_followed(m, function.name, given, node), node)
     if (
         m.launch is not None
@@ -330,7 +237,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
     scope = overloads.deduce(m, routine, given)
-    key = (node, function, integer_signature(scope))
+    key = (node, function, following.integer_signature(scope))
     if m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1:
         return Unknown("")
     if m.repeats[key[1:]] > (_STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION):
@@ -350,7 +257,7 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
     function, caller = routine.function, m.scope
     # A helper that many callers share is not at fault for what one of them passes.
     shared = function.kind != "kernel" and scope.unit is not caller.unit and function not in m.task.relevant
-    computes = function.kind != "kernel" and len(given) <= 3 and isinstance(_result_type(m, routine), IntType)
+    computes = function.kind != "kernel" and len(given) <= 3 and isinstance(following.result_type(m, routine), IntType)
     values: list[Value] = []
     for position, parameter in enumerate(function.parameters):
         if parameter.variadic:

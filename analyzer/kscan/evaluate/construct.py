@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32, IntType
-from kscan.evaluate import access, calls, convert, inputs, lists, names, types
+from kscan.evaluate import access, calls, convert, inputs, lists, records, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Site
 from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type
@@ -55,7 +55,7 @@ def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.N
     made = Object(type_, name, False)
     constructors = type_.node.by_name.get(type_.node.name, [])
     if any(isinstance(member, ir.Function) and member.lower_body for member in constructors):
-        calls.call(m, names.methods(type_, constructors, (), made), arguments, node)
+        calls.call(m, records.methods(type_, constructors, (), made), arguments, node)
         return made
     fields = [member for member in type_.node.members if isinstance(member, ir.Variable) and not member.static]
     if isinstance(node, ir.Braces) and node.designators:
@@ -66,5 +66,5 @@ def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.N
     else:
         pairs = list(zip(fields, arguments, strict=False))
     for member, argument in pairs:
-        access.store(m, names.field(m, made, type_, member), argument.value, node, argument.node)
+        access.store(m, records.field(m, made, type_, member), argument.value, node, argument.node)
     return made

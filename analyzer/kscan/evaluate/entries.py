@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32
-from kscan.evaluate import calls, expressions, hazards, inputs, launches, names, overloads, types  # noqa: F401
+from kscan.evaluate import calls, expressions, hazards, inputs, launches, names, overloads, records, types  # noqa: F401
 from kscan.evaluate.machine import Machine, OutOfSteps, Task
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.types import Type
@@ -144,7 +144,7 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
         _open_index_types(m, record.template, scope)
         names.bind_template(m, record.template, (), scope)
         scope.record = types.RecordType(record, scope, ())
-        names.link_bases(m, scope.record)
+        records.link_bases(m, scope.record)
         this = scope.this = Object(scope.record, "", True)
         inner = (member for member in record.members if isinstance(member, ir.Record))
         record = next((member for member in inner if function in functions_of(member)), None)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from kscan.arith import terms
 from kscan.arith.integers import UINT32
 from kscan.arith.terms import Term
-from kscan.evaluate import access, calls, convert, hazards, inputs, overloads
+from kscan.evaluate import access, calls, convert, following, hazards, inputs, overloads
 from kscan.evaluate.convert import AXES
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, Launch, Site, Triple
@@ -124,7 +124,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
     path, mark = m.path, len(m.journal)
-    if routine is None or not calls.leads_to_us(m, routine, given):
+    if routine is None or not following.leads_to_us(m, routine, given):
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
         return
     m.task.launched.add(routine.function)
@@ -133,7 +133,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
         return
     scope = overloads.deduce(m, routine, given)
-    key = (routine.function, calls.integer_signature(scope))
+    key = (routine.function, following.integer_signature(scope))
     site = record.site and record.site.node
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps

@@ -7,7 +7,20 @@ from functools import partial
 
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
-from kscan.evaluate import access, arithmetic, calls, convert, hazards, inputs, launches, lists, names, tensors, types
+from kscan.evaluate import (
+    access,
+    arithmetic,
+    calls,
+    convert,
+    hazards,
+    inputs,
+    launches,
+    library_types,
+    lists,
+    names,
+    tensors,
+    types,
+)
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Sighting, Taint
 from kscan.evaluate.types import Type
@@ -72,7 +85,7 @@ def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> 
     for name, spellings in alternatives.items():
         for spelling in spellings:
             m.scope = outer.inner()
-            m.scope.names[name] = names.builtin_type(m, spelling) or types.ANY_DTYPE
+            m.scope.names[name] = library_types.builtin_type(m, spelling) or types.ANY_DTYPE
             last = m.evaluate(body or node.arguments[-1]) if node.arguments else None
             options += [last] if isinstance(last, Routine) else []
     m.scope = outer

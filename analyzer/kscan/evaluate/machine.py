@@ -25,6 +25,7 @@ from kscan.project.callers import CallGraph
 from kscan.project.units import Definition, Unit
 
 STEPS_PER_ENTRY = 20_000
+DEEPEST_LOOKUP = 40  # typedefs and templates that refer to each other
 _MOST_ARMS = 24
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from kscan.arith import integers, terms
-from kscan.arith.integers import BOOL, INT32, IntType
-from kscan.evaluate import convert, inputs, types
-from kscan.evaluate.machine import Machine
+from kscan.arith.integers import INT32, IntType
+from kscan.evaluate import convert, inputs, library_types, records, types
+from kscan.evaluate.machine import DEEPEST_LOOKUP, Machine
 from kscan.evaluate.observations import Site
 from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.evaluate.values import Cell, Int, Object, Routine, Routines, Scope, Unknown, Value
+from kscan.evaluate.values import Arguments, Cell, Int, Meaning, Routine, Routines, Scope, Unknown, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.project.units import Definition, is_default_size
 
-Meaning = Cell | Type | Value
-Arguments = tuple[Type | Value, ...]
-_DEEPEST = 40  # typedefs and templates that refer to each other
 _LONGEST_LOCAL_ARRAY = 1 << 16
-_KEYWORDS: dict[str, Type] = {"auto": types.AUTO, "void": types.VOID, "float": types.FLOAT, "double": types.DOUBLE}
 _LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
 
@@ -35,7 +31,7 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
         spelling = dump.text(node.base)
         found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else UnknownType(spelling))
     if node.pointers and isinstance(found, RecordType) and not found.size:
-        _measure(m, found)
+        records.measure(m, found)
     for _ in range(node.pointers):
         found = PointerType(found)
     for dim in node.dims:
@@ -44,15 +40,6 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
             m.assume(terms.at_most(length.term, terms.const(_LONGEST_LOCAL_ARRAY)), "usual")
         found = ArrayType(found, length.term if isinstance(length, Int) else None)
     return found
-
-
-def _measure(m: Machine, record: RecordType) -> None:
-    record.size = 2  # while its fields are resolved, one of which may point to it
-    if not inputs.is_settings(record):
-        outer, m.scope = m.scope, _record_scope(record, None)
-        fields = [member for member in record.node.members if isinstance(member, ir.Variable) and not member.static]
-        record.size = max(sum(types.size_of(resolve_type(m, member.type)) for member in fields), 1)
-        m.scope = outer
 
 
 def type_of(value: Value) -> Type:
@@ -72,7 +59,7 @@ def template_argument(m: Machine, node: ir.Node) -> Type | Value:
         return m.evaluate(name)
     found = lookup(m, name)
     if isinstance(found, LibraryType) and found.kind == "is_same":
-        return _library_member(m, found, "value") or Unknown("")
+        return library_types.library_member(m, found, "value") or Unknown("")
     if isinstance(found, Cell):
         return found.value or Unknown("")
     if found is None and isinstance(node, ir.TypeName) and not (name.parts[-1].isupper() and len(name.parts[-1]) > 3):
@@ -122,9 +109,9 @@ def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None
     for position, (part, listed) in enumerate(zip(parts, name.arguments, strict=True)):
         last = position == len(parts) - 1
         if isinstance(owner, RecordType):
-            owner = member_of_type(m, owner, part, template_arguments(m, listed), _this(m, owner))
+            owner = records.member_of_type(m, owner, part, template_arguments(m, listed), _this(m, owner))
         elif isinstance(owner, LibraryType) and owner.kind != "enum":
-            owner = _library_member(m, owner, part)
+            owner = library_types.library_member(m, owner, part)
         elif isinstance(owner, IntType | RealType) and part == "type":
             continue
         elif isinstance(owner, UnknownType):
@@ -150,7 +137,7 @@ def _in_scopes(m: Machine, word: str, listed: tuple[ir.Node, ...] | None) -> Mea
         if found is None and scope.record is not None:
             if word == "this":
                 return scope.this
-            found = member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
+            found = records.member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
         if found is not None:
             return found
         scope = scope.parent
@@ -166,13 +153,6 @@ def _unqualified(m: Machine, word: str, listed: tuple[ir.Node, ...] | None, want
     return _global(m, (), word, listed, want_type)
 
 
-def builtin_type(m: Machine, word: str) -> Type | None:
-    found = _KEYWORDS.get(word) or integers.from_keywords(word) or types.REALS.get(word)
-    if found is None and word in m.tables.types and m.tables.types[word] != word:
-        return integers.from_keywords(m.tables.types[word])
-    return found
-
-
 def _global(
     m: Machine, qualifier: tuple[str, ...], word: str, listed: tuple[ir.Node, ...] | None, want_type: bool
 ) -> Meaning | None:
@@ -181,7 +161,7 @@ def _global(
     if listed is None and key in m.memo:
         known: Meaning | None = m.memo[key]
         return known
-    if m.repeats["lookups"] > _DEEPEST:
+    if m.repeats["lookups"] > DEEPEST_LOOKUP:
         return None
     m.repeats["lookups"] += 1
     try:
@@ -196,11 +176,11 @@ def _global(
 def _find_global(
     m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments, want_type: bool
 ) -> Meaning | None:
-    if keyword := _KEYWORDS.get(word) or integers.from_keywords(word):
+    if keyword := types.KEYWORDS.get(word) or integers.from_keywords(word):
         return keyword
     if literal := integers.parse_literal(m.tables.constants.get(word, "")):
         return Int(terms.const(literal[0]), literal[1])
-    if modelled := _modelled_type(m, qualifier, word, arguments):
+    if modelled := library_types.modelled_type(m, qualifier, word, arguments):
         return modelled
     if _LIBRARY_NAMESPACES.intersection(qualifier):
         return None
@@ -211,7 +191,7 @@ def _find_global(
     if not found:
         return None
     if not isinstance(found[0].node, ir.Function | ir.Instantiation):
-        return _declared(m, [(item.node, file_scope(item)) for item in found], arguments)
+        return meaning_of(m, [(item.node, file_scope(item)) for item in found], arguments)
     functions = [(item, item.node) for item in found if isinstance(item.node, ir.Function)]
     return Routines(word, tuple(Routine(node, file_scope(item), item, arguments) for item, node in functions))
 
@@ -254,56 +234,11 @@ def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bo
     return sorted(found, key=distance)
 
 
-def _modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments) -> Type | None:
-    if word not in m.models.types:
-        return None
-    home, kind = m.models.types[word]
-    if home and not (qualifier and (qualifier[-1] in home or qualifier[0] in home)):
-        if not m.models.is_a("library_namespaces", home[0]) and home[0] not in m.scope.namespace:
-            return None
-        # The project may have a type of its own by this name.
-        if any(
-            not m.models.is_a("library_namespaces", (*scope, "")[0])
-            for scope in m.index.record_scopes(m.scope.unit, word)
-        ):
-            return None
-    kind = m.tables.types.get(kind, kind)
-    first, second, third = (*arguments, None, None, None)[:3]
-    chosen: Type | Value | None = {"first": first, "second": second or types.VOID}.get(kind)
-    if kind == "conditional":
-        condition = first.term.constant if isinstance(first, Int) else None
-        chosen = UnknownType(word) if condition is None else second if condition else third
-    elif (
-        kind in ("signed", "unsigned")
-        and isinstance(first, IntType)
-        and 8 <= first.bits <= 64
-        and first is not types.ENUM
-    ):
-        chosen = integers.sized(first.bits, kind == "signed")
-    if kind in ("first", "second", "conditional", "signed", "unsigned"):
-        return chosen if isinstance(chosen, Type) else UnknownType(word)
-    return types.ENUM if kind == "enum" else builtin_type(m, kind) or LibraryType(kind, arguments)
-
-
-def _library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | None:
-    first, second = (*owner.arguments, None, None)[:2]
-    if owner.kind == "limits" and word in ("max", "min", "lowest") and isinstance(first, IntType):
-        return Int(terms.const(first.maximum if word == "max" else first.minimum), first)
-    if owner.kind == "limits" and word == "digits" and isinstance(first, RealType):
-        return Int(terms.const({64: 53, 32: 24}.get(first.bits, 11)), INT32)
-    if owner.kind == "is_same":
-        known = all(isinstance(t, IntType | RealType) and types.spell(t) for t in (first, second))
-        return Int(terms.const(first == second) if known else m.flag("", owner), BOOL)
-    if owner.kind == "constant":
-        return owner.arguments[-1] if owner.arguments else None
-    return owner if word == "type" else None
-
-
-def _declared(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:
+def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:
     node, scope = found[0]
-    records = [(item, home) for item, home in found if isinstance(item, ir.Record)]
-    if records:
-        return instantiate(m, records, arguments)
+    structs = [(item, home) for item, home in found if isinstance(item, ir.Record)]
+    if structs:
+        return records.instantiate(m, structs, arguments)
     if isinstance(node, ir.Variable):
         node, scope = next((pair for pair in found if getattr(pair[0], "value", None)), found[0])
     if isinstance(node, ir.Template):
@@ -324,129 +259,6 @@ def _declared(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: 
         return Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)
     finally:
         m.scope = outer
-
-
-def _key(argument: Type | Value) -> object:
-    return argument.term if isinstance(argument, Int) else argument
-
-
-def matches(
-    m: Machine,
-    pattern: tuple[ir.Node, ...],
-    arguments: Arguments,
-    template: tuple[ir.TemplateParameter, ...],
-    scope: Scope,
-) -> bool:
-    """Whether a specialisation is for these arguments. Binds its own parameters in `scope`."""
-    free = {parameter.name for parameter in template}
-    outer, m.scope = m.scope, scope
-    try:
-        for node, argument in zip(pattern, arguments, strict=False):
-            name = node.base if isinstance(node, ir.TypeName) and not node.pointers else node
-            if isinstance(name, ir.Name) and name.parts[0] in free and len(name.parts) == 1:
-                scope.names[name.parts[0]] = argument if isinstance(argument, Type) else Cell(argument)
-            elif _key(template_argument(m, node)) != _key(argument):
-                return False
-        return bool(arguments)
-    finally:
-        m.scope = outer
-
-
-def instantiate(m: Machine, records: list[tuple[ir.Record, Scope]], arguments: Arguments) -> RecordType:
-    key = (records[0][0], records[0][1].record, *map(_key, arguments))
-    if key in m.memo:
-        known: RecordType = m.memo[key]
-        return known
-    node, home = next((pair for pair in records if pair[0].specialization is None), records[0])
-    scope = home.inner()
-    for special, special_home in records:
-        trial = special_home.inner()
-        if special.specialization is not None and matches(
-            m, special.specialization, arguments, special.template, trial
-        ):
-            node, scope = special, trial
-            break
-    bind_template(m, node.template, arguments if node.specialization is None else (), scope)
-    record = m.memo[key] = RecordType(node, scope, arguments)
-    link_bases(m, record)
-    return record
-
-
-def link_bases(m: Machine, record: RecordType) -> None:
-    outer, m.scope = m.scope, record.scope
-    bases = [lookup(m, base, want_type=True) for base in record.node.bases if isinstance(base, ir.Name)]
-    m.scope = outer
-    direct = [base for base in bases if isinstance(base, RecordType) and base is not record]
-    record.bases = tuple(dict.fromkeys(ancestor for base in direct for ancestor in (base, *base.bases)))[:_DEEPEST]
-
-
-def members_named(record: RecordType, word: str) -> tuple[RecordType, list[ir.Declaration]]:
-    for owner in (record, *record.bases):
-        if found := owner.node.by_name.get(word):
-            return owner, found
-    return record, []
-
-
-def member_of_type(
-    m: Machine, record: RecordType, word: str, arguments: Arguments, this: Value | None
-) -> Meaning | None:
-    owner, found = members_named(record, word)
-    if not found:
-        return None
-    if word == owner.node.name:
-        return owner if not arguments else None
-    first = found[0]
-    if isinstance(first, ir.Variable) and not first.static:
-        return field(m, this, owner, first) if isinstance(this, Object) else Unknown(word)
-    if isinstance(first, ir.Function):
-        return methods(owner, found, arguments, this)
-    key = (owner, word, *map(_key, arguments))
-    if key not in m.memo:
-        m.memo[key] = None  # so that a member that refers to itself is unknown
-        if m.repeats["lookups"] <= _DEEPEST:
-            m.repeats["lookups"] += 1
-            m.memo[key] = _declared(m, [(item, _record_scope(owner, None)) for item in found], arguments)
-            m.repeats["lookups"] -= 1
-    known: Meaning | None = m.memo[key]
-    return known
-
-
-def _record_scope(record: RecordType, this: Value | None) -> Scope:
-    scope = record.scope.inner()
-    scope.record, scope.this = record, this
-    return scope
-
-
-def methods(owner: RecordType, found: list[ir.Declaration], arguments: Arguments, this: Value | None) -> Routines:
-    scope = _record_scope(owner, this)
-    functions = [item for item in found if isinstance(item, ir.Function)]
-    return Routines(
-        ir.declared_name(found[0]), tuple(Routine(item, scope, None, arguments, this) for item in functions)
-    )
-
-
-def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> Cell:
-    cell = target.fields.get(node.name)
-    if cell is None:
-        outer, m.scope = m.scope, _record_scope(owner, None)
-        type_ = resolve_type(m, node.type)
-        site = Site(owner.scope.unit, node, None, "field")
-        if node.name not in target.unset:
-            name = f"{target.name}.{node.name}".lstrip(".")
-            default = m.evaluate(node.value) if node.value is not None and not target.given else None
-            value = (
-                default
-                if isinstance(default, Int)
-                else inputs.fresh(
-                    m, type_, name, "field" if target.stranger else "scalar" if target.given else "opaque"
-                )
-            )
-            target.unset[node.name] = (
-                Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
-            )
-        m.scope = outer
-        cell = target.fields[node.name] = Cell(convert.copied(target.unset[node.name]), type_, site)
-    return cell
 
 
 def undeclared(m: Machine, name: ir.Name) -> Value:

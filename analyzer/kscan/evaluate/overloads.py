@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kscan.arith.integers import IntType
-from kscan.evaluate import hazards, names, types
+from kscan.evaluate import hazards, names, records, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
 from kscan.evaluate.values import (
@@ -59,7 +59,9 @@ def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
     score = 0
     if function.specialization is not None:
         score = (
-            5 if names.matches(m, function.specialization, routine.template_arguments, function.template, scope) else -3
+            5
+            if records.matches(m, function.specialization, routine.template_arguments, function.template, scope)
+            else -3
         )
     elif len(routine.template_arguments) > len(function.template) and not any(p.variadic for p in function.template):
         score = -9

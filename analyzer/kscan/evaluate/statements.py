@@ -7,7 +7,7 @@ from functools import partial
 
 from kscan.arith import terms
 from kscan.arith.terms import Term
-from kscan.evaluate import access, construct, convert, hazards, inputs, lists, names, types
+from kscan.evaluate import access, construct, convert, hazards, inputs, lists, names, records, types
 from kscan.evaluate.machine import Landing, Machine
 from kscan.evaluate.observations import Site, Use
 from kscan.evaluate.paths import Path
@@ -84,7 +84,7 @@ def unpack(m: Machine, node: ir.Unpack, whole: Value) -> None:
     fields = []
     if isinstance(whole, Object) and isinstance(whole.type, RecordType):
         members = [item for item in whole.type.node.members if isinstance(item, ir.Variable) and not item.static]
-        fields = [access.read(m, names.field(m, whole, whole.type, item)) for item in members]
+        fields = [access.read(m, records.field(m, whole, whole.type, item)) for item in members]
     for position, name in enumerate(node.names):
         part: Value = Unknown(name, like=whole.like) if isinstance(whole, Unknown) else Unknown(name)
         if isinstance(whole, Items):

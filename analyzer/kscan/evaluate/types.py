@@ -62,6 +62,7 @@ ANY_DTYPE = RealType("scalar_t", 16, any_dtype=True)
 HALF, BFLOAT16 = RealType("__half", 16), RealType("__nv_bfloat16", 16)
 FLOAT, DOUBLE = RealType("float", 32), RealType("double", 64)
 REALS = {"half": HALF, "bfloat16": BFLOAT16, "fp8": RealType("__nv_fp8_e4m3", 8), "float": FLOAT, "double": DOUBLE}
+KEYWORDS: dict[str, Type] = {"auto": AUTO, "void": VOID, "float": FLOAT, "double": DOUBLE}
 TENSOR = LibraryType("tensor")
 
 

@@ -171,6 +171,8 @@ class Memory:
 
 
 Place = Cell | Memory | Value
+Meaning = Cell | Type | Value  # of a name
+Arguments = tuple[Type | Value, ...]  # of a template
 
 
 @dataclass(eq=False, slots=True)
