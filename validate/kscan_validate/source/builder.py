@@ -69,7 +69,7 @@ class EntryBuilder:
         followed = {name.text for name, following in pairs if following.text == "->"}
         self._inputs = Inputs(settings.function(call.function), includes_torch(self._cut), followed)
         runs = trace.witness, trace.control if len(trace.control.calls) > index else trace.witness
-        self._inputs.bind(signature, call, runs[1].calls[index])
+        self._inputs.bind(signature, call, runs[1].calls[index], next(iter(trace.witness.calls[index + 1 :]), None))
         if call.kind == "kernel":
             assemble.add_launch(self._inputs, self._cut, function, runs, settings, defines)
         self._program = Program(self._cut, call, self._inputs.glue, toolchain, settings, defines, helpers)

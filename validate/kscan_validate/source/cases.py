@@ -16,8 +16,7 @@ from kscan_validate.source.plan import ITEM_BYTES, Arguments, Buffer, Check, Ent
 _SMALLEST_GUESS = 1 << 22
 _AMAX_EXTENT = 256
 _WARP = 32
-_USUAL_THREADS = 128
-_THREADS_NAME = re.compile(r"(block_?size|threads(_per_block)?)$", re.IGNORECASE)
+_USUAL_SIZES = {r"(?i)(block_?size|threads(_per_block)?)$": 128, r"(?i)chunk_?size$": 65536}
 _SIZE_NAME = re.compile(r"(^|[._])(n|m|k|n?_?(rows|cols)|\w*(count|size|len|length|numel|elements|elems|dim))$", re.I)
 
 
@@ -49,7 +48,7 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     budget = int(0.9 * memory)
 
     def cases(*changes: Callable[[Buffer], Buffer], is_exact: bool = check != "overflow") -> Cases:
-        control, witness = (given if is_exact else _in_whole_warps(given) for given in (entry.control, entry.witness))
+        control, witness = (given if is_exact else _with_usual_sizes(given) for given in (entry.control, entry.witness))
         for change in (*changes, lambda buffer: _filled_in(buffer, largest)):
             control, witness = _each(control, change), _each(witness, change)
         control, witness = _shared(control, budget), _shared(witness, budget)
@@ -89,15 +88,17 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
 def _shaped_alike(arguments: Arguments) -> Arguments:
     """A tensor whose shape no check reads is often meant to match the main input."""
     shape = max((buffer.shape or () for buffer in _buffers(arguments)), key=math.prod, default=())
-    return _each(arguments, lambda b: replace(b, shape=shape) if b.shape and math.prod(b.shape) == 1 else b)
+    return _each(arguments, lambda b: replace(b, shape=shape) if _is_scalar(b) and "float" in b.dtype else b)
 
 
-def _in_whole_warps(arguments: Arguments) -> Arguments:
-    """Most kernels take it for granted that a block has whole warps, and no check says so."""
-    return {
-        path: _USUAL_THREADS if isinstance(value, int) and value < _WARP and _THREADS_NAME.search(path) else value
-        for path, value in arguments.items()
-    }
+def _is_scalar(buffer: Buffer) -> bool:
+    return bool(buffer.shape) and math.prod(buffer.shape or ()) == 1
+
+
+def _with_usual_sizes(arguments: Arguments) -> Arguments:
+    """Kernels take it for granted that a block has whole warps and that a chunk is large, and no check says so."""
+    small = [path for path, value in arguments.items() if isinstance(value, int) and value < _WARP]
+    return arguments | {path: size for path in small for name, size in _USUAL_SIZES.items() if re.search(name, path)}
 
 
 def _amax_candidates(entry: Entry) -> Iterator[Cases]:
@@ -134,7 +135,9 @@ def _filled_in(buffer: Buffer, largest: int) -> Buffer:
     if buffer.shape == ():  # a tensor whose shape nothing reads, such as a weight
         buffer = replace(buffer, shape=(_SMALLEST_GUESS,), length=max(buffer.length or 0, _SMALLEST_GUESS))
     length = largest * buffer.per_element if buffer.length is None else buffer.length
-    is_counter = buffer.is_written and buffer.fill is None and buffer.dtype in ("int32", "int64")
+    is_counter = (
+        (buffer.is_written or _is_scalar(buffer)) and buffer.fill is None and buffer.dtype in ("int32", "int64")
+    )
     return replace(buffer, length=max(length, math.prod(buffer.shape or ())), fill=0 if is_counter else buffer.fill)
 
 

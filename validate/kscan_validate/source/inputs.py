@@ -17,6 +17,7 @@ from kscan_validate.source.unit.signature import Parameter, Signature
 
 _HANDLE = re.compile(r"\w*(Stream|[Hh]andle|Event)_t\b|\bCUstream\b")
 _POINTED_TO = "pointed to"
+_MAX_LISTS = 8
 
 
 class Inputs:
@@ -43,7 +44,7 @@ class Inputs:
         statements = {name: tuple(lines) for name, lines in self._statements.items()}
         return Glue(inputs=tuple(self._inputs), statements=statements, takes_tensors=self._takes_tensors)
 
-    def bind(self, signature: Signature, witness: Call, control: Call) -> None:
+    def bind(self, signature: Signature, witness: Call, control: Call, callee: Call | None = None) -> None:
         for position, parameter in enumerate(signature.parameters):
             if parameter.name in self._statements:  # the same name in another `#if` branch
                 continue
@@ -51,6 +52,7 @@ class Inputs:
                 raise Unbuildable(f"kscan cannot make up its parameter `{parameter.declaration}`")
             self._current = self._statements[parameter.name] = []
             traced, smaller = (_argument_for(parameter, position, call.arguments) for call in (witness, control))
+            traced, smaller = (_with_every_list(argument, callee) for argument in (traced, smaller))
             if traced.kind == "pointer" and parameter.name not in self._settings.arguments:
                 if parameter.name in self._host_objects:
                     traced = smaller = replace(traced, kind="struct")
@@ -173,6 +175,22 @@ class Inputs:
                     arguments[path] = _typed(value, pointees.get(index)) if is_used else None
             if any(isinstance(value, Buffer) and value.fill == f"&{_POINTED_TO}" for value in arguments.values()):
                 arguments[_POINTED_TO] = Buffer(dtype="float32", fill="any", is_written=True)
+
+
+def _with_every_list(argument: Argument, callee: Call | None) -> Argument:
+    """Parallel lists of tensors: the trace names only those that were read by a constant index."""
+    lists = {
+        int(m.name): m for m in argument.members if m.name.isdigit() and m.members and m.members[0].kind == "tensor"
+    }
+    if not lists or argument.kind != "array":
+        return argument
+    # A callee that takes the lists commonly has their number as its template argument.
+    takes_them = callee is not None and any(given.name == argument.name for given in callee.arguments)
+    sizes = callee.template_arguments.values() if callee and takes_them else ()
+    count = max([max(lists) + 1, *(int(size) for size in sizes if size and size.isdigit() and int(size) <= _MAX_LISTS)])
+    model = lists[min(lists)]
+    filler = replace(model, members=tuple(replace(tensor, element="float", written=True) for tensor in model.members))
+    return replace(argument, members=tuple(replace(lists.get(i, filler), name=str(i)) for i in range(count)))
 
 
 def _is_opaque_handle(parameter: Parameter, traced: Argument) -> bool:
