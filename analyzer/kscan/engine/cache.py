@@ -27,6 +27,7 @@ from kscan.project.tree import Project
 from kscan.version import __version__
 
 MOST_BYTES = 512 * 2**20
+_EARLIER_STATES = 8
 
 
 class Snapshot(Struct):
@@ -34,6 +35,12 @@ class Snapshot(Struct):
     reports: dict[str, msgspec.Raw] = {}
     reads: dict[str, tuple[str, str]] = {}  # of each report: its files and its names, each joined by NULs
     traits: tuple[int, ...] = ()  # of the whole project, such as being built for ROCm
+    # Reports that a change displaced, by the state of the tree that they are for. --diff and --staged go back to one.
+    earlier: dict[str, dict[str, msgspec.Raw]] = {}
+
+    def state(self) -> str:
+        contents = [(path, digest.checksum) for path, digest in self.digests.items()]
+        return hashlib.sha256(ascii((self.traits, contents)).encode()).hexdigest()
 
 
 def folder() -> Path:
@@ -60,6 +67,7 @@ class Cache:
         self.enabled = options.cache and not (options.clang or options.build_dir)
         self.stored = self._load() if self.enabled else Snapshot()
         self.current = Snapshot()
+        self._revisited: dict[str, msgspec.Raw] = {}
 
     def _load(self) -> Snapshot:
         with suppress(OSError, msgspec.MsgspecError):
@@ -69,10 +77,20 @@ class Cache:
         return Snapshot()
 
     def refresh(self, project: Project, traits: tuple[int, ...]) -> None:
-        """Carry over the reports that no change to the project can have altered."""
+        old = self.stored
+        self.current = Snapshot(project.files, traits=traits)
+        self._carry_over(project)
+        earlier = dict(old.earlier)
+        if displaced := {path: raw for path, raw in old.reports.items() if path not in self.current.reports}:
+            state = old.state()
+            earlier[state] = earlier.pop(state, {}) | displaced
+        self.current.earlier = dict(list(earlier.items())[-_EARLIER_STATES:])
+        self._revisited = earlier.get(self.current.state(), {}) if earlier else {}
+
+    def _carry_over(self, project: Project) -> None:
+        """Keep the reports that no change to the project can have altered."""
         old, new = self.stored, project.files
-        self.current = Snapshot(new, traits=traits)
-        if old.digests.keys() != new.keys() or old.traits != traits:
+        if old.digests.keys() != new.keys() or old.traits != self.current.traits:
             return
         changed = [path for path, digest in new.items() if digest.checksum != old.digests[path].checksum]
         if any(new[path].macros != old.digests[path].macros and not path.endswith((".cu", ".cpp")) for path in changed):
@@ -89,7 +107,7 @@ class Cache:
                 self.current.reports[path], self.current.reads[path] = old.reports[path], old.reads[path]
 
     def get(self, path: str) -> FileReport | None:
-        raw = self.current.reports.get(path)
+        raw = self.current.reports.get(path) or self._revisited.get(path)
         return msgspec.msgpack.decode(raw, type=FileReport) if raw else None
 
     def put(self, path: str, report: FileReport) -> None:

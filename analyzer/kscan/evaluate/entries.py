@@ -19,7 +19,7 @@ from kscan.evaluate.types import Type
 from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
-from kscan.project.callers import call_graph, functions_of, is_private
+from kscan.project.callers import call_graph, functions_of, is_private, is_test
 from kscan.project.root import GPU_SUFFIXES
 from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
@@ -207,6 +207,13 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
             hazards.escape(m, value, "stored", function.result, value.name)
 
 
+def _only_tests_call(definition: Definition, function: ir.Function) -> bool:
+    unit = definition.unit
+    return is_test(unit) and any(
+        chunk is not definition.chunk and function.name in unit.words(chunk) for chunk in unit.chunks
+    )
+
+
 def _run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
     task = m.task
     for condition, holds in definition.unit.build_flags(function.lo):
@@ -231,6 +238,6 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
         return
     launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
-    launch.dead = is_private(definition) and not callers
+    launch.dead = not callers and (is_private(definition) or _only_tests_call(definition, function))
     values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

@@ -14,6 +14,7 @@ from kscan.ir import nodes as ir
 from kscan.project.callers import is_private
 from kscan.project.units import Unit
 
+_UNSIGNED = re.compile(r"\b(?:unsigned|uint|u32)")
 _PLAIN_OPERAND = re.compile(r"[\w.>\[\]-]+")
 
 
@@ -82,7 +83,9 @@ def _retype(result: Widening, unit: Unit, type_: ir.TypeName) -> None:
     if type_.pointers or not is_written(unit, type_):
         result.safe = False
     else:
-        result.edits[unit.path, type_.lo, type_.hi] = edit(unit, type_.lo, type_.hi, wide_type(unit))
+        # A cast to unsigned can be a check against negative values, so the sign stays.
+        prefix = "u" if _UNSIGNED.search(written(unit, type_)) else ""
+        result.edits[unit.path, type_.lo, type_.hi] = edit(unit, type_.lo, type_.hi, prefix + wide_type(unit))
 
 
 def _other_declarations(site: Site) -> list[tuple[Unit, ir.Function | ir.Instantiation]]:
@@ -132,7 +135,8 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
         for holder in hazard.holders:
             _widen_holder(result, holder)
         for peer in hazard.peers:
-            _wrap(result, peer.unit, peer.node)
+            if not any(holder.node is peer.node for holder in hazard.holders):
+                _wrap(result, peer.unit, peer.node)
         result.safe &= not hazard.pinned
         if hazard is main and hazard.kind in ("product", "round-up"):
             result.example = _example(hazard)

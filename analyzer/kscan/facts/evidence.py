@@ -237,7 +237,7 @@ class Prover:
         elif evidence.confidence != "low" and evidence.witness.bytes > self.gpu_memory:
             evidence.lower("low", "it needs more memory than the GPU has")
         if launch and launch.dead:
-            evidence.lower("low", "nothing in this file launches the kernel")
+            evidence.lower("low", "nothing but tests launches the kernel")
         if launch and launch.site is None:
             evidence.lower("medium", "the launch is not in the tree")
         if seen.doubt:

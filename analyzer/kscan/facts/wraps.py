@@ -193,6 +193,16 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("medium", f"what `{use.name or 'the callee'}` does with it is not known")
     elif use.kind == "stored":
         evidence.lower("medium", "what reads the stored value is not known")
+    large = [
+        symbol
+        for symbol in evidence.found.assigned
+        if symbol.mask & hazard.term.mask and evidence.found.value(symbol) > 2
+    ]
+    if use.kind != "address" and large and all(symbol.kind == "loaded" for symbol in large):
+        evidence.lower("low", "it looks like arithmetic on data, not on sizes")
+    if evidence.confidence == "high" and 0 < evidence.witness.bytes < hazard.limit // 2:
+        # Sizes from different tensors are usually tied in ways that no check spells out.
+        evidence.lower("medium", "no buffer in the example is as large as the value")
     if hazard.kind == "round-up" and evidence.value(hazard.operands[1].term, evidence.found) < _WIDE_WINDOW:
         evidence.lower("medium", "only counts just below the limit trigger it")
 

@@ -46,6 +46,10 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
     return [node] if isinstance(node, ir.Function) and node.lower_body else []
 
 
+def is_test(unit: Unit) -> bool:
+    return _TESTS.search(unit.index.project.relative(unit.path)) is not None
+
+
 def is_operator(definition: Definition) -> bool:
     node = definition.node
     public = isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)

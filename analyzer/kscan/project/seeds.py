@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from kscan.frontend.outline import Chunk
@@ -75,6 +76,12 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
 
 
+def _host_only(unit: Unit, definition: Definition, functions: list[ir.Function]) -> bool:
+    names = (os.path.basename(unit.path), ir.declared_name(definition.node))
+    on_host = not unit.path.endswith(GPU_SUFFIXES) and all(function.kind == "host" for function in functions)
+    return on_host and any(unit.index.models.is_a("host_only", name) for name in names)
+
+
 def seeds(unit: Unit) -> tuple[list[Definition], list[Definition]]:
     """The functions and structs whose callers matter, and the kernels that are harmless whoever launches them."""
     near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < _SMALL_FILE
@@ -82,6 +89,8 @@ def seeds(unit: Unit) -> tuple[list[Definition], list[Definition]]:
     suspects, harmless = [], []
     for definition in (item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)):
         functions = functions_of(definition.node)
+        if _host_only(unit, definition, functions):
+            continue
         if any(handles_sizes(unit, function) for function in functions):
             suspects.append(definition)
         elif any(function.kind == "kernel" for function in functions):
