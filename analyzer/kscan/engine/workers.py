@@ -43,6 +43,7 @@ def limited() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, previous)
         sys.setrecursionlimit(depth)
+        gc.collect(0)  # nearly all that one file leaves behind is garbage
         if collecting:
             gc.enable()
 
@@ -59,7 +60,6 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
             if os.environ.get("KSCAN_DEBUG"):
                 raise
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
-        gc.collect(0)
     index = analyzer.indexes["cuda"]
     outlined, index.outlined = index.outlined, {}
     for index in analyzer.indexes.values():

@@ -200,7 +200,8 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
     ]
     if use.kind != "address" and large and all(symbol.kind == "loaded" for symbol in large):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
-    if evidence.confidence == "high" and 0 < evidence.witness.bytes < hazard.limit // 2:
+    divided = use.kind == "address" and not any(taint.covered for _, taint in hazard.uses)
+    if evidence.confidence == "high" and not divided and 0 < evidence.witness.bytes < hazard.limit // 2:
         # Sizes from different tensors are usually tied in ways that no check spells out.
         evidence.lower("medium", "no buffer in the example is as large as the value")
     if hazard.kind == "round-up" and evidence.value(hazard.operands[1].term, evidence.found) < _WIDE_WINDOW:
