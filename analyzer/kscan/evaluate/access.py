@@ -75,6 +75,11 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
         )
         if not pointer.buffer.local:
             hazards.escape(m, value, "stored", target, pointer.buffer.name)
+    elif isinstance(place, Items):  # `std::tie`
+        for position, cell in place.cells.items():
+            like = value.like if isinstance(value, Unknown) else None
+            part = lists.item(value, terms.const(position or 0)) if isinstance(value, Items) else Unknown("", like=like)
+            store(m, cell, part, target, source)
     elif isinstance(value, Pointer):
         hazards.access(m, value, target)
     kept = m.launch is not None and not isinstance(target, ir.Name) and not m.quiet

@@ -75,7 +75,7 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
             made[key] = fresh(m, element, f"{name}[{'i' if key is None else key}]", kind)
         return made[key]
 
-    count = length or m.symbol(f"{name}.size()", "flag", 0, 64, 1)
+    count = length or m.symbol(f"{name}.size()", "rank", 0, 64, 1)
     return Items(element, Cell(Int(count, UINT64)), {}, make)
 
 
@@ -162,7 +162,8 @@ def truth(m: Machine, value: Value) -> Term:
     if isinstance(value, Pointer):
         return m.flag(value.buffer.name, value.buffer)
     if isinstance(value, Unknown):
-        flag = m.flag(value.name, value)
+        # An optional argument brings checks of its own, so the simplest input leaves it out.
+        flag = m.flag(value.name, value, default=not m.models.is_a("presence_tests", value.name))
         flag.about = value.about
         return flag
     return terms.TRUE if isinstance(value, Reference) else m.flag("", value)

@@ -129,7 +129,7 @@ class Machine:
         if key is None:
             return self.symbol(name, "flag", 0, 1, default)
         if ("flag", key) not in self.memo:
-            self.memo["flag", key] = self.symbol(name, "flag", 0, 1, default)
+            self.memo["flag", key] = self.symbol(name, "flag", 0, 1, int(default))
         found: Symbol = self.memo["flag", key]
         return found
 
