@@ -1,6 +1,5 @@
 import os
 import stat
-from pathlib import Path
 
 import pytest
 
@@ -125,9 +124,9 @@ class WordAnalyzer:
     ids=["moves the fault", "cures nothing", "never settles"],
 )
 def test_a_fix_that_does_not_end_cleanly_is_withheld_alone(project, trouble):
-    path = project.write("words", "a\nx\nb\n").resolve()
+    path, other = project.write("words", "a\nx\nb\n").resolve(), project.write("other", "b\n").resolve()
     analyzer = WordAnalyzer({"a": "ok", "b": "exposed", "exposed": "fine", **trouble})
     fixer = Fixer(analyzer, "medium")
-    fixer.fix(analyzer.findings([Path("words")], {}))
-    assert fixer.contents == {path: b"ok\nx\nfine\n"}
-    assert [finding.id for finding, _ in fixer.withheld] == ["x"]
+    fixer.fix(analyzer.findings([path, other], {}))
+    assert fixer.contents == {path: b"ok\nx\nfine\n", other: b"fine\n"}
+    assert (len(fixer.fixed), [finding.id for finding, _ in fixer.withheld]) == (3, ["x"])

@@ -2,13 +2,15 @@
 
 Widening a value can expose the next place that narrows it, so the edited code is scanned again and what is newly
 reported is fixed in turn. A set of fixes is accepted only if that ends with each finding gone and none new.
-Otherwise the set is split until the fix to blame stands alone, and that one is withheld.
+Otherwise the files with a finding left are undone, and their fixes are split until the one to blame stands alone.
+That one is withheld.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -28,6 +30,16 @@ class Analyzer(Protocol):
 
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
         """The files whose findings may differ now that those in `before` have changed."""
+
+
+@dataclass
+class _Trial:
+    """The tree with some fixes tried on top of those accepted."""
+
+    contents: Overlay
+    scanned: dict[Path, list[Finding]]  # the findings in the files that the fixes reach
+    bystanders: list[Finding]  # those that were there before, and are to be left alone
+    pending: list[Finding]  # those that must still go
 
 
 class Fixer:
@@ -51,46 +63,66 @@ class Fixer:
             waiting = [finding for finding, _ in self.withheld] if len(self.fixed) > before else []
 
     def _fix_or_split(self, findings: Sequence[Finding]) -> None:
-        obstacles = self._attempt(findings)
-        if not obstacles:
-            self.fixed += findings
+        trial = self._attempt(findings)
+        obstacles = trial.pending
+        left = self._roll_back(trial, findings) if obstacles else []
+        if not trial.pending:
+            self.contents = trial.contents
+            self._scanned |= trial.scanned
+            unfixed = set(map(id, left))
+            self.fixed += [finding for finding in findings if id(finding) not in unfixed]
+            findings = left
         elif len(findings) == 1:
             self.withheld.append((findings[0], obstacles[0]))
-        else:
-            for part in _split(findings, obstacles):
-                self._fix_or_split(part)
+            return
+        for part in filter(None, _split(findings, obstacles)):
+            self._fix_or_split(part)
 
-    def _attempt(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Accept the fixes and those that follow from them, or return the findings that stand in the way."""
-        contents = dict(self.contents)
+    def _attempt(self, findings: Sequence[Finding]) -> _Trial:
+        """Apply the fixes and those that follow from them. Whatever is then pending stands in the way."""
         scope = set(map(_file, findings))
         # Earlier fixes have moved the columns, so the findings are looked up afresh.
         current = self._standing(scope)
         partners = list(zip(current, pair(current, findings, _KEYS), strict=True))
-        pending = [finding for finding, partner in partners if partner is not None]
-        bystanders = [finding for finding, partner in partners if partner is None]
-        latest = _by_file(scope, current)
+        trial = _Trial(
+            contents=dict(self.contents),
+            scanned=_by_file(scope, current),
+            bystanders=[finding for finding, partner in partners if partner is None],
+            pending=[finding for finding, partner in partners if partner is not None],
+        )
         tried: set[tuple[str, int, int]] = set()
         for _ in range(_MOST_ROUNDS):
-            applied, by_file = edits.compatible([f for f in pending if f.fix and _place(f) not in tried], contents)
+            untried = [finding for finding in trial.pending if finding.fix and _place(finding) not in tried]
+            applied, by_file = edits.compatible(untried, trial.contents)
             if not applied:
                 break
             tried.update(map(_place, applied))
-            files = {absolute(path): file_edits for path, file_edits in by_file.items()}
-            before = {path: read(path, contents) for path in files}
-            for path, file_edits in files.items():
-                data = before[path] or b""
+            changes: Overlay = {}
+            for name, file_edits in by_file.items():
+                data = read(path := absolute(name), trial.contents) or b""
                 self.originals.setdefault(path, data)
-                contents[path] = edits.apply(data, file_edits)
-            reached = {*map(_file, applied), *self._analyzer.affected(before, contents)}
-            bystanders += self._standing(reached - latest.keys())
-            latest |= _by_file(reached, self._analyzer.findings(sorted(reached), contents))
-            exposed = introduced([finding for found in latest.values() for finding in found], bystanders, _KEYS)
-            pending = [finding for finding in exposed if CONFIDENCE_RANK[finding.confidence] >= self._threshold]
-        if not pending:
-            self.contents = contents
-            self._scanned |= latest
-        return pending
+                changes[path] = edits.apply(data, file_edits)
+            self._change(trial, changes, set(map(_file, applied)))
+        return trial
+
+    def _roll_back(self, trial: _Trial, findings: Sequence[Finding]) -> list[Finding]:
+        """Undo the files that hold obstacles, in the hope of keeping the others, and return their findings."""
+        blocked = set(map(_file, trial.pending))
+        left = [finding for finding in findings if _file(finding) in blocked]
+        if 0 < len(left) < len(findings):
+            trial.bystanders = [f for f in trial.bystanders if _file(f) not in blocked] + self._standing(blocked)
+            self._change(trial, {path: read(path, self.contents) for path in blocked & trial.contents.keys()}, blocked)
+        return left
+
+    def _change(self, trial: _Trial, changes: Overlay, files: Set[Path]) -> None:
+        """Make the changes, and scan `files` again with all that the changes can affect."""
+        before = {path: read(path, trial.contents) for path in changes}
+        trial.contents |= changes
+        reached = {*files, *self._analyzer.affected(before, trial.contents)}
+        trial.bystanders += self._standing(reached - trial.scanned.keys())
+        trial.scanned |= _by_file(reached, self._analyzer.findings(sorted(reached), trial.contents))
+        exposed = introduced([f for found in trial.scanned.values() for f in found], trial.bystanders, _KEYS)
+        trial.pending = [finding for finding in exposed if CONFIDENCE_RANK[finding.confidence] >= self._threshold]
 
     def _standing(self, files: Set[Path]) -> list[Finding]:
         """The findings in these files, with the fixes accepted so far."""
