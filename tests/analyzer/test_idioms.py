@@ -90,3 +90,23 @@ def test_a_qualifier_macro_takes_its_gpu_definition(scan_files):
     launch = "void f(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }"
     (finding,) = scan_files({"k.cu": macros + kernel + launch})
     assert finding.confidence == "high"
+
+
+def test_a_tensor_class_of_the_projects_own_has_a_shape(scan_files):
+    own = """
+        struct View {
+          void* start; int64_t extents[8], count;
+          int64_t numel() const { return count; }
+          int64_t size(int axis) const { return extents[axis]; }
+          void* data_ptr() const { return start; }
+        };
+        void f(const View& x) { %s rows<int><<<x.size(0), 1>>>((float*)x.data_ptr(), x.size(1)); }
+    """
+    assert [f.rule for f in scan_files({"rows.cu": KERNEL + own % ""})] == ["index-overflow"]
+    assert scan_files({"rows.cu": KERNEL + own % "assert(x.numel() < INT_MAX);"}) == ()
+
+
+def test_dispatch_macros_that_spell_out_a_million_launches_are_abridged(scan_files):
+    levels = [f"#define L{n} " + f"if (pick()) {{ L{n - 1}; }} " * 10 for n in range(1, 7)]
+    source = "\n".join([KERNEL, f"#define L0 {LAUNCH}", *levels, "void f(at::Tensor x) { L6 }"])
+    assert [(f.rule, f.confidence) for f in scan_files({"rows.cu": source})] == [("index-overflow", "high")]

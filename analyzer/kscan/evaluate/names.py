@@ -237,6 +237,8 @@ def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bo
 def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:
     node, scope = found[0]
     structs = [(item, home) for item, home in found if isinstance(item, ir.Record)]
+    if structs and all(method in structs[0][0].by_name for method in m.tables.names["tensor_methods"]):
+        return types.TENSOR
     if structs:
         return records.instantiate(m, structs, arguments)
     if isinstance(node, ir.Variable):

@@ -153,13 +153,14 @@ class Prover:
         tensors = [buffer for buffer in (question.launch.buffers if question.launch else ()) if buffer.shape]
         mask = question.term.mask
         shapes = list({shape: None for symbol, (_, shape, _) in seen.shapes.items() if symbol.mask & mask})
+        totals = [symbol for symbol in seen.symbols if symbol.kind == "total" and symbol.mask & mask]  # a byte each
         raw = access.offset if access and access.buffer and not access.buffer.shape else None
 
         def memory(point: Point) -> int:
             passed = sum([_tensor_bytes(buffer, point) for buffer in tensors])
             if raw is not None:
                 passed += Ranges(point, goal.bounds).of(raw)[1]
-            return max([passed, *(2 * point.value(shape.numel) for shape in shapes)])
+            return max([passed, *map(point.value, totals), *(2 * point.value(shape.numel) for shape in shapes)])
 
         goal = Goal(question.term, question.limit, conditions, question.spans, memory, marginal=question.marginal)
         goal.most_memory = goal.most_memory if extreme else self.gpu_memory
@@ -257,7 +258,7 @@ class Prover:
             elif symbol.kind == "field" or symbol.mask & seen.strangers & question.term.mask:
                 evidence.lower("medium", f"what sets `{symbol.name}` is not known")
         for symbol in _decisive(question.term, evidence):
-            evidence.lower("medium", f"the value of `{symbol.name or 'a term'}` is a guess")
+            evidence.lower("medium", f"the value of {f'`{symbol.name}`' if symbol.name else 'an operand'} is a guess")
 
 
 def _decisive(term: Term, evidence: Evidence) -> list[Symbol]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 
 from kscan import limits
@@ -17,6 +18,8 @@ SHARE, SHARED = "$share", "$shared"
 _DEFINITION = re.compile(r"([A-Za-z_]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _CANDIDATE = re.compile(r"[A-Za-z_$][\w$]*|\d[\w.']*|[\x01-\x04]")
 _OPENING = re.compile(r"\s*\(")
+_PLENTY_OF_TOKENS = 30_000
+_PLENTY_OF_USES = 3
 _NO_NAMES: frozenset[str] = frozenset()
 
 
@@ -85,6 +88,7 @@ class _Expander:
         self.find = find
         self.marker = marker
         self.budget = limits.MACRO_TOKENS
+        self.uses: Counter[str] = Counter()
         self.lambdas: list[list[Token]] = []
         self.emitted: set[int] = set()
         self.result = Expansion()
@@ -105,12 +109,20 @@ class _Expander:
             if macro is None:
                 done.append(token)
                 continue
-            body = self.substitute(macro, arguments, (lo, hi, hidden | {text}), depth)
+            body = self.substitute(self.abridged(macro), arguments, (lo, hi, hidden | {text}), depth)
             self.budget -= len(body) + 1
             if self.budget < 0:
                 raise LimitExceeded(f"macros expand to more than {limits.MACRO_TOKENS:,} tokens")
             pending.extend(reversed(body))
         return done
+
+    def abridged(self, macro: Macro) -> Macro:
+        """Nested dispatch macros spell out thousands of launches that differ in a constant; the first ones will do."""
+        self.uses[macro.name] += 1
+        plenty = limits.MACRO_TOKENS - self.budget > _PLENTY_OF_TOKENS and self.uses[macro.name] > _PLENTY_OF_USES
+        if not plenty or ";" not in macro.body or macro.body.count("{") != macro.body.count("}"):
+            return macro
+        return replace(macro, body=() if "else" in (macro.body[0], macro.body[-1]) else ("{", "}"))
 
     def substitute(
         self, macro: Macro, arguments: list[list[Token]], use: tuple[int, int, frozenset[str]], depth: int
