@@ -13,8 +13,9 @@ from kscan_validate.source.inputs import Inputs
 from kscan_validate.source.plan import REPORTS_FAILURE, Unbuildable
 from kscan_validate.source.unit.conditions import conditions_at, defines_for
 from kscan_validate.source.unit.cut import Cut
+from kscan_validate.source.unit.macros import expand
 from kscan_validate.source.unit.outline import Declaration
-from kscan_validate.source.unit.tokens import closing, names_in, split
+from kscan_validate.source.unit.tokens import closing, closing_angle, names_in, spell, split
 from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 
 _MAX_HELPER_FILES = 4
@@ -90,7 +91,7 @@ def branch_defines(cut: Cut, run: Run, places: Sequence[tuple[Path, int]], given
     return defines_for(conditions, {*given, *run.defines, *outright}) | given
 
 
-def target_for(cut: Cut, run: Run, index: int, settings: Settings) -> Target:
+def target_for(cut: Cut, run: Run, index: int, settings: Settings, *, rounds: bool) -> Target:
     call = run.calls[index]
     configured = settings.function(call.function)
     template = {
@@ -109,11 +110,39 @@ def target_for(cut: Cut, run: Run, index: int, settings: Settings) -> Target:
     return Target(
         function=call.function,
         is_kernel=call.kind == "kernel",
-        template=call.template_arguments | template,
+        template=(_instantiation(cut, call, rounds) or call.template_arguments) | template,
         namespaces=sorted(scopes - {()}),
         prologue=sorted(set(prologue)),
         setup=configured.setup,
     )
+
+
+def _instantiation(cut: Cut, call: Call, rounds: bool) -> dict[str, str | None] | None:
+    """Where the analysis left template arguments open, those of a use that the file itself makes.
+
+    With `rounds`, one that works in half precision, since an amax is only wrong where the output is rounded.
+    """
+    if None not in call.template_arguments.values():
+        return None
+    macros = cut.tree.macros(cut.units[0])
+    uses = []
+    for declaration in cut.tree.declarations(cut.files[cut.units[0]]):
+        if declaration.kind in ("macro", "instantiation"):
+            tokens = expand(declaration.tokens, macros)
+            for at, token in enumerate(tokens[:-1]):
+                if (
+                    token.text == call.function
+                    and tokens[at + 1].text == "<"
+                    and (end := closing_angle(tokens, at + 1))
+                ):
+                    uses.append([spell(argument) for argument in split(tokens[at + 2 : end])])
+    uses = [use for use in uses if len(use) == len(call.template_arguments)]
+
+    def half_precision(use: list[str]) -> int:
+        halves = sum(bool(re.search(r"(fp|bf|float)16|half", argument, re.IGNORECASE)) for argument in use)
+        return halves if rounds and not re.search(r"fp8|float8", " ".join(use), re.IGNORECASE) else 0
+
+    return dict(zip(call.template_arguments, max(uses, key=half_precision), strict=True)) if uses else None
 
 
 def _is_in_unit(cut: Cut, declaration: Declaration) -> bool:

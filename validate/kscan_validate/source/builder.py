@@ -75,7 +75,7 @@ class EntryBuilder:
         self._program = Program(self._cut, call, self._inputs.glue, toolchain, settings, defines, helpers)
         self._witness, self._control = (
             Variant(
-                assemble.target_for(self._cut, run, index, settings),
+                assemble.target_for(self._cut, run, index, settings, rounds=finding.rule == "amax-precision"),
                 {name: value for name, value in run.defines.items() if name not in settings.defines},
             )
             for run in runs
@@ -89,6 +89,9 @@ class EntryBuilder:
         return self._program.glue.takes_tensors
 
     def build(self, folder: Path) -> Entry:
+        span = span_of(self._cut, self._finding)
+        if self._index and not (span and self._cut.kept_at(*span[:2])):
+            raise Unbuildable("the finding is not in the code that it calls")
         libraries, compile_error = self._untouched()
         untouched = next(iter(libraries.values()))
         probes, widened_by = _Probes((), None, {}, {}), ""

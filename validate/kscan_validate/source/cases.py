@@ -16,7 +16,8 @@ from kscan_validate.source.plan import ITEM_BYTES, Arguments, Buffer, Check, Ent
 _SMALLEST_GUESS = 1 << 22
 _AMAX_EXTENT = 256
 _WARP = 32
-_USUAL_SIZES = {r"(?i)(block_?size|threads(_per_block)?)$": 128, r"(?i)chunk_?size$": 65536}
+_INNER_EXTENT = re.compile(r"(^|\.)([CDKd]|n_?cols|cols|channels|width|\w*dim|hidden\w*)$")
+_USUAL_SIZES = {r"(?i)(^|\.|num_)(block_?size|threads(_per_block)?)$": 128, r"(?i)chunk_?size$": 65536}
 _SIZE_NAME = re.compile(r"(^|[._])(n|m|k|n?_?(rows|cols)|\w*(count|size|len|length|numel|elements|elems|dim))$", re.I)
 
 
@@ -48,10 +49,11 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     budget = int(0.9 * memory)
 
     def cases(*changes: Callable[[Buffer], Buffer], is_exact: bool = check != "overflow") -> Cases:
-        control, witness = (given if is_exact else _with_usual_sizes(given) for given in (entry.control, entry.witness))
-        for change in (*changes, lambda buffer: _filled_in(buffer, largest)):
+        control = entry.control if is_exact and check == "overflow" else _with_usual_sizes(entry.control)
+        witness = entry.witness if is_exact else _with_usual_sizes(entry.witness)
+        for change in changes:
             control, witness = _each(control, change), _each(witness, change)
-        control, witness = _shared(control, budget), _shared(witness, budget)
+        control, witness = _fitted(control, largest, budget), _fitted(witness, largest, budget)
         return Cases(control, witness, _guard_bytes(finding, check, witness))
 
     def in_float(buffer: Buffer) -> Buffer:
@@ -82,6 +84,9 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
             yield from islice(_candidates(finding, check, alike, memory), 2)
     yield roomy(layouts[0], max(largest, reaches) * 9 // 8, zeroes=False)
     yield cases(*layouts[0], is_exact=True)
+    aligned = replace(entry, control=_in_whole_vectors(entry.control), witness=_in_whole_vectors(entry.witness))
+    if aligned != entry:
+        yield next(found for found in _candidates(finding, check, aligned, memory) if found.is_roomy)
     yield roomy(layouts[0], max(4 * largest, 5 << 30), zeroes=True)
 
 
@@ -93,6 +98,11 @@ def _shaped_alike(arguments: Arguments) -> Arguments:
 
 def _is_scalar(buffer: Buffer) -> bool:
     return bool(buffer.shape) and math.prod(buffer.shape or ()) == 1
+
+
+def _in_whole_vectors(arguments: Arguments) -> Arguments:
+    """An inner extent of 1 passes the checks, but a kernel that loads vectors or tiles cannot take it."""
+    return {path: _WARP if value == 1 and _INNER_EXTENT.search(path) else value for path, value in arguments.items()}
 
 
 def _with_usual_sizes(arguments: Arguments) -> Arguments:
@@ -139,6 +149,12 @@ def _filled_in(buffer: Buffer, largest: int) -> Buffer:
         (buffer.is_written or _is_scalar(buffer)) and buffer.fill is None and buffer.dtype in ("int32", "int64")
     )
     return replace(buffer, length=max(length, math.prod(buffer.shape or ())), fill=0 if is_counter else buffer.fill)
+
+
+def _fitted(arguments: Arguments, guess: int, budget: int) -> Arguments:
+    """Buffers of unknown length get `guess` elements, or as many as there is room for."""
+    fitted = _shared(_each(arguments, lambda buffer: _filled_in(buffer, guess)), budget)
+    return fitted if _bytes(fitted) <= budget or guess <= _SMALLEST_GUESS else _fitted(arguments, guess // 2, budget)
 
 
 def _shared(arguments: Arguments, budget: int) -> Arguments:

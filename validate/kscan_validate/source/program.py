@@ -11,9 +11,10 @@ from kscan.source import SourceText
 from kscan.trace import Call
 from kscan_validate.settings import Settings
 from kscan_validate.source import opencl
+from kscan_validate.source.assemble import undefined_functions
 from kscan_validate.source.entry import Target, entry_code
 from kscan_validate.source.headers import Headers, choose_headers
-from kscan_validate.source.plan import Glue, Unbuildable
+from kscan_validate.source.plan import REPORTS_FAILURE, Glue, Unbuildable
 from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch
 from kscan_validate.source.unit.cut import Cut, Splices, apply
 from kscan_validate.source.unit.outline import outline
@@ -99,7 +100,10 @@ class Program:
             files[main] = "\n".join([*macros, *prelude, files[main]])
             flags = self._flags(headers, self._is_device_code(unit))
             if number and unit.suffix == ".c":  # it may use what C++ lacks, and needs nothing of kscan's
-                files[main] = "\n".join([*macros, f'#include "{self.cut.name_of(unit)}"\n'])
+                # A table of functions that were left out must not stop the library from loading.
+                absent = sorted(name for name in undefined_functions(self.cut) if not REPORTS_FAILURE.search(name))
+                weak = [f"#pragma weak {name}" for name in absent]
+                files[main] = "\n".join([*macros, *weak, f'#include "{self.cut.name_of(unit)}"\n'])
                 flags = ["-x", "c", *self.toolchain.host_flags("-idirafterabsent")]
             try:
                 objects.append(self.toolchain.compile(files, main, flags))
