@@ -46,9 +46,9 @@ def check(file: FileFacts) -> Iterator[Fault]:
         widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
         value, narrow, wide = describe.quote(hazard.source), hazard.type.name, edits.wide_type(hazard.site.unit)
         is_parameter = hazard.site.role == "parameter"
-        message = f"`{value}` may not fit " + (
-            f"the `{narrow}` parameter `{describe.quote(hazard.site)}`" if is_parameter else f"`{narrow}`"
-        )
+        message = f"`{value}` may not fit `{narrow}`"
+        if is_parameter:
+            message = f"the argument `{value}` may not fit the `{narrow}` parameter `{describe.quote(hazard.site)}`"
         keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
         label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
         fault = describe.wrap_fault(

@@ -30,6 +30,7 @@ from kscan.project.tree import Project
 from kscan.project.units import Unit
 from kscan.rule import Rule
 
+_FEWEST_HIP_INCLUDES = 5
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
@@ -85,6 +86,15 @@ class Analyzer:
         return any(path.endswith(".hip") for path in self.project.files) or self.project.any_mentions(signs)
 
     @cached_property
+    def only_rocm(self) -> bool:
+        """A tree that names HIP's headers far more often than CUDA's is written for HIP."""
+        if self.project.options.target is not None:
+            return self.project.options.target == "rocm"
+        included = [name for file in self.project.files.values() for name in file.includes]
+        hip = sum("hip/" in name for name in included)
+        return hip >= _FEWEST_HIP_INCLUDES and hip > 4 * sum("cuda" in name for name in included)
+
+    @cached_property
     def built_on_torch(self) -> bool:
         signs = self.models.tables.names["hipify_words"]
         return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
@@ -95,12 +105,13 @@ class Analyzer:
         lists = (self.project.root / name for name in self.models.tables.names["operator_lists"])
         return (
             int(self.builds_for_rocm),
+            int(self.only_rocm),
             int(self.built_on_torch),
             *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file()),
         )
 
     def platforms(self, path: str) -> list[Platform]:
-        if path.endswith(".hip") or self.project.options.target == "rocm":
+        if path.endswith(".hip") or self.only_rocm:
             return ["rocm"]
         return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
 

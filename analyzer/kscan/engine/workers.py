@@ -16,7 +16,7 @@ from kscan.engine.report import FileReport
 from kscan.errors import LimitExceeded
 
 _RECURSION_LIMIT = 6000
-_MOST_CHARACTERS_KEPT = 1_200_000
+_MOST_CHARACTERS_KEPT = 1_500_000
 _BATCH = 4
 _inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
 Result = tuple[str, FileReport, dict[str, bytes]]
@@ -63,7 +63,7 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
     index = analyzer.indexes["cuda"]
     outlined, index.outlined = index.outlined, {}
     for index in analyzer.indexes.values():
-        index.forget_units(_MOST_CHARACTERS_KEPT)
+        index.forget_definitions(_MOST_CHARACTERS_KEPT)
     return path, report, outlined
 
 

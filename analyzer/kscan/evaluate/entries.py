@@ -25,6 +25,7 @@ from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
+_STEPS_PER_FILE = 40_000  # after which methods that nothing was seen to call are left out
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
 _STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
@@ -74,10 +75,13 @@ def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], b
         foreign = definition.unit is not task.unit or not launches_here
         if foreign and (_enough_from_other_files(task) or not _calls_towards_us(task, definition, function)):
             continue
+        if task.steps > _STEPS_PER_FILE and function.kind != "kernel" and definition.node is not function:
+            continue
         for arguments in _instantiations(definition, function):
             m = Machine(task, definition.unit, function.name)
             with suppress(OutOfSteps):  # what was not reached gets its own turn
                 _run_entry(m, definition, function, arguments)
+            task.steps += m.steps
             task.foreign_steps += m.steps * foreign
             yield m.seen, place, m.depends_on_target
 
@@ -229,6 +233,8 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
     callers = task.graph.callers.get(definition)
     if callers or definition in task.graph.cut_off:
         m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
+    elif function.template and function.kind == "host" and instantiation is None:
+        m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
     if function.kind == "host":
         values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
         result = calls.run(m, routine, scope, values)

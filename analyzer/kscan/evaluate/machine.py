@@ -62,6 +62,7 @@ class Task:
     relevant: dict[ir.Function, Definition] = field(default_factory=dict)  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = field(default_factory=dict)
     settled: set[tuple[str, int]] = field(default_factory=set)  # evaluated for another target, to the same result
+    steps: int = 0
     foreign_steps: int = 0  # spent on entry points in other files
     summaries: dict[object, Any] = field(default_factory=dict)  # of loops and lambdas, from their syntax
 

@@ -68,7 +68,10 @@ def template_argument(m: Machine, node: ir.Node) -> Type | Value:
 
 
 def template_arguments(m: Machine, nodes: tuple[ir.Node, ...] | None) -> Arguments:
-    return tuple([template_argument(m, node) for node in nodes]) if nodes else ()
+    if not nodes:
+        return ()
+    m.step()  # template metaprograms are code too
+    return tuple([template_argument(m, node) for node in nodes])
 
 
 def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], arguments: Arguments, scope: Scope) -> None:
@@ -137,7 +140,8 @@ def _in_scopes(m: Machine, word: str, listed: tuple[ir.Node, ...] | None) -> Mea
         if found is None and scope.record is not None:
             if word == "this":
                 return scope.this
-            found = records.member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
+            if records.members_named(scope.record, word)[1]:
+                found = records.member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
         if found is not None:
             return found
         scope = scope.parent

@@ -87,6 +87,10 @@ class FileFacts:
     def wraps(self) -> list[Wrap]:
         return wraps.prove(self._prover, self._runs)
 
+    def _built_for_rocm(self, seen: Observations) -> list[Term]:
+        models = self.unit.index.models
+        return [terms.negate(flag) for text, flag in seen.build_flags.items() if models.is_a("other_platforms", text)]
+
     def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
         """At most one for each grid in this file. `limits` names each quantity and its largest value."""
         sites = defaultdict(list)
@@ -101,6 +105,7 @@ class FileFacts:
                 for what, term, limit in limits(launch):
                     if term.high > limit and (best is None or best.evidence.confidence != "high"):
                         question = Question(seen, term, limit, launch.path, launch.path, launch, launch.shaped_by)
+                        question.conditions = self._built_for_rocm(seen) if platform == "rocm" else ()
                         evidence = self._prover.answer(question, settle_for_low=best is None)
                         if evidence and not evidence.hidden_by and (best is None or evidence.rank > best.evidence.rank):
                             best = Excess(launch, what, evidence, [other for _, other in launches])

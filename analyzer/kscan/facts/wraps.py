@@ -250,6 +250,9 @@ def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | None:
         other = wraps.get(key_of(earlier)) if earlier.site.unit.path == unit.path else None
         if other is not None and other is not wrap and other.evidence.rank >= min(evidence.rank, 1):
             return other
-    if evidence.hidden_by:
+    launch = hazard.activation.launch if hazard.activation else None
+    if launch and any(earlier in launch.shaped_by and earlier.site.unit is not unit for earlier in evidence.hidden_by):
+        evidence.lower("low", "the size of its launch wraps first, in another file")
+    elif evidence.hidden_by:
         evidence.lower("medium", "a value on the way to it is narrowed first")
     return None

@@ -59,11 +59,12 @@ class Index:
             self._units[path] = Unit(self, path)
         return self._units[path]
 
-    def forget_units(self, most: int) -> None:
+    def forget_definitions(self, most: int) -> None:
         """Free memory once more than `most` characters have been parsed. Nothing is lost but time."""
         if self.lowered > most:
             self.lowered = 0
-            self._units.clear()
+            for unit in self._units.values():
+                unit.forget_definitions()
             self._visible.clear()
             gc.collect()
 

@@ -104,6 +104,10 @@ class Unit:
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
 
+    def forget_definitions(self) -> None:
+        self._lowered.clear()
+        self._words.clear()
+
     def readable_definitions(self, chunk: Chunk) -> list[Definition]:
         """For context: a chunk past a limit is left out here, and reported when its own file is scanned."""
         try:
