@@ -20,7 +20,7 @@ def write_report(finding: Finding, plan: Plan, trial: Trial, verdict: Verdict, s
     is_seen = verdict.is_confirmed
     title = [f"`{function}`", direction, "fails" if is_seen else "passes ROCm's launch limit", "with", reach(step)]
     expected = (
-        "The inputs are constant, so each result has the same minimum and maximum at any size."
+        "The input repeats the same values, so each result keeps its minimum and maximum at any size."
         if step.experiment.constant
         else "The input repeats a small tile, so each result repeats the small result."
     )

@@ -43,7 +43,9 @@ def write_script(experiment: Experiment, size: Size, device: str, headline: str 
     ]
     run = _run_function(experiment, device, f"[{results}]", [f"{poison}  # so unwritten results show"])
     law = (
-        "constant inputs give the same range at any size" if experiment.constant else "tiled inputs give tiled results"
+        "the range of each result must not change with the size"
+        if experiment.constant
+        else "tiled inputs give tiled results"
     )
     check = [
         f"def check(copies):  # {law}",
