@@ -16,7 +16,7 @@ from kscan.options import Target
 from kscan.source import decode
 
 CONFIG_VERSION = 1
-_MODEL_TABLES = ("bounds", "guards", "launchers", "calls", "macros", "types")
+_MODEL_TABLES = ("bounds", "guards", "launchers", "dispatchers", "calls", "members", "macros", "constants", "types")
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
@@ -38,8 +38,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     bounds: dict[str, Any] = {}
     guards: dict[str, Any] = {}
     launchers: dict[str, Any] = {}
+    dispatchers: dict[str, Any] = {}
     calls: dict[str, Any] = {}
+    members: dict[str, Any] = {}
     macros: dict[str, Any] = {}
+    constants: dict[str, Any] = {}
     types: dict[str, Any] = {}
     confirm: dict[str, Any] = {}
 
