@@ -110,3 +110,18 @@ def test_dispatch_macros_that_spell_out_a_million_launches_are_abridged(scan_fil
     levels = [f"#define L{n} " + f"if (pick()) {{ L{n - 1}; }} " * 10 for n in range(1, 7)]
     source = "\n".join([KERNEL, f"#define L0 {LAUNCH}", *levels, "void f(at::Tensor x) { L6 }"])
     assert [(f.rule, f.confidence) for f in scan_files({"rows.cu": source})] == [("index-overflow", "high")]
+
+
+def test_sizes_flow_through_the_constructor_of_a_base_class(scan_files):
+    (finding,) = scan_files({
+        "tile.cu": """
+            struct Extents { int rows, cols; __device__ Extents(int r, int c) : rows(r), cols(c) {} };
+            struct Tile : Extents {
+              __device__ Tile(int r, int c) : Extents(r, c) {}
+              __device__ void clear(float* out) { out[int(blockIdx.x) * this->cols] = 0; }
+            };
+            __global__ void k(float* out, int rows, int cols) { Tile tile(rows, cols); tile.clear(out); }
+            void f(float* out, int rows, int cols) { k<<<rows, 1>>>(out, rows, cols); }
+        """
+    })  # fmt: skip
+    assert (finding.line, finding.confidence, set(finding.witness.values)) == (5, "high", {"rows", "cols"})

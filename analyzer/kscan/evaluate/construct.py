@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32, IntType
-from kscan.evaluate import access, calls, convert, inputs, lists, records, types
+from kscan.evaluate import access, calls, convert, inputs, lists, names, records, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Site
 from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type
@@ -47,6 +47,20 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
     return calls.not_followed(m, _name(target), arguments, node)
+
+
+def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:
+    """Run `Base(a, b)` in a constructor's list of initializers, if that is what this is."""
+    this = m.activation.routine.this if m.activation else None
+    if not isinstance(target, ir.Member) or not isinstance(this, Object) or not isinstance(this.type, RecordType):
+        return False
+    named = names.lookup(m, ir.Name(target.lo, target.hi, (target.name,), (None,))) if this.type.bases else None
+    for base in this.type.bases if isinstance(named, RecordType) else ():
+        if isinstance(named, RecordType) and base.node is named.node and base.node.name in base.node.by_name:
+            constructors = records.methods(base, base.node.by_name[base.node.name], (), this)
+            calls.call(m, constructors, calls.arguments(m, given.items), given)
+            return True
+    return False
 
 
 def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.Node, name: str) -> Value:

@@ -209,6 +209,8 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
     for value in dict.fromkeys((*results, *by_reference)):
         if isinstance(value, Object) and function.result is not None:
             hazards.escape(m, value, "stored", function.result, value.name)
+    if function.result is not None and m.models.is_a("buffer_sizes", function.name):
+        hazards.escape(m, results[0], "call", function.result, "its caller")
 
 
 def _only_tests_call(definition: Definition, function: ir.Function) -> bool:

@@ -89,6 +89,8 @@ def _binary(m: Machine, node: ir.Binary) -> Value:
 
 @Machine.handles(ir.Assign)
 def _assign(m: Machine, node: ir.Assign) -> Value:
+    if isinstance(node.value, ir.Braces) and construct.base_initializer(m, node.target, node.value):
+        return Unknown("")
     place = m.locate(node.target)
     if isinstance(node.value, ir.Braces) and isinstance(place, Cell) and not node.op:
         value = construct.from_braces(m, place.type, node.value, place.declared)

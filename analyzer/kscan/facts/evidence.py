@@ -253,7 +253,9 @@ class Prover:
                 evidence.lower("medium", f"`{symbol.name}` may refuse the input")
         for symbol in large:
             # An index into a tensor can be as large as the tensor; anything else that is loaded is a guess.
-            if symbol.kind == "loaded" and not (question.spans and question.conditions and symbol.mask & question.term.mask):
+            if symbol.kind == "loaded" and not (
+                question.spans and question.conditions and symbol.mask & question.term.mask
+            ):
                 evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
             elif symbol.kind == "field" or symbol.mask & seen.strangers & question.term.mask:
                 evidence.lower("medium", f"what sets `{symbol.name}` is not known")
