@@ -260,7 +260,8 @@ class Prover:
             elif symbol.kind == "field" or symbol.mask & seen.strangers & question.term.mask:
                 evidence.lower("medium", f"what sets `{symbol.name}` is not known")
         for symbol in _decisive(question.term, evidence):
-            evidence.lower("medium", f"the value of {f'`{symbol.name}`' if symbol.name else 'an operand'} is a guess")
+            name = f"`{symbol.name}`" if symbol.name else "an operand"
+            evidence.lower("medium", f"the value of {name} is a guess")
 
 
 def _decisive(term: Term, evidence: Evidence) -> list[Symbol]:
