@@ -2,6 +2,8 @@
 
 import pytest
 
+import kscan
+
 KERNEL = """
     template <typename index_t> __global__ void rows(float* out, index_t cols) {
       index_t row = blockIdx.x;
@@ -125,3 +127,18 @@ def test_sizes_flow_through_the_constructor_of_a_base_class(scan_files):
         """
     })  # fmt: skip
     assert (finding.line, finding.confidence, set(finding.witness.values)) == (5, "high", {"rows", "cols"})
+
+
+def test_every_kernel_handed_to_a_shared_launcher_is_reached(tmp_path):
+    kernels = "".join(f"__global__ void k{n}(float* out) {{ work(out); }}\n" for n in range(40))
+    (tmp_path / "kernels.cu").write_text(kernels)
+    (tmp_path / "launch.cu").write_text(
+        "".join(f"__global__ void k{n}(float* out);\n" for n in range(40))
+        + "void f(at::Tensor x) { auto start = [&](auto kernel) {"
+        + "TORCH_CHECK(x.dim() > 0);" * 50
+        + "kernel<<<1, 1>>>(x.data_ptr<float>()); };"
+        + "".join(f"start(k{n});" for n in range(40))
+        + "}"
+    )
+    summary = kscan.scan(tmp_path, options=kscan.Options(cache=False)).summary
+    assert (summary.kernels, summary.kernels_launched) == (40, 40)

@@ -238,9 +238,9 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
                 hazards.access(m, argument.value, argument.node)
     scope = overloads.deduce(m, routine, given)
     key = (node, function, following.integer_signature(scope))
-    if m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1:
-        return Unknown("")
-    if m.repeats[key[1:]] > (_STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION):
+    budget = _STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION
+    repeated = (m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1) or m.repeats[key[1:]] > budget
+    if repeated and not following.hands_over_a_new_kernel(m, given):
         return Unknown("")
     steps, foreign = m.steps, not ours and bool(function.name)
     m.foreign_depth += foreign

@@ -33,8 +33,7 @@ Entry = tuple[Definition, ir.Function]
 
 
 def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
-    suspects, harmless = seeds(unit)
-    graph = call_graph(unit, suspects, harmless)
+    graph = call_graph(unit, seeds(unit))
     relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
     task = Task(unit, graph, known_types, relevant=relevant)
     for function, definition in relevant.items():

@@ -74,6 +74,15 @@ def leads_to_us(m: Machine, routine: Routine, given: list[Argument]) -> bool:
     )
 
 
+def hands_over_a_new_kernel(m: Machine, given: list[Argument]) -> bool:
+    """A shared launcher is worth another visit for each kernel of the scanned file that it is given."""
+    named = (argument.value.name for argument in given if isinstance(argument.value, Routines))
+    kernels = (item for name in named for item in m.task.relevant_by_name.get(name, ()) if item.unit is m.task.unit)
+    return any(
+        isinstance(k.node, ir.Function) and k.node.kind == "kernel" and k.node not in m.task.launched for k in kernels
+    )
+
+
 def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:
     """For a helper in another file: it may compute a size or make a check."""
     function = routine.function

@@ -148,10 +148,9 @@ class _Search:
                 found += self.users(self.index.unit(path), name, most - len(found))
         return found[:most]
 
-    def run(self, seeds: list[Definition], local_seeds: list[Definition]) -> CallGraph:
+    def run(self, seeds: list[Definition]) -> CallGraph:
         graph = self.graph
         queue = [(definition, 0, 0) for definition in seeds]
-        queue += [(definition, _HOPS, 0) for definition in local_seeds]
         graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
             node, name = definition.node, ir.declared_name(definition.node)
@@ -177,6 +176,5 @@ class _Search:
         return graph
 
 
-def call_graph(unit: Unit, seeds: list[Definition], local_seeds: list[Definition]) -> CallGraph:
-    """Callers of `local_seeds` are looked for in their own file alone."""
-    return _Search(unit).run(seeds, local_seeds)
+def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
+    return _Search(unit).run(seeds)

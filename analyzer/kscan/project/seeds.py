@@ -82,17 +82,15 @@ def _host_only(unit: Unit, definition: Definition, functions: list[ir.Function])
     return on_host and any(unit.index.models.is_a("host_only", name) for name in names)
 
 
-def seeds(unit: Unit) -> tuple[list[Definition], list[Definition]]:
-    """The functions and structs whose callers matter, and the kernels that are harmless whoever launches them."""
+def seeds(unit: Unit) -> list[Definition]:
+    """Every kernel, and the functions and structs that handle sizes."""
     near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < _SMALL_FILE
     chunks = [chunk for chunk in unit.chunks if chunk.kind != "declaration" and _worth_parsing(unit, chunk, near)]
-    suspects, harmless = [], []
+    suspects = []
     for definition in (item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)):
         functions = functions_of(definition.node)
         if _host_only(unit, definition, functions):
             continue
-        if any(handles_sizes(unit, function) for function in functions):
+        if any(function.kind == "kernel" or handles_sizes(unit, function) for function in functions):
             suspects.append(definition)
-        elif any(function.kind == "kernel" for function in functions):
-            harmless.append(definition)
-    return suspects, harmless
+    return suspects
