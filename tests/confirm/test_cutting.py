@@ -105,6 +105,7 @@ def finding_at(file, text, rule):
         ("x[(T)(a) * b + c];", "(T)(a) * b + c", "index-overflow", "arithmetic", "(T)(a)*b+c"),
         ("at += n * 2;", "at += n * 2", "index-overflow", "update", "at+=n*2"),
         ("for (int i = 0; i < n; ++i, p++) {}", "i < n", "loop-overflow", "step", "++i"),
+        ("while (i < n) { x[i] = 0; i += a * b; }", "i < n", "loop-overflow", "step", "i+=a*b"),
         ("EACH(i, n) {}", "EACH(i, n)", "loop-overflow", "step", "i+=4"),
         ("x[AT(r, c)];", "AT(r, c)", "index-overflow", "arithmetic", "((r)*cols+(c))"),
         ("f(static_cast<int>(a * b));", "static_cast<int>(a * b)", "size-narrowing", "conversion", "a*b"),

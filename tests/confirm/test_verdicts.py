@@ -74,6 +74,19 @@ def test_a_fault_that_widening_does_not_explain_is_inconclusive(host_project, si
     assert verdict.summary.startswith(reason) and "SIGSEGV" in verdict.summary
 
 
+def test_a_function_in_another_file_may_have_its_address_taken(host_project):
+    source = "void elsewhere();\nvoid (*volatile hook)() = elsewhere;\n" + RESAMPLE
+    prepare_resample(host_project, source, check="if (to == 1) hook();")
+    assert host_project.verdict().outcome == "confirmed"
+
+
+def test_a_wrap_with_no_output_to_compare_is_not_called_latent(host_project):
+    prepare_resample(
+        host_project, RESAMPLE.replace("unsigned", "int").replace("out[i] = in[", "(void)(in + ").replace("to]", "to)")
+    )
+    assert host_project.verdict().summary == "the expression wraps, but the call writes nothing to compare"
+
+
 def test_a_wrap_that_changes_nothing_is_latent(host_project):
     prepare_resample(host_project, RESAMPLE.replace("unsigned", "int").replace("i * from / to", "i * from & 63"))
     assert host_project.verdict().outcome == "latent"

@@ -9,6 +9,7 @@ from pathlib import Path
 from kscan.trace import Call, Run
 from kscan_validate.settings import Settings
 from kscan_validate.source.entry import LAUNCH_INPUTS, Target
+from kscan_validate.source.headers import includes_torch
 from kscan_validate.source.inputs import Inputs
 from kscan_validate.source.plan import REPORTS_FAILURE, Unbuildable
 from kscan_validate.source.unit.conditions import conditions_at, defines_for
@@ -20,6 +21,7 @@ from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 
 _MAX_HELPER_FILES = 4
 _MAX_UNDEFINED = 16  # more calls into other files than this mark a dispatcher
+_TORCH_TYPES = {"__half": "c10::Half", "__nv_bfloat16": "c10::BFloat16"}
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
 
@@ -107,10 +109,17 @@ def target_for(cut: Cut, run: Run, index: int, settings: Settings, *, rounds: bo
         if found.kind == "variable" and found.names and found.head_has("cudaDeviceProp", "hipDeviceProp_t")
         if not found.head_has("*", "extern", "[", "<")
     ]
+    traced = _instantiation(cut, call, rounds) or call.template_arguments
+    if includes_torch(cut):  # torch's dispatch macros bind its own types, whose operators differ from CUDA's
+        written = {name for caller in callers for name in names_in(caller.tokens)}
+        traced = {
+            name: _TORCH_TYPES.get(value or "", value) if value not in written else value
+            for name, value in traced.items()
+        }
     return Target(
         function=call.function,
         is_kernel=call.kind == "kernel",
-        template=(_instantiation(cut, call, rounds) or call.template_arguments) | template,
+        template=traced | template,
         namespaces=sorted(scopes - {()}),
         prologue=sorted(set(prologue)),
         setup=configured.setup,

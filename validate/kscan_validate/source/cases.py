@@ -59,6 +59,11 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
     def in_float(buffer: Buffer) -> Buffer:
         return replace(buffer, dtype="float32") if buffer.is_dtype_open else buffer
 
+    def narrow_indices(buffer: Buffer) -> Buffer:
+        """A launcher that takes either index dtype computes in 32 bits only for the narrow one."""
+        is_index = buffer.shape and buffer.dtype == "int64" and isinstance(buffer.fill, int) and buffer.fill < 2**31
+        return replace(buffer, dtype="int32") if is_index else buffer
+
     def channels_last(buffer: Buffer) -> Buffer:
         return replace(buffer, is_channels_last=len(buffer.shape or ()) == 4)
 
@@ -76,6 +81,7 @@ def _candidates(finding: Finding, check: Check, entry: Entry, memory: int) -> It
 
     layouts: list[list[Callable[[Buffer], Buffer]]] = [[channels_last], []] if entry.may_be_channels_last else [[]]
     for layout in layouts:
+        yield cases(*layout, narrow_indices)
         yield cases(*layout)
         yield cases(*layout, in_float)
     if entry.glue.takes_tensors:

@@ -118,7 +118,7 @@ def _shaped(
     if top.keys() & UPDATES.keys() and ";" not in top:
         return fault("step" if is_loop else "update", first, last)
     is_arithmetic = _top_operator(_unbracketed(tokens[first:last])) is not None
-    if is_loop and not is_arithmetic and (step := _loop_step(tokens, first)):
+    if is_loop and not is_arithmetic and (step := _loop_step(tokens, first) or _later_step(tokens, first, last)):
         return fault("step", *step)
     if "=" in top or (last < len(tokens) and tokens[last].text == "="):
         first = top.get("=", last) + 1
@@ -139,6 +139,16 @@ def _loop_step(tokens: Sequence[Token], inside: int) -> tuple[int, int] | None:
             for part in split(clauses[-1], angles=False) if len(clauses) == 3 else []:
                 if any(token.text in UPDATES for token in part):
                     return tokens.index(part[0]), tokens.index(part[-1]) + 1
+    return None
+
+
+def _later_step(tokens: Sequence[Token], first: int, last: int) -> tuple[int, int] | None:
+    """The next statement that updates a variable of this condition, as in a `while`."""
+    names = {token.text for token in tokens[first:last] if token.kind == "name"}
+    for start in range(last, len(tokens) - 2):
+        pair = {tokens[start].text, tokens[start + 1].text}
+        if tokens[start - 1].text in (";", "{", "}", ")") and pair & names and pair & UPDATES.keys():
+            return start, start + len(split(tokens[start:], ";", angles=False)[0])
     return None
 
 

@@ -11,10 +11,9 @@ from kscan.source import SourceText
 from kscan.trace import Call
 from kscan_validate.settings import Settings
 from kscan_validate.source import opencl
-from kscan_validate.source.assemble import undefined_functions
 from kscan_validate.source.entry import Target, entry_code
 from kscan_validate.source.headers import Headers, choose_headers
-from kscan_validate.source.plan import REPORTS_FAILURE, Glue, Unbuildable
+from kscan_validate.source.plan import Glue, Unbuildable
 from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch
 from kscan_validate.source.unit.cut import Cut, Splices, apply
 from kscan_validate.source.unit.outline import outline
@@ -100,10 +99,7 @@ class Program:
             files[main] = "\n".join([*macros, *prelude, files[main]])
             flags = self._flags(headers, self._is_device_code(unit))
             if number and unit.suffix == ".c":  # it may use what C++ lacks, and needs nothing of kscan's
-                # A table of functions that were left out must not stop the library from loading.
-                absent = sorted(name for name in undefined_functions(self.cut) if not REPORTS_FAILURE.search(name))
-                weak = [f"#pragma weak {name}" for name in absent]
-                files[main] = "\n".join([*macros, *weak, f'#include "{self.cut.name_of(unit)}"\n'])
+                files[main] = "\n".join([*macros, f'#include "{self.cut.name_of(unit)}"\n'])
                 flags = ["-x", "c", *self.toolchain.host_flags("-idirafterabsent")]
             try:
                 objects.append(self.toolchain.compile(files, main, flags))
@@ -111,7 +107,23 @@ class Program:
                 error.unit = unit
                 raise
             everything |= files
-        return Built(self.toolchain.link(objects, self.settings.link), objects[0], everything)
+        return Built(self._link(objects), objects[0], everything)
+
+    def _link(self, objects: list[Path]) -> Path:
+        """A call to a function that was left out fails when it is made, but taking its address fails the load."""
+        library = self.toolchain.link(objects, self.settings.link)
+        is_supplied = any(flag.startswith("-l") or ".so" in flag for flag in self.settings.link)
+        absent = (
+            [] if is_supplied else list(filter(self._is_project_function, self.toolchain.addresses_needed(library)))
+        )
+        return self.toolchain.link(objects, self.settings.link, absent) if absent else library
+
+    def _is_project_function(self, symbol: str) -> bool:
+        if re.match(r"_Z(T|NK?(2at|3c10|5torch|6caffe2|St))", symbol):
+            return False
+        names = [symbol[found.end() : found.end() + int(found[0])] for found in re.finditer(r"\d+", symbol)]
+        kinds = {found.kind for name in (symbol, *names) for found in self.cut.declared(name)}
+        return not kinds.isdisjoint(("prototype", "macro"))
 
     def entry_lines(self, variant: Variant) -> list[str]:
         """The entry's file, for errors that the compiler reports in it."""

@@ -148,17 +148,26 @@ class Toolchain:
         output = self._cached(files, ["-E", "-x", "c", "-w", *flags, main], ".i")
         return output.read_text("utf-8", "surrogateescape")
 
-    def link(self, objects: Sequence[Path], flags: Sequence[str]) -> Path:
-        """A library with kscan's runtime in it. Functions that no object defines fail only if they are called."""
+    def link(self, objects: Sequence[Path], flags: Sequence[str], absent: Sequence[str] = ()) -> Path:
+        """A library with kscan's runtime in it. The `absent` functions stop the run if they are called."""
         api = "cuda" if self.platform == "cuda" else "hip"
         watched = ["exit", "abort", "__assert_fail", f"{api}GetLastError", f"__{api}PushCallConfiguration"]
         watched += [f"{api}LaunchKernel", f"{api}LaunchCooperativeKernel", "cudaLaunchKernelExC"]
         options = [*(f"--wrap={name}" for name in watched), "--allow-multiple-definition", "-zlazy", "-Bsymbolic", "-s"]
+        # In a linker script, since there may be thousands.
+        files = {"absent.ld": "".join(f"{symbol} = kscan_absent;\n" for symbol in absent)} if absent else {}
+        options += list(files)
         options = [f"-Xlinker={option}" if api == "cuda" else f"-Wl,{option}" for option in options]
         runtime = {"runtime.cpp": (INCLUDE / "kscan_runtime.cpp").read_text()}
         runtime_object = self.compile(runtime, "runtime.cpp", ["-std=c++17", *self.language_flags(False)])
         target = ["--no-device-link"] if api == "cuda" else [f"--offload-arch={self.arch}"]
-        return self._cached({}, ["-shared", *target, *map(str, [*objects, runtime_object]), *options, *flags], ".so")
+        inputs = [*map(str, [*objects, runtime_object]), *options, *flags]
+        return self._cached(files, ["-shared", *target, *inputs], ".so")
+
+    def addresses_needed(self, library: Path) -> list[str]:
+        """The undefined symbols that must be found when the library loads, other than the system's."""
+        relocations = self._run(["readelf", "--relocs", "--wide", str(library)], library.parent)
+        return sorted(set(re.findall(r"_(?:GLOB_DAT|64|ABS64) +0{16} (\w+) \+", relocations)))
 
     def host_library(self, text: str, flags: Sequence[str]) -> Path:
         """Only the host side of a HIP file, with no need of the HIP runtime."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from kscan.verdict import Outcome, Verdict
 from kscan_validate.source import evidence
-from kscan_validate.source.plan import Buffer, Entry, Plan
+from kscan_validate.source.plan import Entry, Plan
 from kscan_validate.source.steps import Result, Step, Wrap, run_steps
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -26,6 +26,12 @@ class Setback:
     needs_room: bool = False
     is_refusal: bool = False
     evidence: Mapping[str, str] | None = None
+
+
+def _writes_anything(script: Any) -> bool:
+    before = script.checksums(script.allocate("witness", 0)[1])
+    after = script.checksums(script.call("widened", "witness"))
+    return any(bool(total != before.get(key, 0)) for key, total in after.items())
 
 
 class Trial:
@@ -149,8 +155,8 @@ class Trial:
             return Setback(
                 "the expression wraps, yet no output differs from the widened build's", evidence=self._evidence
             )
-        if wrap.bits and not any(isinstance(value, Buffer) for value in self._entry.witness.values()):
-            return Setback("the expression wraps, but the call leaves no buffer to compare", evidence=self._evidence)
+        if wrap.bits and not self._steps({"writes": _writes_anything}, lambda _: True)["writes"].value:
+            return Setback("the expression wraps, but the call writes nothing to compare", evidence=self._evidence)
         if wrap.bits:
             cause = "; signed overflow is undefined" if chr(wrap.operation) != "=" else ""
             return self._verdict("latent", f"the expression wraps, but the result equals the widened build's{cause}")

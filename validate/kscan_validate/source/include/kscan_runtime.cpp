@@ -146,6 +146,8 @@ KSCAN_EXPORT const char* kscan_report() {
 
 extern "C" {
 
+void kscan_absent() { missing("a function in another file"); }
+
 void __wrap_exit(int status) { leave("refused", ("exit(" + std::to_string(status) + ")").c_str()); }
 void __wrap_abort() { leave("refused", "abort()"); }
 void __wrap___assert_fail(const char* condition, const char*, unsigned, const char*) {
