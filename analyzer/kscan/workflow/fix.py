@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from kscan.findings import CONFIDENCE_RANK, Confidence, Finding
+from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding
 from kscan.workflow import edits
 from kscan.workflow.compare import REVISION_KEYS, introduced, pair
 from kscan.workflow.files import Overlay, absolute, read
@@ -90,13 +90,13 @@ class Fixer:
             bystanders=[finding for finding, partner in partners if partner is None],
             pending=[finding for finding, partner in partners if partner is not None],
         )
-        tried: set[tuple[str, int, int]] = set()
+        tried: set[tuple[int, Edit]] = set()
         for _ in range(_MOST_ROUNDS):
-            untried = [finding for finding in trial.pending if finding.fix and _place(finding) not in tried]
+            untried = [finding for finding in trial.pending if finding.fix and _remedy(finding) not in tried]
             applied, by_file = edits.compatible(untried, trial.contents)
             if not applied:
                 break
-            tried.update(map(_place, applied))
+            tried.update(map(_remedy, applied))
             changes: Overlay = {}
             for name, file_edits in by_file.items():
                 data = read(path := absolute(name), trial.contents) or b""
@@ -135,8 +135,9 @@ def _file(finding: Finding) -> Path:
     return absolute(finding.path)
 
 
-def _place(finding: Finding) -> tuple[str, int, int]:
-    return finding.id, finding.line, finding.column
+def _remedy(finding: Finding) -> tuple[int, Edit]:
+    """To be offered the same edit for the same line again is to learn that it did not work."""
+    return finding.line, finding.fix[0]
 
 
 def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[Finding]]:
@@ -148,7 +149,7 @@ def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[F
 
 def _split(findings: Sequence[Finding], obstacles: Sequence[Finding]) -> list[Sequence[Finding]]:
     """Each try costs a scan of its files. So keep together what is far from any obstacle, and halve only the rest."""
-    for near in (_kernels_and_function, _path):
+    for near in (_line, _kernels_and_function, _path):
         blocked = [near(obstacle) for obstacle in obstacles]
         parts: dict[str | None, list[Finding]] = defaultdict(list)
         for finding in findings:
@@ -156,6 +157,10 @@ def _split(findings: Sequence[Finding], obstacles: Sequence[Finding]) -> list[Se
         if len(parts) > 1:
             return list(parts.values())
     return [findings[: len(findings) // 2], findings[len(findings) // 2 :]]
+
+
+def _line(finding: Finding) -> set[str]:
+    return {f"{finding.path}:{finding.line}"}
 
 
 def _kernels_and_function(finding: Finding) -> set[str]:
