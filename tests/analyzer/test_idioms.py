@@ -142,3 +142,21 @@ def test_every_kernel_handed_to_a_shared_launcher_is_reached(tmp_path):
     )
     summary = kscan.scan(tmp_path, options=kscan.Options(cache=False)).summary
     assert (summary.kernels, summary.kernels_launched) == (40, 40)
+
+
+def test_a_caller_of_a_namesake_in_another_namespace_is_no_caller(scan_files):
+    checked = "namespace one { void run(at::Tensor x); void op(at::Tensor x) { assert(x.numel() < 9); run(x); } }"
+    other = "namespace two { void run(at::Tensor x); void op(at::Tensor x) { run(x); } }"
+    files = {"rows.cu": KERNEL + f"namespace one {{ void run(at::Tensor x) {{ {LAUNCH} }} }}"}
+    assert scan_files(files | {"one.cpp": checked, "two.cpp": other}) == ()
+
+
+def test_a_product_inside_a_macro_gets_advice_and_no_edit(scan_files):
+    source = """
+        #define START (row * cols)
+        __global__ void k(float* out, int cols) { int row = blockIdx.x; out[START] = 0; }
+        void f(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }
+    """
+    (finding,) = scan_files({"k.cu": source})
+    assert finding.fix == ()
+    assert "static_cast<int64_t>(row) * cols" in finding.help

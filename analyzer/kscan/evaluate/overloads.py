@@ -86,6 +86,13 @@ def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> lis
             for item in found
             if isinstance(item.node, ir.Function) and item.node.qualifier[-1:] == (owner,)
         ]
+    home = {*like.scope.namespace} - {""} if like else set()
+    # The definition of a prototype is in the prototype's namespace, however that was opened.
+    found = [
+        item
+        for item in found
+        if not home or home <= {*item.chunk.scope, *getattr(item.node, "qualifier", ())} or not item.chunk.scope
+    ]
     return [
         Routine(item.node, names.file_scope(item), item, given) for item in found if isinstance(item.node, ir.Function)
     ]

@@ -44,11 +44,11 @@ def written(unit: Unit, node: ir.Node) -> str:
 
 def is_written(unit: Unit, node: ir.Node) -> bool:
     """Whether the node's span holds the node itself, rather than the use of a macro that it came from."""
+    if isinstance(node, ir.Binary):
+        return node.written
     first = WORD.match(unit.source.text, node.lo, node.hi)
     macro = unit.macro(first[0], node.lo) if first else None
-    return node.lo < node.hi and (
-        macro is None or macro.parameters is None or (isinstance(node, ir.Binary) and node.written)
-    )
+    return node.lo < node.hi and (macro is None or macro.parameters is None)
 
 
 def _cast(unit: Unit, operand: str) -> tuple[str, str]:
@@ -131,7 +131,9 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
         unit = hazard.site.unit
         if hazard.kind in ("product", "round-up"):
             for part in _innermost(hazard):
-                _wrap(result, unit, _operand_to_widen(part.site.node))
+                whole, operand = part.site.node, _operand_to_widen(part.site.node)
+                _wrap(result, unit, operand)
+                result.safe &= (operand.lo, operand.hi) != (whole.lo, whole.hi)  # else it is all inside a macro
         for holder in hazard.holders:
             _widen_holder(result, holder)
         for peer in hazard.peers:
