@@ -50,6 +50,7 @@ class Project:
         self.root = folder / "project"
         self.bundle = folder / "bundle"
         self.cache = cache
+        self.options = Options()
         self.config = {"link": link}
         (self.root / ".git").mkdir(parents=True)
 
@@ -87,11 +88,11 @@ class Project:
 
     @property
     def workspace(self):
-        return Workspace(self.bundle, Options(), load_settings(self.config), self.cache)
+        return Workspace(self.bundle, self.options, load_settings(self.config), self.cache)
 
     def prepare(self, finding, witness, control, neighbours=()):
         runs = [run if isinstance(run, Run) else Run(calls=(run,)) for run in (witness, control)]
-        workspace = Workspace(self.bundle, Options(), load_settings(self.config), self.cache, tuple(neighbours))
+        workspace = Workspace(self.bundle, self.options, load_settings(self.config), self.cache, tuple(neighbours))
         result = ScanResult(findings=(finding,), summary=Summary())
         manifest = write_bundle(result, {finding.id: Trace(witness=runs[0], control=runs[1])}, workspace, [ROUTE])
         return manifest.repros[0]

@@ -1,6 +1,7 @@
 """Device code, built by the real compilers. Nothing here runs on a GPU."""
 
 import ast
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import msgspec
 import pytest
 
+from kscan.options import Options
 from kscan.trace import Argument, Run
 from kscan_validate.source.plan import Plan
 
@@ -117,6 +119,14 @@ def test_an_error_in_the_kernel_is_reported_with_its_line(project):
     repro = prepare_simple(project, source=SIMPLE.replace("*= 2", "*= FACTOR"))
     assert 'a.cu:4: identifier "FACTOR" is undefined' in repro.problem
     assert "-D" in repro.help
+
+
+def test_macros_come_from_the_compilation_database(project):
+    command = {"directory": str(project.root), "file": "a.cu", "command": "nvcc -DFACTOR=3 -c a.cu"}
+    project.write("compile_commands.json", json.dumps([command]))
+    project.options = Options(build_dir=project.root)
+    repro = prepare_simple(project, source=SIMPLE.replace("*= 2", "*= FACTOR"))
+    assert "#define FACTOR 3" in project.built_text(repro, "entry.cu")
 
 
 def test_opencl_builds_with_each_cases_macros(project):

@@ -78,10 +78,10 @@ def build(tree: Tree, finding: Finding, trace: Trace | None, ordinal: int, toolc
 
     declarations, texts, cases = [], [], {"control": [0.0, 0.0], "witness": [0.0, 0.0]}
     for position, operand in enumerate(operands):
-        c_type, cases["control"][position], cases["witness"][position] = _operand(finding, trace, position)
         if all(t.kind != "name" or t.text in _TYPE_WORDS or _STANDARD_TYPE.fullmatch(t.text) for t in operand):
             texts.append(spell(operand))
             continue
+        c_type, cases["control"][position], cases["witness"][position] = _operand(finding, trace, position)
         # What stands here may need the whole program, so a variable of its type takes its value.
         name = operand[0].text if len(operand) == 1 else ("first", "second")[position]
         declarations.append(f"  const {c_type} {name} = operands[{position}];  // {spell(operand)}")
@@ -117,7 +117,13 @@ def _operand(finding: Finding, trace: Trace | None, position: int) -> tuple[str,
     """An operand's type, and its value in the control and in the witness."""
     runs = (trace.control, trace.witness) if trace else ()
     known = [run.operands[position] for run in runs if position < len(run.operands)]
-    c_type = (known[-1].type if known else finding.type).replace("const ", "").replace("std::", "")
+    # A trace has no values for floating-point operands, since any fraction will do.
+    floating = re.search(r"`(float|double)` operands", finding.message)
+    c_type = (
+        (known[-1].type or known[-1].element if known else floating[1] if floating else "")
+        .replace("const ", "")
+        .replace("std::", "")
+    )
     if not _STANDARD_TYPE.fullmatch(c_type):
         raise Unbuildable(f"the type of operand {position + 1} is not known")
     values = [operand.value for operand in known] if len(known) == 2 else [None, None]

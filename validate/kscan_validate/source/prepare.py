@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from kscan.clang.commands import command_for
 from kscan.findings import Finding
 from kscan.project.root import find_root
 from kscan.trace import Run, Trace
@@ -29,9 +32,11 @@ class Preparer:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._scratch = None if workspace.options.cache else tempfile.TemporaryDirectory(prefix="kscan-")
+        self._builds = Path(self._scratch.name) if self._scratch else workspace.cache / "builds"
         self._lock = threading.RLock()
         self._toolchains: dict[Platform, Toolchain] = {}
-        self._trees: dict[tuple[Path, Platform], Tree] = {}
+        self._trees: dict[tuple[Path, Platform, tuple[Path, ...]], Tree] = {}
 
     def toolchain(self, finding: Finding) -> Toolchain:
         settings, target = self._workspace.settings, self._workspace.options.target
@@ -40,18 +45,31 @@ class Preparer:
         with self._lock:
             if platform not in self._toolchains:
                 arch = settings.arch if platform == usual else None
-                self._toolchains[platform] = Toolchain(
-                    platform, self._workspace.cache / "builds", arch, self._workspace.options.jobs
-                )
+                self._toolchains[platform] = Toolchain(platform, self._builds, arch, self._workspace.options.jobs)
             return self._toolchains[platform]
 
-    def _tree(self, root: Path, toolchain: Toolchain) -> Tree:
+    def _workspace_for(self, finding: Finding) -> Workspace:
+        """With the include folders and macros of the file's own compile command, where there is a database."""
+        options = self._workspace.options
+        if options.build_dir is None:
+            return self._workspace
+        flags = command_for(Path(os.path.realpath(finding.path)), options).flags
+        folders = tuple(Path(flag[2:]) for flag in flags if flag.startswith("-I"))
+        macros = (
+            flag[2:].partition("=") for flag in flags if flag.startswith("-D") and not flag.startswith("-D__CUDACC")
+        )
+        defines = {name: value if equals else "1" for name, equals, value in macros}
+        return dataclasses.replace(self._workspace, options=replace(options, include_dirs=folders, defines=defines))
+
+    def _tree(self, root: Path, toolchain: Toolchain, finding: Finding) -> Tree:
         torch = installed_torch()
+        include_dirs = self._workspace_for(finding).options.include_dirs
+        key = root, toolchain.platform, include_dirs
         with self._lock:
-            if (root, toolchain.platform) not in self._trees:
+            if key not in self._trees:
                 system_dirs = [*toolchain.system_dirs, *(torch.include_dirs if torch else ())]
-                self._trees[root, toolchain.platform] = Tree(root, self._workspace.options.include_dirs, system_dirs)
-            return self._trees[root, toolchain.platform]
+                self._trees[key] = Tree(root, include_dirs, system_dirs)
+            return self._trees[key]
 
     def prepare(self, repro: Repro) -> Repro:
         finding, toolchain = repro.finding, self.toolchain(repro.finding)
@@ -60,7 +78,7 @@ class Preparer:
             check=CHECK_OF_RULE[finding.rule], platform=toolchain.platform, compiler=toolchain.version, root=str(root)
         )
         try:
-            tree = self._tree(root, toolchain)
+            tree = self._tree(root, toolchain, finding)
             if plan.check == "minmax":
                 return self._minmax(repro, replace(plan, ordinal=minmax.ordinal_of(tree, finding)), tree, toolchain)
             return self._with_entries(repro, plan, tree, toolchain)
@@ -74,8 +92,8 @@ class Preparer:
         plan = msgspec.convert(repro.plan, Plan)
         old_root, root = Path(plan.root), root or Path(plan.root)
         toolchain = self.toolchain(repro.finding)
-        tree = self._tree(root, toolchain)
         moved = replace(repro.finding, path=str(root / plan.path))
+        tree = self._tree(root, toolchain, moved)
         trace = repro.trace and _moved(repro.trace, old_root, root)
         plan = replace(plan, is_rebuilt=True, compiler=toolchain.version)
         if plan.check == "minmax":
@@ -83,7 +101,7 @@ class Preparer:
         assert trace
         folder = self._workspace.bundle / repro.name
         entries = (
-            EntryBuilder(moved, trace, entry.call, tree, toolchain, self._workspace).rebuild(entry, folder)
+            EntryBuilder(moved, trace, entry.call, tree, toolchain, self._workspace_for(moved)).rebuild(entry, folder)
             for entry in plan.entries
         )
         return self._finished(repro, replace(plan, entries=tuple(entries)))
@@ -108,7 +126,7 @@ class Preparer:
                 if any(entry.function == function for entry in entries):  # they would share a folder
                     continue
                 try:
-                    builder = EntryBuilder(finding, trace, index, tree, toolchain, self._workspace)
+                    builder = EntryBuilder(finding, trace, index, tree, toolchain, self._workspace_for(finding))
                     # torch's headers are slow to build, and a second launcher would be given the same tensors.
                     if not (builder.takes_tensors and any(entry.glue.takes_tensors for entry in entries)):
                         return entries.append(builder.build(self._workspace.bundle / repro.name))
