@@ -148,7 +148,10 @@ def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[
                     experiment = Experiment(
                         case=case, axis=along.slots, wrt=wrt, without_cudnn=lead.without_cudnn, constant=constant
                     )
-                    yield _Draft(rank + (-1 if is_witness else 1.5 * axis_rank), position, experiment, is_witness)
+                    # The witness's shape comes first once. On every lead it would crowd out all other tiles.
+                    goes_first = is_witness and position == dtype_rank == layout_rank == 0
+                    rank += -1 if goes_first else 1.5 * axis_rank + 2 * is_witness
+                    yield _Draft(rank, position, experiment, is_witness)
 
 
 def _typed(lead: Lead, device: str) -> list[Case]:
