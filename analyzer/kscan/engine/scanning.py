@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from kscan.options import Options
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
+_MANY_FILES = 4
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
@@ -52,6 +54,10 @@ def reports(paths: Paths, options: Options, rules: Sequence[Rule], progress: Pro
         finally:
             if missing:
                 cache.save()
+        if len(missing) > _MANY_FILES:
+            # The collector was off while these grew, and a caller may scan again and again.
+            del analyzer
+            gc.collect()
     return dict(sorted(found.items()))
 
 
