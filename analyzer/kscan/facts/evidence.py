@@ -8,6 +8,7 @@ from functools import cached_property
 from math import prod
 
 from kscan.arith import terms
+from kscan.arith.integers import INT64
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Hazard, Launch, Observations, Use
@@ -92,9 +93,9 @@ class Evidence:
             memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
         return Witness(
             values=values,
-            bytes=memory,
+            bytes=min(memory, INT64.maximum),
             shapes=shapes,
-            reaches=self.value(self.question.term),
+            reaches=min(self.value(self.question.term), INT64.maximum),
             limit=self.question.limit,
         )
 
