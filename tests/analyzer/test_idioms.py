@@ -160,3 +160,12 @@ def test_a_product_inside_a_macro_gets_advice_and_no_edit(scan_files):
     (finding,) = scan_files({"k.cu": source})
     assert finding.fix == ()
     assert "static_cast<int64_t>(row) * cols" in finding.help
+
+
+def test_a_type_that_also_declares_a_pointer_is_not_widened(scan_files):
+    source = """
+        __global__ void k(int* out, int cols) { int row = blockIdx.x; int *p = out, start = row * cols; p[start] = 0; }
+        void f(int* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }
+    """
+    (finding,) = scan_files({"k.cu": source})
+    assert finding.fix == ()

@@ -8,7 +8,7 @@ from kscan.evaluate import hazards, inputs, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import union
 from kscan.evaluate.observations import Site, Taint
-from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type, UnknownType
+from kscan.evaluate.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
 from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
 from kscan.ir import nodes as ir
 
@@ -196,7 +196,3 @@ def list_of(m: Machine, values: list[Value], element: Type = types.AUTO) -> Item
     made = inputs.items(m, element, "", "opaque", terms.const(len(values)))
     made.cells = {position: Cell(value, element) for position, value in enumerate(values)}
     return made
-
-
-def is_aggregate(type_: Type) -> bool:
-    return isinstance(type_, RecordType | ArrayType | LibraryType)

@@ -111,7 +111,7 @@ def _widen_holder(result: Widening, site: Site) -> None:
         result.safe = False
         return
     _retype(result, unit, type_)
-    result.safe &= site.role != "field"
+    result.safe &= site.role != "field" and (not isinstance(node, ir.Variable) or node.alone)
     if isinstance(node, ir.Variable) and node.name.isidentifier():
         result.variables.append(node.name)
     if site.role in ("parameter", "result") and function is not None:

@@ -211,7 +211,7 @@ class _Lowering(ExpressionLowering):
                 else:
                     found.append(variable)
         for shared in variables:
-            shared.alone = len(variables) == 1
+            shared.alone = not any(other.type.pointers or other.type.dims for other in variables if other is not shared)
         return found
 
     def record(

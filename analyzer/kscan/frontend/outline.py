@@ -38,7 +38,6 @@ class Chunk:
     kind: Kind
     names: tuple[str, ...]  # may hold more than the chunk declares
     scope: tuple[str, ...]  # "" is an anonymous namespace
-    closed: bool = True
 
 
 def _without_angles(head: str) -> str:
@@ -57,7 +56,7 @@ class _Splitter:
 
     def add(self, start: int, stop: int | None, kind: Kind, names: list[str]) -> int:
         end = stop or len(self.text)
-        self.chunks.append(Chunk(start, end, kind, tuple(dict.fromkeys(names)), self.scopes[-1], stop is not None))
+        self.chunks.append(Chunk(start, end, kind, tuple(dict.fromkeys(names)), self.scopes[-1]))
         return end
 
     def next_chunk(self, start: int) -> int:

@@ -139,7 +139,7 @@ class Variable(Node):
     value: Node | None = None
     static: bool = False
     variadic: bool = False
-    alone: bool = True  # False if other variables share the type's text
+    alone: bool = True  # False if the type's text also declares a pointer or an array
 
 
 @final

@@ -1,14 +1,13 @@
 """The words that a model may use for what a function does or what a type is."""
 
 _MEANINGS = """
-    expand all_of any_of none_of
-    same ignore fail flag device_memory host_memory address min max clamp abs ceil floor ceil_div round_up
-    round_down multiply24 multiply_add24 leading_zeros to_half to_bfloat16 to_float to_int load atomic atomic_max
-    checked_cast tuple get product product_before product_from range swap wrap_dim global_id local_id group_id
-    local_size group_count global_size properties numel size sizes stride strides byte_strides byte_size
-    element_size rank data accessor accessor32 fits32 split32 same_shape same_shapes like new new_1d view resize
-    resize_as unsqueeze squeeze flatten select narrow transpose set_output output operand sources check_rank
-    check_size check_shape_at check_same_shape check_same_numel item
+    abs accessor accessor32 all_of any_of atomic atomic_max byte_size byte_strides ceil ceil_div check_rank
+    check_same_numel check_same_shape check_shape_at check_size checked_cast clamp data device_memory element_size
+    expand fail fits32 flag flatten floor get global_id global_size group_count group_id host_memory ignore item
+    leading_zeros like load local_id local_size max min multiply24 multiply_add24 narrow new new_1d none_of numel
+    operand output product product_before product_from properties range rank resize resize_as round_down round_up
+    same same_shape select set_output size sizes sources split32 squeeze stride strides swap to_bfloat16 to_float
+    to_half transpose tuple unsqueeze view wrap_dim
 """
 _TYPE_KINDS = """
     bool char short int long half bfloat16 fp8 float double tensor tensor4 tensors sizes accessor list tuple dim3 enum
