@@ -20,7 +20,6 @@ from kscan.options import Options
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
-_MANY_FILES = 4
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
@@ -35,6 +34,7 @@ def open_project(
 
 
 def reports(paths: Paths, options: Options, rules: Sequence[Rule], progress: Progress | None) -> dict[str, FileReport]:
+    gc.collect()  # an earlier scan's syntax trees, which grew while the collector was off
     found: dict[str, FileReport] = {}
     for root, request in discovery.by_root(paths, options).items():
         analyzer, cache = open_project(root, request, options, rules)
@@ -54,10 +54,6 @@ def reports(paths: Paths, options: Options, rules: Sequence[Rule], progress: Pro
         finally:
             if missing:
                 cache.save()
-        if len(missing) > _MANY_FILES:
-            # The collector was off while these grew, and a caller may scan again and again.
-            del analyzer
-            gc.collect()
     return dict(sorted(found.items()))
 
 
