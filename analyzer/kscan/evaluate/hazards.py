@@ -12,6 +12,7 @@ from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, HazardKind, Site, Taint, Use
 from kscan.evaluate.paths import Path
 from kscan.evaluate.values import Argument, Int, Items, Object, Pack, Pointer, Reference, Value
+from kscan.ir import dump
 from kscan.ir import nodes as ir
 
 _MOST_USES = 12
@@ -78,6 +79,18 @@ def escape(
 def tie(m: Machine, arguments: list[Argument]) -> None:
     """These arguments must share a type, so widening one means widening the others."""
     for argument in arguments:
-        if isinstance(argument.value, Int) and argument.value.type.bits == 32:
-            for taint in argument.value.taints:
-                taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument]
+        value = argument.value
+        if not isinstance(value, Int) or value.type.bits != 32:
+            continue
+        declared = argument.cell.declared if argument.cell else None
+        spelled = (
+            declared is not None
+            and isinstance(declared.node, ir.Variable)
+            and dump.text(declared.node.type.base) != "auto"
+        )
+        for taint in value.taints:
+            if spelled and declared not in taint.hazard.holders:
+                continue  # this variable stays as it is
+            # Unless this one is sure to become `int64_t`, it gets the cast as well.
+            sure = spelled and value.type.signed
+            taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument or not sure]

@@ -137,7 +137,8 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
         for holder in hazard.holders:
             _widen_holder(result, holder)
         for peer in hazard.peers:
-            if not any(holder.node is peer.node for holder in hazard.holders):
+            already_wide = isinstance(peer.node, ir.Cast) and dump.text(peer.node.type) == wide_type(peer.unit)
+            if not already_wide and not any(holder.node is peer.node for holder in hazard.holders):
                 _wrap(result, peer.unit, peer.node)
         result.safe &= not hazard.pinned
         if hazard is main and hazard.kind in ("product", "round-up"):
