@@ -219,11 +219,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
         caller = caller.caller
     if caller is not None and ours:
         return Unknown("")
-    if (
-        not ours
-        and m.launch is None
-        and routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0
-    ):
+    if not ours and m.launch is None and routine.scope.unit.launches_in(function):
         for argument in given:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
     if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, given)):

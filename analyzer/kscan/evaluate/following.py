@@ -91,7 +91,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
     longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
     if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
         return False
-    if routine.scope.unit.preprocessed.text.find("<<<", function.lo, function.hi) >= 0:
+    if routine.scope.unit.launches_in(function):
         return False
     if any(isinstance(argument.value, Routine) for argument in given):
         return False

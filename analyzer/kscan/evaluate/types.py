@@ -79,6 +79,11 @@ def size_of(type_: Type) -> int:
     return 8 if isinstance(type_, PointerType) else 1 if type_ == VOID else 2
 
 
+def element_size(element: Type) -> int:
+    """Of a buffer's elements. Unlike a step of a `void*`, `void` here means that the dtype is not known."""
+    return size_of(AUTO if element == VOID else element)
+
+
 def spell(type_: Type) -> str | None:
     """As C++ text, or None if any type will do."""
     if isinstance(type_, PointerType):

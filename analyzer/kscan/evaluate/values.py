@@ -94,7 +94,6 @@ class Items:
     length: Cell
     cells: dict[int | None, Cell]
     make: Callable[[int | None], Value]  # gives an element that was never written
-    taints: tuple[Taint, ...] = ()
 
 
 @dataclass(eq=False, slots=True)

@@ -102,7 +102,7 @@ class Evidence:
 
 def _tensor_bytes(buffer: Buffer, point: Point) -> int:
     assert buffer.shape is not None
-    size = 2 if buffer.element == types.VOID else types.size_of(buffer.element)
+    size = types.element_size(buffer.element)
     return max(Ranges(point, {}).of(buffer.shape.numel)[1], 0) * size
 
 

@@ -48,7 +48,7 @@ class _Writer:
     def memory(self, name: str, declared: str, buffer: Buffer, element: Type, tensor: Tensor | None) -> Argument:
         shape = shape_of(tensor) if tensor else buffer.shape
         element = buffer.element if element in (types.VOID, types.AUTO) else element
-        size = 2 if element == types.VOID else types.size_of(element)
+        size = types.element_size(element)
         length = self.number(shape.numel) if shape else -(-self.bytes[buffer] // size) if buffer in self.bytes else None
         loaded = [self.number(value.term) for value in buffer.loads.values() if isinstance(value, Int)]
         return Argument(

@@ -10,7 +10,7 @@ from kscan.arith import terms
 from kscan.arith.integers import INT32
 from kscan.arith.terms import Term
 from kscan.evaluate import types
-from kscan.evaluate.observations import Hazard, Observations, Taint, Use
+from kscan.evaluate.observations import Hazard, Observations, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence, Prover, Question
 
@@ -84,11 +84,10 @@ def _chosen_uses(hazard: Hazard) -> list[Use]:
 def _spans(hazard: Hazard, chosen: Use) -> list[tuple[Term, int]]:
     """The code is right on small inputs, so an offset stays below the span of every buffer that it indexes."""
     needed: dict[Term, int] = {}
-    taint: Taint
     for use, taint in hazard.uses:
         buffer = use.buffer
         if taint.covered and buffer and buffer.shape and _contains(chosen.path, _last_uniform(use.path)):
-            element = 2 if buffer.element == types.VOID else types.size_of(buffer.element)
+            element = types.element_size(buffer.element)
             count = hazard.limit * min(taint.unit, element) // element if taint.unit else hazard.limit
             needed[buffer.shape.numel] = max(count, needed.get(buffer.shape.numel, 0))
     return list(needed.items())

@@ -121,6 +121,9 @@ class Unit:
     def differs_by_target(self, start: int, stop: int) -> bool:
         return any(lo < stop and start < hi for lo, hi in self.preprocessed.target_ranges)
 
+    def launches_in(self, function: ir.Function) -> bool:
+        return self.preprocessed.text.find("<<<", function.lo, function.hi) >= 0
+
     def build_flags(self, offset: int) -> list[tuple[str, bool]]:
         """The `#if` conditions that hold at an offset."""
         return [(text, value) for lo, hi, text, value in self.preprocessed.regions if lo <= offset < hi]
