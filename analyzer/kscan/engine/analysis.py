@@ -23,6 +23,7 @@ from kscan.facts import describe
 from kscan.facts.describe import Fault
 from kscan.facts.file import FileFacts
 from kscan.findings import Finding, Problem
+from kscan.frontend.variants import Store
 from kscan.models import Models
 from kscan.project.callers import functions_of
 from kscan.project.index import Index, Platform, Reads
@@ -75,7 +76,10 @@ class Analyzer:
         self.project = project
         self.models = models
         self.rules = rules
-        self.indexes: dict[Platform, Index] = {name: Index(project, models, name) for name in ("cuda", "rocm")}
+        self.store = Store()
+        self.indexes: dict[Platform, Index] = {
+            name: Index(project, models, name, self.store) for name in ("cuda", "rocm")
+        }
 
     @cached_property
     def builds_for_rocm(self) -> bool:

@@ -16,7 +16,7 @@ from kscan.engine.report import FileReport
 from kscan.errors import LimitExceeded
 
 _RECURSION_LIMIT = 6000
-_MOST_CHARACTERS_KEPT = 1_500_000
+_MOST_CHARACTERS_KEPT = 12_000_000  # of lowered source; past it the IR is dropped, which loses only time
 _BATCH = 4
 _inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
 Result = tuple[str, FileReport, dict[str, bytes]]
@@ -62,8 +62,11 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
     index = analyzer.indexes["cuda"]
     outlined, index.outlined = index.outlined, {}
-    for index in analyzer.indexes.values():
-        index.forget_definitions(_MOST_CHARACTERS_KEPT)
+    if analyzer.store.lowered > _MOST_CHARACTERS_KEPT:
+        analyzer.store.forget_declarations()
+        for index in analyzer.indexes.values():
+            index.forget_definitions()
+        gc.collect()
     return path, report, outlined
 
 

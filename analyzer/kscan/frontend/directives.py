@@ -47,6 +47,7 @@ class Preprocessed:
     markers: dict[int, str] = field(default_factory=dict)  # the condition at each `#if` and `#elif` marker
     regions: list[tuple[int, int, str, bool]] = field(default_factory=list)  # where a build flag has a value
     target_ranges: list[tuple[int, int]] = field(default_factory=list)  # where the other target may differ
+    consulted: dict[str, str | None] = field(default_factory=dict)  # the given defines that conditions asked for
 
 
 class _Pass:
@@ -61,11 +62,15 @@ class _Pass:
         self.usually: dict[str, str] = {}
         self.known: dict[str, str | None] = {}
 
+    def given(self, name: str) -> str | None:
+        value = self.result.consulted[name] = self.defines.get(name)
+        return value
+
     def lookup(self, name: str) -> str | None:
-        return self.known[name] if name in self.known else self.defines.get(name)
+        return self.known[name] if name in self.known else self.given(name)
 
     def usual_lookup(self, name: str) -> str:
-        return self.usually[name] if name in self.usually else self.defines.get(name, "")
+        return self.usually[name] if name in self.usually else self.given(name) or ""
 
     def blank(self, start: int, stop: int) -> None:
         self.text[start:stop] = b" " * (stop - start)

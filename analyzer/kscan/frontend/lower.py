@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from tree_sitter import Node as Syntax
@@ -15,12 +16,12 @@ from kscan.frontend.lower_expressions import ExpressionLowering
 from kscan.frontend.lower_types import RECORDS, Declarator
 from kscan.frontend.macros import Expansion, FindMacro, expand
 from kscan.frontend.outline import Chunk
-from kscan.frontend.parse import parse
+from kscan.frontend.parse import parsable, syntax_tree
 from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
-_THREAD_NUMBER = re.compile(r"\b(?:threadIdx|blockIdx)\b")
+_THREAD_NUMBER = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",
@@ -34,8 +35,8 @@ Parameters = tuple[ir.TemplateParameter, ...]
 
 class _Lowering(ExpressionLowering):
     def __init__(self, expansion: Expansion, markers: Mapping[int, str], opencl: bool) -> None:
-        self.dialect_text = "".join(expansion.pieces)  # with the qualifiers that the parser does not see
-        super().__init__(*parse(self.dialect_text, opencl), expansion)
+        self.dialect_text = expansion.text()  # with the qualifiers that the parser does not see
+        super().__init__(parsable(self.dialect_text, opencl), expansion)
         self.markers = markers
         self.opencl = opencl
 
@@ -268,14 +269,7 @@ class _Lowering(ExpressionLowering):
             return ir.Instantiation(*self.span(node), name, parameters)
         body = node.child_by_field_name("body")
         start = max(self.text.rfind(end, 0, node.start_byte) for end in ";{}") + 1
-        initializers = [child for child in node.named_children if child.type == "field_initializer_list"]
         result = self.result(declarator.function) or self.type_name(node, declarator)
-
-        def lower_body() -> ir.Block:
-            assert body is not None
-            setup = [self.initializer(child) for listed in initializers for child in listed.named_children]
-            return ir.Block(*self.span(body), (*setup, self.statement(body)), False) if setup else self.body(body)
-
         kind = self.function_kind(start, declarator.name.start_byte)
         if (
             kind == "host"
@@ -296,8 +290,19 @@ class _Lowering(ExpressionLowering):
             result,
             "static" in self.text[start : declarator.name.start_byte],
             node.has_error,
-            lower_body if body else None,
+            partial(self.function_body, node.start_byte, node.end_byte) if body else None,
         )
+
+    def function_body(self, start: int, stop: int) -> ir.Block:
+        """Takes offsets, because a syntax node would keep its whole tree alive."""
+        node = syntax_tree(self.text).descendant_for_byte_range(start, stop)
+        while node is not None and node.type != "function_definition":
+            node = node.parent
+        body = node.child_by_field_name("body") if node else None
+        assert node is not None and body is not None
+        initializers = [child for child in node.named_children if child.type == "field_initializer_list"]
+        setup = [self.initializer(child) for listed in initializers for child in listed.named_children]
+        return ir.Block(*self.span(body), (*setup, self.statement(body)), False) if setup else self.body(body)
 
     def body(self, node: Syntax) -> ir.Block:
         return self.block(node, node.named_children, scoped=False)
@@ -354,4 +359,4 @@ def lower(file: Preprocessed, chunk: Chunk, find: FindMacro, opencl: bool) -> li
     if chunk.kind == "invocation" and not "".join(expansion.pieces[-3:]).rstrip().endswith("}"):
         expansion.append(";", chunk.stop, chunk.stop, False)
     lowering = _Lowering(expansion, file.markers, opencl)
-    return [item for item in lowering.declarations(lowering.root, ()) if not isinstance(item, ir.Unpack)]
+    return [item for item in lowering.declarations(syntax_tree(lowering.text), ()) if not isinstance(item, ir.Unpack)]

@@ -10,7 +10,7 @@ from tree_sitter import Node as Syntax
 from kscan.arith.integers import BOOL, INT32, parse_literal
 from kscan.frontend.lower_types import NAMES, TEMPLATED, Declarator, TypeLowering
 from kscan.frontend.macros import SHARE, SHARED, Expansion
-from kscan.frontend.parse import LAUNCH
+from kscan.frontend.parse import LAUNCH, syntax_tree
 from kscan.ir import nodes as ir
 
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
@@ -24,9 +24,8 @@ def _is_named(node: ir.Node, name: str) -> bool:
 
 
 class ExpressionLowering(TypeLowering):
-    def __init__(self, root: Syntax, text: str, expansion: Expansion) -> None:
+    def __init__(self, text: str, expansion: Expansion) -> None:
         super().__init__(text, expansion)
-        self.root = root
         self.loose: set[ir.Node] = set()  # operators that were parsed as casts, and are in no parentheses
         self.lambdas: dict[int, ir.Node] = {}
 
@@ -172,7 +171,8 @@ class ExpressionLowering(TypeLowering):
         if number not in self.lambdas:
             self.lambdas[number] = ir.Opaque(lo, hi)
             start = self.text.find(f"{SHARE}({number},") + len(SHARE)
-            listed = self.root.descendant_for_byte_range(start, start + 2) if start >= len(SHARE) else None
+            root = syntax_tree(self.text)
+            listed = root.descendant_for_byte_range(start, start + 2) if start >= len(SHARE) else None
             self.lambdas[number] = self.expression(
                 listed.named_children[-1] if listed and listed.named_children else None
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tree_sitter import Node as Syntax
 
@@ -26,7 +27,13 @@ RECORDS = frozenset({"struct_specifier", "class_specifier", "union_specifier"})
 _NO_ARGUMENTS = (None,)
 
 
-@dataclass
+@lru_cache(2**14)
+def _one_part(spelling: str) -> tuple[str]:
+    """Names are most of the IR, so those that are spelled alike share their parts."""
+    return (spelling,)
+
+
+@dataclass(slots=True)
 class Declarator:
     name: Syntax | None = None
     pointers: int = 0
@@ -54,7 +61,7 @@ class TypeLowering:
     def simple_name(self, node: Syntax, spelling: str = "") -> ir.Name:
         start, stop = node.start_byte, node.end_byte
         lo, hi = self.expansion.span(start, stop)
-        return ir.Name(lo, hi, (spelling or self.text[start:stop],), _NO_ARGUMENTS)
+        return ir.Name(lo, hi, _one_part(spelling or self.text[start:stop]), _NO_ARGUMENTS)
 
     def name(self, node: Syntax) -> ir.Name:
         parts: list[str] = []

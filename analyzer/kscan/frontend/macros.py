@@ -7,23 +7,24 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import accumulate, chain, compress, repeat
 
 from kscan import limits
 from kscan.errors import LimitExceeded
-from kscan.frontend.tokens import TOKEN, WORD, after_closing
+from kscan.frontend.tokens import TOKEN, after_closing
 
 SHARE, SHARED = "$share", "$shared"
 
 _DEFINITION = re.compile(r"([A-Za-z_]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
-_CANDIDATE = re.compile(r"[A-Za-z_$][\w$]*|\d[\w.']*|[\x01-\x04]")
+# A word, a number or a marker. The one leading class lets the search skip quickly over the rest.
+_CANDIDATE = re.compile(r"([\w$\x01-\x04](?:(?<=\d)[\w.']*|(?<=[\w$])[\w$]*|))", re.ASCII)
 _OPENING = re.compile(r"\s*\(")
 _PLENTY_OF_TOKENS = 30_000
 _PLENTY_OF_USES = 3
 _NO_NAMES: frozenset[str] = frozenset()
 
 
-@dataclass
+@dataclass(slots=True)
 class Macro:
     name: str
     parameters: tuple[str, ...] | None
@@ -50,7 +51,7 @@ Token = tuple[str, int, int, frozenset[str], bool]
 FindMacro = Callable[[str, int], Macro | None]
 
 
-@dataclass
+@dataclass(slots=True)
 class Expansion:
     """Expanded text, in pieces: each is copied from the file, or stands for the use of a macro."""
 
@@ -61,9 +62,15 @@ class Expansion:
 
     def append(self, text: str, lo: int, hi: int, written: bool) -> None:
         self.pieces.append(text)
-        self.starts.append(self.length)
-        self.origins.append((lo, hi, written))
+        origin = (lo, hi, written)
+        if written or not self.origins or self.origins[-1] != origin:
+            self.starts.append(self.length)
+            self.origins.append(origin)
         self.length += len(text)
+
+    def text(self) -> str:
+        self.pieces = ["".join(self.pieces)]
+        return self.pieces[0]
 
     def span(self, start: int, stop: int) -> tuple[int, int]:
         """Where a range of the expanded text was written."""
@@ -212,23 +219,25 @@ def _take_arguments(pending: list[Token], macro: Macro, arguments: list[list[Tok
 def expand(text: str, start: int, stop: int, find: FindMacro, marker: Callable[[str, int], str]) -> Expansion:
     """Expand `text[start:stop]`. `marker` gives the text for a marker character at an offset."""
     expander = _Expander(find, marker)
-    names = {word for word in set(WORD.findall(text, start, stop)) if find(word, -1)}
+    pieces = _CANDIDATE.split(text[start:stop])
+    words = pieces[1::2]
+    names = {word for word in set(words) if word < " " or find(word, -1)}
+    offsets = list(accumulate(map(len, pieces), initial=start))[1::2] if names else []
     copied = start
-    for match in _CANDIDATE.finditer(text, start, stop):
-        word = match[0]
-        if (word not in names and word >= " ") or match.start() < copied:
+    for at, word in compress(zip(offsets, words, strict=False), map(names.__contains__, words)):
+        if at < copied:
             continue
-        end = match.end()
+        end = at + len(word)
         if word >= " ":
-            macro = find(word, match.start())
+            macro = find(word, at)
             if macro is None:
                 continue
             # An object-like macro can end in the name of a function-like one.
-            calls = macro.parameters is not None or (macro.body and find(macro.body[-1], match.start()))
+            calls = macro.parameters is not None or (macro.body and find(macro.body[-1], at))
             opening = _OPENING.match(text, end, stop) if calls else None
             end = (opening and after_closing(text, opening.end() - 1, stop)) or end
-        expander.result.append(text[copied : match.start()] + " ", copied, match.start(), True)
-        tokens = [(m[0], *m.span(), _NO_NAMES, True) for m in TOKEN.finditer(text, match.start(), end)]
+        expander.result.append(text[copied:at] + " ", copied, at, True)
+        tokens = [(m[0], m.start(), m.end(), _NO_NAMES, True) for m in TOKEN.finditer(text, at, end)]
         expander.emit(expander.expand(tokens, 0))
         copied = end
     expander.result.append(text[copied:stop], copied, stop, True)

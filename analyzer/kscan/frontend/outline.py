@@ -31,7 +31,7 @@ _GOES_ON = re.compile(r"\s*[,{]")
 _TYPEDEF_NAME = re.compile(r"\(\s*\*\s*(\w+)\s*\)")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Chunk:
     start: int
     stop: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 
 import tree_sitter
@@ -15,21 +15,40 @@ from kscan.frontend.tokens import after_closing
 
 LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
 
-_QUALIFIERS = re.compile(
-    r"\b(?:__(?:global|device|host|forceinline|noinline|inline|restrict|constant|managed|grid_constant|kernel"
-    r"|private|read_only|write_only|shared|local)(?:__)?|_*restrict|volatile|typename(?=\s+[\w:]+\s*(?:<[^;{}]*?>)?\s*::))\b"
+_TREES_KEPT = 128
+
+
+def _word(start: str, rest: str = "") -> re.Pattern[str]:
+    """Matches at the start of a word. A leading literal is found many times faster than a leading boundary."""
+    return re.compile(rf"{start}(?<!\w{start}){rest}")
+
+
+_QUALIFIERS = (
+    _word("typename", r"(?=\s+[\w:]+\s*(?:<[^;{}]*?>)?\s*::)"),
+    _word(
+        "_",
+        r"(?:_(?:global|device|host|forceinline|noinline|inline|restrict|constant|managed|grid_constant|kernel"
+        r"|private|read_only|write_only|shared|local)(?:__)?|_*restrict)\b",
+    ),
+    _word("restrict", r"\b"),
+    _word("volatile", r"\b"),
 )
 _OPENCL_QUALIFIERS = re.compile(r"\b(?:kernel|global|constant|local|private|read_only|write_only)\b(?=\s+[A-Za-z_])")
-_ATTRIBUTES = re.compile(
-    r"\b(?:__(?:attribute|align|launch_bounds|cluster_dims|maxnreg)__|__declspec|alignas|_Pragma|static_assert)\s*\("
+_ATTRIBUTES = (
+    _word("_", r"(?:_(?:attribute|align|launch_bounds|cluster_dims|maxnreg)__|_declspec|Pragma)\s*\("),
+    _word("alignas", r"\s*\("),
+    _word("static_assert", r"\s*\("),
 )
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
-_LAUNCH = re.compile(r"(?<!operator)<\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
+_LAUNCH = re.compile(r"<(?<!operator<)\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
 _BIT_CAST = re.compile(r"__builtin_bit_cast\s*\([^,()<]*(?:<[^()]*?>\s*)?,")
 _STANDARD_ATTRIBUTE = re.compile(r"\[ ?\[[\w\s:,()\"]*\] ?\]")
-_BRACKETS = re.compile(r"[^(){}\[\]]+")
+_DEPTH_STEPS = bytes.maketrans(b"({[)}]", b"\x01\x01\x01\xff\xff\xff")  # 1 and -1
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"({[)}]"))
+_OPERATORS_ALIKE = bytes.maketrans(b"-*/|&?<.!~", b"+" * 10)
+_NOT_OPERATORS_OR_ENDS = bytes(set(range(256)) - set(b"+-*/|&?<.!~;{},"))
 _UNKNOWN_MACRO = re.compile(r"(?<![\w:.>$])_*[A-Z][A-Z0-9]*_[A-Z0-9_]*\b")
 _BEFORE_DECLARATION = re.compile(
     r"\s*(?:(?:for|while|if|static|inline|constexpr|template|struct|class|void|auto|const)\b"
@@ -41,6 +60,12 @@ _NEXT = re.compile(r"\s*(\S?)")
 @cache
 def _parser() -> tree_sitter.Parser:
     return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cpp.language()))
+
+
+@lru_cache(_TREES_KEPT)
+def syntax_tree(text: str) -> tree_sitter.Node:
+    """A tree is many times the size of its IR, so only the latest are kept."""
+    return _parser().parse(text.encode()).root_node
 
 
 def _qualifier(match: re.Match[str]) -> str:
@@ -65,12 +90,14 @@ def _launch(match: re.Match[str]) -> str:
 
 
 def plain_cpp(text: str, opencl: bool) -> str:
-    text = _blank_calls(text, _ATTRIBUTES)
+    for attribute in _ATTRIBUTES:
+        text = _blank_calls(text, attribute)
     if "asm" in text:
         text = _blank_calls(text, _ASSEMBLY)
-    text = _QUALIFIERS.sub(_qualifier, text)
+    for qualifier in _QUALIFIERS:
+        text = qualifier.sub(_qualifier, text)
     text = _BARE_MACRO.sub(lambda match: match[1].ljust(len(match[0])), text)
-    text = _BRACED_DECLTYPE.sub(r"(\1)\2", text)
+    text = _BRACED_DECLTYPE.sub(lambda match: f"({match[1]}){match[2]}", text)
     text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
     text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
     if opencl:
@@ -99,12 +126,12 @@ def _without_unknown_macros(text: str) -> str:
 def _check_shape(text: str) -> None:
     if len(text) < 2 * limits.NESTING:
         return
-    depths = accumulate(1 if bracket in "({[" else -1 for bracket in _BRACKETS.sub("", text))
-    if max(depths, default=0) > limits.NESTING:
+    data = text.encode()
+    steps = memoryview(data.translate(_DEPTH_STEPS, _NOT_BRACKETS)).cast("b")
+    if max(accumulate(steps), default=0) > limits.NESTING:
         raise LimitExceeded(f"brackets nest more than {limits.NESTING} deep")
-    for piece in re.split("[;{},]", text):
-        if len(piece) > limits.EXPRESSION_DEPTH and sum(map(piece.count, "+-*/|&?<.!~")) > limits.EXPRESSION_DEPTH:
-            raise LimitExceeded(f"an expression has more than {limits.EXPRESSION_DEPTH:,} operators")
+    if b"+" * (limits.EXPRESSION_DEPTH + 1) in data.translate(_OPERATORS_ALIKE, _NOT_OPERATORS_OR_ENDS):
+        raise LimitExceeded(f"an expression has more than {limits.EXPRESSION_DEPTH:,} operators")
 
 
 def _damage(node: tree_sitter.Node) -> int:
@@ -113,13 +140,11 @@ def _damage(node: tree_sitter.Node) -> int:
     return sum(_damage(child) for child in node.children if child.has_error)
 
 
-def parse(text: str, opencl: bool) -> tuple[tree_sitter.Node, str]:
-    """The syntax tree, and the text that it was built from."""
+def parsable(text: str, opencl: bool) -> str:
+    """The text to give to `syntax_tree`."""
     _check_shape(text)
     text = plain_cpp(text, opencl)
-    root = _parser().parse(text.encode()).root_node
+    root = syntax_tree(text)
     if root.has_error and (guess := _without_unknown_macros(text)) != text:
-        second = _parser().parse(guess.encode()).root_node
-        if _damage(second) <= _damage(root):
-            return second, guess
-    return root, text
+        return guess if _damage(syntax_tree(guess)) <= _damage(root) else text
+    return text

@@ -12,14 +12,17 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 WORD = re.compile(r"[A-Za-z_$][\w$]*")
-_PAIRS = {"(": re.compile(r"[()]"), "{": re.compile(r"[{}]"), "[": re.compile(r"[\[\]]")}
+_CLOSING = {"(": ")", "{": "}", "[": "]"}
 
 
 def after_closing(text: str, opening: int, stop: int) -> int | None:
     """The offset just past the bracket that closes the one at `opening`."""
-    bracket, depth = text[opening], 0
-    for match in _PAIRS[bracket].finditer(text, opening, stop):
-        depth += 1 if match[0] == bracket else -1
-        if not depth:
-            return match.end()
-    return None
+    bracket = text[opening]
+    closing, depth, position = _CLOSING[bracket], 1, opening + 1
+    while depth:
+        found = text.find(closing, position, stop)
+        if found < 0:
+            return None
+        depth += text.count(bracket, position, found) - 1
+        position = found + 1
+    return position

@@ -7,10 +7,10 @@ arguments, so the evaluator resolves them once for each instantiation.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, final
+from typing import Any, Literal, final
 
 from msgspec import Struct
 
@@ -256,7 +256,11 @@ class Function:
 
     @cached_property
     def body(self) -> Block | None:
-        return self.lower_body() if self.lower_body else None
+        if self.lower_body is None:
+            return None
+        block = self.lower_body()
+        self.lower_body = lambda: block  # lets go of the expanded text
+        return block
 
 
 Declaration = Function | Record | Variable | Alias | Template | Instantiation
@@ -268,26 +272,55 @@ def declared_name(declaration: Declaration) -> str:
     return declaration.name.parts[-1] if isinstance(declaration, Instantiation) else declaration.name
 
 
+# The template arguments of a name and the methods of a record are no children.
+_CHILDREN: dict[type, Callable[[Any], Sequence[Node | None]]] = {
+    TypeName: lambda node: (node.base, *node.dims),
+    Unary: lambda node: (node.operand,),
+    Binary: lambda node: (node.left, node.right),
+    Assign: lambda node: (node.target, node.value),
+    Choice: lambda node: (node.condition, node.then, node.otherwise),
+    Cast: lambda node: (node.type, node.operand),
+    Member: lambda node: (node.owner, *(node.arguments or ())),
+    Index: lambda node: (node.base, node.index),
+    Call: lambda node: (node.callee, *node.arguments),
+    Launch: lambda node: (node.kernel, *node.shape, *node.arguments),
+    Braces: lambda node: node.items,
+    Lambda: lambda node: (node.function.body,),
+    Variable: lambda node: (node.type, node.value),
+    Unpack: lambda node: (node.value,),
+    Alias: lambda node: (node.type,),
+    Block: lambda node: node.statements,
+    If: lambda node: (node.condition, node.then, node.otherwise),
+    Loop: lambda node: (node.condition, node.step, node.body),
+    Each: lambda node: (node.variable, node.source, node.body),
+    Case: lambda node: (node.label, node.body),
+    Switch: lambda node: (node.subject, *node.cases),
+    Jump: lambda node: (node.value,),
+    TemplateParameter: lambda node: (node.type, node.default),
+    Template: lambda node: (*node.parameters, node.declaration),
+    Instantiation: lambda node: (node.name, *node.parameters),
+    Record: lambda node: (
+        *node.template,
+        *(node.specialization or ()),
+        *node.bases,
+        *(member for member in node.members if isinstance(member, Node)),
+    ),
+}
+
+
 def children(node: Node) -> list[Node]:
-    found: list[Node] = []
-    for field in node.__struct_fields__[2:]:
-        value = getattr(node, field)
-        if isinstance(value, Node):
-            found.append(value)
-        elif isinstance(value, tuple):
-            found.extend(item for item in value if isinstance(item, Node))
-        elif isinstance(value, Function) and value.body is not None:
-            found.append(value.body)
-    return found
+    listed = _CHILDREN.get(type(node))
+    return list(filter(None, listed(node))) if listed else []
 
 
 def walk(root: Node) -> list[Node]:
     """Every node under `root`, each once although a lambda can be shared."""
     nodes, seen = [root], set()
     for node in nodes:
-        if isinstance(node, Lambda):
-            if node in seen:
-                continue
-            seen.add(node)
-        nodes.extend(children(node))
+        if listed := _CHILDREN.get(type(node)):
+            if type(node) is Lambda:
+                if node in seen:
+                    continue
+                seen.add(node)
+            nodes += filter(None, listed(node))
     return nodes

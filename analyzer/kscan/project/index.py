@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Literal
 
 from kscan.frontend.macros import Macro, parse_macro
 from kscan.frontend.outline import Chunk
+from kscan.frontend.variants import Store
 from kscan.ir import nodes as ir
 from kscan.models import Models
 from kscan.project.operators import operators
@@ -29,7 +29,7 @@ class Reads:
 
 
 class Index:
-    def __init__(self, project: Project, models: Models, platform: Platform) -> None:
+    def __init__(self, project: Project, models: Models, platform: Platform, store: Store | None = None) -> None:
         self.project = project
         self.models = models
         self.platform = platform
@@ -40,7 +40,7 @@ class Index:
         for name, value in given.items():
             self.fixed_macros[name.partition("(")[0]] = parse_macro(f"{name} {value}")
         self.reads = Reads()
-        self.lowered = 0  # characters
+        self.store = store or Store()
         self.outlined: dict[str, bytes] = {}  # `Digest.declares` for the files that lacked it
         self._units: dict[str, Unit] = {}
         self._visible: dict[tuple[str, str], list[Definition]] = {}
@@ -59,14 +59,10 @@ class Index:
             self._units[path] = Unit(self, path)
         return self._units[path]
 
-    def forget_definitions(self, most: int) -> None:
-        """Free memory once more than `most` characters have been parsed. Nothing is lost but time."""
-        if self.lowered > most:
-            self.lowered = 0
-            for unit in self._units.values():
-                unit.forget_definitions()
-            self._visible.clear()
-            gc.collect()
+    def forget_definitions(self) -> None:
+        for unit in self._units.values():
+            unit.forget_definitions()
+        self._visible.clear()
 
     def borrowed_files(self, paths: Iterable[str]) -> set[str]:
         """The files that lent macros to these, or to what they include."""

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kscan.errors import LimitExceeded
-from kscan.frontend.directives import Preprocessed, preprocess
-from kscan.frontend.lower import lower
+from kscan.frontend.directives import Preprocessed
 from kscan.frontend.macros import Macro
-from kscan.frontend.mask import mask
-from kscan.frontend.outline import Chunk, outline
-from kscan.frontend.tokens import WORD
+from kscan.frontend.outline import Chunk
+from kscan.frontend.variants import SourceFile, Variant
 from kscan.ir import nodes as ir
 from kscan.project.root import UNIT_SUFFIXES
 from kscan.source import SourceText
@@ -39,51 +36,43 @@ class Unit:
         self.problem = index.project.files[path].problem if path in index.project.files else ""
         self.borrowed: set[str] = set()  # files outside the include closure that lent a macro
         self._lowered: dict[Chunk, list[Definition]] = {}
-        self._words: dict[Chunk, frozenset[str]] = {}
         self._outside: dict[str, Macro | None] = {}
 
     @cached_property
     def source(self) -> SourceText:
         try:
-            return SourceText("" if self.problem else self.index.project.text(self.path))
+            return self.index.store.file(self.path, "" if self.problem else self.index.project.text(self.path)).source
         except OSError as error:
             self.problem = f"it cannot be read: {error.strerror}"
             return SourceText("")
 
     @cached_property
-    def preprocessed(self) -> Preprocessed:
+    def _file(self) -> SourceFile:
+        return self.index.store.file(self.path, self.source.text)
+
+    @cached_property
+    def _variant(self) -> Variant:
         try:
-            return preprocess(mask(self.source.text), self.index.defines, self.index.models.target_macros)
+            return self._file.variant(self.index.defines, self.index.models.target_macros)
         except LimitExceeded as error:
             self.problem = str(error)
-            return Preprocessed("")
+            return Variant(Preprocessed(""))
+
+    @cached_property
+    def preprocessed(self) -> Preprocessed:
+        return self._variant.preprocessed
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        return outline(self.preprocessed.text)
+        return self._variant.chunks
 
     @cached_property
     def chunks_by_name(self) -> dict[str, list[Chunk]]:
-        found = defaultdict(list)
-        for chunk in self.chunks:
-            for name in chunk.names:
-                found[name].append(chunk)
-        return dict(found)
+        return self._variant.chunks_by_name
 
     def words(self, chunk: Chunk) -> frozenset[str]:
         """The chunk's words, with those of the file's own macros that it uses."""
-        if chunk not in self._words:
-            words = set(WORD.findall(self.preprocessed.text, chunk.start, chunk.stop))
-            macros = self.preprocessed.macros
-            pending = list(words & macros.keys())
-            while pending:
-                history = macros[pending.pop()]
-                removed = max((m.offset for m in history if m.removed and m.offset < chunk.start), default=-1)
-                fresh = {token for m in history if removed < m.offset < chunk.stop for token in m.body} - words
-                words |= fresh
-                pending += fresh & macros.keys()
-            self._words[chunk] = frozenset(words)
-        return self._words[chunk]
+        return self._variant.words(chunk)
 
     @cached_property
     def registered(self) -> frozenset[str]:
@@ -99,14 +88,12 @@ class Unit:
     def definitions(self, chunk: Chunk) -> list[Definition]:
         """Raises LimitExceeded."""
         if chunk not in self._lowered:
-            nodes = lower(self.preprocessed, chunk, self._expandable, self.path.endswith(".cl"))
-            self.index.lowered += chunk.stop - chunk.start
+            nodes = self._file.declarations(self.preprocessed, chunk, self.index.macro_names, self._expandable)
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
 
     def forget_definitions(self) -> None:
         self._lowered.clear()
-        self._words.clear()
 
     def readable_definitions(self, chunk: Chunk) -> list[Definition]:
         """For context: a chunk past a limit is left out here, and reported when its own file is scanned."""
