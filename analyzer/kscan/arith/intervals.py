@@ -48,6 +48,8 @@ def _multiply(a: Interval, b: Interval) -> Interval:
 
 
 def _divide(a: Interval, b: Interval) -> Interval:
+    if b[0] > 0 and a[0] >= 0:
+        return a[0] // b[1], a[1] // b[0]
     if b[0] > 0 or b[1] < 0:
         return _nonzero_quotient(a, b)
     if b[0] == 0:
@@ -79,7 +81,7 @@ def _bit_or(a: Interval, b: Interval) -> Interval:
 
 
 def _less(a: Interval, b: Interval) -> Interval:
-    return int(a[1] < b[0]), int(a[0] < b[1])
+    return 1 if a[1] < b[0] else 0, 1 if a[0] < b[1] else 0
 
 
 def _equal(a: Interval, b: Interval) -> Interval:
@@ -104,8 +106,8 @@ EXACT: dict[str, Callable[[int, int], int]] = {
     "^": operator.xor,
     "min": min,
     "max": max,
-    "<": lambda a, b: int(a < b),
-    "==": lambda a, b: int(a == b),
+    "<": lambda a, b: 1 if a < b else 0,
+    "==": lambda a, b: 1 if a == b else 0,
     "and": min,
     "or": max,
     "bits": lambda a, _: max(a, 0).bit_length(),

@@ -16,6 +16,7 @@ from kscan.arith.intervals import EXACT, OVER, hull
 
 MAX_RANK = 6
 HUGE = 2**62
+_VAST = HUGE**2  # where intervals stop growing
 
 # extent: one dimension of a tensor.  scalar: an argument, field or -D macro.  total: a whole length.
 # field: of an object whose origin is not known.
@@ -25,12 +26,12 @@ SymbolKind = Literal["extent", "scalar", "total", "loaded", "field", "opaque", "
 
 
 class Term:
-    __slots__ = ("args", "built", "high", "low", "mask", "op", "stated", "varying")
+    __slots__ = ("args", "built", "default", "high", "low", "mask", "op", "stated", "varying")
 
     def __init__(self, op: str, args: tuple[Term, ...], low: int, high: int, mask: int, varying: bool) -> None:
         self.op = op
         self.args = args
-        self.low = low
+        self.low = self.default = low  # a leaf has its default, unless an input says otherwise
         self.high = high
         self.mask = mask  # one bit for each symbol that the term depends on
         self.varying = varying
@@ -46,7 +47,7 @@ class Term:
 
 
 class Symbol(Term):
-    __slots__ = ("about", "counted", "default", "kind", "measured", "name", "usual")
+    __slots__ = ("about", "counted", "kind", "measured", "name", "usual")
 
     def __init__(self, number: int, name: str, kind: SymbolKind, low: int, high: int, default: int) -> None:
         super().__init__("symbol", (), low, high, 1 << number, False)
@@ -78,27 +79,38 @@ def below(count: Term) -> Term:
     return Term("below", (count,), 0, count.high - 1, count.mask, True)
 
 
+def _table(args: tuple[Term, ...]) -> dict[tuple[object, ...], Term]:
+    """It hangs on an operand, so that it dies with the evaluation that made it."""
+    for owner in args:
+        if owner.op != "const":
+            break
+    if owner.built is None:
+        owner.built = {}
+    return owner.built
+
+
 def _intern(op: str, args: tuple[Term, ...], low: int, high: int) -> Term:
     if low == high:
         return const(low)
-    # The table hangs on an operand, so that it dies with the evaluation that made it.
-    owner = next(arg for arg in args if arg.op != "const")
-    if owner.built is None:
-        owner.built = {}
-    key = (op, *args)
-    term = owner.built.get(key)
+    table, key = _table(args), (op, args)
+    term = table.get(key)
     if term is None:
         mask, varying = 0, False
         for arg in args:
             mask |= arg.mask
             varying |= arg.varying
-        term = owner.built[key] = Term(op, args, max(low, -(HUGE**2)), min(high, HUGE**2), mask, varying)
+        term = table[key] = Term(
+            op, args, low if low > -_VAST else -_VAST, high if high < _VAST else _VAST, mask, varying
+        )
     return term
 
 
 def binary(op: str, a: Term, b: Term) -> Term:
-    if a.op == "const" and b.op == "const":
-        return const(max(-(HUGE**2), min(EXACT[op](a.low, b.low), HUGE**2)))
+    owner = b if a.op == "const" else a
+    if owner.op == "const":
+        return const(max(-_VAST, min(EXACT[op](a.low, b.low), _VAST)))
+    if owner.built is not None and (known := owner.built.get((op, (a, b)))):
+        return known
     simplify = _SIMPLIFY.get(op)
     simpler = simplify(a, b) if simplify else None
     if simpler is not None:
@@ -199,14 +211,14 @@ def extents(start: Term, stop: Term, dims: tuple[Term, ...]) -> Term:
         for dim in dims[max(start.low, 0) : max(stop.low, 0)]:
             product = mul(product, dim)
         return product
-    return _intern("extents", (start, stop, *dims), min((1, *(dim.low for dim in dims))), HUGE)
+    return _intern("extents", (start, stop, *dims), min([1, *[dim.low for dim in dims]]), HUGE)
 
 
 def pick(index: Term, items: tuple[Term, ...]) -> Term:
     """`items[index]`, with the index clamped to the items."""
     if index.op == "const":
         return items[min(max(index.low, 0), len(items) - 1)]
-    return _intern("pick", (index, *items), min(item.low for item in items), max(item.high for item in items))
+    return _intern("pick", (index, *items), min([item.low for item in items]), max([item.high for item in items]))
 
 
 def _without(total: Term, part: Term, depth: int = 4) -> Term | None:

@@ -66,6 +66,7 @@ class Use:
     name: str = ""
     buffer: Buffer | None = None
     offset: Term | None = None  # in bytes
+    bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
 
 
 HazardKind = Literal["product", "narrowing", "accumulation", "counter", "step", "round-up", "minmax"]
@@ -130,3 +131,11 @@ class Observations:
     defines: dict[str, Symbol] = field(default_factory=dict)
     build_flags: dict[str, Symbol] = field(default_factory=dict)
     unresolved_types: set[str] = field(default_factory=set)
+
+    def symbols_in(self, mask: int) -> list[Symbol]:
+        found = []
+        while mask:
+            lowest = mask & -mask
+            mask ^= lowest
+            found.append(self.symbols[lowest.bit_length() - 1])
+        return found

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 
 from kscan.arith import terms
@@ -110,8 +111,9 @@ def _reach(use: Use, point: Point) -> int:
     """The bytes that a raw buffer needs for one access."""
     if use.offset is None or use.buffer is None:
         return 0
-    bounds = bounds_from(part for fact in use.path.since() for part in fact.parts if part.varying)
-    return max(Ranges(point, bounds).of(use.offset)[1], 0) + types.size_of(use.buffer.element)
+    if use.bounds is None:
+        use.bounds = bounds_from(part for fact in use.path.since() for part in fact.parts if part.varying)
+    return max(Ranges(point, use.bounds).of(use.offset)[1], 0) + types.size_of(use.buffer.element)
 
 
 def buffer_bytes(launch: Launch | None, point: Point) -> dict[Buffer, int]:
@@ -131,6 +133,8 @@ class Prover:
         self.spent = 0
         self._witnesses: dict[Observations, list[Point]] = {}
         self._reachable: dict[tuple[Path, Term, int], bool] = {}
+        self._failures: defaultdict[object, list[Search]] = defaultdict(list)
+        self._bounds = cache(bounds_from)
 
     @property
     def tired(self) -> bool:
@@ -151,19 +155,23 @@ class Prover:
 
     def _goal(self, question: Question, conditions: list[Term], extreme: bool) -> Goal:
         seen, access = question.seen, question.access
-        tensors = [buffer for buffer in (question.launch.buffers if question.launch else ()) if buffer.shape]
+        buffers = question.launch.buffers if question.launch else ()
+        tensors = [(buffer.shape.numel, types.element_size(buffer.element)) for buffer in buffers if buffer.shape]
         mask = question.term.mask
-        shapes = list({shape: None for symbol, (_, shape, _) in seen.shapes.items() if symbol.mask & mask})
-        totals = [symbol for symbol in seen.symbols if symbol.kind == "total" and symbol.mask & mask]  # a byte each
+        sizes = seen.symbols_in(mask)
+        counts = [shape.numel for shape in {seen.shapes[symbol][1]: None for symbol in sizes if symbol in seen.shapes}]
+        totals = [symbol for symbol in sizes if symbol.kind == "total"]  # a byte each
         raw = access.offset if access and access.buffer and not access.buffer.shape else None
 
         def memory(point: Point) -> int:
-            passed = sum([_tensor_bytes(buffer, point) for buffer in tensors])
+            ranges = Ranges(point, {})
+            passed = sum([max(ranges.of(count)[1], 0) * size for count, size in tensors])
             if raw is not None:
                 passed += Ranges(point, goal.bounds).of(raw)[1]
-            return max([passed, *map(point.value, totals), *(2 * point.value(shape.numel) for shape in shapes)])
+            return max([passed, *map(point.value, totals), *[2 * point.value(count) for count in counts]])
 
         goal = Goal(question.term, question.limit, conditions, question.spans, memory, marginal=question.marginal)
+        goal.bounds = self._bounds(tuple([condition for condition in conditions if condition.varying]))
         goal.most_memory = goal.most_memory if extreme else self.gpu_memory
         return goal
 
@@ -199,11 +207,15 @@ class Prover:
 
         def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
             search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
+            failures = self._failures[question.term, question.limit, question.marginal, extreme]
+            if doomed := next((failure for failure in failures if failure.dooms(search.goal)), None):
+                return doomed, None
             earlier = self._witnesses.setdefault(seen, [])
             point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
             if point is None and (point := search.run()) and not extreme:
                 earlier.append(point)
             self.spent += search.repairer.spent
+            failures += [] if point else [search]
             return search, Evidence(question, search, point) if point else None
 
         search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)

@@ -114,7 +114,7 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind == "address" else None
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
-    loaded = [s for s in seen.symbols if s.kind == "loaded" and s.mask & hazard.term.mask] if question.spans else []
+    loaded = [s for s in seen.symbols_in(hazard.term.mask) if s.kind == "loaded"] if question.spans else []
     if len(loaded) == 1:
         question.conditions = [
             terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit

@@ -16,7 +16,7 @@ Bounds = dict[Term, list[tuple[bool, Term]]]  # for a varying term: whether each
 class Point:
     """Differs from its parent in the symbols of `changed`, and asks it for all other terms."""
 
-    __slots__ = ("assigned", "chain", "changed", "memo", "parent")
+    __slots__ = ("assigned", "chain", "changed", "memo", "neighbours", "parent")
 
     def __init__(self, assigned: dict[Symbol, int], parent: Point | None = None, changed: int = 0) -> None:
         self.assigned = assigned
@@ -24,43 +24,50 @@ class Point:
         self.changed = changed
         self.chain: int = parent.chain + 1 if parent else 0
         self.memo: dict[Term, int] = {}
+        self.neighbours: dict[tuple[Symbol, int], Point] = {}  # searches for different faults make the same moves
 
     def moved(self, symbol: Symbol, value: int) -> Point:
-        assigned = {**self.assigned, symbol: value}
-        if self.chain >= _LONGEST_CHAIN and self.parent is not None:
-            return Point(assigned, self.parent, self.changed | symbol.mask)
-        return Point(assigned, self, symbol.mask)
+        found = self.neighbours.get((symbol, value))
+        if found is None:
+            assigned = {**self.assigned, symbol: value}
+            if self.chain >= _LONGEST_CHAIN and self.parent is not None:
+                found = Point(assigned, self.parent, self.changed | symbol.mask)
+            else:
+                found = Point(assigned, self, symbol.mask)
+            self.neighbours[symbol, value] = found
+        return found
 
     def value(self, term: Term) -> int:
         """Of a uniform term."""
+        found = self.memo.get(term)
+        if found is not None:
+            return found
+        args = term.args
+        if not args:
+            return self.assigned.get(term, term.default)  # type: ignore[call-overload,no-any-return]
         op = term.op
-        if op == "const":
-            return term.low
-        if op == "symbol":
-            return self.assigned.get(term, term.default)  # type: ignore[call-overload,attr-defined,no-any-return]
-        point = self
-        while point.parent is not None and not term.mask & point.changed:
-            point = point.parent
-        found = point.memo.get(term)
-        if found is None:
-            args, value = term.args, point.value
-            exact = EXACT.get(op)
-            if exact is not None:
-                left, right = args
-                found = exact(value(left), right.low if right.op == "const" else value(right))
-                if op == "*" and not -_ENORMOUS < found < _ENORMOUS:
-                    found = _ENORMOUS if found > 0 else -_ENORMOUS
-            elif op == "not":
-                found = 0 if value(args[0]) else 1
-            elif op == "select":
-                found = value(args[1] if value(args[0]) else args[2])
-            elif op == "pick":
-                found = value(args[min(max(value(args[0]) + 1, 1), len(args) - 1)])
-            else:
-                found = 1
-                for dim in args[2 + max(value(args[0]), 0) : 2 + max(value(args[1]), 0)]:
-                    found *= value(dim)
-            point.memo[term] = found
+        if self.parent is not None and not term.mask & self.changed:
+            found = self.parent.value(term)
+        elif op == "not":
+            found = 0 if self.value(args[0]) else 1
+        elif op == "or":
+            found = self.value(args[0]) or self.value(args[1])
+        elif op == "and":
+            found = self.value(args[0]) and self.value(args[1])
+        elif op in EXACT:
+            left, right = args
+            found = EXACT[op](self.value(left), self.value(right) if right.mask else right.low)
+            if op == "*" and not -_ENORMOUS < found < _ENORMOUS:
+                found = _ENORMOUS if found > 0 else -_ENORMOUS
+        elif op == "select":
+            found = self.value(args[1] if self.value(args[0]) else args[2])
+        elif op == "pick":
+            found = self.value(args[min(max(self.value(args[0]) + 1, 1), len(args) - 1)])
+        else:
+            found = 1
+            for dim in args[2 + max(self.value(args[0]), 0) : 2 + max(self.value(args[1]), 0)]:
+                found *= self.value(dim)
+        self.memo[term] = found
         return found
 
     def differences(self, other: Point) -> list[Symbol]:
@@ -79,28 +86,33 @@ class Ranges:
 
     def of(self, term: Term) -> Interval:
         if not term.varying:
-            value = self.point.value(term)
+            value = self.point.value(term) if term.mask else term.low
             return value, value
         found = self.memo.get(term)
-        if found is None:
-            found = self.memo[term] = self._structural(term)
-            limits = self.bounds.get(term)
-            if limits:
-                low, high = found
-                for upper, limit in limits:
-                    if upper:
-                        high = min(high, self.of(limit)[1])
-                    else:
-                        low = max(low, self.of(limit)[0])
-                found = self.memo[term] = min(low, high), high
+        if found is not None:
+            return found
+        over = OVER.get(term.op)
+        if over is None:
+            found = self._other(term)
+        else:
+            left, right = term.args
+            found = over(self.of(left), self.of(right))
+            if found[1] > _ENORMOUS or found[0] < -_ENORMOUS:
+                found = max(found[0], -_ENORMOUS), min(found[1], _ENORMOUS)
+        self.memo[term] = found
+        if term in self.bounds:
+            low, high = found
+            for upper, limit in self.bounds[term]:
+                least, most = self.of(limit)
+                if upper and most < high:
+                    high = most
+                elif not upper and least > low:
+                    low = least
+            found = self.memo[term] = low if low < high else high, high
         return found
 
-    def _structural(self, term: Term) -> Interval:
+    def _other(self, term: Term) -> Interval:
         op, args, of = term.op, term.args, self.of
-        over = OVER.get(op)
-        if over is not None:
-            found = over(of(args[0]), of(args[1]))
-            return found if op != "*" else (max(found[0], -_ENORMOUS), min(found[1], _ENORMOUS))
         low, high = of(args[0])
         if op == "below":
             return 0, max(high - 1, 0)

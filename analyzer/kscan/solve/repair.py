@@ -56,11 +56,8 @@ class Repairer:
 
     def symbols(self, mask: int, point: Point) -> list[Symbol]:
         """The symbols of a mask, without the extents that lie past their tensor's rank."""
-        found, table, shapes = [], self.seen.symbols, self.seen.shapes
-        while mask:
-            lowest = mask & -mask
-            mask ^= lowest
-            symbol = table[lowest.bit_length() - 1]
+        found, shapes = [], self.seen.shapes
+        for symbol in self.seen.symbols_in(mask):
             place = shapes.get(symbol)
             if place is None or place[2] < point.value(place[1].rank):
                 found.append(symbol)
@@ -89,8 +86,12 @@ class Repairer:
     def _search(
         self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]
     ) -> Point | None:
-        failing = next((c for c in conditions if c.mask & changed and not _can_be(point, c, True)), None)
-        if failing is None:
+        for failing in conditions:
+            if failing.mask & changed and not (
+                _can_be(point, failing, True) if failing.varying else point.value(failing)
+            ):
+                break
+        else:
             return point
         self.blocker = self.blocker or failing
         self.work -= 1
@@ -101,7 +102,9 @@ class Repairer:
             # As a last resort, move again a symbol that an earlier condition has moved.
             options = chain(options, self._options(point, failing, True, self.pinned))
         for option in options:
-            moves = tuple((symbol, value) for symbol, value in option.assigned.items() if value != point.value(symbol))
+            moves = frozenset(
+                move for move in option.assigned.items() - point.assigned.items() if move[1] != point.value(move[0])
+            )
             if moves in tried:
                 continue
             tried.add(moves)
@@ -257,6 +260,9 @@ def _can_be(point: Point, condition: Term, want: bool) -> bool:
 
 def _gap(point: Point, condition: Term, want: bool) -> int:
     """Zero or more where an inequality can hold; zero where an equality does."""
+    if not condition.varying:
+        excess = point.value(condition.args[0]) - point.value(condition.args[1])
+        return -excess - 1 if want and condition.op == "<" else excess
     ranges = Ranges(point, {})
     a, b = ranges.of(condition.args[0]), ranges.of(condition.args[1])
     if condition.op == "==":

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.paths import Path
-from kscan.solve.point import Bounds, Point, Ranges, bounds_from
+from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
 
 GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
@@ -33,13 +33,13 @@ class Goal:
     memory: Callable[[Point], int] = lambda _: 0
     most_memory: int = 1 << 100
     marginal: bool = False  # it may pass the limit only for sizes at the very edge of the checks
-    bounds: Bounds = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.bounds = bounds_from(condition for condition in self.conditions if condition.varying)
+    bounds: Bounds = field(default_factory=dict)  # that the conditions put on threads and iterations
+    values: dict[Point, int] = field(default_factory=dict)
 
     def value(self, point: Point) -> int:
-        return Ranges(point, self.bounds).of(self.term)[1]
+        if point not in self.values:
+            self.values[point] = Ranges(point, self.bounds).of(self.term)[1]
+        return self.values[point]
 
     def progress(self, point: Point) -> float:
         """1 once the goal is met."""
@@ -108,6 +108,7 @@ class Search:
         self.capped = False  # a size or the memory reached its usual limit
         self.went_to_the_edge = False
         self.came_close = False
+        self.fell_short = False  # the term itself did not pass the limit
         self.mask = goal.term.mask
         for term, limits in goal.bounds.items():
             for upper, limit in limits:
@@ -209,7 +210,7 @@ class Search:
         whole, self.goal = self.goal, replace(self.goal, spans=()) if self.goal.spans else self.goal
         point, progress = self.grow(point)
         self.goal = whole
-        self.came_close = progress >= 0.2
+        self.came_close, self.fell_short = progress >= 0.2, progress < 1
         if progress >= 1 and whole.spans:
             point, progress = self.grow(point)
         if progress < 1:
@@ -238,6 +239,11 @@ class Search:
                 break
             point, progress = aside, self.goal.progress(aside)
         return point, progress
+
+    def dooms(self, goal: Goal) -> bool:
+        """Whether all that held this search back also stands in the way of another, for the same term."""
+        guards = (c for c in self.goal.conditions if c.varying and c.mask & goal.term.mask)
+        return self.fell_short and {*self.blockers, *guards} <= {*goal.conditions}
 
     def adopt(self, points: list[Point]) -> Point | None:
         """An input that triggered a neighbouring fault often triggers this one."""
