@@ -90,7 +90,8 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Si
     if number.type is UINT32:
         # `int i = blockIdx.x * blockDim.x + threadIdx.x` is one fault, which starts at 2^31.
         for taint in number.taints:
-            if taint.covered and source.lo <= taint.hazard.site.node.lo and taint.hazard.site.node.hi <= source.hi:
+            site = taint.hazard.site
+            if taint.covered and site.unit is m.scope.unit and source.lo <= site.node.lo and site.node.hi <= source.hi:
                 taint.hazard.limit = INT32.maximum
         if number.taints or not isinstance(source, ir.Name | ir.Member | ir.Call):
             return number.taints
