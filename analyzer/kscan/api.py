@@ -43,23 +43,52 @@ def scan(
     `select` and `ignore` take rule names. `progress` gets the files done and their total.
     `suppressions` honours `// kscan: ignore[...]` comments. Raises KscanError on bad arguments.
     """
-    options = options or Options()
-    if min_confidence not in CONFIDENCE_RANK:
-        raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
-    wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
-    if options.clang or options.build_dir:
-        from kscan.clang import check_usable
+    return Scanner().scan(paths, min_confidence, select, ignore, options or Options(), progress, suppressions)
 
-        check_usable(options)
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    result = scanning.gather(scanning.reports(listed, options, RULES, progress))
-    result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))
-    if suppressions:
-        from kscan.workflow.suppress import without_suppressed
 
-        result = without_suppressed(result, options)
-    shown = tuple(f for f in result if CONFIDENCE_RANK[f.confidence] >= CONFIDENCE_RANK[min_confidence])
-    return replace(result, findings=shown, summary=replace(result.summary, hidden=len(result) - len(shown)))
+class Scanner:
+    """Several questions about one state of the disk, with options that differ in `overlay` alone."""
+
+    def __init__(self) -> None:
+        self._workspace = scanning.Workspace(RULES)
+
+    def scan(
+        self,
+        paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+        min_confidence: Confidence,
+        select: Iterable[str],
+        ignore: Iterable[str],
+        options: Options,
+        progress: Callable[[int, int], None] | None,
+        suppressions: bool,
+    ) -> ScanResult:
+        if min_confidence not in CONFIDENCE_RANK:
+            raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
+        wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
+        if options.clang or options.build_dir:
+            from kscan.clang import check_usable
+
+            check_usable(options)
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        result = scanning.gather(self._workspace.reports(listed, options, progress))
+        result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))
+        if suppressions:
+            from kscan.workflow.suppress import without_suppressed
+
+            result = without_suppressed(result, options)
+        shown = tuple(f for f in result if CONFIDENCE_RANK[f.confidence] >= CONFIDENCE_RANK[min_confidence])
+        return replace(result, findings=shown, summary=replace(result.summary, hidden=len(result) - len(shown)))
+
+    def affected_files(self, before: Mapping[Path, bytes | None], options: Options) -> list[Path]:
+        """The files whose findings a change can alter. `before` holds the old contents of the changed files."""
+        by_root: defaultdict[Path, dict[str, bytes]] = defaultdict(dict)
+        for path, data in before.items():
+            by_root[options.root or find_root(path.parent)][os.path.realpath(path)] = data or b""
+        found = []
+        for root, old in by_root.items():
+            analyzer, _ = self._workspace.open(root, discovery.Request(files=list(old)), options)
+            found += dependents.affected(analyzer, old)
+        return [Path(path) for path in found]
 
 
 def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[str, Trace]:
@@ -70,7 +99,7 @@ def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[
     wanted = {finding.id for finding in findings}
     found = {}
     for root, request in discovery.by_root({finding.path for finding in findings}, options).items():
-        analyzer, _ = scanning.open_project(root, request, options, RULES)
+        analyzer, _ = scanning.Workspace(RULES).open(root, request, options)
         for path in sorted(request.files):
             with workers.limited():
                 for id_, fault in analyzer.faults_by_id(path).items():
@@ -78,16 +107,3 @@ def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[
                         run = trace(fault)
                         found[id_] = replace(run, edits=tuple(map(scanning.with_relative_path, run.edits)))
     return found
-
-
-def affected_files(before: Mapping[Path, bytes | None], options: Options | None = None) -> list[Path]:
-    """The files whose findings a change can alter. `before` holds the old contents of the changed files."""
-    options = options or Options()
-    by_root: defaultdict[Path, dict[str, bytes]] = defaultdict(dict)
-    for path, data in before.items():
-        by_root[options.root or find_root(path.parent)][os.path.realpath(path)] = data or b""
-    found = []
-    for root, old in by_root.items():
-        analyzer, _ = scanning.open_project(root, discovery.Request(files=list(old)), options, RULES)
-        found += dependents.affected(analyzer, old)
-    return [Path(path) for path in found]

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import kscan
+from kscan.engine.analysis import Analyzer
 from kscan.options import Options
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -51,8 +53,10 @@ class Project:
         for folder in folders:
             shutil.copytree(FIXTURES / folder, self.root / folder)
 
-    def scan(self, *paths, **options):
-        return kscan.scan(paths or ["."], options=Options(**{"cache": False, "jobs": 1, **options}))
+    def scan(self, *paths, min_confidence="medium", **options):
+        return kscan.scan(
+            paths or ["."], min_confidence=min_confidence, options=Options(**{"cache": False, "jobs": 1, **options})
+        )
 
     def start(self, *arguments):
         """The real command, under caps on memory and time. CPU time does not depend on how busy the machine is."""
@@ -89,3 +93,16 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("KSCAN_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("KSCAN_DEBUG", "1")  # a bug in kscan must fail the test, not pass as a skipped file
     return Project(root, tmp_path / "cache")
+
+
+@pytest.fixture
+def analysed(monkeypatch):
+    """The names of the files that were analysed in this process, and so not taken from the cache."""
+    names, report = [], Analyzer.report
+
+    def recording(self, path):
+        names.append(os.path.basename(path))
+        return report(self, path)
+
+    monkeypatch.setattr(Analyzer, "report", recording)
+    return names

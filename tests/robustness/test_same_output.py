@@ -5,25 +5,12 @@ import signal
 
 import pytest
 
-from kscan.engine import cache
+from kscan.engine import store
 from kscan.engine.analysis import Analyzer
 
 FOLDERS = ("flow", "types", "guards", "index")
 CALLER = "void fill(uint8_t* out, int rows, int cols);\nvoid entry(uint8_t* out, int n) { fill(out, n, n); }\n"
 CHECKED_CALLER = CALLER.replace("{ fill", "{ if (n <= 1000) fill")
-
-
-@pytest.fixture
-def analysed(monkeypatch):
-    """The names of the files that were analysed in this process, and so not taken from the cache."""
-    names, report = [], Analyzer.report
-
-    def recording(self, path):
-        names.append(os.path.basename(path))
-        return report(self, path)
-
-    monkeypatch.setattr(Analyzer, "report", recording)
-    return names
 
 
 def test_any_number_of_processes_with_or_without_the_cache(project, monkeypatch):
@@ -119,7 +106,7 @@ def test_the_cache_is_bounded(project, monkeypatch):
     project.write("a.cu", project.faulty)
     project.scan(cache=True)
     [size] = [file.stat().st_size for file in project.cache.iterdir()]
-    monkeypatch.setattr(cache, "MOST_BYTES", size * 5 // 2)
+    monkeypatch.setattr(store, "MOST_BYTES", size * 5 // 2)
     for number in range(5):
         project.scan(cache=True, defines={"VARIANT": str(number)})
     assert len(list(project.cache.iterdir())) == 2

@@ -180,7 +180,7 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
 
 
 def _workspace(bundle: Path, settings: Settings) -> Workspace:
-    from kscan.engine import cache
+    from kscan.engine import store
     from kscan_validate.route import Workspace
     from kscan_validate.settings import load_settings
 
@@ -188,15 +188,15 @@ def _workspace(bundle: Path, settings: Settings) -> Workspace:
         table = load_settings(settings.confirm)
     except KscanError as error:
         raise KscanError(f"{settings.config_path}: {error}") from error
-    return Workspace(bundle, settings.options, table, cache.folder().absolute() / "confirm")
+    return Workspace(bundle, settings.options, table, store.folder().absolute() / "confirm")
 
 
 def _default_bundle(places: Sequence[_Place]) -> Path:
     """The same command finds the same bundle, and so resumes."""
-    from kscan.engine import cache
+    from kscan.engine import store
 
     key = hashlib.sha256(ascii([(str(path.resolve()), line) for path, line in places]).encode()).hexdigest()[:12]
-    return cache.folder() / "confirm" / "bundles" / key
+    return store.folder() / "confirm" / "bundles" / key
 
 
 def _routes(name: str | None) -> list[Route]:

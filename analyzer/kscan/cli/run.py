@@ -30,16 +30,18 @@ class Analyzer:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._scanner = api.Scanner()
 
     def scan(self, paths: Sequence[Path], overlay: Overlay, title: str) -> ScanResult:
         """At every confidence: a hidden finding still uses its suppression, and a change may raise it."""
         if not paths or not self._settings.rules:
             return ScanResult(findings=(), summary=Summary())
         with progress_bar(title) as advance:
-            return api.scan(
+            return self._scanner.scan(
                 paths,
                 min_confidence="low",
                 select=self._settings.rules,
+                ignore=(),
                 options=replace(self._settings.options, overlay=overlay),
                 progress=advance,
                 suppressions=False,
@@ -50,7 +52,7 @@ class Analyzer:
         return suppress.sift(self.scan(present, overlay, "Comparing").findings, (), overlay).kept
 
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
-        return api.affected_files(before, replace(self._settings.options, overlay=overlay))
+        return self._scanner.affected_files(before, replace(self._settings.options, overlay=overlay))
 
 
 def collect(paths: Sequence[str | Path], settings: Settings) -> Report:

@@ -26,7 +26,8 @@ from kscan.findings import Finding, Problem
 from kscan.frontend.variants import Store
 from kscan.models import Models
 from kscan.project.callers import functions_of
-from kscan.project.index import Index, Platform, Reads
+from kscan.project.index import Index, Platform
+from kscan.project.reads import Reads
 from kscan.project.tree import Project
 from kscan.project.units import Unit
 from kscan.rule import Rule
@@ -72,11 +73,11 @@ class _Kernels:
 
 
 class Analyzer:
-    def __init__(self, project: Project, models: Models, rules: Sequence[Rule]) -> None:
+    def __init__(self, project: Project, models: Models, rules: Sequence[Rule], store: Store | None = None) -> None:
         self.project = project
         self.models = models
         self.rules = rules
-        self.store = Store()
+        self.store = store or Store()
         self.indexes: dict[Platform, Index] = {
             name: Index(project, models, name, self.store) for name in ("cuda", "rocm")
         }
@@ -181,8 +182,9 @@ class Analyzer:
             index.reads = reads
         kernels, warnings = _Kernels(), list[Problem]()
         findings = tuple(finding for finding, _ in self.faults(path, kernels, warnings))
+        reached = self.project.reach(reads.files)
         for index in self.indexes.values():
-            reads.files |= index.borrowed_files(reads.files)
+            index.note_macros(reached)
         failed = tuple(problem for key, problem in sorted(kernels.failed.items()) if key not in kernels.analysed)
         return FileReport(
             findings=findings,
@@ -190,8 +192,7 @@ class Analyzer:
             kernels_launched=len(kernels.launched),
             not_analyzed=failed,
             warnings=tuple(warnings),
-            files_read=tuple(sorted(reads.files)),
-            names_read=tuple(sorted(reads.names)),
+            reads=reads,
         )
 
     def faults_by_id(self, path: str) -> dict[str, Fault]:

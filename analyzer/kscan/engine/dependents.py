@@ -8,25 +8,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
 
 from kscan.engine.analysis import Analyzer
+from kscan.engine.difference import version
 from kscan.engine.discovery import holds_gpu_code
 from kscan.frontend.outline import Chunk
 from kscan.project.index import Index
 from kscan.project.listing import matcher
 from kscan.project.root import UNIT_SUFFIXES
 from kscan.project.units import Unit
-from kscan.source import SourceText, decode
 
 _MOST_FILES_FOR_A_CALLEE = 12  # a name in more files is a utility, not a launcher or a kernel
 _HOPS = 3  # from one file to another
-
-
-def _version(index: Index, path: str, data: bytes) -> Unit:
-    unit = Unit(index, path)
-    unit.source = SourceText(decode(data))
-    return unit
 
 
 def _code(unit: Unit, chunk: Chunk) -> tuple[object, ...]:
@@ -60,16 +53,11 @@ class _Calls:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.project = index.project
-        self._mentioning: dict[str, list[str]] = {}
 
-    def mentioning(self, name: str) -> list[str]:
-        """Empty for a common name, which is found out early."""
-        if name not in self._mentioning:
-            needle = b" %b " % name.encode()
-            paths = (path for path, summary in self.project.files.items() if needle in summary.words)
-            found = list(islice(paths, _MOST_FILES_FOR_A_CALLEE + 1))
-            self._mentioning[name] = found if len(found) <= _MOST_FILES_FOR_A_CALLEE else []
-        return self._mentioning[name]
+    def mentioning(self, name: str) -> tuple[str, ...]:
+        """Empty for a common name."""
+        paths = self.project.words.holders(name)
+        return paths if len(paths) <= _MOST_FILES_FOR_A_CALLEE else ()
 
     def defining(self, unit: Unit, name: str) -> list[Chunk]:
         """A dispatch stub's registration counts as its definition."""
@@ -88,7 +76,7 @@ class _Calls:
         if macro is None or not any(token.startswith(prefixes) for token in macro.body):
             return []
         longer = re.compile(rb" (%b_\w+)" % re.escape(chunk.names[1].encode()))
-        holders = (path for name in self.index.models.tables.prologues for path in self.project.files_mentioning(name))
+        holders = (path for name in self.index.models.tables.prologues for path in self.project.words.holders(name))
         return [word.decode() for path in holders for word in longer.findall(self.project.files[path].words)]
 
     def callees(self, unit: Unit, chunk: Chunk) -> Iterator[tuple[Unit, Chunk]]:
@@ -116,8 +104,8 @@ def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> list[str]:
     found: set[str] = set()
     queue: list[tuple[Unit, Chunk, int]] = []
     for path, data in before.items():
-        old = _version(index, path, data)
-        new = index.unit(path) if path in project.files else _version(index, path, b"")
+        old = version(index, path, data)
+        new = index.unit(path) if path in project.files else version(index, path, b"")
         changed = [
             (unit, chunk, 0) for unit, other in ((new, old), (old, new)) for chunk in _changed_chunks(unit, other)
         ]

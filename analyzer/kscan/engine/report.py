@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from kscan.findings import Finding, Problem
+from kscan.project.reads import Reads
 
 
 class FileReport(Struct, kw_only=True):
@@ -16,5 +17,4 @@ class FileReport(Struct, kw_only=True):
     not_analyzed: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     skipped: str = ""
-    files_read: tuple[str, ...] = ()
-    names_read: tuple[str, ...] = ()
+    reads: Reads | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from kscan.engine.cache import Cache
 from kscan.engine.report import FileReport
 from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Problem, Related, ScanResult, Summary
 from kscan.options import Options
+from kscan.project.digest import Digest
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
@@ -25,36 +26,66 @@ Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
 
 
-def open_project(
-    root: Path, request: discovery.Request, options: Options, rules: Sequence[Rule]
-) -> tuple[Analyzer, Cache]:
-    cache = Cache(root, options)
-    project = Project(root, options, [*request.files, *request.folders], cache.stored.digests)
-    return Analyzer(project, models.load(options.models), rules), cache
+class Workspace:
+    """Scans that share what they can. The disk must not change between them, and options may in `overlay` alone."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._last: tuple[Analyzer, Cache] | None = None
+
+    def open(self, root: Path, request: discovery.Request, options: Options) -> tuple[Analyzer, Cache]:
+        named = [*request.files, *request.folders]
+        last, self._last = self._last, None
+        if last is None or last[0].project.root != root:
+            del last
+            gc.collect()  # an earlier scan's IR, which grew while the collector was off
+            cache = Cache(root, options)
+            project = _project(root, options, named, cache.snapshot.digests)
+            self._last = Analyzer(project, models.load(options.models), self._rules), cache
+            return self._last
+        analyzer, cache = last
+        old = analyzer.project
+        if old.options != options or old.unlisted or not old.files.keys() >= set(named):
+            project = _project(root, options, named, old.files)
+            # What was lowered records the macros that it used, but not the names that were no macros.
+            lowered = analyzer.store if project.macro_files.keys() == old.macro_files.keys() else None
+            analyzer = Analyzer(project, analyzer.models, self._rules, lowered)
+        self._last = analyzer, cache
+        return self._last
+
+    def reports(self, paths: Paths, options: Options, progress: Progress | None) -> dict[str, FileReport]:
+        found: dict[str, FileReport] = {}
+        for root, request in discovery.by_root(paths, options).items():
+            found |= _reports(*self.open(root, request, options), request, progress)
+        return dict(sorted(found.items()))
 
 
-def reports(paths: Paths, options: Options, rules: Sequence[Rule], progress: Progress | None) -> dict[str, FileReport]:
-    gc.collect()  # an earlier scan's syntax trees, which grew while the collector was off
-    found: dict[str, FileReport] = {}
-    for root, request in discovery.by_root(paths, options).items():
-        analyzer, cache = open_project(root, request, options, rules)
-        project = analyzer.project
-        cache.refresh(project, analyzer.traits)
-        targets = discovery.targets(project, analyzer.models, request)
-        found.update({path: report for path in targets if (report := cache.get(path))})
-        missing = [path for path in targets if path not in found]
-        try:
-            for done, (path, report, outlined) in enumerate(workers.analyse_all(analyzer, missing, options.jobs), 1):
-                found[path] = report
-                cache.put(path, report)
-                for other, names in outlined.items():
-                    project.files[other].declares = names
-                if progress:
-                    progress(done, len(missing))
-        finally:
-            if missing:
-                cache.save()
-    return dict(sorted(found.items()))
+def _project(root: Path, options: Options, named: list[str], known: Mapping[str, Digest]) -> Project:
+    return Project(root, replace(options, overlay=dict(options.overlay)), named, known)  # the caller may alter its own
+
+
+def _reports(
+    analyzer: Analyzer, cache: Cache, request: discovery.Request, progress: Progress | None
+) -> dict[str, FileReport]:
+    project = analyzer.project
+    targets = discovery.targets(project, analyzer.models, request)
+    cache.refresh(analyzer, len(targets))
+    found = {path: report for path in targets if (report := cache.get(path))}
+    missing = [path for path in targets if path not in found]
+    try:
+        for done, (path, report, outlined) in enumerate(
+            workers.analyse_all(analyzer, missing, project.options.jobs), 1
+        ):
+            found[path] = replace(report, reads=None)
+            cache.put(path, report)
+            for platform, declared in outlined.items():
+                for other, names in declared.items():
+                    project.files[other].declares[platform] = names
+            if progress:
+                progress(done, len(missing))
+    finally:
+        cache.save(project)
+    return found
 
 
 def _relative(path: str) -> str:

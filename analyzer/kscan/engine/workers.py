@@ -19,7 +19,7 @@ _RECURSION_LIMIT = 6000
 _MOST_CHARACTERS_KEPT = 12_000_000  # of lowered source; past it the IR is dropped, which loses only time
 _BATCH = 4
 _inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
-Result = tuple[str, FileReport, dict[str, bytes]]
+Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
 
 
 @contextmanager
@@ -60,8 +60,9 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
             if os.environ.get("KSCAN_DEBUG"):
                 raise
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
-    index = analyzer.indexes["cuda"]
-    outlined, index.outlined = index.outlined, {}
+    outlined: dict[str, dict[str, bytes]] = {}
+    for index in analyzer.indexes.values():
+        outlined[index.platform], index.outlined = index.outlined, {}
     if analyzer.store.lowered > _MOST_CHARACTERS_KEPT:
         analyzer.store.forget_declarations()
         for index in analyzer.indexes.values():
@@ -102,6 +103,7 @@ def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Itera
     if jobs <= 1 or not hasattr(os, "fork"):
         yield from (_analyse(analyzer, path) for path in paths)
         return
+    analyzer.project.words.invert()  # once, for all the workers
     _inherited.append(analyzer)
     try:
         pending = dict.fromkeys(paths)

@@ -49,6 +49,7 @@ def parse_macro(definition: str, offset: int = 0) -> Macro | None:
 # Text, span in the file, the macros that may not expand it, and whether the user wrote it there.
 Token = tuple[str, int, int, frozenset[str], bool]
 FindMacro = Callable[[str, int], Macro | None]
+PASTED = -2  # in place of an offset, announces a name that `##` made, which no search of the text would find
 
 
 @dataclass(slots=True)
@@ -159,6 +160,7 @@ class _Expander:
                     output.pop()
             elif before == "##" and previous and piece:
                 piece = [(output.pop()[0] + piece[0][0], *use, False), *piece[1:]]
+                self.find(piece[0][0], PASTED)
             output.extend(piece)
             if len(output) > self.budget:
                 break

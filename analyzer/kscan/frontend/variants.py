@@ -14,7 +14,7 @@ from functools import cached_property
 
 from kscan.frontend.directives import Preprocessed, preprocess
 from kscan.frontend.lower import lower
-from kscan.frontend.macros import FindMacro, Macro
+from kscan.frontend.macros import PASTED, FindMacro, Macro
 from kscan.frontend.mask import mask
 from kscan.frontend.outline import Chunk, outline
 from kscan.frontend.parse import syntax_tree
@@ -69,6 +69,7 @@ class SourceFile:
         self.store = store
         self.source = SourceText(text)
         self.opencl = opencl
+        self.pasted: set[str] = set()
         self._variants: list[Variant] = []
         self._lowered: dict[tuple[int, int], _Lowered] = {}
 
@@ -95,6 +96,9 @@ class SourceFile:
         macros: dict[tuple[str, int], Macro | None] = {}
 
         def find_and_note(name: str, offset: int) -> Macro | None:
+            if offset == PASTED:
+                self.pasted.add(name)
+                return None
             if name not in macro_names:
                 return None
             if (name, offset) not in macros:

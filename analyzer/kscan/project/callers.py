@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 
 from kscan.frontend.outline import Chunk
 from kscan.ir import nodes as ir
@@ -73,6 +74,7 @@ class _Search:
     def users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
         """The functions and structs in a file whose text uses a name."""
         self.index.reads.files.add(unit.path)
+        self.index.reads.traced.add(name)
         text = unit.preprocessed.text
         in_macro = any(name in macro.body for macros in unit.preprocessed.macros.values() for macro in macros)
         found: list[Definition] = []
@@ -108,6 +110,7 @@ class _Search:
         return stubs
 
     def can_see(self, path: str, definition: Definition, name: str) -> bool:
+        self.index.reads.files.add(path)
         home = definition.unit.path
         if home not in self.includers:
             self.includers[home] = set(self.index.project.includers(home))
@@ -134,13 +137,13 @@ class _Search:
             return []
         home = definition.unit.path
         found: list[Definition] = []
-        paths = [
+        paths = (
             path
             for path in self.index.mentioning(name, home)
             if path != home and not _TESTS.search(self.index.project.relative(path))
-        ]
+        )
         seen, most = 0, _CALLERS_EACH * (2 if getattr(definition.node, "kind", "") == "kernel" else 1)
-        for path in paths[: 4 * _FILES_EACH]:
+        for path in islice(paths, 4 * _FILES_EACH):
             if len(found) >= most or seen >= _FILES_EACH:
                 break
             if self.can_see(path, definition, name):

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 _DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+(\w+))")
 _WORD_CHARACTERS = bytes(c if c < 128 and (chr(c).isalnum() or c == ord("_")) else ord(" ") for c in range(256))
-LAUNCH_WORD = "<<<"
 
 
 class Digest(Struct, gc=False, array_like=True):
@@ -17,23 +16,24 @@ class Digest(Struct, gc=False, array_like=True):
     checksum: str
     includes: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
-    words: bytes = b" "  # each word once, between spaces
+    words: bytes = b" "  # each word once, between spaces; `<<<` counts as one
     problem: str = ""  # why the file cannot be analysed
-    declares: bytes | None = None  # like `words`, once the file has been outlined
+    declares: dict[str, bytes] = {}  # like `words`, for each target that the file has been outlined for
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
 def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
-    checksum = hashlib.sha1(data, usedforsecurity=False).hexdigest()
     if b"\0" in data:
-        return Digest(stamp, checksum, problem="it holds NUL bytes: it is binary, or text in UTF-16")
+        return Digest(stamp, checksum(data), problem="it holds NUL bytes: it is binary, or text in UTF-16")
     directives = _DIRECTIVE.findall(data)
     words = set(data.translate(_WORD_CHARACTERS).split())
-    if b"<<<" in data:
-        words.add(LAUNCH_WORD.encode())
     return Digest(
         stamp,
-        checksum,
+        checksum(data),
         tuple(path.decode(errors="replace") for path, _ in directives if path),
         tuple(dict.fromkeys(name.decode() for _, name in directives if name)),
-        b" " + b" ".join(words) + b" ",
+        b" " + b" ".join(words) + (b" <<< " if b"<<<" in data else b" "),
     )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -12,20 +11,14 @@ from kscan.frontend.outline import Chunk
 from kscan.frontend.variants import Store
 from kscan.ir import nodes as ir
 from kscan.models import Models
+from kscan.project.nearness import distance, nearest_first
 from kscan.project.operators import operators
-from kscan.project.tree import Project, nearest_first
+from kscan.project.reads import Reads
+from kscan.project.tree import Project
 from kscan.project.units import Definition, Unit
 
 Platform = Literal["cuda", "rocm"]
-_MOST_FILES_FOR_A_GUESS = 24  # a name that more files use belongs to some library
-
-
-@dataclass
-class Reads:
-    """What an analysis looked at, so that the cache can tell when it is stale."""
-
-    files: set[str] = field(default_factory=set)  # with all that they include
-    names: set[str] = field(default_factory=set)  # searched for in the whole project
+MOST_FILES_FOR_A_GUESS = 24  # a name that more files use belongs to some library
 
 
 class Index:
@@ -44,6 +37,7 @@ class Index:
         self.outlined: dict[str, bytes] = {}  # `Digest.declares` for the files that lacked it
         self._units: dict[str, Unit] = {}
         self._visible: dict[tuple[str, str], list[Definition]] = {}
+        self._scopes: dict[tuple[str, str], list[tuple[str, ...]]] = {}
         self._declared: dict[str, frozenset[bytes]] = {}
 
     @cached_property
@@ -63,34 +57,36 @@ class Index:
         for unit in self._units.values():
             unit.forget_definitions()
         self._visible.clear()
+        self._scopes.clear()
 
-    def borrowed_files(self, paths: Iterable[str]) -> set[str]:
-        """The files that lent macros to these, or to what they include."""
-        borrowers = {path for path, unit in self._units.items() if unit.borrowed}
-        reached = {included for path in paths for included in borrowers & self.project.closure(path).keys()}
-        return {lender for path in reached for lender in self._units[path].borrowed}
+    def note_macros(self, reached: Iterable[str]) -> None:
+        """Add to `reads` what the expansion of these files drew on, for this report or an earlier one."""
+        for unit in filter(None, map(self._units.get, reached)):
+            self.reads.files |= unit.borrowed
+            self.reads.pasted.update(filter(str.isupper, unit.pasted))
 
     def chunks_named(self, path: str, name: str) -> list[Chunk]:
-        word = name.encode()
+        self.reads.files.add(path)
+        self.reads.looked_up.add(name)
+        return self._chunks_named(path, name) if self.project.mentions(path, name.encode()) else []
+
+    def _chunks_named(self, path: str, name: str) -> list[Chunk]:
         declared = self._declared.get(path)
         if declared is None:
-            summary = self.project.files[path]
-            if summary.declares is None or self.platform != "cuda":
-                if not self.project.mentions(path, word):
-                    return []
-                names = " ".join(self.unit(path).chunks_by_name).encode()
-                if self.platform == "cuda":
-                    self.outlined[path] = names
-            else:
-                names = summary.declares
+            names = self.project.files[path].declares.get(self.platform)
+            if names is None:
+                names = self.outlined[path] = " ".join(self.unit(path).chunks_by_name).encode()
             declared = self._declared[path] = frozenset(names.split())
-        return self.unit(path).chunks_by_name.get(name, []) if word in declared else []
+        return self.unit(path).chunks_by_name.get(name, []) if name.encode() in declared else []
+
+    def _in_closure(self, unit: Unit, name: str) -> list[str]:
+        return self.project.words.holders_among(name, self.project.closure(unit.path))
 
     def _definitions(self, paths: Iterable[str], name: str) -> list[Definition]:
         return [
             definition
             for path in paths
-            for chunk in self.chunks_named(path, name)
+            for chunk in self._chunks_named(path, name)
             for definition in self.unit(path).readable_definitions(chunk)
             if ir.declared_name(definition.node) == name
         ]
@@ -98,26 +94,38 @@ class Index:
     def visible(self, unit: Unit, name: str) -> list[Definition]:
         """The declarations of a name in a file and in what it includes, nearest first."""
         self.reads.files.add(unit.path)
+        self.reads.looked_up.add(name)
         key = (unit.path, name)
         if key not in self._visible:
-            self._visible[key] = self._definitions(self.project.closure(unit.path), name)
+            self._visible[key] = self._definitions(self._in_closure(unit, name), name)
         return self._visible[key]
 
-    def mentioning(self, name: str, origin: str) -> list[str]:
-        self.reads.names.add(name)
-        return nearest_first(origin, self.project.files_mentioning(name))
+    def mentioning(self, name: str, origin: str) -> Iterator[str]:
+        """The files that use a name, nearest first. The report depends on those that are taken, and no others."""
+        furthest = self.reads.searched.setdefault(name, {})
+        for path in nearest_first(origin, self.project.words.holders(name)):
+            last = furthest.get(origin)
+            if last is None or (last and distance(origin, last) < distance(origin, path)):
+                furthest[origin] = path
+            yield path
+        furthest[origin] = ""
 
     def anywhere(self, unit: Unit, name: str) -> list[Definition]:
         """The declarations of an uncommon name in the whole project, nearest first."""
-        self.reads.names.add(name)
-        if len(self.project.files_mentioning(name)) > _MOST_FILES_FOR_A_GUESS:
+        if len(self.project.words.holders(name)) > MOST_FILES_FOR_A_GUESS:
+            self.reads.common.add(name)
             return []
-        found = self._definitions(self.mentioning(name, unit.path), name)
-        self.reads.files.update(definition.unit.path for definition in found)
-        return found
+        paths = list(self.mentioning(name, unit.path))
+        self.reads.files.update(paths)
+        self.reads.looked_up.add(name)
+        return self._definitions(paths, name)
 
     def record_scopes(self, unit: Unit, name: str) -> list[tuple[str, ...]]:
         """The namespaces in which a visible struct has this name. Parses nothing."""
         self.reads.files.add(unit.path)
-        chunks = (chunk for path in self.project.closure(unit.path) for chunk in self.chunks_named(path, name))
-        return [chunk.scope for chunk in chunks if chunk.kind == "record" and chunk.names[-1] == name]
+        self.reads.looked_up.add(name)
+        key = (unit.path, name)
+        if key not in self._scopes:
+            chunks = (chunk for path in self._in_closure(unit, name) for chunk in self._chunks_named(path, name))
+            self._scopes[key] = [chunk.scope for chunk in chunks if chunk.kind == "record" and chunk.names[-1] == name]
+        return self._scopes[key]

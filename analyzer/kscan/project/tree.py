@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from kscan import limits
 from kscan.options import Options
 from kscan.project.digest import Digest, digest
 from kscan.project.listing import source_files, walk
+from kscan.project.nearness import nearest_first
 from kscan.project.root import SOURCE_SUFFIXES
+from kscan.project.words import Words
 from kscan.source import decode
 
-_SEARCHES_BEFORE_SETS = 40  # splitting a file's words into a set costs about this many searches
+_MOST_CLOSURES = 2000
 _NO_STAMP = (0, 0, 0)
 
 
@@ -28,13 +30,15 @@ class Project:
         self.root = root
         self.options = options
         self._overlay = {str(path): data for path, data in options.overlay.items()}
-        paths = set(source_files(root))
+        listed = set(source_files(root))
+        paths = set(listed)
         for path in named:
             # What is named is read even if git ignores it. A folder's name ends with a separator.
             if not path.endswith(os.sep):
                 paths.add(path)
-            elif not any(listed.startswith(path) for listed in paths):
+            elif not any(other.startswith(path) for other in paths):
                 paths.update(walk(Path(path)))
+        unlisted = paths - listed
         paths.update(
             path for path in self._overlay if path.startswith(f"{root}{os.sep}") and path.endswith(SOURCE_SUFFIXES)
         )
@@ -43,12 +47,12 @@ class Project:
                 paths.update(walk(folder.resolve()))
         found = ((path, self._digest(path, (known or {}).get(path))) for path in sorted(paths))
         self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
-        self._word_sets: dict[str, frozenset[bytes]] = {}
-        self._searches: defaultdict[str, int] = defaultdict(int)
-        self._mentioning: dict[str, list[str]] = {}
+        self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
+        self.words = Words(self.files)
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._closures: dict[str, dict[str, int]] = {}
+        self._direct_includers: dict[str, list[str]] = {}
 
     def _digest(self, path: str, known: Digest | None) -> Digest | None:
         stamp = _NO_STAMP
@@ -90,19 +94,7 @@ class Project:
         return path.removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
 
     def mentions(self, path: str, word: bytes) -> bool:
-        words = self._word_sets.get(path)
-        if words is None:
-            self._searches[path] += 1
-            if self._searches[path] < _SEARCHES_BEFORE_SETS:
-                return b" %b " % word in self.files[path].words
-            words = self._word_sets[path] = frozenset(self.files[path].words.split())
-        return word in words
-
-    def files_mentioning(self, name: str) -> list[str]:
-        if name not in self._mentioning:
-            word = name.encode()
-            self._mentioning[name] = [path for path in self.files if self.mentions(path, word)]
-        return self._mentioning[name]
+        return b" %b " % word in self.files[path].words
 
     def any_mentions(self, names: Iterable[str]) -> bool:
         needles = [b" %b " % name.encode() for name in names]
@@ -135,7 +127,7 @@ class Project:
             if (path := os.path.normpath(os.path.join(base, name))) in self.files:
                 return path
         tail = os.sep + os.path.normpath(name).lstrip("." + os.sep)
-        return next(iter(nearest_first(folder + os.sep, (path for path in candidates if path.endswith(tail)))), None)
+        return next(nearest_first(folder + os.sep, [path for path in candidates if path.endswith(tail)]), None)
 
     def includes(self, path: str) -> list[str]:
         if path not in self._includes:
@@ -150,25 +142,30 @@ class Project:
     def closure(self, path: str) -> dict[str, int]:
         """The file and all that it includes, each with its rank: nearest first."""
         if path not in self._closures:
-            order, ranks = [path], {path: 0}
-            for current in order:
-                for included in self.includes(current):
-                    if included not in ranks:
-                        ranks[included] = len(order)
-                        order.append(included)
-            self._closures[path] = ranks
+            if len(self._closures) >= _MOST_CLOSURES:
+                self._closures.clear()
+            self._closures[path] = self.reach([path])
         return self._closures[path]
+
+    def reach(self, paths: Iterable[str]) -> dict[str, int]:
+        """The closure of several files."""
+        return _spread(paths, self.includes)
 
     def includers(self, path: str) -> list[str]:
         """The files that include this one, directly or not, nearest first."""
-        order, seen = [path], {path}
-        for current in order:
-            name = current.rpartition(os.sep)[2]
-            for other in self._naming.get(name, ()):
-                if other not in seen and current in self.includes(other):
-                    seen.add(other)
-                    order.append(other)
-        return order[1:]
+        return list(self.with_includers([path]))[1:]
+
+    def with_includers(self, paths: Iterable[str]) -> dict[str, int]:
+        return _spread(paths, self._included_by)
+
+    def _included_by(self, path: str) -> list[str]:
+        if path not in self._direct_includers:
+            self._direct_includers[path] = [other for other in self.naming(path) if path in self.includes(other)]
+        return self._direct_includers[path]
+
+    def naming(self, path: str) -> list[str]:
+        """The files with an `#include` of this file's name, in whatever folder."""
+        return self._naming.get(path.rpartition(os.sep)[2], [])
 
     @cached_property
     def _naming(self) -> dict[str, list[str]]:
@@ -179,7 +176,13 @@ class Project:
         return dict(found)
 
 
-def nearest_first(origin: str, paths: Iterable[str]) -> list[str]:
-    """By the folders that they share with `origin`."""
-    folders = [origin[: end + 1] for end, character in enumerate(origin) if character == os.sep]
-    return sorted(paths, key=lambda path: (-sum(map(path.startswith, folders)), len(path), path))
+def _spread(starts: Iterable[str], neighbours: Callable[[str], list[str]]) -> dict[str, int]:
+    """All that can be reached, ranked breadth first."""
+    order = list(dict.fromkeys(starts))
+    ranks = {path: rank for rank, path in enumerate(order)}
+    for current in order:
+        for other in neighbours(current):
+            if other not in ranks:
+                ranks[other] = len(order)
+                order.append(other)
+    return ranks

@@ -35,6 +35,7 @@ class Unit:
         self.path = path
         self.problem = index.project.files[path].problem if path in index.project.files else ""
         self.borrowed: set[str] = set()  # files outside the include closure that lent a macro
+        self.pasted: set[str] = set()
         self._lowered: dict[Chunk, list[Definition]] = {}
         self._outside: dict[str, Macro | None] = {}
 
@@ -88,6 +89,7 @@ class Unit:
     def definitions(self, chunk: Chunk) -> list[Definition]:
         """Raises LimitExceeded."""
         if chunk not in self._lowered:
+            self.pasted = self._file.pasted
             nodes = self._file.declarations(self.preprocessed, chunk, self.index.macro_names, self._expandable)
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
