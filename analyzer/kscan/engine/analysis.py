@@ -137,8 +137,11 @@ class Analyzer:
             kernels.count(task)
             if not again and not unit.preprocessed.target_ranges:
                 break
+            done = task.visited | task.launched
             settled = {
-                (task.relevant[f].unit.path, f.lo) for f in task.visited | task.launched if f in task.relevant
+                (definition.unit.path, function.lo)
+                for function, definition in task.relevant.items()
+                if function in done or definition.unit is not unit
             } - again
         return runs
 

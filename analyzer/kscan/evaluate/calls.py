@@ -298,8 +298,8 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
         if result
         else (types.AUTO, None)
     )
-    if definition is not None:
-        m.depends_on_target |= definition.unit.depends_on_target(definition.chunk)
+    if definition is not None and definition.unit.depends_on_target(definition.chunk):
+        m.varies_by_target.add(definition.unit)
     if not m.quiet:
         m.task.visited.add(function)
         if m.launch is not None and m.launch.activation is None:

@@ -72,7 +72,7 @@ def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], b
         if function in task.visited or function in task.launched or place in task.settled or function.name in drivers:
             continue
         foreign = definition.unit is not task.unit or not launches_here
-        if foreign and (_enough_from_other_files(task) or not _calls_towards_us(task, definition, function)):
+        if foreign and not _worth_a_run(task, definition, function):
             continue
         if task.steps > _STEPS_PER_FILE and function.kind != "kernel" and definition.node is not function:
             continue
@@ -82,7 +82,38 @@ def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], b
                 _run_entry(m, definition, function, arguments)
             task.steps += m.steps
             task.foreign_steps += m.steps * foreign
-            yield m.seen, place, m.depends_on_target
+            task.fruitful |= _fruitful(m)
+            yield m.seen, place, _worth_another_target(m)
+
+
+def _fruitful(m: Machine) -> bool:
+    return bool(m.seen.hazards or m.seen.maxima or _launches_here(m))
+
+
+def _launches_here(m: Machine) -> bool:
+    return any(launch.site and launch.site.unit is m.task.unit for launch in m.seen.launches)
+
+
+def _worth_another_target(m: Machine) -> bool:
+    """Code that differs in another file can change this one's launches and host arithmetic."""
+    on_host = any(hazard.activation and not hazard.activation.launch for hazard in m.seen.hazards)
+    return m.task.unit in m.varies_by_target or (bool(m.varies_by_target) and (on_host or _launches_here(m)))
+
+
+def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> bool:
+    if _enough_from_other_files(task) or not _calls_towards_us(task, definition, function):
+        return False
+    return task.fruitful or definition.unit is task.unit or _takes_a_new_route(task, definition)
+
+
+def _takes_a_new_route(task: Task, entry: Definition) -> bool:
+    """Whether it reaches the file through functions that have not run yet."""
+    reached = [entry]
+    for caller in reached:
+        for callee, callers in task.graph.callers.items():
+            if caller in callers and callee not in reached and task.visited.isdisjoint(functions_of(callee.node)):
+                reached.append(callee)
+    return any(definition.unit is task.unit for definition in reached)
 
 
 def _enough_from_other_files(task: Task) -> bool:

@@ -62,6 +62,7 @@ class Task:
     relevant: dict[ir.Function, Definition] = field(default_factory=dict)  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = field(default_factory=dict)
     settled: set[tuple[str, int]] = field(default_factory=set)  # evaluated for another target, to the same result
+    fruitful: bool = False  # some run has met a hazard or a launch in the file
     steps: int = 0
     foreign_steps: int = 0  # spent on entry points in other files
     summaries: dict[object, Any] = field(default_factory=dict)  # of loops and lambdas, from their syntax
@@ -99,7 +100,7 @@ class Machine:
         self.repeats: Counter[object] = Counter()
         self.memo: dict[object, Any] = {}
         self.outputs: dict[int, Value] = {}
-        self.depends_on_target = False
+        self.varies_by_target: set[Unit] = set()  # the files in which it ran code that another target has differently
 
     @classmethod
     def handles(cls, *kinds: type) -> Callable[[Handler], Handler]:

@@ -191,7 +191,8 @@ def _find_global(
     found = definitions(m, qualifier, word, want_type)
     for definition in found:
         matters = definition.unit is m.task.unit or isinstance(definition.node, ir.Variable)
-        m.depends_on_target |= matters and definition.unit.depends_on_target(definition.chunk)
+        if matters and definition.unit.depends_on_target(definition.chunk):
+            m.varies_by_target.add(definition.unit)
     if not found:
         return None
     if not isinstance(found[0].node, ir.Function | ir.Instantiation):
