@@ -134,7 +134,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         owner, operators = records.members_named(value.type, "operator[]")
         if operators:
             return calls.call(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
-    if isinstance(value, Object | Real):
+    if isinstance(value, (Object, Real)):
         return value
     number = inputs.as_int(m, index)
     if isinstance(value, Pointer):
@@ -176,7 +176,7 @@ def _tensor_element(m: Machine, tensor: Tensor, index: Int, node: ir.Node) -> Pl
 
 def dereference(m: Machine, place: Place | None, node: ir.Node) -> Place:
     value = read(m, place)
-    if isinstance(value, Tensor) or (isinstance(value, Unknown | Int) and m.launch is None):
+    if isinstance(value, Tensor) or (isinstance(value, (Unknown, Int)) and m.launch is None):
         return place if isinstance(place, Cell) and isinstance(value, Tensor) else value
     return element(m, value, Int(terms.ZERO, INT32), node)
 
@@ -185,7 +185,7 @@ def address(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Memory):
         return place.pointer
     value = read(m, place)
-    if isinstance(place, Cell) and isinstance(value, Int | Real | Pointer | Unknown):
+    if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
         if isinstance(value, Int):
             for taint in value.taints:
                 taint.hazard.pinned |= place.declared in taint.hazard.holders
@@ -197,5 +197,5 @@ def clobber(m: Machine, argument: Argument) -> None:
     """A function that is not followed may write through the pointer it gets."""
     if isinstance(argument.value, Reference):
         cell = argument.value.cell
-        if isinstance(cell.type, IntType | types.PointerType) and cell.type is not BOOL:
+        if isinstance(cell.type, (IntType, types.PointerType)) and cell.type is not BOOL:
             m.write(cell, inputs.fresh(m, cell.type, dump.text(argument.node).lstrip("&"), "opaque"))

@@ -29,7 +29,7 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return advance(a, inputs.as_int(m, b), op)
     if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
         return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit)
-    if isinstance(a, Items | Object | Reference) and not isinstance(b, Pointer | Items):
+    if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
         return a
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return Unknown("", like=a if isinstance(a, Tensor) else b if isinstance(b, Tensor) else None)
@@ -144,14 +144,19 @@ def compare(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
 
 def _compare_others(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
     equality = op in ("==", "!=")
-    if equality and isinstance(a, Sizes | Items) and isinstance(b, Sizes | Items):
+    if equality and isinstance(a, (Sizes, Items)) and isinstance(b, (Sizes, Items)):
         from kscan.evaluate.lists import same_items
 
         return Int(terms.apply(op, same_items(m, a, b), terms.TRUE), BOOL)
     for pointer, other in ((a, b), (b, a)):
-        if equality and isinstance(other, Int) and other.term is terms.ZERO and not isinstance(pointer, Unknown | Real):
+        if (
+            equality
+            and isinstance(other, Int)
+            and other.term is terms.ZERO
+            and not isinstance(pointer, (Unknown, Real))
+        ):
             return Int(terms.apply(op, inputs.truth(m, pointer), terms.FALSE), BOOL)
-    if isinstance(a, Int | Unknown) and isinstance(b, Int | Unknown):
+    if isinstance(a, (Int, Unknown)) and isinstance(b, (Int, Unknown)):
         chosen = equality and all(isinstance(side, Unknown) or side.type is types.ENUM for side in (a, b))
         x, y = (
             Int(convert.enumerator(m, side), types.ENUM)

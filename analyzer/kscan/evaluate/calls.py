@@ -106,10 +106,10 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
         owner = inputs.as_tensor(m, owner)
     if isinstance(owner, Tensor):
         return tensors.member(m, owner, name, given, node)
-    if isinstance(owner, Items | Sizes):
+    if isinstance(owner, (Items, Sizes)):
         return lists.method(m, owner, name, given)
-    if isinstance(owner, Object | Pointer) and isinstance(
-        found := access.read(m, access.member(m, owner, callee)), Routine | Routines | Object
+    if isinstance(owner, (Object, Pointer)) and isinstance(
+        found := access.read(m, access.member(m, owner, callee)), (Routine, Routines, Object)
     ):
         result = call(m, found, given, node)
         if (
@@ -128,7 +128,7 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
 
 def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
     result = not_followed(m, name, given, node)
-    if not isinstance(owner, Unknown | Object) or not isinstance(result, Unknown):
+    if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
         return result
     like = owner.like if isinstance(owner, Unknown) else None
     result.name, result.like = f"{owner.name}.{name}()", like or result.like
@@ -191,7 +191,7 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
         about |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
     on_device = m.launch is not None or any(
-        isinstance(inner, Pointer | Tensor | Object) for a in given for inner in hazards.contents(a.value)
+        isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value)
     )
     for argument in given:
         if isinstance(argument.value, Routine):
@@ -227,7 +227,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     if (
         m.launch is not None
         and function.name
-        and "asm" in routine.scope.unit.preprocessed.text[function.lo : function.hi]
+        and routine.scope.unit.preprocessed.text.find("asm", function.lo, function.hi) >= 0
     ):
         for argument in given:  # the accesses are in assembly
             if isinstance(argument.value, Pointer):
@@ -268,7 +268,7 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
             argument = Argument(parameter, default or inputs.fresh(m, type_, parameter.name, "opaque"))
         m.scope = caller
         by_reference = parameter.type.reference or (
-            parameter.type.pointers and isinstance(argument.value, Object | Items)
+            parameter.type.pointers and isinstance(argument.value, (Object, Items))
         )
         if parameter.type.reference and not parameter.type.constant and argument.cell is not None:
             scope.names[parameter.name] = argument.cell

@@ -31,7 +31,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         if type_.kind == "dim3" and not (values and isinstance(values[0], Object)):
             return convert.make_dim3(m, values, m.site(node))
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
-            if values and isinstance(values[0], Items | Sizes) and type_.kind != "tuple":
+            if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple":
                 return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
             element = inputs.element_type(type_)
             if type_.kind != "tuple" and values and isinstance(values[0], Int) and not isinstance(element, IntType):
@@ -39,7 +39,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
             return convert.list_of(m, values, inputs.element_type(type_) if type_.kind != "tuple" else types.AUTO)
         if values:
             return convert.convert(m, values[0], type_, arguments[0].node, target)
-    if isinstance(type_, IntType | RealType | PointerType) or (len(values) == 1 and isinstance(values[0], Int | Real)):
+    if isinstance(type_, (IntType, RealType, PointerType)) or (len(values) == 1 and isinstance(values[0], (Int, Real))):
         value, source = (values[0], arguments[0].node) if values else (Int(terms.ZERO, INT32), node)
         return convert.convert(m, value, type_, source, target)
     if not values or isinstance(type_, LibraryType):

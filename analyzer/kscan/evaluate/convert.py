@@ -17,12 +17,12 @@ AXES = ("x", "y", "z")
 
 def copied(value: Value, depth: int = 0) -> Value:
     """Structs, arrays and tensor handles are passed by value."""
+    if depth > 3 or not isinstance(value, (Object, Items)):
+        return value
 
     def cell(original: Cell) -> Cell:
         return Cell(original.value and copied(original.value, depth + 1), original.type, original.declared)
 
-    if depth > 3:
-        return value
     if isinstance(value, Object):
         return Object(
             value.type,
@@ -32,9 +32,7 @@ def copied(value: Value, depth: int = 0) -> Value:
             value.unset,
             value.stranger,
         )
-    if isinstance(value, Items):
-        return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
-    return value
+    return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
 
 
 def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site | None = None) -> Value:
@@ -93,7 +91,7 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Si
             site = taint.hazard.site
             if taint.covered and site.unit is m.scope.unit and source.lo <= site.node.lo and site.node.hi <= source.hi:
                 taint.hazard.limit = INT32.maximum
-        if number.taints or not isinstance(source, ir.Name | ir.Member | ir.Call):
+        if number.taints or not isinstance(source, (ir.Name, ir.Member, ir.Call)):
             return number.taints
     here = m.site(source)
     at_target = target is not None and (target.role == "parameter" or isinstance(target.node, ir.Cast))
@@ -160,7 +158,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "field")
         return _to_pointer(m, known, type_)
     if isinstance(value, Int) and value.term.op != "const":
-        return Pointer(Buffer(""), element, value.term, tuple(t._replace(unit=1) for t in value.taints))
+        return Pointer(Buffer(""), element, value.term, tuple(Taint(t.hazard, t.covered, 1) for t in value.taints))
     return value
 
 

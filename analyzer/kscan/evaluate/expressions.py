@@ -34,6 +34,8 @@ def _decimal(m: Machine, node: ir.Decimal) -> Value:
 @Machine.handles(ir.Name)
 def _name(m: Machine, node: ir.Name) -> Place:
     found = names.lookup(m, node)
+    if isinstance(found, Cell):
+        return found
     if isinstance(found, LibraryType) and found.kind == "is_same":
         found = names.template_argument(m, node)
     return names.undeclared(m, node) if found is None or isinstance(found, Type) else found

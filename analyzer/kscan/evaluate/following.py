@@ -47,7 +47,7 @@ def _addresses(m: Machine, function: ir.Function) -> bool:
     if function not in m.task.summaries:
         found = ir.walk(function.body) if function.body else []
         m.task.summaries[function] = any(
-            isinstance(node, ir.Index | ir.Launch) or (isinstance(node, ir.Unary) and node.op == "*") for node in found
+            isinstance(node, (ir.Index, ir.Launch)) or (isinstance(node, ir.Unary) and node.op == "*") for node in found
         )
     return bool(m.task.summaries[function])
 
@@ -96,7 +96,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
     if any(isinstance(argument.value, Routine) for argument in given):
         return False
     if m.launch is not None:
-        sized = routine.this is not None or not given or any(isinstance(a.value, Int | Object) for a in given)
+        sized = routine.this is not None or not given or any(isinstance(a.value, (Int, Object)) for a in given)
         rounds = (
             len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
         )
@@ -104,7 +104,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
         return rounds or (
             sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None)
         )
-    if given and all(isinstance(argument.value, Real | Unknown) for argument in given):
+    if given and all(isinstance(argument.value, (Real, Unknown)) for argument in given):
         return False
     if function.hi - function.lo < _SHORT or routine.this is not None:
         return True
@@ -113,7 +113,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
         text = routine.scope.unit.preprocessed.text[function.lo : function.hi]
         writes = any(p.type.pointers or (p.type.reference and not p.type.constant) for p in function.parameters)
         return writes or _CHECKS.search(text) is not None
-    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, Object | Items) for argument in given)
+    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, (Object, Items)) for argument in given)
     return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
 
 

@@ -50,19 +50,20 @@ def access(m: Machine, pointer: Pointer, node: ir.Node) -> None:
             launch.accesses.append(use)
 
 
-def contents(value: Value | None, depth: int = 0) -> Iterable[Value]:
+def contents(value: Value | None, depth: int = 0) -> list[Value]:
     """A value, and the values inside it."""
     if value is None or depth > 3:
-        return
-    yield value
-    if isinstance(value, Object | Items):
+        return []
+    found = [value]
+    if isinstance(value, (Object, Items)):
         for cell in (value.fields if isinstance(value, Object) else value.cells).values():
-            yield from contents(cell.value, depth + 1)
+            found += contents(cell.value, depth + 1)
     elif isinstance(value, Pack):
         for inner in value.values:
-            yield from contents(inner, depth + 1)
+            found += contents(inner, depth + 1)
     elif isinstance(value, Reference):
-        yield from contents(value.cell.value, depth + 1)
+        found += contents(value.cell.value, depth + 1)
+    return found
 
 
 def escape(

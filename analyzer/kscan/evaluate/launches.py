@@ -120,7 +120,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
         return
     for argument in given:
         for value in hazards.contents(argument.value):
-            if isinstance(value, Pointer | Tensor) and value.buffer not in record.buffers:
+            if isinstance(value, (Pointer, Tensor)) and value.buffer not in record.buffers:
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
     path, mark = m.path, len(m.journal)

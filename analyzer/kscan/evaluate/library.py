@@ -197,7 +197,7 @@ def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.
         "wrap_dim",
     ):
         return tensors.function(m, meaning, given, node)
-    if not given or isinstance(given[0].value, Real | Tensor):
+    if not given or isinstance(given[0].value, (Real, Tensor)):
         return None
     a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
         :3

@@ -55,7 +55,7 @@ def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | 
     if owner.kind == "limits" and word == "digits" and isinstance(first, RealType):
         return Int(terms.const({64: 53, 32: 24}.get(first.bits, 11)), INT32)
     if owner.kind == "is_same":
-        known = all(isinstance(t, IntType | RealType) and types.spell(t) for t in (first, second))
+        known = all(isinstance(t, (IntType, RealType)) and types.spell(t) for t in (first, second))
         return Int(terms.const(first == second) if known else m.flag("", owner), BOOL)
     if owner.kind == "constant":
         return owner.arguments[-1] if owner.arguments else None

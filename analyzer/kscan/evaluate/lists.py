@@ -53,7 +53,7 @@ def as_shape(m: Machine, value: Value) -> Shape | None:
     """The shape that a list of sizes describes."""
     if isinstance(value, Int):
         return Shape(terms.ONE, (value.term,))
-    if not isinstance(value, Items | Sizes):
+    if not isinstance(value, (Items, Sizes)):
         return None
     if isinstance(value, Sizes) and value.start is terms.ZERO and value.stop is value.shape.rank:
         return value.shape
@@ -102,7 +102,7 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
         return Int(terms.equal(count, terms.ZERO), BOOL)
     if name in ("at", "front", "back"):
         return item(owner, numbers[0] if numbers else terms.sub(count, terms.ONE) if name == "back" else terms.ZERO)
-    if name == "equals" and arguments and isinstance(arguments[0].value, Items | Sizes):
+    if name == "equals" and arguments and isinstance(arguments[0].value, (Items, Sizes)):
         return Int(same_items(m, owner, arguments[0].value), BOOL)
     if name == "has_value":
         return Int(m.flag(name, owner), BOOL)

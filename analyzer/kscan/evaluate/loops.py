@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
@@ -28,23 +29,20 @@ _MOST_UNROLLED = 8
 _FLIPPED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "!=": "!="}
 
 
-@dataclass
-class _Summary:
+class _Summary(Struct, eq=False):
     updates: dict[str, list[ir.Assign]]
     changing: set[str]  # assigned or declared in the loop
 
 
-@dataclass
-class _Iteration:
+class _Iteration(Struct, eq=False):
     number: Term = terms.ZERO
     trips: Term = terms.ONE
-    first: dict[Cell, Value] = field(default_factory=dict)
-    steps: dict[Cell, Int] = field(default_factory=dict)
-    ranges: dict[Term, tuple[Term, Term]] = field(default_factory=dict)  # the values that each counter takes
+    first: dict[Cell, Value] = {}
+    steps: dict[Cell, Int] = {}
+    ranges: dict[Term, tuple[Term, Term]] = {}  # the values that each counter takes
 
 
-@dataclass
-class Running:
+class Running(Struct, eq=False):
     """A sum whose steps are known only inside the body."""
 
     iteration: _Iteration
@@ -90,7 +88,7 @@ def _prepare(m: Machine, summary: _Summary) -> _Iteration:
     iteration = _Iteration()
     for name, updates in summary.updates.items():
         cell = _local(m, name)
-        if cell is None or not isinstance(cell.value, Int | Pointer):
+        if cell is None or not isinstance(cell.value, (Int, Pointer)):
             continue
         iteration.first[cell] = cell.value
         if all(update.op in ("+", "-") and not _uses(update.value) & summary.changing for update in updates):
@@ -159,7 +157,7 @@ def _start(m: Machine, iteration: _Iteration, summary: _Summary, counters: dict[
 def accumulate(m: Machine, cell: Cell, step: Value, node: ir.Assign) -> Value:
     """What `cell += step` has added by the end of the loop, if every step is like this one."""
     running: Running = m.carried[cell]
-    if not isinstance(step, Int) or not isinstance(first := running.iteration.first[cell], Int | Pointer):
+    if not isinstance(step, Int) or not isinstance(first := running.iteration.first[cell], (Int, Pointer)):
         return step
     total = terms.mul(running.iteration.trips, step.term)
     if running.hazard and isinstance(first, Int) and step.term.high > 1:
@@ -319,7 +317,7 @@ def _each(m: Machine, node: ir.Each) -> None:
         first, stop = (inputs.as_int(m, source.fields[key].value or source) for key in ("$start", "$stop"))
         start, type_, iteration.trips = first.term, stop.type, terms.sub(stop.term, first.term)
     else:
-        iteration.trips = lists.length(m, source) if isinstance(source, Items | Sizes) else terms.const(2)
+        iteration.trips = lists.length(m, source) if isinstance(source, (Items, Sizes)) else terms.const(2)
     if (
         isinstance(source, Items)
         and 0 < len(source.cells) <= _MOST_UNROLLED
@@ -331,7 +329,7 @@ def _each(m: Machine, node: ir.Each) -> None:
     _start(m, iteration, summary, {})
     position = terms.add(start, iteration.number)
     element: Value = Int(position, type_ if is_range else UNRESOLVED)
-    if isinstance(source, Items | Sizes):
+    if isinstance(source, (Items, Sizes)):
         element = lists.item(source, iteration.number)
         start = source.start if isinstance(source, Sizes) else start
         position = terms.add(start, iteration.number)

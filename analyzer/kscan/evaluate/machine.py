@@ -7,10 +7,11 @@ are then joined with `select`. A `return` or `break` saves its state, to be join
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct
 
 from kscan.arith import terms
 from kscan.arith.terms import Symbol, SymbolKind, Term
@@ -19,7 +20,7 @@ from kscan.evaluate.merge import merge
 from kscan.evaluate.observations import Activation, Launch, Observations, Site
 from kscan.evaluate.paths import Kind, Path
 from kscan.evaluate.types import AUTO, Type
-from kscan.evaluate.values import Cell, Place, Scope, Unknown, Value
+from kscan.evaluate.values import Cell, Int, Place, Scope, Unknown, Value
 from kscan.ir import nodes as ir
 from kscan.project.callers import CallGraph
 from kscan.project.units import Definition, Unit
@@ -34,38 +35,36 @@ class OutOfSteps(Exception):
     pass
 
 
-@dataclass(slots=True)
-class Exit:
+class Exit(Struct, eq=False):
     path: Path
     writes: dict[Cell, Value | None]
     value: Value | None = None
 
 
-@dataclass(slots=True)
-class Landing:
+class Landing(Struct, eq=False):
     """Where `return`, `break` or `continue` arrive."""
 
     mark: int
-    exits: list[Exit] = field(default_factory=list)
+    exits: list[Exit] = []
 
 
-@dataclass
-class Task:
+class Task(Struct, eq=False):
     """What all the evaluations for one file share."""
 
     unit: Unit
     graph: CallGraph
     known_types: dict[str, Type]  # from libclang
-    visited: set[ir.Function] = field(default_factory=set)
-    finished: set[ir.Function] = field(default_factory=set)
-    launched: set[ir.Function] = field(default_factory=set)
-    relevant: dict[ir.Function, Definition] = field(default_factory=dict)  # those that lead to the file
-    relevant_by_name: dict[str, list[Definition]] = field(default_factory=dict)
-    settled: set[tuple[str, int]] = field(default_factory=set)  # evaluated for another target, to the same result
+    visited: set[ir.Function] = set()
+    finished: set[ir.Function] = set()
+    launched: set[ir.Function] = set()
+    relevant: dict[ir.Function, Definition] = {}  # those that lead to the file
+    relevant_by_name: dict[str, list[Definition]] = {}
+    settled: set[tuple[str, int]] = set()  # evaluated for another target, to the same result
     fruitful: bool = False  # some run has met a hazard or a launch in the file
     steps: int = 0
     foreign_steps: int = 0  # spent on entry points in other files
-    summaries: dict[object, Any] = field(default_factory=dict)  # of loops and lambdas, from their syntax
+    definitions: dict[object, list[Definition]] = {}  # of names, by where they were looked up
+    summaries: dict[object, Any] = {}  # of loops and lambdas, from their syntax
 
 
 class Machine:
@@ -87,6 +86,7 @@ class Machine:
         self.launch: Launch | None = None
         self.depth = 0
         self.foreign_depth = 0
+        self.lookup_depth = 0
         self.journal: list[tuple[Cell, Value | None]] = []
         self.returns = Landing(0)
         self.breaks = Landing(0)
@@ -97,7 +97,7 @@ class Machine:
         self.in_build_branch = False
         self.quiet = False  # evaluating ahead of time, so nothing is recorded
         self.steps = 0
-        self.repeats: Counter[object] = Counter()
+        self.repeats: defaultdict[object, int] = defaultdict(int)
         self.memo: dict[object, Any] = {}
         self.outputs: dict[int, Value] = {}
         self.varies_by_target: set[Unit] = set()  # the files in which it ran code that another target has differently
@@ -115,7 +115,10 @@ class Machine:
         return self.handlers[type(node)](self, node)
 
     def evaluate(self, node: ir.Node) -> Value:
-        return Machine.reader(self, self.handlers[type(node)](self, node))
+        place = self.handlers[type(node)](self, node)
+        if type(place) is Cell and place.value is not None:
+            return place.value
+        return place if type(place) is Int else Machine.reader(self, place)
 
     def site(self, node: ir.Node) -> Site:
         return Site(self.scope.unit, node, self.scope.function)

@@ -91,7 +91,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if isinstance(a, Items) and isinstance(b, Items):
         cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}
         return Items(a.element, _cells(condition, a.length, b.length, depth), cells, a.make)
-    if isinstance(a, Routine | Routines) and isinstance(b, Routine | Routines):
+    if isinstance(a, (Routine, Routines)) and isinstance(b, (Routine, Routines)):
         rest, count = b, 0
         while isinstance(rest, Routines) and rest.conditions:
             rest, count = rest.options[1], count + 1

@@ -14,6 +14,7 @@ from kscan.ir import nodes as ir
 from kscan.project.units import Definition, is_default_size
 
 _LONGEST_LOCAL_ARRAY = 1 << 16
+_KEYWORDS = types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
 _LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
 
@@ -22,13 +23,14 @@ def file_scope(definition: Definition) -> Scope:
 
 
 def resolve_type(m: Machine, node: ir.TypeName) -> Type:
-    found: Meaning | None
+    found: Meaning | None = None
+    base = node.base
     if node.of_expression:
-        found = type_of(m.evaluate(node.base))
-    else:
-        found = lookup(m, node.base, want_type=True) if isinstance(node.base, ir.Name) else None
-    if not isinstance(found, Type) or (isinstance(found, UnknownType) and m.task.known_types):
-        spelling = dump.text(node.base)
+        found = type_of(m.evaluate(base))
+    elif isinstance(base, ir.Name):
+        found = _KEYWORDS.get(base.parts[0]) or lookup(m, base, want_type=True)
+    if not isinstance(found, Type) or (m.task.known_types and isinstance(found, UnknownType)):
+        spelling = dump.text(base)
         found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else UnknownType(spelling))
     if node.pointers and isinstance(found, RecordType) and not found.size:
         records.measure(m, found)
@@ -107,7 +109,13 @@ def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], argu
 def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None:
     parts = name.parts
     if len(parts) == 1:
-        return _unqualified(m, parts[0], name.arguments[0], want_type)
+        word, listed = parts[0], name.arguments[0]
+        found = _in_scopes(m, word, listed)
+        if found is not None and (not want_type or isinstance(found, Type)):
+            return found
+        if m.launch is not None and word in m.launch.builtins:
+            return m.launch.builtins[word]
+        return _global(m, (), word, listed, want_type)
     owner: Meaning | None = None
     for position, (part, listed) in enumerate(zip(parts, name.arguments, strict=True)):
         last = position == len(parts) - 1
@@ -115,7 +123,7 @@ def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None
             owner = records.member_of_type(m, owner, part, template_arguments(m, listed), _this(m, owner))
         elif isinstance(owner, LibraryType) and owner.kind != "enum":
             owner = library_types.library_member(m, owner, part)
-        elif isinstance(owner, IntType | RealType) and part == "type":
+        elif isinstance(owner, (IntType, RealType)) and part == "type":
             continue
         elif isinstance(owner, UnknownType):
             return None
@@ -136,25 +144,17 @@ def _this(m: Machine, record: RecordType) -> Value | None:
 def _in_scopes(m: Machine, word: str, listed: tuple[ir.Node, ...] | None) -> Meaning | None:
     scope: Scope | None = m.scope
     while scope is not None:
-        found: Meaning | None = scope.names.get(word)
-        if found is None and scope.record is not None:
+        if word in scope.names:
+            return scope.names[word]
+        if scope.record is not None:
             if word == "this":
                 return scope.this
             if records.members_named(scope.record, word)[1]:
                 found = records.member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
-        if found is not None:
-            return found
+                if found is not None:
+                    return found
         scope = scope.parent
     return None
-
-
-def _unqualified(m: Machine, word: str, listed: tuple[ir.Node, ...] | None, want_type: bool) -> Meaning | None:
-    found = _in_scopes(m, word, listed)
-    if found is not None and (not want_type or isinstance(found, Type)):
-        return found
-    if m.launch is not None and word in m.launch.builtins:
-        return m.launch.builtins[word]
-    return _global(m, (), word, listed, want_type)
 
 
 def _global(
@@ -165,13 +165,13 @@ def _global(
     if listed is None and key in m.memo:
         known: Meaning | None = m.memo[key]
         return known
-    if m.repeats["lookups"] > DEEPEST_LOOKUP:
+    if m.lookup_depth > DEEPEST_LOOKUP:
         return None
-    m.repeats["lookups"] += 1
+    m.lookup_depth += 1
     try:
         found = _find_global(m, qualifier, word, template_arguments(m, listed), want_type)
     finally:
-        m.repeats["lookups"] -= 1
+        m.lookup_depth -= 1
     if listed is None:
         m.memo[key] = found
     return found
@@ -195,7 +195,7 @@ def _find_global(
             m.varies_by_target.add(definition.unit)
     if not found:
         return None
-    if not isinstance(found[0].node, ir.Function | ir.Instantiation):
+    if not isinstance(found[0].node, (ir.Function, ir.Instantiation)):
         return meaning_of(m, [(item.node, file_scope(item)) for item in found], arguments)
     functions = [(item, item.node) for item in found if isinstance(item.node, ir.Function)]
     return Routines(word, tuple(Routine(node, file_scope(item), item, arguments) for item, node in functions))
@@ -203,11 +203,18 @@ def _find_global(
 
 def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool = False) -> list[Definition]:
     """The declarations that a name may refer to, likeliest first."""
+    key = (m.scope.unit, m.scope.namespace, m.entry_unit, qualifier, word, want_type)
+    if key not in m.task.definitions:
+        m.task.definitions[key] = _search(m, qualifier, word, want_type)
+    return m.task.definitions[key]
+
+
+def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) -> list[Definition]:
     unit, namespace = m.scope.unit, m.scope.namespace
 
     def usable(found: list[Definition]) -> list[Definition]:
         if want_type:
-            return [item for item in found if isinstance(item.node, ir.Record | ir.Alias | ir.Template)]
+            return [item for item in found if isinstance(item.node, (ir.Record, ir.Alias, ir.Template))]
         return [
             item
             for item in found
@@ -236,7 +243,7 @@ def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bo
         shared = sum(a == b for a, b in zip(item.chunk.scope, namespace, strict=False))
         return item.unit is not unit, len([part for part in item.chunk.scope[shared:] if part])
 
-    return sorted(found, key=distance)
+    return sorted(found, key=distance) if len(found) > 1 else found
 
 
 def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from kscan.arith.integers import IntType
 from kscan.arith.terms import Symbol, Term
@@ -16,15 +17,14 @@ from kscan.project.units import Unit
 Triple = tuple[Term, Term, Term]
 
 
-class Site(NamedTuple):
+class Site(Struct, frozen=True):
     unit: Unit
     node: ir.Node
     function: ir.Function | None
     role: Literal["expression", "local", "parameter", "field", "result"] = "expression"
 
 
-@dataclass(eq=False, slots=True)
-class Activation:
+class Activation(Struct, eq=False):
     """One call of a function."""
 
     caller: Activation | None
@@ -35,8 +35,7 @@ class Activation:
     depth: int
 
 
-@dataclass(eq=False, slots=True)
-class Launch:
+class Launch(Struct, eq=False):
     site: Site | None  # None if the kernel is evaluated on its own
     kernel: str
     grid: Triple
@@ -45,18 +44,17 @@ class Launch:
     caller: Activation | None
     shape_sites: tuple[Site, ...] = ()  # where the grid and block were written
     shared_bytes: Term | None = None
-    buffers: list[Buffer] = field(default_factory=list)
-    accesses: list[Use] = field(default_factory=list)  # of raw buffers, to tell how long they must be
-    shaped_by: list[Hazard] = field(default_factory=list)  # host values that may have wrapped, in the grid or block
-    feeds: list[Hazard] = field(default_factory=list)  # those, and the ones in the arguments
+    buffers: list[Buffer] = []
+    accesses: list[Use] = []  # of raw buffers, to tell how long they must be
+    shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
+    feeds: list[Hazard] = []  # those, and the ones in the arguments
     activation: Activation | None = None
-    builtins: dict[str, Value] = field(default_factory=dict)
+    builtins: dict[str, Value] = {}
     called: bool = False  # evaluated on its own, although something calls or launches it
     dead: bool = False  # a file-local kernel that nothing launches
 
 
-@dataclass(eq=False, slots=True)
-class Use:
+class Use(Struct, eq=False):
     """A place where a wrong value does harm."""
 
     kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call"]
@@ -72,8 +70,7 @@ class Use:
 HazardKind = Literal["product", "narrowing", "accumulation", "counter", "step", "round-up", "minmax"]
 
 
-@dataclass(eq=False, slots=True)
-class Hazard:
+class Hazard(Struct, eq=False):
     """A value that is wrong if `term` passes the range of `type`."""
 
     kind: HazardKind
@@ -85,9 +82,9 @@ class Hazard:
     operands: tuple[Int, ...] = ()
     inner: tuple[Hazard, ...] = ()  # products inside this one, in the same expression
     source: Site | None = None  # the expression that a narrowing converts
-    uses: list[tuple[Use, Taint]] = field(default_factory=list)
-    holders: list[Site] = field(default_factory=list)  # 32-bit variables and casts that the value passes through
-    peers: list[Site] = field(default_factory=list)  # arguments that must keep the same type as the value
+    uses: list[tuple[Use, Taint]] = []
+    holders: list[Site] = []  # 32-bit variables and casts that the value passes through
+    peers: list[Site] = []  # arguments that must keep the same type as the value
     pinned: bool = False  # a holder's address is taken, so its type cannot change
     limit: int = 0
 
@@ -95,14 +92,13 @@ class Hazard:
         self.limit = self.type.maximum
 
 
-class Taint(NamedTuple):
+class Taint(Struct, frozen=True):
     hazard: Hazard
     covered: bool = True  # it reached here through sums and products alone, so the whole is at least as large
     unit: int = 0  # bytes for each step, once it is part of a pointer
 
 
-@dataclass(eq=False, slots=True)
-class Sighting:
+class Sighting(Struct, eq=False):
     """A real number that goes into an absolute maximum, or is rounded and stored."""
 
     value: Real
@@ -112,25 +108,24 @@ class Sighting:
     type: Type | None = None
 
 
-@dataclass(eq=False)
-class Observations:
+class Observations(Struct, eq=False):
     """From one entry point."""
 
     entry: str
     doubt: str = ""  # why the entry's arguments may not be free
     platforms: tuple[str, ...] = ()
-    hazards: list[Hazard] = field(default_factory=list)
-    launches: list[Launch] = field(default_factory=list)
-    maxima: list[Sighting] = field(default_factory=list)
-    roundings: list[Sighting] = field(default_factory=list)
-    symbols: list[Symbol] = field(default_factory=list)  # by their bit in a mask
-    strides: dict[Term, Term] = field(default_factory=dict)  # and the extents that they step through
+    hazards: list[Hazard] = []
+    launches: list[Launch] = []
+    maxima: list[Sighting] = []
+    roundings: list[Sighting] = []
+    symbols: list[Symbol] = []  # by their bit in a mask
+    strides: dict[Term, Term] = {}  # and the extents that they step through
     strangers: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
-    shapes: dict[Symbol, tuple[str, Shape, int]] = field(default_factory=dict)  # tensor and axis of each extent
-    defines: dict[str, Symbol] = field(default_factory=dict)
-    build_flags: dict[str, Symbol] = field(default_factory=dict)
-    unresolved_types: set[str] = field(default_factory=set)
+    shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
+    defines: dict[str, Symbol] = {}
+    build_flags: dict[str, Symbol] = {}
+    unresolved_types: set[str] = set()
 
     def symbols_in(self, mask: int) -> list[Symbol]:
         found = []

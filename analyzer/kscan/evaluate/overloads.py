@@ -32,26 +32,28 @@ def _takes(function: ir.Function, count: int, prototypes: list[ir.Function]) -> 
     parameters = function.parameters
     if parameters and parameters[-1].variadic:
         return count >= len(parameters) - 1
+    if count >= len(parameters):
+        return count == len(parameters)
     declarations = [function, *(other for other in prototypes if len(other.parameters) == len(parameters))]
     required = min(sum(parameter.value is None for parameter in item.parameters) for item in declarations)
-    return required <= count <= len(parameters)
+    return required <= count
 
 
 def _fit(type_: Type, value: Value) -> int:
     if isinstance(type_, UnknownType) or isinstance(value, Unknown):
         return 1
-    if isinstance(type_, IntType | RealType):
+    if isinstance(type_, (IntType, RealType)):
         same = getattr(value, "type", None) == type_
         alike = isinstance(value, Int if isinstance(type_, IntType) else Real)
-        return 3 if same else 1 if alike else -1 if isinstance(value, Int | Real) else -9
+        return 3 if same else 1 if alike else -1 if isinstance(value, (Int, Real)) else -9
     if isinstance(type_, PointerType):
-        return 2 if isinstance(value, Pointer) else -2 if isinstance(value, Int | Real) else 0
+        return 2 if isinstance(value, Pointer) else -2 if isinstance(value, (Int, Real)) else 0
     if isinstance(type_, RecordType):
         same = isinstance(value, Object) and isinstance(value.type, RecordType) and value.type.node is type_.node
         return 3 if same else -2
     if isinstance(type_, LibraryType) and type_.kind.startswith("tensor") and type_.kind != "tensors":
         return 3 if isinstance(value, Tensor) else -9
-    return 2 if isinstance(value, Items | Sizes | Object | Tensor) else -2
+    return 2 if isinstance(value, (Items, Sizes, Object, Tensor)) else -2
 
 
 def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
@@ -150,7 +152,7 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
             actual = actual.element if isinstance(actual, PointerType) else actual
         if len(base.parts) == 1 and base.parts[0] in free and base.arguments[0] is None:
             sharing.setdefault(base.parts[0], []).append(argument)
-            if actual is not types.AUTO and not isinstance(scope.names.get(base.parts[0]), RealType | RecordType):
+            if actual is not types.AUTO and not isinstance(scope.names.get(base.parts[0]), (RealType, RecordType)):
                 earlier = scope.names.get(base.parts[0])
                 if not isinstance(earlier, IntType) or (isinstance(actual, IntType) and actual.bits > earlier.bits):
                     scope.names[base.parts[0]] = actual

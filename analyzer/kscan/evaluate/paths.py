@@ -32,7 +32,7 @@ class Path:
         self.parent = parent
         self.condition = condition
         self.parts = conjuncts(condition)
-        for stated in (condition, *self.parts):
+        for stated in self.parts if self.parts[0] is condition else (condition, *self.parts):
             (stated.args[0] if stated.op == "not" else stated).stated = True
         self.kind = kind
         self.hazard = hazard

@@ -77,7 +77,9 @@ def link_bases(m: Machine, record: RecordType) -> None:
 
 
 def members_named(record: RecordType, word: str) -> tuple[RecordType, list[ir.Declaration]]:
-    for owner in (record, *record.bases):
+    if word in record.node.by_name:
+        return record, record.node.by_name[word]
+    for owner in record.bases:
         if found := owner.node.by_name.get(word):
             return owner, found
     return record, []
@@ -99,10 +101,10 @@ def member_of_type(
     key = (owner, word, *map(_key, arguments))
     if key not in m.memo:
         m.memo[key] = None  # so that a member that refers to itself is unknown
-        if m.repeats["lookups"] <= DEEPEST_LOOKUP:
-            m.repeats["lookups"] += 1
+        if m.lookup_depth <= DEEPEST_LOOKUP:
+            m.lookup_depth += 1
             m.memo[key] = names.meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
-            m.repeats["lookups"] -= 1
+            m.lookup_depth -= 1
     known: Meaning | None = m.memo[key]
     return known
 

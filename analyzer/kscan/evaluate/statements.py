@@ -35,7 +35,7 @@ def declare(m: Machine, name: str, value: Value, type_: Type, site: Site | None)
         value = Int(value.term, value.type, value.taints, site) if site and not value.declared else value
     if isinstance(value, Tensor) and not value.name:
         value.name = value.buffer.name = name
-    elif isinstance(value, Unknown | Object) and not value.name:
+    elif isinstance(value, (Unknown, Object)) and not value.name:
         value.name = name
     access.within_bounds(m, name, value)
     if m.in_build_branch:
@@ -114,7 +114,7 @@ def _if(m: Machine, node: ir.If) -> None:
 
     def arms() -> Iterator[tuple[Term, Callable[[], None]]]:
         rest: ir.Node | None = node
-        while isinstance(rest, ir.If) and (rest is node or not isinstance(rest.condition, ir.BuildFlag | ir.Unary)):
+        while isinstance(rest, ir.If) and (rest is node or not isinstance(rest.condition, (ir.BuildFlag, ir.Unary))):
             yield inputs.truth(m, m.evaluate(rest.condition)), partial(run, rest.then)
             rest = rest.otherwise
         yield terms.TRUE, partial(run, rest)

@@ -200,7 +200,7 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
         case "new":
             return _new(m, _requested(m, given))
         case "expand":
-            listed = bool(given) and isinstance(given[0].node, ir.Braces | ir.Call)
+            listed = bool(given) and isinstance(given[0].node, (ir.Braces, ir.Call))
             wanted = lists.as_shape(m, given[0].value) if listed else None
             dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
             return inputs.tensor(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from kscan.arith.integers import UNRESOLVED, IntType
 from kscan.arith.terms import Term
@@ -13,26 +14,22 @@ if TYPE_CHECKING:
     from kscan.evaluate.values import Scope, Value
 
 
-@dataclass(frozen=True)
-class RealType:
+class RealType(Struct, frozen=True):
     name: str
     bits: int
     any_dtype: bool = False  # dispatched on a tensor's dtype, and taken to be half
 
 
-@dataclass(frozen=True)
-class PointerType:
+class PointerType(Struct, frozen=True):
     element: Type
 
 
-@dataclass(frozen=True)
-class ArrayType:
+class ArrayType(Struct, frozen=True):
     element: Type
     length: Term | None
 
 
-@dataclass(eq=False)
-class RecordType:
+class RecordType(Struct, eq=False):
     node: ir.Record
     scope: Scope  # holds the template arguments
     arguments: tuple[Type | Value, ...]
@@ -40,16 +37,14 @@ class RecordType:
     size: int = 0  # in bytes, once a pointer to it is formed
 
 
-@dataclass(frozen=True)
-class LibraryType:
+class LibraryType(Struct, frozen=True):
     """A type that a model describes."""
 
     kind: str
     arguments: tuple[Type | Value, ...] = ()
 
 
-@dataclass(frozen=True)
-class UnknownType:
+class UnknownType(Struct, frozen=True):
     name: str
 
 
@@ -68,7 +63,7 @@ TENSOR = LibraryType("tensor")
 
 def size_of(type_: Type) -> int:
     """In bytes. What is unknown counts as half precision, the cheapest common case."""
-    if isinstance(type_, IntType | RealType):
+    if isinstance(type_, (IntType, RealType)):
         return (min(type_.bits, 64) + 7) // 8
     if isinstance(type_, RecordType) and type_.size:
         return type_.size

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from kscan.arith import terms
 from kscan.arith.integers import IntType
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
     from kscan.project.units import Definition, Unit
 
 
-@dataclass(eq=False, slots=True)
-class Int:
+class Int(Struct, eq=False):
     """`term` is the true value, as if nothing ever wrapped. `taints` are the wraps it may have been through."""
 
     term: Term
@@ -27,8 +27,7 @@ class Int:
     declared: Site | None = None  # the declaration that gave it its type
 
 
-@dataclass(eq=False, slots=True)
-class Real:
+class Real(Struct, eq=False):
     type: Type = AUTO
     ratio: tuple[Term, Term] | None = None  # for sizes that pass through floating point
     origin: Real | None = None  # the same number in another type
@@ -38,8 +37,7 @@ class Real:
     options: tuple[tuple[Term, Real], ...] = ()  # what it is on each of the paths that were joined
 
 
-@dataclass(eq=False, slots=True)
-class Shape:
+class Shape(Struct, eq=False):
     rank: Term
     dims: tuple[Term, ...]  # those past the rank do not count
     total: Term | None = None  # the element count, if it is known more directly
@@ -49,35 +47,31 @@ class Shape:
         return self.total or terms.extents(terms.ZERO, self.rank, self.dims)
 
 
-@dataclass(eq=False, slots=True)
-class Buffer:
+class Buffer(Struct, eq=False):
     name: str
     element: Type = AUTO
     shape: Shape | None = None  # None: a raw pointer, as long as it needs to be
     local: bool = False  # shared, private or host memory
     written: bool = False
-    loads: dict[Term, Value] = field(default_factory=dict)
+    loads: dict[Term, Value] = {}
 
 
-@dataclass(eq=False, slots=True)
-class Pointer:
+class Pointer(Struct, eq=False):
     buffer: Buffer
     element: Type
     offset: Term = terms.ZERO  # in bytes
     taints: tuple[Taint, ...] = ()
 
 
-@dataclass(eq=False, slots=True)
-class Tensor:
+class Tensor(Struct, eq=False):
     name: str
     shape: Cell  # holds a Shape, which `resize_` replaces
     buffer: Buffer
     index_type: IntType | None = None  # set for an accessor
-    extras: dict[str | tuple[object, ...], Value] = field(default_factory=dict)
+    extras: dict[str | tuple[object, ...], Value] = {}
 
 
-@dataclass(eq=False, slots=True)
-class Sizes:
+class Sizes(Struct, eq=False):
     """A stretch of a tensor's sizes or strides, or an iterator at its start."""
 
     shape: Shape
@@ -86,8 +80,7 @@ class Sizes:
     stride_unit: int = 0  # 0 for sizes
 
 
-@dataclass(eq=False, slots=True)
-class Items:
+class Items(Struct, eq=False):
     """An array, vector or tuple. The cell under None stands for the elements at unknown positions."""
 
     element: Type
@@ -96,37 +89,33 @@ class Items:
     make: Callable[[int | None], Value]  # gives an element that was never written
 
 
-@dataclass(eq=False, slots=True)
-class Object:
+class Object(Struct, eq=False):
     """A struct, or a pointer to one. Fields come into being when they are first used."""
 
     type: Type
     name: str
     given: bool  # an input, so that its unset fields are free
-    fields: dict[str, Cell] = field(default_factory=dict)
-    unset: dict[str, Value] = field(default_factory=dict)  # shared between copies
+    fields: dict[str, Cell] = {}
+    unset: dict[str, Value] = {}  # shared between copies
     stranger: bool = False  # it came out of a call that was not followed
 
 
-@dataclass(eq=False, slots=True)
-class Unknown:
+class Unknown(Struct, eq=False):
     name: str
     given: bool = False
     about: int = 0  # the mask of the sizes that went into it
     like: Tensor | None = None  # the first tensor that went into it
     type: Type = AUTO
     undeclared: bool = False  # a name from outside the tree
-    parts: dict[object, Value | Cell] = field(default_factory=dict)
+    parts: dict[object, Value | Cell] = {}
 
 
-@dataclass(eq=False, slots=True)
-class Reference:
+class Reference(Struct, eq=False):
     cell: Cell
     within: Items | None = None  # set for an iterator
 
 
-@dataclass(eq=False, slots=True)
-class Routine:
+class Routine(Struct, eq=False):
     """A function or lambda, with the scope that its body sees."""
 
     function: ir.Function
@@ -136,8 +125,7 @@ class Routine:
     this: Value | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Routines:
+class Routines(Struct, eq=False):
     """Overloads, of which a call picks one; or the values of a function pointer, which are all called."""
 
     name: str
@@ -145,24 +133,21 @@ class Routines:
     conditions: tuple[Term, ...] = ()  # empty for overloads
 
 
-@dataclass(eq=False, slots=True)
-class Pack:
+class Pack(Struct, eq=False):
     values: tuple[Value, ...]
 
 
 Value = Int | Real | Shape | Pointer | Tensor | Sizes | Items | Object | Unknown | Reference | Routine | Routines | Pack
 
 
-@dataclass(eq=False, slots=True)
-class Cell:
+class Cell(Struct, eq=False):
     value: Value | None
     type: Type = AUTO
     declared: Site | None = None
     depth: int = 0  # of the call whose local it is
 
 
-@dataclass(eq=False, slots=True)
-class Memory:
+class Memory(Struct, eq=False):
     """The place that a pointer points at."""
 
     pointer: Pointer
@@ -174,22 +159,20 @@ Meaning = Cell | Type | Value  # of a name
 Arguments = tuple[Type | Value, ...]  # of a template
 
 
-@dataclass(eq=False, slots=True)
-class Argument:
+class Argument(Struct, eq=False):
     node: ir.Node
     value: Value
     cell: Cell | None = None
 
 
-@dataclass(eq=False, slots=True)
-class Scope:
+class Scope(Struct, eq=False):
     parent: Scope | None
     unit: Unit
     namespace: tuple[str, ...]
     function: ir.Function | None = None  # the enclosing named function
     record: RecordType | None = None
     this: Value | None = None
-    names: dict[str, Cell | Type] = field(default_factory=dict)
+    names: dict[str, Cell | Type] = {}
 
     def inner(self) -> Scope:
         return Scope(self, self.unit, self.namespace, self.function)

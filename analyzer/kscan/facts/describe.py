@@ -86,7 +86,7 @@ def launch_site(launch: Launch) -> Site | None:
     node = launch.site.node
     if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
         end = _CHEVRONS.search(launch.site.unit.source.text, node.shape[-1].hi, node.hi)
-        return launch.site._replace(node=ir.Opaque(node.lo, end.end() if end else node.hi))
+        return Site(launch.site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), launch.site.function)
     return launch.site
 
 

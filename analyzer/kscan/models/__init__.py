@@ -88,6 +88,7 @@ class Models:
         self.types = {name.rpartition("::")[2]: (name.split("::")[:-1], kind) for name, kind in tables.types.items()}
         self._limits: dict[str, tuple[int | None, int | None]] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
+        self._matches: dict[tuple[str, str], bool] = {}
         self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
 
     @cached_property
@@ -108,9 +109,12 @@ class Models:
 
     def is_a(self, group: str, name: str) -> bool:
         """Whether a name matches one of the patterns in `[names]`."""
-        if group not in self._patterns:
-            self._patterns[group] = _pattern(self.tables.names[group])
-        return self._patterns[group].match(name) is not None
+        found = self._matches.get((group, name))
+        if found is None:
+            if group not in self._patterns:
+                self._patterns[group] = _pattern(self.tables.names[group])
+            found = self._matches[group, name] = self._patterns[group].match(name) is not None
+        return found
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
