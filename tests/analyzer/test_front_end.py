@@ -1,9 +1,14 @@
+import re
 import textwrap
 
 import pytest
 
-from kscan import Options, models
+from kscan import Options, models, scan
+from kscan.engine import workers
+from kscan.frontend.parse import syntax_tree
+from kscan.frontend.variants import Store
 from kscan.ir import dump
+from kscan.ir import nodes as ir
 from kscan.project.index import Index
 from kscan.project.tree import Project
 
@@ -88,3 +93,82 @@ def test_a_syntax_error_stays_inside_its_function(lowered):
 )
 def test_expressions_that_look_like_casts_or_templates(lowered, written, meant):
     assert lowered(f"void f() {{ x = {written}; }}")[1] == f"  x = {meant}"
+
+
+def test_targets_share_only_the_declarations_that_they_see_alike(tmp_path):
+    (tmp_path / "warp.h").write_text("#ifdef USE_ROCM\n#define LANES 64\n#else\n#define LANES 32\n#endif\n")
+    path = tmp_path / "kernels.cu"
+    path.write_text(
+        textwrap.dedent("""
+        #include "warp.h"
+        int alike() { return 1; }
+        int by_macro() { return LANES; }
+        int by_branch() {
+        #ifdef USE_ROCM
+          return 2;
+        #else
+          return 3;
+        #endif
+        }
+        """)
+    )
+    project, store = Project(tmp_path, Options()), Store()
+    units = [Index(project, models.load(), platform, store).unit(str(path)) for platform in ("cuda", "rocm")]
+    cuda, rocm = ([item for chunk in unit.chunks for item in unit.definitions(chunk)] for unit in units)
+    assert cuda[0].node is rocm[0].node
+    assert [cuda[0].unit, rocm[0].unit] == units
+    assert [dump.lines(item.node)[1].strip() for item in cuda] == ["return 1", "return 32", "return 3"]
+    assert [dump.lines(item.node)[1].strip() for item in rocm] == ["return 1", "return 64", "return 2"]
+
+
+def test_a_body_is_lowered_after_its_syntax_tree_is_gone(tmp_path):
+    path = tmp_path / "span.cuh"
+    path.write_text("struct Span { Span(int n) : size(n) { grow(); } int last() { return size - 1; } int size; };")
+    unit = Index(Project(tmp_path, Options()), models.load(), "cuda").unit(str(path))
+    (record,) = unit.definitions(unit.chunks[0])
+    syntax_tree.cache_clear()
+    assert [line.strip() for line in dump.lines(record.node)] == [
+        "struct Span",
+        "host Span(int n)",
+        "this.size = n",
+        "grow()",
+        "host last()",
+        "return size - 1",
+        "int size",
+    ]
+
+
+def test_the_suffix_of_a_number_is_no_macro(lowered):
+    assert lowered("""
+        #define f 7
+        float scale() { return 2.f * f; }
+    """)[1:] == ["  return 2.0 * 7"]
+
+
+def test_every_kind_of_node_lists_the_children_that_its_fields_hold():
+    holds_nodes = r"^(?!dict).*(?:Node|Name|Variable|Block|Case|Parameter|Declaration)"
+    for kind in ir.Node.__subclasses__():
+        if kind in (ir.Name, ir.Lambda):
+            continue
+        nodes = {name for name, type_ in kind.__annotations__.items() if re.search(holds_nodes, type_)}
+        fields = {
+            name: (ir.Opaque(0, 0),) if "tuple" in kind.__annotations__[name] else ir.Opaque(0, 0) for name in nodes
+        }
+        node = kind(**dict.fromkeys(kind.__struct_fields__) | fields)
+        assert len(ir.children(node)) == len(nodes), kind
+
+
+def test_starting_afresh_after_each_file_changes_no_finding(tmp_path, monkeypatch):
+    (tmp_path / "at.cuh").write_text("__device__ long at(int row, int cols) { return row * cols; }")
+    for name in "ab":
+        (tmp_path / f"{name}.cu").write_text(
+            textwrap.dedent(f"""
+            #include "at.cuh"
+            __global__ void {name}(float* out, int cols) {{ out[at(blockIdx.x, cols)] = out[blockIdx.x * cols]; }}
+            void run_{name}(at::Tensor x) {{ {name}<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1)); }}
+            """)
+        )
+    kept = list(scan([tmp_path], options=Options(cache=False, jobs=1)))
+    monkeypatch.setattr(workers, "_MOST_BYTES_KEPT", 0)
+    assert len(kept) >= 2
+    assert list(scan([tmp_path], options=Options(cache=False, jobs=1))) == kept

@@ -3,24 +3,38 @@
 from contextlib import suppress
 
 from kscan.errors import LimitExceeded
-from kscan.frontend.directives import preprocess
-from kscan.frontend.lower import lower
-from kscan.frontend.mask import mask
-from kscan.frontend.outline import outline
+from kscan.frontend.tokens import WORD
+from kscan.frontend.variants import Store
+from kscan.ir import dump
+from kscan.ir import nodes as ir
+from kscan.project.callers import functions_of
 from kscan.source import decode
 
 
 def run_front_end(data):
     """Return the declarations. A stated limit is the only reason for which any input may be refused."""
     text, declarations = decode(data), []
+    file = Store().file("input.cl" if "kernel void" in text else "input.cu", text)
     with suppress(LimitExceeded):
-        file = preprocess(mask(text), {"USE_ROCM": ""}, {"USE_ROCM"})
-        assert len(file.text) == len(text), "the pre-pass moved an offset"
-
-        def find(name, _offset):
-            return file.macros[name][-1] if name in file.macros else None
-
-        for chunk in outline(file.text):
-            assert 0 <= chunk.start < chunk.stop <= len(text), "a chunk lies outside the file"
-            declarations += lower(file, chunk, find, "kernel void" in text)
+        for rocm in ("", "1"):
+            declarations += _declarations(file, {"USE_ROCM": rocm})
+        declarations = list(dict.fromkeys(declarations))
+        for declaration in declarations:
+            dump.lines(declaration)
+            for function in functions_of(declaration):  # bodies are lowered on demand
+                for node in ir.walk(function.body):
+                    assert 0 <= node.lo <= len(text) and 0 <= node.hi <= len(text), "a node lies outside the file"
     return declarations
+
+
+def _declarations(file, defines):
+    variant, size = file.variant(defines, defines), len(file.source.text)
+    macros, names = variant.preprocessed.macros, set(WORD.findall(file.source.text))
+    assert len(variant.preprocessed.text) == size, "the pre-pass moved an offset"
+
+    def find(name, _offset):
+        return macros[name][-1] if name in macros else None
+
+    for chunk in variant.chunks:
+        assert 0 <= chunk.start < chunk.stop <= size, "a chunk lies outside the file"
+        yield from file.declarations(variant.preprocessed, chunk, names, find)

@@ -77,9 +77,13 @@ class Analyzer:
         self.project = project
         self.models = models
         self.rules = rules
-        self.store = store or Store()
+        self.start_afresh(store or Store())
+
+    def start_afresh(self, store: Store) -> None:
+        """Let go of every file that was read or lowered into another store. Nothing is lost but time."""
+        self.store = store
         self.indexes: dict[Platform, Index] = {
-            name: Index(project, models, name, self.store) for name in ("cuda", "rocm")
+            name: Index(self.project, self.models, name, self.store) for name in ("cuda", "rocm")
         }
 
     @cached_property

@@ -14,9 +14,10 @@ from kscan import limits
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
 from kscan.errors import LimitExceeded
+from kscan.frontend.variants import Store
 
 _RECURSION_LIMIT = 6000
-_MOST_CHARACTERS_KEPT = 12_000_000  # of lowered source; past it the IR is dropped, which loses only time
+_MOST_BYTES_KEPT = 240 * 2**20
 _BATCH = 4
 _inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
 Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
@@ -48,6 +49,13 @@ def limited() -> Iterator[None]:
             gc.enable()
 
 
+def _take_outlined(analyzer: Analyzer) -> dict[str, dict[str, bytes]]:
+    outlined: dict[str, dict[str, bytes]] = {}
+    for index in analyzer.indexes.values():
+        outlined[index.platform], index.outlined = index.outlined, {}
+    return outlined
+
+
 def _analyse(analyzer: Analyzer, path: str) -> Result:
     with limited():
         try:
@@ -60,13 +68,9 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
             if os.environ.get("KSCAN_DEBUG"):
                 raise
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
-    outlined: dict[str, dict[str, bytes]] = {}
-    for index in analyzer.indexes.values():
-        outlined[index.platform], index.outlined = index.outlined, {}
-    if analyzer.store.lowered > _MOST_CHARACTERS_KEPT:
-        analyzer.store.forget_declarations()
-        for index in analyzer.indexes.values():
-            index.forget_definitions()
+    outlined = _take_outlined(analyzer)
+    if analyzer.store.size > _MOST_BYTES_KEPT:
+        analyzer.start_afresh(Store())
         gc.collect()
     return path, report, outlined
 

@@ -22,8 +22,7 @@ from kscan.frontend.tokens import WORD
 IF, ELIF, ELSE, ENDIF = "\x01", "\x02", "\x03", "\x04"
 BLANK = " \t\n" + IF + ELIF + ELSE + ENDIF
 
-_DIRECTIVE = re.compile(r"\n[ \t]*(#[ \t]*(\w*)([^\n]*))")
-_CONFLICT = re.compile(r"\n<<<<<<< ")
+_DIRECTIVE = re.compile(r"#[ \t]*(\w*)([^\n]*)")
 _DECLARES = re.compile(r"__global__|__kernel|\btemplate\b|\bnamespace\b")
 _LABEL = re.compile(r"\b(?:case\b[^;{}?]*|default|public|private|protected)\s*:$")
 _IN_LOOP_HEAD = re.compile(r"\bfor\s*\([^(){}]*$")
@@ -185,12 +184,13 @@ class _Pass:
 
 def preprocess(masked: str, defines: Mapping[str, str], target_macros: Collection[str]) -> Preprocessed:
     """`defines` holds the macros whose state is known, with "" for those that are undefined."""
-    shifted = "\n" + masked
-    if _CONFLICT.search(shifted):
+    if "\n<<<<<<< " in "\n" + masked:
         raise LimitExceeded("it holds merge-conflict markers")
     state = _Pass(masked, defines, target_macros)
-    for match in _DIRECTIVE.finditer(shifted):
-        state.directive(match.start(1) - 1, match.end(1) - 1, match[2], match[3].strip())
+    for match in _DIRECTIVE.finditer(masked):
+        start, stop = match.span()
+        if not masked[masked.rfind("\n", 0, start) + 1 : start].strip(" \t"):
+            state.directive(start, stop, match[1], match[2].strip())
     state.settle()
     state.result.text = state.text.decode()
     return state.result

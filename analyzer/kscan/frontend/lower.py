@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import partial
 from typing import Literal
 
@@ -13,10 +13,10 @@ from kscan.arith.integers import INT32
 from kscan.frontend.conditions import normalize
 from kscan.frontend.directives import ELIF, ELSE, ENDIF, IF, Preprocessed
 from kscan.frontend.lower_expressions import ExpressionLowering
-from kscan.frontend.lower_types import RECORDS, Declarator
+from kscan.frontend.lower_types import NAMES, RECORDS, Declarator
 from kscan.frontend.macros import Expansion, FindMacro, expand
 from kscan.frontend.outline import Chunk
-from kscan.frontend.parse import parsable, syntax_tree
+from kscan.frontend.parse import FIELD, parsable, syntax_tree
 from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
@@ -54,7 +54,7 @@ class _Lowering(ExpressionLowering):
             return found[0] if len(found) == 1 else ir.Block(*self.span(node), tuple(found), False)
         if kind in ("compound_statement", "function_definition", "try_statement"):
             # A function inside a function is a loop macro that the tree does not define.
-            body = node.child_by_field_name("body") or node
+            body = node.child_by_field_id(FIELD["body"]) or node
             return self.block(body, body.named_children)
         if kind in _JUMPS:
             return ir.Jump(*self.span(node), _JUMPS[kind], self.inner(node) if node.named_child_count else None)
@@ -63,8 +63,8 @@ class _Lowering(ExpressionLowering):
         if kind in ("for_statement", "do_statement"):
             return self.loop(node)
         if kind == "for_range_loop":
-            variable = self.variable(node, self.declarator(node.child_by_field_name("declarator")), None)
-            body_ = self.statement(node.child_by_field_name("body"))
+            variable = self.variable(node, self.declarator(node.child_by_field_id(FIELD["declarator"])), None)
+            body_ = self.statement(node.child_by_field_id(FIELD["body"]))
             return ir.Each(*self.span(node), variable, self.field(node, "right"), body_)
         if kind in ("preproc_if", "preproc_elif"):
             return self.build_branch(node)
@@ -80,7 +80,10 @@ class _Lowering(ExpressionLowering):
         return self.expression(node)
 
     def build_branch(self, node: Syntax) -> ir.Node:
-        condition, alternative = node.child_by_field_name("condition"), node.child_by_field_name("alternative")
+        condition, alternative = (
+            node.child_by_field_id(FIELD["condition"]),
+            node.child_by_field_id(FIELD["alternative"]),
+        )
         offset = self.spelling(condition)
         text, sense = normalize(self.markers.get(int(offset), "") if offset.isdigit() else offset)
         lo, hi = self.span(node)
@@ -92,7 +95,7 @@ class _Lowering(ExpressionLowering):
     def conditional(self, node: Syntax) -> ir.Node:
         """From the last `else if` to the first: macros make chains of a thousand."""
         chain, rest = [node], None
-        while alternative := chain[-1].child_by_field_name("alternative"):
+        while alternative := chain[-1].child_by_field_id(FIELD["alternative"]):
             inner = alternative.named_children[:1]
             if not inner or inner[0].type != "if_statement":
                 rest = self.statement(alternative)
@@ -105,27 +108,27 @@ class _Lowering(ExpressionLowering):
 
     def headed(self, node: Syntax, otherwise: ir.Node | None) -> ir.Node:
         lo, hi = self.span(node)
-        clause = node.child_by_field_name("condition") or node
-        setup = [self.statement(first)] if (first := clause.child_by_field_name("initializer")) else []
-        condition = self.statement(clause.child_by_field_name("value"))
+        clause = node.child_by_field_id(FIELD["condition"]) or node
+        setup = [self.statement(first)] if (first := clause.child_by_field_id(FIELD["initializer"])) else []
+        condition = self.statement(clause.child_by_field_id(FIELD["value"]))
         if isinstance(condition, ir.Variable):
             setup.append(condition)
             condition = ir.Name(condition.lo, condition.hi, (condition.name,), (None,))
-        body = node.child_by_field_name("body")
+        body = node.child_by_field_id(FIELD["body"])
         lowered: ir.Node
         if node.type == "while_statement":
             lowered = ir.Loop(lo, hi, condition, None, self.statement(body))
         elif node.type == "switch_statement":
             lowered = ir.Switch(lo, hi, condition, tuple(self.cases(body)) if body else ())
         else:
-            lowered = ir.If(lo, hi, condition, self.statement(node.child_by_field_name("consequence")), otherwise)
+            lowered = ir.If(lo, hi, condition, self.statement(node.child_by_field_id(FIELD["consequence"])), otherwise)
         return ir.Block(lo, hi, (*setup, lowered)) if setup else lowered
 
     def cases(self, node: Syntax) -> list[ir.Case]:
         found = []
         for child in node.named_children:
             if child.type == "case_statement":
-                label = child.child_by_field_name("value")
+                label = child.child_by_field_id(FIELD["value"])
                 body = self.block(child, [item for item in child.named_children if item != label])
                 found.append(ir.Case(*self.span(child), self.expression(label) if label else None, body))
             elif child.type.startswith("preproc_") or child.type == "compound_statement":
@@ -135,10 +138,10 @@ class _Lowering(ExpressionLowering):
     def loop(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
         condition, step, setup = (
-            self.statement(part) if (part := node.child_by_field_name(name)) else None
+            self.statement(part) if (part := node.child_by_field_id(FIELD[name])) else None
             for name in ("condition", "update", "initializer")
         )
-        body = self.statement(node.child_by_field_name("body"))
+        body = self.statement(node.child_by_field_id(FIELD["body"]))
         if node.type == "do_statement":
             if isinstance(condition, ir.Number) and not condition.value:
                 return ir.Switch(lo, hi, condition, (ir.Case(lo, hi, None, ir.Block(lo, hi, (body,))),))
@@ -153,24 +156,24 @@ class _Lowering(ExpressionLowering):
             return ir.Unpack(lo, hi, tuple(map(self.spelling, name.named_children)), value or ir.Opaque(lo, hi))
         specifiers = self.text[owner.start_byte : name.start_byte if name else owner.start_byte]
         static = "static" in specifiers or "constexpr" in specifiers
-        return ir.Variable(lo, hi, self.spelling(name), self.type_name(owner, declarator), value, static)
+        return ir.Variable(lo, hi, self.word(name), self.type_name(owner, declarator), value, static)
 
     def declarations(self, node: Syntax, template: Parameters, local: bool = False) -> list[ir.Declaration | ir.Unpack]:
         kind = node.type
         if kind in _CONTAINERS or kind.startswith("preproc_"):
             return [item for child in node.named_children for item in self.declarations(child, ())]
         if kind in ("namespace_definition", "linkage_specification"):
-            body = node.child_by_field_name("body")
+            body = node.child_by_field_id(FIELD["body"])
             return self.declarations(body, ()) if body else []
         if kind == "template_declaration":
-            template += self.template_parameters(node.child_by_field_name("parameters"))
+            template += self.template_parameters(node.child_by_field_id(FIELD["parameters"]))
             return [item for child in node.named_children[1:] for item in self.declarations(child, template)]
         if kind in RECORDS:
             return self.record(node, template)
         if kind == "enum_specifier":
             return self.enumeration(node)
-        if kind == "alias_declaration" and (aliased := node.child_by_field_name("type")):
-            name = self.spelling(node.child_by_field_name("name"))
+        if kind == "alias_declaration" and (aliased := node.child_by_field_id(FIELD["type"])):
+            name = self.spelling(node.child_by_field_id(FIELD["name"]))
             alias = ir.Alias(*self.span(node), name, self.type_descriptor(aliased))
             return [ir.Template(alias.lo, alias.hi, template, alias) if template else alias]
         if kind in _DECLARATIONS or kind in ("function_definition", "template_instantiation"):
@@ -178,13 +181,13 @@ class _Lowering(ExpressionLowering):
         return []
 
     def declarators(self, node: Syntax, template: Parameters, local: bool) -> list[ir.Declaration | ir.Unpack]:
-        specifier = node.child_by_field_name("type")
-        named = node.child_by_field_name("declarator")
+        specifier = node.child_by_field_id(FIELD["type"])
+        named = node.child_by_field_id(FIELD["declarator"])
         # In `typedef struct { ... } Name`, the struct takes the typedef's name.
         renames = node.type == "type_definition" and named is not None and named.type == "type_identifier"
         if renames and specifier and specifier.type in RECORDS and (records := self.record(specifier, template, named)):
             return records
-        found = self.declarations(specifier, template) if specifier else []
+        found = self.declarations(specifier, template) if specifier and specifier.type not in NAMES else []
         variables: list[ir.Variable] = []
         for number, child in enumerate(node.children):
             role = node.field_name_for_child(number)
@@ -203,7 +206,7 @@ class _Lowering(ExpressionLowering):
                 found.append(self.function(node, declarator, template))
             else:
                 value = self.expression(declarator.value) if declarator.value else None
-                if declarator.function and (listed := declarator.function.child_by_field_name("parameters")):
+                if declarator.function and (listed := declarator.function.child_by_field_id(FIELD["parameters"])):
                     value = ir.Braces(*self.span(listed), tuple(map(self.constructor_argument, listed.named_children)))
                 variable = self.variable(node, declarator, value)
                 if isinstance(variable, ir.Variable):
@@ -211,14 +214,14 @@ class _Lowering(ExpressionLowering):
                     found.append(ir.Template(variable.lo, variable.hi, template, variable) if template else variable)
                 else:
                     found.append(variable)
-        for shared in variables:
+        for shared in variables if len(variables) > 1 else ():
             shared.alone = not any(other.type.pointers or other.type.dims for other in variables if other is not shared)
         return found
 
     def record(
         self, node: Syntax, template: Parameters, alias: Syntax | None = None
     ) -> list[ir.Declaration | ir.Unpack]:
-        body, named = node.child_by_field_name("body"), node.child_by_field_name("name")
+        body, named = node.child_by_field_id(FIELD["body"]), node.child_by_field_id(FIELD["name"])
         if alias is not None:
             body, named = None if named and self.spelling(named) != self.spelling(alias) else body, alias
         if body is None:
@@ -233,9 +236,9 @@ class _Lowering(ExpressionLowering):
         return [ir.Record(*self.span(node), name.parts[-1], template, name.arguments[-1], bases, members, by_name)]
 
     def enumeration(self, node: Syntax) -> list[ir.Declaration | ir.Unpack]:
-        body, named = node.child_by_field_name("body"), node.child_by_field_name("name")
+        body, named = node.child_by_field_id(FIELD["body"]), node.child_by_field_id(FIELD["name"])
         lo, hi = self.span(node)
-        base = node.child_by_field_name("base")
+        base = node.child_by_field_id(FIELD["base"])
         integer = ir.TypeName(lo, hi, self.expression(base) if base else ir.Name(lo, hi, ("int",), (None,)))
         found: list[ir.Declaration | ir.Unpack] = []
         if named and body:
@@ -245,10 +248,10 @@ class _Lowering(ExpressionLowering):
         start: ir.Node = ir.Number(lo, hi, 0, INT32)
         count = 0
         for child in body.named_children if body else ():
-            if given := child.child_by_field_name("value"):
+            if given := child.child_by_field_id(FIELD["value"]):
                 start, count = self.expression(given), 0
             value = ir.Binary(lo, hi, "+", start, ir.Number(lo, hi, count, INT32))
-            name = self.spelling(child.child_by_field_name("name"))
+            name = self.spelling(child.child_by_field_id(FIELD["name"]))
             found.append(ir.Variable(*self.span(child), name, integer, value, static=True))
             count += 1
         return found
@@ -264,10 +267,10 @@ class _Lowering(ExpressionLowering):
     def function(self, node: Syntax, declarator: Declarator, template: Parameters) -> ir.Declaration:
         assert declarator.name is not None and declarator.function is not None
         name = self.name(declarator.name)
-        parameters = self.parameters(declarator.function.child_by_field_name("parameters"))
+        parameters = self.parameters(declarator.function.child_by_field_id(FIELD["parameters"]))
         if node.type == "template_instantiation":
             return ir.Instantiation(*self.span(node), name, parameters)
-        body = node.child_by_field_name("body")
+        body = node.child_by_field_id(FIELD["body"])
         start = max(self.text.rfind(end, 0, node.start_byte) for end in ";{}") + 1
         result = self.result(declarator.function) or self.type_name(node, declarator)
         kind = self.function_kind(start, declarator.name.start_byte)
@@ -298,7 +301,7 @@ class _Lowering(ExpressionLowering):
         node = syntax_tree(self.text).descendant_for_byte_range(start, stop)
         while node is not None and node.type != "function_definition":
             node = node.parent
-        body = node.child_by_field_name("body") if node else None
+        body = node.child_by_field_id(FIELD["body"]) if node else None
         assert node is not None and body is not None
         initializers = [child for child in node.named_children if child.type == "field_initializer_list"]
         setup = [self.initializer(child) for listed in initializers for child in listed.named_children]
@@ -323,7 +326,7 @@ class _Lowering(ExpressionLowering):
         return ir.Assign(lo, hi, "", ir.Member(*self.span(parts[0]), this, self.name(parts[0]).parts[-1]), value)
 
     def function_literal(self, node: Syntax) -> ir.Node:
-        declarator, body = node.child_by_field_name("declarator"), node.child_by_field_name("body")
+        declarator, body = node.child_by_field_id(FIELD["declarator"]), node.child_by_field_id(FIELD["body"])
         lo, hi = self.span(node)
         if body is None:
             return ir.Opaque(lo, hi)
@@ -334,9 +337,9 @@ class _Lowering(ExpressionLowering):
             "",
             (),
             self.function_kind(node.start_byte, body.start_byte),
-            self.template_parameters(node.child_by_field_name("template_parameters")),
+            self.template_parameters(node.child_by_field_id(FIELD["template_parameters"])),
             None,
-            self.parameters(declarator.child_by_field_name("parameters")) if declarator else (),
+            self.parameters(declarator.child_by_field_id(FIELD["parameters"])) if declarator else (),
             self.result(declarator) if declarator else None,
             False,
             False,
@@ -345,7 +348,9 @@ class _Lowering(ExpressionLowering):
         return ir.Lambda(lo, hi, function)
 
 
-def lower(file: Preprocessed, chunk: Chunk, find: FindMacro, opencl: bool) -> list[ir.Declaration]:
+def lower(
+    file: Preprocessed, chunk: Chunk, macro_names: Set[str], find: FindMacro, opencl: bool
+) -> list[ir.Declaration]:
     """Expand, parse and lower one top-level chunk."""
     text = file.text
     paired = text.count(IF, chunk.start, chunk.stop) == text.count(ENDIF, chunk.start, chunk.stop)
@@ -353,6 +358,7 @@ def lower(file: Preprocessed, chunk: Chunk, find: FindMacro, opencl: bool) -> li
         text,
         chunk.start,
         chunk.stop,
+        macro_names,
         find,
         lambda marker, offset: _DIRECTIVES[marker].format(offset) if paired else " ",
     )

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from tree_sitter import Node as Syntax
 
 from kscan.arith.integers import BOOL, INT32, parse_literal
 from kscan.frontend.lower_types import NAMES, TEMPLATED, Declarator, TypeLowering
 from kscan.frontend.macros import SHARE, SHARED, Expansion
-from kscan.frontend.parse import LAUNCH, syntax_tree
+from kscan.frontend.parse import FIELD, KINDS, LAUNCH, syntax_tree
 from kscan.ir import nodes as ir
 
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
 _SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "xor": "^", "bitand": "&", "bitor": "|"}
 _DECIMAL = re.compile(r"\d*\.?\d*(?:[eE][+-]?\d+)?")
 _LOOKS_LIKE_TYPE = re.compile(r"\w+_t|\w*[Tt]ype|[A-Z]\w*T|T|u?(?:int|long|char|short)\d*")
+_literal = lru_cache(1024)(parse_literal)
 
 
 def _is_named(node: ir.Node, name: str) -> bool:
@@ -35,11 +37,11 @@ class ExpressionLowering(TypeLowering):
     def expression(self, node: Syntax | None) -> ir.Node:
         if node is None:
             return ir.Opaque(0, 0)
-        lower = _LOWER.get(node.type)
+        lower = _LOWER_BY_NUMBER.get(node.kind_id)
         return lower(self, node) if lower else ir.Opaque(*self.span(node))
 
     def field(self, node: Syntax, name: str) -> ir.Node:
-        return self.expression(node.child_by_field_name(name))
+        return self.expression(node.child_by_field_id(FIELD[name]))
 
     def items(self, node: Syntax | None) -> tuple[ir.Node, ...]:
         return tuple([self.expression(child) for child in node.named_children if not child.is_error]) if node else ()
@@ -48,13 +50,13 @@ class ExpressionLowering(TypeLowering):
         lo, hi = self.span(node)
         text = self.spelling(node)
         digits = text.lstrip("+-")
-        if literal := parse_literal(digits):
+        if literal := _literal(digits):
             return ir.Number(lo, hi, -literal[0] if text[0] == "-" else literal[0], literal[1])
         match = _DECIMAL.match(digits)
         return ir.Decimal(lo, hi, float(match[0]) if match and match[0].strip(".")[:1].isdigit() else 0.0)
 
     def binary(self, node: Syntax) -> ir.Node:
-        operator = node.child_by_field_name("operator")
+        operator = node.child_by_field_id(FIELD["operator"])
         left, right = self.field(node, "left"), self.field(node, "right")
         lo, hi = self.span(node)
         if operator is None:
@@ -63,8 +65,9 @@ class ExpressionLowering(TypeLowering):
         if not written:
             use = self.span(operator)
             lo, hi = min(lo, use[0]), max(hi, use[1])
-        op = _SPELLED_OUT.get(operator.type, operator.type)
-        return self.associate(ir.Binary(lo, hi, op, left, right, written))
+        op = KINDS[operator.kind_id]
+        found = ir.Binary(lo, hi, _SPELLED_OUT.get(op, op), left, right, written)
+        return self.associate(found) if right in self.loose else found
 
     def unary(self, node: Syntax) -> ir.Node:
         op = node.children[0].type
@@ -72,12 +75,12 @@ class ExpressionLowering(TypeLowering):
 
     def update(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
-        op = self.spelling(node.child_by_field_name("operator"))
+        op = self.spelling(node.child_by_field_id(FIELD["operator"]))
         postfix = node.children[0].is_named
         return ir.Assign(lo, hi, op[:1], self.field(node, "argument"), ir.Number(hi, hi, 1, INT32), postfix)
 
     def assignment(self, node: Syntax) -> ir.Node:
-        op = self.spelling(node.child_by_field_name("operator"))[:-1]
+        op = self.spelling(node.child_by_field_id(FIELD["operator"]))[:-1]
         target, value = self.field(node, "left"), self.field(node, "right")
         if not op and isinstance(value, ir.Binary) and value.op == "+" and isinstance(target, ir.Name):
             for same, other in ((value.left, value.right), (value.right, value.left)):
@@ -87,13 +90,13 @@ class ExpressionLowering(TypeLowering):
 
     def cast(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
-        descriptor = node.child_by_field_name("type")
+        descriptor = node.child_by_field_id(FIELD["type"])
         operand = self.field(node, "value")
         if descriptor is None:
             return operand
         type_ = self.type_descriptor(descriptor)
         # `(rows) * (cols)` and `(f(x)) - 1`, as macros write them, are no casts of `*(cols)` or `-1`.
-        declarator = descriptor.child_by_field_name("declarator")
+        declarator = descriptor.child_by_field_id(FIELD["declarator"])
         if isinstance(operand, ir.Unary) and operand.op in "*&-+" and not type_.pointers and not type_.reference:
             base = (
                 ir.TypeName(type_.lo, type_.hi, type_.base, of_expression=True) if type_.of_expression else type_.base
@@ -124,14 +127,14 @@ class ExpressionLowering(TypeLowering):
 
     def constructor_argument(self, parameter: Syntax) -> ir.Node:
         """`dim3 grid(a * b)` parses as a function that takes a pointer `b`."""
-        type_ = parameter.child_by_field_name("type")
-        return self.declarator_as_expression(self.expression(type_), parameter.child_by_field_name("declarator"))
+        type_ = parameter.child_by_field_id(FIELD["type"])
+        return self.declarator_as_expression(self.expression(type_), parameter.child_by_field_id(FIELD["declarator"]))
 
     def declarator_as_expression(self, left: ir.Node, node: Syntax | None) -> ir.Node:
         if node is None:
             return left
         lo, hi = left.lo, self.span(node)[1]
-        kind, inner = node.type.removeprefix("abstract_"), node.child_by_field_name("declarator")
+        kind, inner = node.type.removeprefix("abstract_"), node.child_by_field_id(FIELD["declarator"])
         if kind == "pointer_declarator":
             innermost = self.declarator(inner).name
             if innermost is None or inner is None:
@@ -140,7 +143,7 @@ class ExpressionLowering(TypeLowering):
         if kind == "array_declarator":
             return ir.Index(lo, hi, self.declarator_as_expression(left, inner), self.field(node, "size"))
         if kind == "function_declarator":
-            listed = node.child_by_field_name("parameters")
+            listed = node.child_by_field_id(FIELD["parameters"])
             arguments = tuple(map(self.constructor_argument, listed.named_children)) if listed else ()
             return ir.Call(lo, hi, self.declarator_as_expression(left, inner), arguments)
         return left
@@ -148,8 +151,8 @@ class ExpressionLowering(TypeLowering):
     def call(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
         callee = self.field(node, "function")
-        listed = node.child_by_field_name("arguments")
-        if listed and (_is_named(callee, SHARE) or _is_named(callee, SHARED)):
+        listed = node.child_by_field_id(FIELD["arguments"])
+        if listed and isinstance(callee, ir.Name) and callee.parts in ((SHARE,), (SHARED,)):
             return self.shared_lambda(listed.named_children, lo, hi)
         arguments = self.items(listed)
         if isinstance(callee, ir.Call) and callee.arguments and _is_named(callee.arguments[0], LAUNCH):
@@ -179,36 +182,36 @@ class ExpressionLowering(TypeLowering):
         return self.lambdas[number]
 
     def member(self, node: Syntax) -> ir.Node:
-        field = node.child_by_field_name("field")
+        field = node.child_by_field_id(FIELD["field"])
         owner = self.field(node, "argument")
         if field is None or field.type == "field_identifier":
-            return ir.Member(*self.span(node), owner, self.spelling(field))
+            return ir.Member(*self.span(node), owner, self.word(field))
         name = self.name(field)
         return ir.Member(*self.span(node), owner, name.parts[-1], name.arguments[-1])
 
     def subscript(self, node: Syntax) -> ir.Node:
         lo, hi = self.span(node)
-        indices = self.items(node.child_by_field_name("indices"))
+        indices = self.items(node.child_by_field_id(FIELD["indices"]))
         return ir.Index(lo, hi, self.field(node, "argument"), indices[-1] if indices else ir.Opaque(lo, hi))
 
     def braces(self, node: Syntax) -> ir.Node:
         items, designators = [], []
         for child in node.named_children:
             if child.type == "initializer_pair":
-                designators.append(self.spelling(child.child_by_field_name("designator")).lstrip(". "))
+                designators.append(self.spelling(child.child_by_field_id(FIELD["designator"])).lstrip(". "))
                 items.append(self.field(child, "value"))
             else:
                 items.append(self.expression(child))
         return ir.Braces(*self.span(node), tuple(items), tuple(designators) if len(designators) == len(items) else ())
 
     def literal_object(self, node: Syntax) -> ir.Node:
-        descriptor = node.child_by_field_name("type")
+        descriptor = node.child_by_field_id(FIELD["type"])
         described = descriptor is not None and descriptor.type == "type_descriptor"
         type_ = self.type_descriptor(descriptor) if descriptor and described else self.type_name(node, Declarator())
         return ir.Cast(*self.span(node), type_, self.field(node, "value"))
 
     def size_of(self, node: Syntax) -> ir.Node:
-        operand = node.child_by_field_name("type") or node.child_by_field_name("value")
+        operand = node.child_by_field_id(FIELD["type"]) or node.child_by_field_id(FIELD["value"])
         return ir.Unary(*self.span(node), "sizeof", self.expression(operand))
 
     def choice(self, node: Syntax) -> ir.Node:
@@ -216,7 +219,7 @@ class ExpressionLowering(TypeLowering):
         return ir.Choice(*self.span(node), *parts)
 
     def inner(self, node: Syntax) -> ir.Node:
-        found = self.expression(next(iter(node.named_children), None))
+        found = self.expression(node.named_child(0) if node.named_child_count else None)
         self.loose.discard(found)
         return found
 
@@ -250,3 +253,4 @@ _LOWER: dict[str, Callable[[ExpressionLowering, Syntax], ir.Node]] = {
     "lambda_expression": lambda self, node: self.function_literal(node),
     "parameter_pack_expansion": lambda self, node: ir.Unary(*self.span(node), "...", self.field(node, "pattern")),
 }
+_LOWER_BY_NUMBER = {number: _LOWER[kind] for number, kind in KINDS.items() if kind in _LOWER}

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, compress, repeat
+from itertools import chain, repeat
 
 from kscan import limits
 from kscan.errors import LimitExceeded
-from kscan.frontend.tokens import TOKEN, after_closing
+from kscan.frontend.tokens import TOKEN, after_closing, only_words
 
 SHARE, SHARED = "$share", "$shared"
 
 _DEFINITION = re.compile(r"([A-Za-z_]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
-# A word, a number or a marker. The one leading class lets the search skip quickly over the rest.
-_CANDIDATE = re.compile(r"([\w$\x01-\x04](?:(?<=\d)[\w.']*|(?<=[\w$])[\w$]*|))", re.ASCII)
+_MARKERS = "\x01\x02\x03\x04"
+_START_OF_NUMBER = re.compile(r"(?<![\w$])\d[\w.']*$")
 _OPENING = re.compile(r"\s*\(")
 _PLENTY_OF_TOKENS = 30_000
 _PLENTY_OF_USES = 3
@@ -87,12 +87,19 @@ class Expansion:
             last_hi = min(last_hi, last_lo + stop - self.starts[last])
         return min(lo, last_lo), max(hi if not written else lo, last_hi)
 
+    def copied_around(self, offset: int) -> tuple[int, int, int]:
+        """The range that was copied from the file with this offset, and how far it moved. Empty in a macro's body."""
+        number = bisect_right(self.starts, offset) - 1
+        start, (lo, hi, written) = self.starts[number], self.origins[number]
+        return (start, start + hi - lo, lo - start) if written else (0, 0, 0)
+
     def written(self, offset: int) -> bool:
         return self.origins[bisect_right(self.starts, offset) - 1][2]
 
 
 class _Expander:
-    def __init__(self, find: FindMacro, marker: Callable[[str, int], str]) -> None:
+    def __init__(self, names: Set[str], find: FindMacro, marker: Callable[[str, int], str]) -> None:
+        self.names = names
         self.find = find
         self.marker = marker
         self.budget = limits.MACRO_TOKENS
@@ -108,6 +115,9 @@ class _Expander:
         pending = tokens[::-1]
         while pending:
             token = pending.pop()
+            if token[0] not in self.names:
+                done.append(token)
+                continue
             text, lo, hi, hidden, _ = token
             macro = None if text in hidden else self.find(text, lo)
             arguments: list[list[Token]] = []
@@ -218,15 +228,33 @@ def _take_arguments(pending: list[Token], macro: Macro, arguments: list[list[Tok
     return None
 
 
-def expand(text: str, start: int, stop: int, find: FindMacro, marker: Callable[[str, int], str]) -> Expansion:
-    """Expand `text[start:stop]`. `marker` gives the text for a marker character at an offset."""
-    expander = _Expander(find, marker)
-    pieces = _CANDIDATE.split(text[start:stop])
-    words = pieces[1::2]
-    names = {word for word in set(words) if word < " " or find(word, -1)}
-    offsets = list(accumulate(map(len, pieces), initial=start))[1::2] if names else []
+def _places(text: str, part: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
+
+
+def _uses(text: str, names: Set[str], find: FindMacro) -> list[tuple[int, str]]:
+    """The offset of each marker, and of each word that is a macro somewhere, in order."""
+    spaced = f" {only_words(text)} "
+    words = spaced.split()
+    macros = {name for name in names & set(words) if find(name, -1)}
+    uses, at = [], -1
+    for name in filter(macros.__contains__, words):
+        at = spaced.index(f" {name} ", at + 1)
+        if text[at - 1 : at] not in (".", "'") or not _START_OF_NUMBER.search(text, max(at - 100, 0), at):
+            uses.append((at, name))
+    return sorted(uses + [(at, marker) for marker in _MARKERS for at in _places(text, marker)])
+
+
+def expand(
+    text: str, start: int, stop: int, names: Set[str], find: FindMacro, marker: Callable[[str, int], str]
+) -> Expansion:
+    """Expand `text[start:stop]`. Only `names` can be macros. `marker` gives the text for a marker at an offset."""
+    expander = _Expander(names, find, marker)
     copied = start
-    for at, word in compress(zip(offsets, words, strict=False), map(names.__contains__, words)):
+    for offset, word in _uses(text[start:stop], names, find):
+        at = start + offset
         if at < copied:
             continue
         end = at + len(word)

@@ -10,7 +10,7 @@ from kscan.source import with_line_feeds
 # Every alternative ends at the end of the text at the latest, so unclosed ones cost one pass.
 _SKIPPED = re.compile(
     r"""//(?:[^\n\\]+|\\\r?\n|\\)*
-      | /\*.*?(?:\*/|\Z)
+      | /\*[^*]*.*?(?:\*/|\Z)
       | "(?<=R")([^()\\\s"]{0,16})\(.*?(?:\)\1"|\Z)
       | "(?:[^"\\\n]+|\\\r?.)*"?
       | '(?<![0-9a-fA-F]')(?:[^'\\\n]|\\.[0-9a-fA-F]{0,8})'

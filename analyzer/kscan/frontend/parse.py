@@ -15,6 +15,10 @@ from kscan.frontend.tokens import after_closing
 
 LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
 
+_GRAMMAR = tree_sitter.Language(tree_sitter_cpp.language())
+# The parser answers twice as fast when it is asked by number.
+FIELD = {_GRAMMAR.field_name_for_id(number): number for number in range(1, _GRAMMAR.field_count + 1)}
+KINDS = {number: _GRAMMAR.node_kind_for_id(number) or "" for number in range(_GRAMMAR.node_kind_count)}
 _TREES_KEPT = 128
 
 
@@ -59,7 +63,7 @@ _NEXT = re.compile(r"\s*(\S?)")
 
 @cache
 def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cpp.language()))
+    return tree_sitter.Parser(_GRAMMAR)
 
 
 @lru_cache(_TREES_KEPT)

@@ -12,7 +12,13 @@ TOKEN = re.compile(
     re.VERBOSE,
 )
 WORD = re.compile(r"[A-Za-z_$][\w$]*")
+_ONLY_WORDS = bytes(code if WORD.fullmatch(f"_{chr(code)}") else ord(" ") for code in range(128)).ljust(256)
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
+
+
+def only_words(text: str) -> str:
+    """With a space for all but words and numbers. Splitting this is several times faster than a search for words."""
+    return text.encode().translate(_ONLY_WORDS).decode()
 
 
 def after_closing(text: str, opening: int, stop: int) -> int | None:

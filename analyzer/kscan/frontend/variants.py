@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,10 +17,13 @@ from kscan.frontend.lower import lower
 from kscan.frontend.macros import PASTED, FindMacro, Macro
 from kscan.frontend.mask import mask
 from kscan.frontend.outline import Chunk, outline
-from kscan.frontend.parse import syntax_tree
-from kscan.frontend.tokens import WORD
+from kscan.frontend.tokens import only_words
 from kscan.ir import nodes as ir
 from kscan.source import SourceText
+
+# The memory that one character of source takes, measured on PyTorch.
+_BYTES_READ = 4
+_BYTES_LOWERED = 16
 
 
 class Variant:
@@ -28,7 +31,7 @@ class Variant:
 
     def __init__(self, preprocessed: Preprocessed) -> None:
         self.preprocessed = preprocessed
-        self.known_words: dict[Chunk, frozenset[str]] = {}
+        self._words: dict[Chunk, frozenset[str]] = {}
 
     @cached_property
     def chunks(self) -> list[Chunk]:
@@ -43,8 +46,8 @@ class Variant:
         return dict(found)
 
     def words(self, chunk: Chunk) -> frozenset[str]:
-        if chunk not in self.known_words:
-            words = set(WORD.findall(self.preprocessed.text, chunk.start, chunk.stop))
+        if chunk not in self._words:
+            words = set(only_words(self.preprocessed.text[chunk.start : chunk.stop]).split())
             macros = self.preprocessed.macros
             pending = list(words & macros.keys())
             while pending:
@@ -53,8 +56,8 @@ class Variant:
                 fresh = {token for m in history if removed < m.offset < chunk.stop for token in m.body} - words
                 words |= fresh
                 pending += fresh & macros.keys()
-            self.known_words[chunk] = frozenset(map(sys.intern, words))
-        return self.known_words[chunk]
+            self._words[chunk] = frozenset(map(sys.intern, words))
+        return self._words[chunk]
 
 
 @dataclass(slots=True)
@@ -82,7 +85,7 @@ class SourceFile:
         return self._variants[-1]
 
     def declarations(
-        self, file: Preprocessed, chunk: Chunk, macro_names: Collection[str], find: FindMacro
+        self, file: Preprocessed, chunk: Chunk, macro_names: Set[str], find: FindMacro
     ) -> list[ir.Declaration]:
         """`macro_names` is the same for every target. Raises LimitExceeded."""
         start, stop = chunk.start, chunk.stop
@@ -99,37 +102,25 @@ class SourceFile:
             if offset == PASTED:
                 self.pasted.add(name)
                 return None
-            if name not in macro_names:
-                return None
             if (name, offset) not in macros:
                 macros[name, offset] = find(name, offset)
             return macros[name, offset]
 
-        declarations = lower(file, chunk, find_and_note, self.opencl)
+        declarations = lower(file, chunk, macro_names, find_and_note, self.opencl)
         self._lowered[start, stop] = _Lowered(file.text, macros, declarations)
-        self.store.lowered += stop - start
+        self.store.size += _BYTES_LOWERED * (stop - start)
         return declarations
-
-    def forget_declarations(self) -> None:
-        self._lowered.clear()
-        for variant in self._variants:
-            variant.known_words.clear()
 
 
 class Store:
     """The files of one project, for all of its targets."""
 
     def __init__(self) -> None:
-        self.lowered = 0  # characters
+        self.size = 0  # an estimate, in bytes
         self._files: dict[tuple[str, str], SourceFile] = {}
 
     def file(self, path: str, text: str) -> SourceFile:
         if (path, text) not in self._files:
             self._files[path, text] = SourceFile(self, text, path.endswith(".cl"))
+            self.size += _BYTES_READ * len(text)
         return self._files[path, text]
-
-    def forget_declarations(self) -> None:
-        self.lowered = 0
-        syntax_tree.cache_clear()
-        for file in self._files.values():
-            file.forget_declarations()

@@ -53,12 +53,6 @@ class Index:
             self._units[path] = Unit(self, path)
         return self._units[path]
 
-    def forget_definitions(self) -> None:
-        for unit in self._units.values():
-            unit.forget_definitions()
-        self._visible.clear()
-        self._scopes.clear()
-
     def note_macros(self, reached: Iterable[str]) -> None:
         """Add to `reads` what the expansion of these files drew on, for this report or an earlier one."""
         for unit in filter(None, map(self._units.get, reached)):

@@ -6,16 +6,18 @@ import os
 import re
 
 from kscan.frontend.outline import Chunk
+from kscan.frontend.tokens import only_words
 from kscan.ir import nodes as ir
 from kscan.project.callers import functions_of, has_code
 from kscan.project.root import GPU_SUFFIXES
 from kscan.project.units import Definition, Unit
 
 _KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
-_WORTH_PARSING = re.compile(
-    r"\b(?:u?int\w*|unsigned|long|size\w*|numel|strides?|\w*(?:[iI]ndex|[iI]dx|offset)\w*|f?absf?|min|max)\b"
-)
-_DEVICE_SIGN = re.compile(r"(?i)cuda|\bhip|gpu|stream|launch|params")
+_SIZE_WORDS = ("unsigned", "long", "numel", "stride", "strides", "abs", "absf", "fabs", "fabsf", "min", "max")
+# In these, a space is the edge of a word.
+_SIZE_SIGNS = (" int", " uint", " size", "index", "Index", "idx", "Idx", "offset", *map(" {} ".format, _SIZE_WORDS))
+_DEVICE_SIGNS = ("cuda", " hip", "gpu", "stream", "launch", "params")
+_SIZE_MEMBERS = frozenset({"numel", "size", "sizes", "stride", "strides", "byte_strides"})
 _MATH = frozenset({"min", "max", "fabs", "fabsf", "abs", "__habs"})
 _NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)_?(?:t|type)")
 _SMALL_FILE = 20_000
@@ -35,7 +37,10 @@ def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
         return unit.path.endswith(GPU_SUFFIXES) and chunk.names[0] not in models.stubs
     if any(_launches(unit, word, chunk.start) for word in words & unit.index.macro_names):
         return True
-    return bool(_WORTH_PARSING.search(text) and (near_the_device or _DEVICE_SIGN.search(text)))
+    spaced = f" {only_words(text)} "
+    if not any(map(spaced.__contains__, _SIZE_SIGNS)):
+        return False
+    return near_the_device or any(map(spaced.lower().__contains__, _DEVICE_SIGNS))
 
 
 def handles_sizes(unit: Unit, function: ir.Function) -> bool:
@@ -47,24 +52,7 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     )
     multiplies = addresses = reads_size = False
     for node in ir.walk(function.body) if function.body else ():
-        if isinstance(node, ir.Launch):
-            return True
-        if isinstance(node, ir.Binary | ir.Assign):
-            multiplies |= node.op in ("*", "<<") or isinstance(node, ir.Assign)
-        elif isinstance(node, ir.Index) or (isinstance(node, ir.Unary) and node.op == "*"):
-            addresses = True
-        elif isinstance(node, ir.Member):
-            reads_size |= tables.members.get(node.name) in (
-                "numel",
-                "size",
-                "sizes",
-                "stride",
-                "strides",
-                "byte_strides",
-            )
-        elif isinstance(node, ir.TypeName):
-            narrow |= isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None
-        elif isinstance(node, ir.Name):
+        if type(node) is ir.Name:
             name = node.parts[-1]
             if (
                 name in tables.launchers
@@ -72,6 +60,18 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
                 or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)
             ) and (function.kind == "host" or name not in ("min", "max")):
                 return True
+        elif type(node) is ir.Binary:
+            multiplies |= node.op in ("*", "<<")
+        elif type(node) is ir.Assign:
+            multiplies = True
+        elif type(node) is ir.Index or (type(node) is ir.Unary and node.op == "*"):
+            addresses = True
+        elif type(node) is ir.Member:
+            reads_size |= tables.members.get(node.name) in _SIZE_MEMBERS
+        elif type(node) is ir.TypeName:
+            narrow = narrow or (isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None)
+        elif type(node) is ir.Launch:
+            return True
     stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
     return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
 

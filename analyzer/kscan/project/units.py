@@ -94,9 +94,6 @@ class Unit:
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
 
-    def forget_definitions(self) -> None:
-        self._lowered.clear()
-
     def readable_definitions(self, chunk: Chunk) -> list[Definition]:
         """For context: a chunk past a limit is left out here, and reported when its own file is scanned."""
         try:
