@@ -19,6 +19,7 @@ from .tidy import ClangTidy
 from .versions import changes, kscan_at
 
 TREES = pinned_trees()
+FIGURES = ("help", "hook", "rescan", "one-core", "two-cores", "memory", "clang-tidy", "large")
 CONFIDENCES = click.Choice(["low", "medium", "high"])
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
@@ -162,13 +163,27 @@ def coverage(trees: tuple[str, ...], kscan: str) -> None:
 @tidy_options
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True, help="Runs behind each median.")
 @click.option("--large/--no-large", default=True, help="Also scan a tree ten times as large.")
-def speed(kscan: str, clang_tidy: str | None, include_dirs: tuple[Path, ...], repeats: int, large: bool) -> None:
-    """Measure time and memory on aten. Needs Linux, the `benchmarks` extra and an idle machine."""
+@click.argument("figures", nargs=-1, type=click.Choice(FIGURES))
+def speed(
+    kscan: str,
+    clang_tidy: str | None,
+    include_dirs: tuple[Path, ...],
+    repeats: int,
+    large: bool,
+    figures: tuple[str, ...],
+) -> None:
+    """Measure time and memory on aten: the figures named, or else all.
+
+    Needs Linux, the `benchmarks` extra and an idle machine.
+    """
     from .speed import Bench, measure
 
     tidy = ClangTidy(clang_tidy, include_dirs) if clang_tidy else None
+    if "clang-tidy" in figures and tidy is None:
+        raise click.UsageError("the clang-tidy figure needs --clang-tidy")
+    chosen = figures or [name for name in FIGURES if large or name != "large"]
     with tempfile.TemporaryDirectory() as scratch:
-        for row in measure(Bench(kscan, Path(scratch), repeats), checkout(TREES["pytorch"]), tidy, large):
+        for row in measure(Bench(kscan, Path(scratch), repeats), checkout(TREES["pytorch"]), tidy, chosen):
             click.echo(row)
 
 

@@ -11,20 +11,23 @@ import shutil
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import yaml
 from click import ClickException
 
 from .corpus import GPU_SUFFIXES, git, sources
+from .edits import edit, kernel_files, parser
 from .tidy import ClangTidy
 
-EDITED_FILE = "aten/src/ATen/native/cuda/layer_norm_kernel.cu"
+HOOKS = Path(__file__).parents[1] / ".pre-commit-hooks.yaml"
+EDITED_FILES = 10
 TIDY_SAMPLE = 20
 GROWTH = 10
 COLD = ("aten", "--no-cache")
@@ -69,6 +72,7 @@ class Bench:
     kscan: str
     scratch: Path
     repeats: int
+    edits: int = 0
 
     @property
     def tree(self) -> Path:
@@ -77,7 +81,13 @@ class Bench:
     def run(self, *arguments: str, watch: bool = False) -> float:
         """With `watch`, which takes CPU time itself, the peak of all processes' resident memory in GB."""
         command = [*shlex.split(self.kscan), *arguments]
-        environment = {**os.environ, "KSCAN_CACHE_DIR": str(self.scratch / "cache")}
+        environment = {
+            **os.environ,
+            "KSCAN_CACHE_DIR": str(self.scratch / "cache"),
+            # An installed kscan has its bytecode.
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"),
+        }
         peak = 0
         with psutil.Popen(command, cwd=self.tree, env=environment, stdout=subprocess.DEVNULL) as process:
             while watch and process.poll() is None:
@@ -88,19 +98,41 @@ class Bench:
             raise ClickException(f"{shlex.join(command)} exited with {process.returncode}")
         return peak / 1e9
 
-    def median(self, action: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> Cost:
-        costs = []
-        for _ in range(self.repeats):
-            prepare()
-            costs.append(cost_of(action))
-        return Cost(*map(statistics.median, zip(*costs, strict=True)))
+    def median(self, action: Callable[[], object]) -> Cost:
+        return Cost(*map(statistics.median, zip(*(cost_of(action) for _ in range(self.repeats)), strict=True)))
 
-    def scan(self, *arguments: str, prepare: Callable[[], object] = lambda: None) -> Cost:
-        return self.median(partial(self.run, *arguments), prepare)
+    def scan(self, *arguments: str) -> Cost:
+        return self.median(partial(self.run, *arguments))
 
-    def edit(self) -> None:
-        with (self.tree / EDITED_FILE).open("a") as file:
-            file.write(f"static const long edited_at_{time.time_ns()} = 0;\n")
+    @cached_property
+    def on_one_core(self) -> Cost:
+        return self.scan(*COLD, "-j1")
+
+    @cached_property
+    def on_two_cores(self) -> Cost:
+        return self.scan(*COLD, "-j2")
+
+    @cached_property
+    def sample(self) -> list[Path]:
+        return kernel_files(self.tree / "aten", EDITED_FILES)
+
+    def commit(self) -> None:
+        git(self.tree, "add", "--all")
+        settings = ("user.name=kscan", "user.email=kscan@example.com", "commit.gpgSign=false", "gc.auto=0")
+        git(self.tree, *(word for setting in settings for word in ("-c", setting)), "commit", "-qnm", "Edit")
+
+    def after_edit(self, file: Path, *arguments: str) -> float:
+        """The seconds that a command takes once an edit is staged."""
+        self.edits += 1
+        edit(file, self.edits)
+        git(self.tree, "add", str(file))
+        seconds = cost_of(partial(self.run, *arguments)).wall
+        self.commit()
+        return seconds
+
+    def hook(self, file: Path) -> float:
+        [entry] = [hook["entry"] for hook in yaml.safe_load(HOOKS.read_bytes()) if hook["id"] == "kscan"]
+        return self.after_edit(file, *shlex.split(entry)[1:], str(file.relative_to(self.tree)))
 
     def empty_cache(self) -> None:
         shutil.rmtree(self.scratch / "cache", ignore_errors=True)
@@ -116,54 +148,87 @@ class Bench:
 
 
 def bare_parse(files: list[Path]) -> None:
-    import tree_sitter_cuda
-    from tree_sitter import Language, Parser
-
-    parser = Parser(Language(tree_sitter_cuda.language()))
+    parse = parser().parse
     for file in files:
-        parser.parse(file.read_bytes())
+        parse(file.read_bytes())
 
 
-def measure(bench: Bench, pytorch: Path, tidy: ClangTidy | None, large: bool) -> Iterator[Row]:
-    shutil.copytree(pytorch, bench.tree)
-    git(bench.tree, "add", "--all")
-    files = sources(pytorch / "aten", GPU_SUFFIXES)
-    bench.run("--help")  # compiles the bytecode
+def spread(measure: str, seconds: Sequence[float], at_most: float) -> Iterator[Row]:
+    yield Row(f"{measure}, median of {len(seconds)}", statistics.median(seconds), "s", at_most=at_most)
+    yield Row("  slowest", max(seconds), "s", at_most=at_most)
+
+
+def help_page(bench: Bench) -> Iterator[Row]:
     yield Row("kscan --help", bench.scan("--help").wall, "s", at_most=0.15)
 
+
+def hook(bench: Bench) -> Iterator[Row]:
+    cold, warm = [], []
+    for file in bench.sample:
+        bench.empty_cache()
+        cold.append(bench.hook(file))
+        warm.append(bench.hook(file))
+    yield from spread("hook, empty cache", cold, at_most=3)
+    yield from spread("hook, cache of the last commit", warm, at_most=0.7)
+
+
+def rescan(bench: Bench) -> Iterator[Row]:
+    bench.run("aten")
+    yield from spread("rescan of aten", [bench.after_edit(file, "aten") for file in bench.sample], at_most=2)
+    yield from spread("hook, cache of all aten", list(map(bench.hook, bench.sample)), at_most=0.7)
+
+
+def one_core(bench: Bench) -> Iterator[Row]:
+    files = sources(bench.tree / "aten", GPU_SUFFIXES)
     parse = bench.median(partial(bare_parse, files))
     yield Row(f"bare parse of {len(files)} files, CPU", parse.own_cpu, "s")
-    one = bench.scan(*COLD, "-j1")
-    yield Row("cold scan on one core, CPU", one.children_cpu, "s")
-    yield Row("  against the bare parse", one.children_cpu / parse.own_cpu, "times", at_most=15)
-    two = bench.scan(*COLD, "-j2")
-    yield Row("cold scan on two cores", two.wall, "s")
-    yield Row("  faster than on one", one.wall / two.wall, "times", at_least=1.6)
+    yield Row("cold scan on one core, CPU", bench.on_one_core.children_cpu, "s")
+    yield Row("  against the bare parse", bench.on_one_core.children_cpu / parse.own_cpu, "times", at_most=15)
+
+
+def two_cores(bench: Bench) -> Iterator[Row]:
+    yield Row("cold scan on two cores", bench.on_two_cores.wall, "s")
+    yield Row("  faster than on one", bench.on_one_core.wall / bench.on_two_cores.wall, "times", at_least=1.6)
+
+
+def memory(bench: Bench) -> Iterator[Row]:
     yield Row("peak memory of all processes", bench.run(*COLD, "-j2", watch=True), "GB", at_most=1)
 
-    yield Row("one file, cold", bench.scan(EDITED_FILE, prepare=bench.empty_cache).wall, "s", at_most=3)
-    yield Row("one file after an edit, warm", bench.scan(EDITED_FILE, prepare=bench.edit).wall, "s", at_most=0.7)
-    bench.run("aten")
-    yield Row("rescan of aten after an edit", bench.scan("aten", prepare=bench.edit).wall, "s", at_most=2)
 
-    if tidy is not None:
-        # Headers are left out of the estimate: clang-tidy checks them with the files that include them.
-        units = [file.relative_to(pytorch).as_posix() for file in files if file.suffix != ".cuh"]
-        drawn = random.Random(0).sample(units, TIDY_SAMPLE)
-        each = statistics.mean(cost_of(partial(tidy.run, pytorch, unit)).children_cpu for unit in drawn)
-        yield Row(f"clang-tidy on one file, CPU, mean of {TIDY_SAMPLE}", each, "s")
-        yield Row(
-            f"  cold scan, faster than it on {len(units)} files",
-            each * len(units) / one.children_cpu,
-            "times",
-            at_least=200,
-        )
+def against_tidy(bench: Bench, pytorch: Path, tidy: ClangTidy) -> Iterator[Row]:
+    # Headers are left out of the estimate: clang-tidy checks them with the files that include them.
+    units = [file.relative_to(pytorch).as_posix() for file in sources(pytorch / "aten", (".cu", ".hip"))]
+    drawn = random.Random(0).sample(units, TIDY_SAMPLE)
+    each = statistics.mean(cost_of(partial(tidy.run, pytorch, unit)).children_cpu for unit in drawn)
+    yield Row(f"clang-tidy on one file, CPU, mean of {TIDY_SAMPLE}", each, "s")
+    ratio = each * len(units) / bench.on_one_core.children_cpu
+    yield Row(f"  cold scan, faster than it on {len(units)} files", ratio, "times", at_least=200)
 
-    if large:
-        bench.grow()
-        start = time.perf_counter()
-        peak = bench.run(*COLD, "-j2", watch=True)
-        yield Row(
-            f"a tree {GROWTH} times as large takes", (time.perf_counter() - start) / two.wall, "times", at_most=11
-        )
-        yield Row("  peak memory of all processes", peak, "GB", at_most=3)
+
+def large_tree(bench: Bench) -> Iterator[Row]:
+    usual = bench.on_two_cores.wall
+    bench.grow()
+    start = time.perf_counter()
+    peak = bench.run(*COLD, "-j2", watch=True)
+    yield Row(f"a tree {GROWTH} times as large takes", (time.perf_counter() - start) / usual, "times", at_most=11)
+    yield Row("  peak memory of all processes", peak, "GB", at_most=3)
+
+
+def measure(bench: Bench, pytorch: Path, tidy: ClangTidy | None, figures: Collection[str]) -> Iterator[Row]:
+    shutil.copytree(pytorch, bench.tree)
+    bench.commit()
+    bench.run(str(bench.sample[0]), "--staged", "--no-cache")  # these two compile the bytecode
+    bench.run(str(bench.sample[0]), "--no-cache")
+    steps: dict[str, Iterator[Row]] = {
+        "help": help_page(bench),
+        "hook": hook(bench),
+        "rescan": rescan(bench),
+        "one-core": one_core(bench),
+        "two-cores": two_cores(bench),
+        "memory": memory(bench),
+        "clang-tidy": against_tidy(bench, pytorch, tidy) if tidy else iter(()),
+        "large": large_tree(bench),  # last, since it grows the tree
+    }
+    for name, rows in steps.items():
+        if name in figures:
+            yield from rows
