@@ -53,27 +53,38 @@ class _Calls:
     def __init__(self, index: Index) -> None:
         self.index = index
         self.project = index.project
+        self._mentioning: dict[str, tuple[str, ...]] = {}
 
     def mentioning(self, name: str) -> tuple[str, ...]:
         """Empty for a common name."""
-        paths = self.project.words.holders(name)
-        return paths if len(paths) <= _MOST_FILES_FOR_A_CALLEE else ()
+        if name not in self._mentioning:
+            words = self.project.words
+            self._mentioning[name] = () if words.is_common(name, _MOST_FILES_FOR_A_CALLEE) else words.holders(name)
+        return self._mentioning[name]
 
     def defining(self, unit: Unit, name: str) -> list[Chunk]:
         """A dispatch stub's registration counts as its definition."""
-        return [
-            chunk
-            for chunk in unit.chunks_by_name.get(name, ())
-            if (
-                chunk.names[0] in self.index.models.stubs if chunk.kind == "invocation" else chunk.kind != "declaration"
-            )
-        ]
+        models = self.index.models
 
-    def implementations(self, unit: Unit, chunk: Chunk) -> list[str]:
-        """The functions that run after this one, if it is an operator's prologue."""
+        def defines(chunk: Chunk) -> bool:
+            if chunk.kind == "invocation":
+                return chunk.names[0] in models.stubs and name != chunk.names[0]
+            # A macro that heads a function is among its names, with its arguments.
+            in_head = name in models.types or (name == chunk.names[0] and name in self.index.macro_names)
+            return (
+                chunk.kind != "declaration" and not (in_head and len(chunk.names) > 1) and not self.is_prologue(chunk)
+            )
+
+        return list(filter(defines, unit.chunks_by_name.get(name, ())))
+
+    def is_prologue(self, chunk: Chunk) -> bool:
         prefixes = tuple(model.prefix for model in self.index.models.tables.prologues.values())
         macro = self.index.fixed_macros.get(chunk.names[0]) if len(chunk.names) > 1 else None
-        if macro is None or not any(token.startswith(prefixes) for token in macro.body):
+        return macro is not None and any(token.startswith(prefixes) for token in macro.body)
+
+    def implementations(self, chunk: Chunk) -> list[str]:
+        """The functions that run after this one, if it is an operator's prologue."""
+        if not self.is_prologue(chunk):
             return []
         longer = re.compile(rb" (%b_\w+)" % re.escape(chunk.names[1].encode()))
         holders = (path for name in self.index.models.tables.prologues for path in self.project.words.holders(name))
@@ -81,21 +92,27 @@ class _Calls:
 
     def callees(self, unit: Unit, chunk: Chunk) -> Iterator[tuple[Unit, Chunk]]:
         exists = unit.path in self.project.files
-        included = self.project.closure(unit.path).keys() - {unit.path} if exists else set()
+        included = self.project.closure(unit.path) if exists else {}
         declared = unit.words(chunk) & unit.chunks_by_name.keys()
-        called = {*unit.called(chunk), *declared, *self.implementations(unit, chunk)}
+        implementations = self.implementations(chunk)
+        called = {*unit.called(chunk), *declared, *implementations}
         for name in sorted(unit.words(chunk) | called):
             own = self.defining(unit, name)
             yield from ((unit, found) for found in own)
             # A kernel that is only passed to a launch macro is declared in a header; a local variable is not.
-            if name not in called and not any(self.project.mentions(path, name.encode()) for path in included):
+            paths = self.mentioning(name)
+            if name not in called and included.keys().isdisjoint(path for path in paths if path != unit.path):
                 continue
-            for path in self.mentioning(name):
+            # Any input can reach an operator, whatever its callers check.
+            public = name in self.index.operators and name not in implementations
+            for path in paths:
                 # What this file defines hides a function of the same name in one that it does not include.
-                linked = not own and (path.endswith(UNIT_SUFFIXES) or not exists)
+                linked = not own and not public and (path.endswith(UNIT_SUFFIXES) or not exists)
                 if path != unit.path and (linked or path in included) and self.index.chunks_named(path, name):
                     other = self.index.unit(path)
-                    yield from ((other, found) for found in self.defining(other, name))
+                    for found in self.defining(other, name):
+                        if path in included or found.kind == "invocation" or "" not in found.scope:
+                            yield other, found
 
 
 def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> list[str]:

@@ -19,6 +19,7 @@ class Digest(Struct, gc=False, array_like=True):
     words: bytes = b" "  # each word once, between spaces; `<<<` counts as one
     problem: str = ""  # why the file cannot be analysed
     declares: dict[str, bytes] = {}  # like `words`, for each target that the file has been outlined for
+    word_filter: bytes = b""  # once `Words` has needed it
 
 
 def checksum(data: bytes) -> str:

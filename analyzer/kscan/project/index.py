@@ -106,7 +106,7 @@ class Index:
 
     def anywhere(self, unit: Unit, name: str) -> list[Definition]:
         """The declarations of an uncommon name in the whole project, nearest first."""
-        if len(self.project.words.holders(name)) > MOST_FILES_FOR_A_GUESS:
+        if self.project.words.is_common(name, MOST_FILES_FOR_A_GUESS):
             self.reads.common.add(name)
             return []
         paths = list(self.mentioning(name, unit.path))
