@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 
 from kscan.engine.analysis import Analyzer
 from kscan.engine.difference import version
-from kscan.engine.discovery import holds_gpu_code
+from kscan.engine.discovery import with_gpu_code
 from kscan.frontend.outline import Chunk
 from kscan.project.index import Index
 from kscan.project.listing import matcher
@@ -142,4 +142,4 @@ def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> list[str]:
                 queue.append((other, callee, crossed))
     excluded = matcher(project.options.exclude)
     present = (path for path in found if path in project.files and not excluded(project.relative(path)))
-    return sorted(path for path in present if holds_gpu_code(project, analyzer.models, path))
+    return sorted(with_gpu_code(project, analyzer.models, present))

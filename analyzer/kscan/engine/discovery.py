@@ -39,19 +39,23 @@ def by_root(paths: Iterable[str | os.PathLike[str]], options: Options) -> dict[P
     return dict(requests)
 
 
-def holds_gpu_code(project: Project, models: Models, path: str) -> bool:
-    words = project.files[path].words
-    beside_kernels = path.endswith(UNIT_SUFFIXES) and os.path.dirname(path) in project.gpu_folders
-    return (
-        path.endswith(GPU_SUFFIXES)
-        or beside_kernels
-        or any(b" %b " % word.encode() in words for word in models.tables.names["gpu_words"])
-    )
+def with_gpu_code(project: Project, models: Models, paths: Iterable[str]) -> set[str]:
+    ranks = {path: rank for rank, path in enumerate(paths)}
+    found = {
+        path
+        for path in ranks
+        if path.endswith(GPU_SUFFIXES)
+        or (path.endswith(UNIT_SUFFIXES) and os.path.dirname(path) in project.gpu_folders)
+    }
+    others = {path: rank for path, rank in ranks.items() if path not in found}
+    for word in models.tables.names["gpu_words"] if others else ():
+        found.update(project.words.holders_among(word, others))
+    return found
 
 
 def targets(project: Project, models: Models, request: Request) -> list[str]:
     excluded = matcher(project.options.exclude)
     folders = tuple(request.folders)
-    found = {path for path in project.files if path.startswith(folders) and holds_gpu_code(project, models, path)}
+    found = with_gpu_code(project, models, (path for path in project.files if path.startswith(folders)))
     found.update(path for path in request.files if path in project.files)
     return sorted(path for path in found if not excluded(project.relative(path)))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -17,13 +19,13 @@ from kscan.engine.cache import Cache
 from kscan.engine.report import FileReport
 from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Problem, Related, ScanResult, Summary
 from kscan.options import Options
-from kscan.project.digest import Digest
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
+_projects: WeakSet[Project] = WeakSet()
 
 
 class Workspace:
@@ -35,18 +37,21 @@ class Workspace:
 
     def open(self, root: Path, request: discovery.Request, options: Options) -> tuple[Analyzer, Cache]:
         named = [*request.files, *request.folders]
+        options = replace(options, overlay=dict(options.overlay))  # the caller may go on to alter its own
         last, self._last = self._last, None
         if last is None or last[0].project.root != root:
             del last
-            gc.collect()  # an earlier scan's IR, which grew while the collector was off
+            if _projects:
+                gc.collect()  # an earlier scan's IR, which grew while the collector was off
             cache = Cache(root, options)
-            project = _project(root, options, named, cache.snapshot.digests)
+            project = Project(root, options, named, cache.snapshot.digests)
+            _projects.add(project)
             self._last = Analyzer(project, models.load(options.models), self._rules), cache
             return self._last
         analyzer, cache = last
         old = analyzer.project
         if old.options != options or old.unlisted or not old.files.keys() >= set(named):
-            project = _project(root, options, named, old.files)
+            project = Project(root, options, named, sibling=old)
             # What was lowered records the macros that it used, but not the names that were no macros.
             lowered = analyzer.store if project.macro_files.keys() == old.macro_files.keys() else None
             analyzer = Analyzer(project, analyzer.models, self._rules, lowered)
@@ -58,10 +63,6 @@ class Workspace:
         for root, request in discovery.by_root(paths, options).items():
             found |= _reports(*self.open(root, request, options), request, progress)
         return dict(sorted(found.items()))
-
-
-def _project(root: Path, options: Options, named: list[str], known: Mapping[str, Digest]) -> Project:
-    return Project(root, replace(options, overlay=dict(options.overlay)), named, known)  # the caller may alter its own
 
 
 def _reports(
@@ -89,7 +90,12 @@ def _reports(
 
 
 def _relative(path: str) -> str:
-    return os.path.relpath(path).replace(os.sep, "/")
+    return _relative_to(os.getcwd(), path)
+
+
+@lru_cache(maxsize=1024)
+def _relative_to(folder: str, path: str) -> str:
+    return os.path.relpath(path, folder).replace(os.sep, "/")
 
 
 def with_relative_path(item: Placed) -> Placed:

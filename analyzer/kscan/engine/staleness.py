@@ -107,13 +107,13 @@ class Changes:
 
     def _alter_a_search(self, reads: Reads) -> bool:
         words = self._words
+        if any(not self._project.words.is_common(name, MOST_FILES_FOR_A_GUESS) for name in words.keys() & reads.common):
+            return True
         return any(
             not last or distance(origin, path) <= distance(origin, last)
             for name in words.keys() & reads.searched.keys()
             for origin, last in reads.searched[name].items()
             for path in words[name]
-        ) or any(
-            len(self._project.words.holders(name)) <= MOST_FILES_FOR_A_GUESS for name in words.keys() & reads.common
         )
 
 

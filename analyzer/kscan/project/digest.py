@@ -9,6 +9,7 @@ from msgspec import Struct
 
 _DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+(\w+))")
 _WORD_CHARACTERS = bytes(c if c < 128 and (chr(c).isalnum() or c == ord("_")) else ord(" ") for c in range(256))
+_LAST_DIGIT = ord("9")
 
 
 class Digest(Struct, gc=False, array_like=True):
@@ -16,7 +17,7 @@ class Digest(Struct, gc=False, array_like=True):
     checksum: str
     includes: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
-    words: bytes = b" "  # each word once, between spaces; `<<<` counts as one
+    words: bytes = b" "  # each once, between spaces; `<<<` is one, and a number is not
     problem: str = ""  # why the file cannot be analysed
     declares: dict[str, bytes] = {}  # like `words`, for each target that the file has been outlined for
     word_filter: bytes = b""  # once `Words` has needed it
@@ -30,7 +31,7 @@ def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
     if b"\0" in data:
         return Digest(stamp, checksum(data), problem="it holds NUL bytes: it is binary, or text in UTF-16")
     directives = _DIRECTIVE.findall(data)
-    words = set(data.translate(_WORD_CHARACTERS).split())
+    words = [word for word in set(data.translate(_WORD_CHARACTERS).split()) if word[0] > _LAST_DIGIT]
     return Digest(
         stamp,
         checksum(data),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -19,39 +20,51 @@ from kscan.source import decode
 
 _MOST_CLOSURES = 2000
 _NO_STAMP = (0, 0, 0)
+_WORD = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 
 
 class Project:
-    """Paths are absolute strings. `known` holds digests from an earlier run."""
+    """Paths are absolute strings.
+
+    `known` holds digests from an earlier run. `sibling` is the same tree as it is now, under another overlay.
+    """
 
     def __init__(
-        self, root: Path, options: Options, named: Iterable[str] = (), known: Mapping[str, Digest] | None = None
+        self,
+        root: Path,
+        options: Options,
+        named: Iterable[str] = (),
+        known: Mapping[str, Digest] | None = None,
+        sibling: Project | None = None,
     ) -> None:
         self.root = root
         self.options = options
         self._overlay = {str(path): data for path, data in options.overlay.items()}
-        listed = set(source_files(root))
-        paths = set(listed)
+        self._listed: list[str] = sibling._listed if sibling else source_files(root)
+        paths = set(self._listed)
         for path in named:
             # What is named is read even if git ignores it. A folder's name ends with a separator.
             if not path.endswith(os.sep):
                 paths.add(path)
             elif not any(other.startswith(path) for other in paths):
                 paths.update(walk(Path(path)))
-        unlisted = paths - listed
+        unlisted = paths.difference(self._listed)
         paths.update(
             path for path in self._overlay if path.startswith(f"{root}{os.sep}") and path.endswith(SOURCE_SUFFIXES)
         )
         for folder in options.include_dirs:
             if not folder.resolve().is_relative_to(root):
                 paths.update(walk(folder.resolve()))
-        found = ((path, self._digest(path, (known or {}).get(path))) for path in sorted(paths))
+        known = sibling.files if sibling else known or {}
+        same = known.keys() - {*self._overlay, *sibling._overlay} if sibling else ()
+        found = ((path, known[path] if path in same else self._digest(path, known.get(path))) for path in sorted(paths))
         self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
         self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
         self.words = Words(self.files)
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._closures: dict[str, dict[str, int]] = {}
+        self._naming: dict[str, list[str]] = {}
         self._direct_includers: dict[str, list[str]] = {}
 
     def _digest(self, path: str, known: Digest | None) -> Digest | None:
@@ -77,7 +90,7 @@ class Project:
             deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
             return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")
         if known and known.checksum == fresh.checksum:
-            fresh.declares = known.declares
+            fresh.declares, fresh.word_filter = known.declares, known.word_filter
         return fresh
 
     def read(self, path: str) -> bytes:
@@ -120,7 +133,7 @@ class Project:
         return dict(found)
 
     def _resolve(self, folder: str, name: str) -> str | None:
-        candidates = self._by_basename.get(name.rpartition("/")[2])
+        candidates = self._by_basename.get(_basename(name))
         if not candidates:
             return None
         for base in (folder, *map(os.path.realpath, self.options.include_dirs)):
@@ -165,15 +178,16 @@ class Project:
 
     def naming(self, path: str) -> list[str]:
         """The files with an `#include` of this file's name, in whatever folder."""
-        return self._naming.get(path.rpartition(os.sep)[2], [])
+        name = path.rpartition(os.sep)[2]
+        if name not in self._naming:
+            word = max(_WORD.findall(name), key=len, default="")
+            candidates = self.words.holders(word) if word else self.files
+            self._naming[name] = [other for other in candidates if name in map(_basename, self.files[other].includes)]
+        return self._naming[name]
 
-    @cached_property
-    def _naming(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for path, summary in self.files.items():
-            for name in summary.includes:
-                found[name.rpartition("/")[2]].append(path)
-        return dict(found)
+
+def _basename(included: str) -> str:
+    return included.rpartition("/")[2]
 
 
 def _spread(starts: Iterable[str], neighbours: Callable[[str], list[str]]) -> dict[str, int]:
