@@ -162,3 +162,17 @@ def test_reports_of_a_state_that_comes_back_stay_in_use(project, analysed):
     project.write("b.cpp", "int two();")
     assert len(project.scan("a.cu", cache=True)) == 1
     assert analysed == ["a.cu"] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<<<<<<< ours\n", "/* never closed", "#if " + "(" * 10_000 + "1" + ")" * 10_000 + "\n#endif\n", "\0"],
+    ids=["conflict", "comment", "nesting", "binary"],
+)
+def test_a_header_that_breaks_and_is_mended(project, monkeypatch, text):
+    monkeypatch.delenv("KSCAN_DEBUG")
+    for path, content in BASE.items():
+        project.write(path, content)
+    for ending in ("", text, ""):
+        project.write("gpu/sizes.h", f"{BASE['gpu/sizes.h']}\n{ending}")
+        assert project.scan(cache=True) == project.scan()

@@ -25,6 +25,7 @@ from kscan.rule import Rule
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
 Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
+_FILES_OF_A_LONG_SCAN = 50
 _projects: WeakSet[Project] = WeakSet()
 
 
@@ -73,6 +74,8 @@ def _reports(
     cache.refresh(analyzer, len(targets))
     found = {path: report for path in targets if (report := cache.get(path))}
     missing = [path for path in targets if path not in found]
+    if len(missing) > _FILES_OF_A_LONG_SCAN:
+        project.words.invert()  # once, for all the workers
     try:
         for done, (path, report, outlined) in enumerate(
             workers.analyse_all(analyzer, missing, project.options.jobs), 1

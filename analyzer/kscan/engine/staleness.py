@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from kscan.engine.analysis import Analyzer
 from kscan.engine.difference import Difference, difference
 from kscan.engine.report import FileReport
+from kscan.engine.workers import limited
+from kscan.errors import LimitExceeded
 from kscan.findings import Edit, Related
 from kscan.project.digest import Digest
 from kscan.project.index import MOST_FILES_FOR_A_GUESS
@@ -92,8 +95,10 @@ class Changes:
     def _difference(self, path: str) -> Difference | None:
         if path not in self._differences:
             text = self._old_text(path) if len(self._differences) < self._comparisons else None
-            indexes = self._analyzer.indexes.values()
-            self._differences[path] = None if text is None else difference(indexes, path, text)
+            self._differences[path] = None
+            if text is not None:
+                with suppress(LimitExceeded, RecursionError), limited():
+                    self._differences[path] = difference(self._analyzer.indexes.values(), path, text)
         return self._differences[path]
 
     @cached_property

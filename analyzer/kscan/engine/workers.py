@@ -107,7 +107,6 @@ def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Itera
     if jobs <= 1 or not hasattr(os, "fork"):
         yield from (_analyse(analyzer, path) for path in paths)
         return
-    analyzer.project.words.invert()  # once, for all the workers
     _inherited.append(analyzer)
     try:
         pending = dict.fromkeys(paths)
