@@ -33,7 +33,7 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return a
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return Unknown("", like=a if isinstance(a, Tensor) else b if isinstance(b, Tensor) else None)
-    sized = any(isinstance(side, Int) or (isinstance(side, Unknown) and side.given) for side in (a, b))
+    sized = any(isinstance(side, Int) or (isinstance(side, Unknown) and (side.given or side.sized)) for side in (a, b))
     if not sized or any(isinstance(side, Real) and side.type is not types.AUTO for side in (a, b)):
         return _reals(op, a, b)
     return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
@@ -133,8 +133,12 @@ def _product(
 
 def compare(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
     if a.taints or b.taints:
-        if m.launch is not None:
-            hazards.record(m, _uncovered(union(a.taints, b.taints)), Use("bound", m.site(node), m.path, m.launch))
+        taints = union(a.taints, b.taints)
+        if m.launch is None:
+            # The host compares in 64 bits because it expects the value to be large.
+            wide = op[0] in "<>" and 64 in (a.type.bits, b.type.bits)
+            taints = tuple(taint for taint in taints if wide and taint.hazard.kind == "product")
+        hazards.record(m, _uncovered(taints), Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch))
         for value, limit in ((a, b), (b, a)):
             if value.taints and value.type.bits == 32 and limit.term.low >= value.type.maximum - 1:
                 # The value has wrapped before it is compared, so this guards nothing.

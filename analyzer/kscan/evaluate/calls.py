@@ -45,6 +45,7 @@ from kscan.evaluate.values import (
     Unknown,
     Value,
 )
+from kscan.ir import dump
 from kscan.ir import nodes as ir
 
 _DEEPEST = 28
@@ -88,8 +89,8 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
         cast = ir.Cast(node.lo, node.hi, ir.TypeName(callee.lo, callee.hi, callee), node)
         return construct.construct(m, found, given, node, m.site(cast))
     if found is None:
-        if name in m.tables.fallback_calls:
-            return library.apply(m, m.tables.fallback_calls[name], given, node)
+        if meaning := m.models.fallback_call(name):
+            return library.apply(m, meaning, given, node)
         if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
             return not_followed(m, name, given, node)
         found = Routines(name, ())
@@ -131,6 +132,13 @@ def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], 
     if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
         return result
     like = owner.like if isinstance(owner, Unknown) else None
+    if given and result.sized:
+        key = (owner, result)  # each object has sizes of its own
+        numbers = ", ".join(dump.text(argument.node) for argument in given)
+        sized: Value = m.memo.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
+        return sized
+    if not given:
+        result = Unknown("", sized=result.sized)
     result.name, result.like = f"{owner.name}.{name}()", like or result.like
     if given:
         return result
@@ -174,7 +182,7 @@ def each_option(
 def _typed_result(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
     type_ = following.result_type(m, routine)
     if isinstance(type_, IntType) and isinstance(result, Unknown):
-        return inputs.integer(m, result.name, type_, "opaque", result.about)
+        return inputs.integer(m, result.name, type_, "field" if result.sized else "opaque", result.about)
     return convert.convert(m, result, type_, node)
 
 
@@ -186,12 +194,15 @@ def _declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir
 
 def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
+    launches.guess(m, name, given, node)
     about = 0
     for argument in given if not m.models.is_a("blind_to_size", name) else ():
         about |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
-    on_device = m.launch is not None or any(
-        isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value)
+    on_device = (
+        m.launch is not None
+        or m.models.is_a("layout_makers", name)
+        or any(isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value))
     )
     for argument in given:
         if isinstance(argument.value, Routine):
@@ -207,6 +218,10 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
         m.path = Path(m.path, doubt, "doubt")
     like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
     key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
+    if m.launch is None and not about and m.models.is_a("size_accessors", name):
+        spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
+        sized: Value = m.memo.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
+        return sized
     result: Value = m.memo.setdefault(key, Unknown(f"{name}()", about=about, like=like))
     return result
 
@@ -239,9 +254,12 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     if repeated and not following.hands_over_a_new_kernel(m, given):
         return Unknown("")
     steps, foreign = m.steps, not ours and bool(function.name)
+    launched = len(m.seen.launches)
     m.foreign_depth += foreign
     result = run(m, routine, scope, bind(m, routine, scope, given))
     m.foreign_depth -= foreign
+    if len(m.seen.launches) == launched and m.alive and any(map(launches.as_kernel, given)):
+        launches.guess(m, function.name, given, node)
     m.repeats[key] += m.steps - steps
     m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > _CHEAP)
     m.repeats["calls", key] += 1

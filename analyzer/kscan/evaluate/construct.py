@@ -46,7 +46,8 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         return inputs.fresh(m, type_, _name(target), "opaque")
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
-    return calls.not_followed(m, _name(target), arguments, node)
+    name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
+    return calls.not_followed(m, name, arguments, node)
 
 
 def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:

@@ -134,7 +134,8 @@ def as_int(m: Machine, value: Value, type_: IntType = UNRESOLVED) -> Int:
     if isinstance(value, Unknown):
         known = value.parts.get(Int)
         if not isinstance(known, Int):
-            known = integer(m, value.name, UNRESOLVED, "scalar" if value.given else "opaque", value.about)
+            kind: SymbolKind = "scalar" if value.given else "field" if value.sized else "opaque"
+            known = integer(m, value.name, UNRESOLVED, kind, value.about)
             value.parts[Int] = known
         return known
     if isinstance(value, Real) and value.ratio:

@@ -24,6 +24,7 @@ from kscan.evaluate.values import (
     Routines,
     Scope,
     Tensor,
+    Unknown,
     Value,
 )
 from kscan.ir import dump
@@ -40,7 +41,8 @@ _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry poi
 def _chevrons(m: Machine, node: ir.Launch) -> None:
     shape = calls.arguments(m, node.shape)
     if len(shape) >= 2:
-        launch(m, node, node.kernel, shape, calls.arguments(m, node.arguments))
+        given = calls.arguments(m, node.arguments)
+        launch(m, node, Argument(node.kernel, m.evaluate(node.kernel)), shape, given)
 
 
 def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
@@ -58,7 +60,33 @@ def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
     if model.packed and given and isinstance(array := given[0].value, Items):
         listed = (access.read(m, cell) for cell in array.cells.values())
         given = [Argument(given[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
-    launch(m, node, node.arguments[model.kernel], shape, given)
+    kernel = node.arguments[model.kernel]
+    launch(m, node, Argument(kernel, m.evaluate(kernel)), shape, given)
+
+
+def as_kernel(argument: Argument) -> ir.Function | None:
+    value = argument.value
+    while isinstance(value, Routines) and value.options:
+        value = value.options[0]
+    return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
+
+
+def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> None:
+    """A call that gets a grid and a block, and in which no launch was seen, launches in some way of its own."""
+    if m.launch is not None or len(given) < 2:
+        return
+    shape = [argument for argument in given if isinstance(argument.value, Object) and argument.value.type == _DIM3]
+    for position, argument in enumerate(given):
+        if kernel := as_kernel(argument):
+            first = len(given) - len(kernel.parameters)
+            if len(shape) < 2:
+                shape = given[position + 1 : max(first, 0)][:2]
+            if len(shape) >= 2 and position < first and all(isinstance(size.value, (Int, Object)) for size in shape):
+                launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
+            return
+    if len(shape) == 2 and wrapper:
+        callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
+        launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)
 
 
 def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
@@ -72,10 +100,12 @@ def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
     return (x.term, y.term, z.term), written
 
 
-def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], given: list[Argument]) -> None:
+def launch(
+    m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], given: list[Argument], wrapper: str = ""
+) -> None:
     (grid, grid_site), (block, block_site) = _extent(m, shape[0]), _extent(m, shape[1])
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
-    name = kernel.parts[-1] if isinstance(kernel, ir.Name) else dump.text(kernel)
+    name = kernel.node.parts[-1] if isinstance(kernel.node, ir.Name) else dump.text(kernel.node)
 
     def start(option: Value) -> None:
         if isinstance(option, Routines) and option.conditions:
@@ -98,6 +128,7 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
             m.activation,
             (grid_site, block_site),
             shared,
+            wrapper=wrapper,
         )
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
         record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
@@ -107,7 +138,7 @@ def launch(m: Machine, node: ir.Node, kernel: ir.Node, shape: list[Argument], gi
         m.launch = outer
         _start(m, record, routine, given)
 
-    start(m.evaluate(kernel))
+    start(kernel.value)
 
 
 def _suspects(values: Iterable[Value]) -> list[Hazard]:

@@ -51,13 +51,14 @@ class Launch(Struct, eq=False):
     activation: Activation | None = None
     builtins: dict[str, Value] = {}
     called: bool = False  # evaluated on its own, although something calls or launches it
+    wrapper: str = ""  # a function that is taken to launch it, going by its arguments
     dead: bool = False  # a file-local kernel that nothing launches
 
 
 class Use(Struct, eq=False):
     """A place where a wrong value does harm."""
 
-    kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call"]
+    kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call", "decision"]
     site: Site
     path: Path
     launch: Launch | None

@@ -17,7 +17,7 @@ from kscan.evaluate.values import Argument, Cell, Int, Items, Place, Pointer, Sh
 from kscan.ir import nodes as ir
 
 _ONLY_TENSORS = frozenset(
-    {"numel", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
+    {"numel", "byte_size", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
 )
 _BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
 _INT_MAX = terms.const(INT32.maximum)
@@ -99,13 +99,18 @@ def _requested(m: Machine, given: list[Argument]) -> Shape | None:
     shape = lists.as_shape(m, given[0].value) if given else None
     if shape is not None:
         hazards.escape(m, given[0].value, "length", given[0].node, "")
-        if (
-            len(shape.dims) == 1
-            and isinstance(length := shape.dims[0], terms.Symbol)
-            and length.kind in ("scalar", "opaque")
-        ):
-            length.kind = "total" if length.kind == "scalar" else length.kind
+        if len(shape.dims) == 1:
+            _mark_total(shape.dims[0])
     return shape
+
+
+def _mark_total(length: Term) -> None:
+    """The length of a flat tensor counts all of its elements."""
+    if isinstance(length, terms.Symbol) and length.kind == "scalar":
+        length.kind = "total"
+    elif length.op == "select":
+        for option in length.args[1:]:
+            _mark_total(option)
 
 
 def _new(m: Machine, shape: Shape | None) -> Tensor:

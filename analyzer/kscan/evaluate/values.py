@@ -107,6 +107,7 @@ class Unknown(Struct, eq=False):
     like: Tensor | None = None  # the first tensor that went into it
     type: Type = AUTO
     undeclared: bool = False  # a name from outside the tree
+    sized: bool = False  # it comes from an accessor that, by its name, gives a size
     parts: dict[object, Value | Cell] = {}
 
 

@@ -206,6 +206,7 @@ def harm(use: Use) -> str:
         "argument": f"then goes to {name or 'a kernel'}",
         "stored": f"then is stored in {name or 'global memory'}",
         "call": f"then goes to {name or 'a call'}",
+        "decision": "then decides a branch",
     }[use.kind]
 
 

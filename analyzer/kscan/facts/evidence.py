@@ -254,6 +254,8 @@ class Prover:
             evidence.lower("low", "nothing but tests launches the kernel")
         if launch and launch.site is None:
             evidence.lower("medium", "the launch is not in the tree")
+        if launch and launch.wrapper:
+            evidence.lower("medium", f"`{launch.wrapper}` is taken to launch the kernel")
         if seen.doubt:
             evidence.lower("medium", seen.doubt)
         if evidence.search.unmet or any(condition.mask & grown for condition in start.dropped):

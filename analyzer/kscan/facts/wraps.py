@@ -16,7 +16,7 @@ from kscan.facts.evidence import Evidence, Prover, Question
 
 _ATTEMPTS_PER_SITE = 6
 _USES_PER_HAZARD = 2
-_HARM = ("address", "length", "launch", "bound", "argument", "stored", "call")  # surest first
+_HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision")  # surest first
 _WIDE_WINDOW = 1 << 12
 Key = tuple[int, int, str]
 
@@ -190,6 +190,8 @@ def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low", f"what `{use.name or 'the callee'}` does with it is not known")
     elif use.kind == "call":
         evidence.lower("medium", f"what `{use.name or 'the callee'}` does with it is not known")
+    elif use.kind == "decision":
+        evidence.lower("medium", "it only steers the host code")
     elif use.kind == "stored":
         evidence.lower("medium", "what reads the stored value is not known")
     large = [

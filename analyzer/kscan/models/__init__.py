@@ -86,6 +86,7 @@ class Models:
         self.stubs = frozenset(tables.names["stubs"])
         self.drivers = frozenset(tables.names["drivers"])
         self.types = {name.rpartition("::")[2]: (name.split("::")[:-1], kind) for name, kind in tables.types.items()}
+        self._fallback_calls = {_plain(name): meaning for name, meaning in tables.fallback_calls.items()}
         self._limits: dict[str, tuple[int | None, int | None]] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._matches: dict[tuple[str, str], bool] = {}
@@ -115,6 +116,10 @@ class Models:
                 self._patterns[group] = _pattern(self.tables.names[group])
             found = self._matches[group, name] = self._patterns[group].match(name) is not None
         return found
+
+    def fallback_call(self, name: str) -> str | None:
+        """Case and underscores do not count."""
+        return self._fallback_calls.get(_plain(name))
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""

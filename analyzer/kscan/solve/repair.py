@@ -153,7 +153,7 @@ class Repairer:
         symbols = sorted(self.symbols(mask, point), key=lambda symbol: _ORDER[symbol.kind])
         free = [symbol for symbol in symbols if not symbol.mask & frozen]
         ordered = condition.op == "<" or (condition.op == "==" and want)
-        periodic = condition.op != "<" and any(arg.op in ("%", "&") for arg in condition.args)
+        periodic = condition.op != "<" and any(part.op in ("%", "&") for part in (condition, *condition.args))
         found = False
         for symbol in symbols if periodic else free:
             if self.work <= 0:
