@@ -30,7 +30,7 @@ from collections.abc import Iterator
 
 from kscan.arith import terms
 from kscan.arith.terms import Term
-from kscan.facts import describe
+from kscan.facts import confidence, describe
 from kscan.facts.describe import Fault
 from kscan.facts.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
 from kscan.rule import Rule
@@ -50,6 +50,8 @@ def check(file: FileFacts) -> Iterator[Fault]:
         limit = excess.evidence.question.limit
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
             excess.evidence.lower("low", "it takes more blocks than the input has bytes")
+        if excess.what == _BLOCK:
+            confidence.weigh_block(excess.evidence)
         unit = "threads" if excess.what == _BLOCK else "blocks"
         remedy = (
             "clamp it and loop in the kernel"

@@ -221,6 +221,10 @@ def pick(index: Term, items: tuple[Term, ...]) -> Term:
     return _intern("pick", (index, *items), min([item.low for item in items]), max([item.high for item in items]))
 
 
+def factors(term: Term) -> list[Term]:
+    return [*factors(term.args[0]), *factors(term.args[1])] if term.op == "*" else [term]
+
+
 def _without(total: Term, part: Term, depth: int = 4) -> Term | None:
     """`total - part`, if `part` is one of its addends."""
     if total is part:

@@ -52,11 +52,13 @@ Machine.reader = read
 def within_bounds(m: Machine, name: str, value: Value) -> None:
     """A variable's name can say how large it gets."""
     if isinstance(value, Int) and value.term.mask and not value.term.varying:
-        stated, usual = m.models.limits(name)
-        if stated is not None:
-            m.assume(terms.at_most(value.term, terms.const(stated)))
-        if usual is not None:
-            m.assume(terms.at_most(value.term, terms.const(usual)), "usual")
+        limits = m.models.limits(name)
+        if limits.stated is not None:
+            m.assume(terms.at_most(value.term, terms.const(limits.stated)))
+        if limits.usual is not None:
+            m.assume(terms.at_most(value.term, terms.const(limits.usual)), "usual")
+        if limits.least is not None and value.term.op in ("symbol", "pick"):
+            m.assume(terms.at_most(terms.const(limits.least), value.term), "usual")
 
 
 def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:

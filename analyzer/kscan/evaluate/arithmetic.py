@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UNRESOLVED, IntType, common_type, promote
 from kscan.arith.intervals import EXACT
@@ -86,10 +88,13 @@ def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
         if op == "*" and any(side.term.op == "const" and side.term.low >= _HASH_MULTIPLIER for side in (a, b)):
             return Int(terms.below(terms.const(2)), type_)
         if op in ("*", "<<") and term.high > INT32.maximum and _multiplies(op, a.term, b.term):
-            taints = _product(m, node, term, type_, a, b, taints)
+            if not _undoes_division(m, op, term, a.term, b.term):
+                taints = _product(m, node, term, type_, a, b, taints)
         elif op == "/" and isinstance(node, ir.Binary) and _rounds_up(node.left, a):
             hazard = hazards.suspect(m, "round-up", m.site(node.left), a.term, a.type, (a, b))
             taints = union(taints, (Taint(hazard, False),))
+        elif op == "/" and term.op == "/" and term.varying:
+            m.divisors[term] = terms.factors(b.term)
     return Int(term, type_, taints, a.declared or b.declared)
 
 
@@ -97,6 +102,17 @@ def _multiplies(op: str, a: Term, b: Term) -> bool:
     if op == "<<":
         return b.op == "const" and 0 < b.low < 16
     return a.high > 1 and b.high > 1
+
+
+def _undoes_division(m: Machine, op: str, product: Term, a: Term, b: Term) -> bool:
+    """`i / (h * w) * h` is no larger than `i`."""
+    for quotient, other in ((a, b), (b, a)) if op == "*" else ():
+        if quotient in m.divisors:
+            left, taken = Counter(m.divisors[quotient]), Counter(terms.factors(other))
+            if taken <= left:
+                m.divisors[product] = list((left - taken).elements())
+                return True
+    return False
 
 
 def _rounds_up(node: ir.Node, dividend: Int) -> bool:

@@ -20,7 +20,7 @@ from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.project.callers import call_graph, functions_of, is_private, is_test
-from kscan.project.root import GPU_SUFFIXES
+from kscan.project.root import GPU_SUFFIXES, UNIT_SUFFIXES
 from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
@@ -69,7 +69,9 @@ def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], b
     drivers = task.unit.index.models.drivers
     for definition, function in _callers_first(task):
         place = (definition.unit.path, function.lo)
-        if function in task.visited or function in task.launched or place in task.settled or function.name in drivers:
+        reached = function in task.visited or function in task.launched
+        in_vain = definition.unit is task.unit and not task.sized.get(function, True)
+        if (reached and not in_vain) or place in task.settled or function.name in drivers:
             continue
         foreign = definition.unit is not task.unit or not launches_here
         if foreign and not _worth_a_run(task, definition, function):
@@ -243,6 +245,24 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
         hazards.escape(m, results[0], "call", function.result, "its caller")
 
 
+def _is_file_local(definition: Definition) -> bool:
+    """Other files cannot use a template that is defined beside its launches, unless it is instantiated for them."""
+    unit = definition.unit
+    if is_private(definition):
+        return True
+    name = ir.declared_name(definition.node)
+    template = isinstance(definition.node, (ir.Function, ir.Record)) and definition.node.template
+    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.preprocessed.text:
+        return False
+    return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
+
+
+def _is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
+    if not method.name.isidentifier() or definition.unit.preprocessed.text.count(method.name) > 1:
+        return False
+    return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
+
+
 def _only_tests_call(definition: Definition, function: ir.Function) -> bool:
     unit = definition.unit
     return is_test(unit) and any(
@@ -268,6 +288,7 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
     elif function.template and function.kind == "host" and instantiation is None:
         m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
     if function.kind == "host":
+        m.seen.dead = bool(function.template and function.static) and not callers and instantiation is None
         values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
         result = calls.run(m, routine, scope, values)
         if m.alive and function.result is not None:
@@ -276,6 +297,7 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
         return
     launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
-    launch.dead = not callers and (is_private(definition) or _only_tests_call(definition, function))
+    launch.dead = not callers and (_is_file_local(definition) or _only_tests_call(definition, function))
+    launch.dead |= definition.node is not function and _is_never_named(m, definition, function)
     values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

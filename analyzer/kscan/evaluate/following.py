@@ -31,6 +31,7 @@ _DEEPEST_HELPER = 3  # in other files
 _LONGEST_HOST_HELPER = 12_000  # characters
 _LONGEST_DEVICE_HELPER = 2_000
 _SHORT = 500
+_CHECK_OF_32_BITS = re.compile(r"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{0,200}?(?:INT(?:32)?_MAX|limits<int(?:32_t)?>)")
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 
 
@@ -83,6 +84,11 @@ def hands_over_a_new_kernel(m: Machine, given: list[Argument]) -> bool:
     )
 
 
+def _checks_32_bits(routine: Routine) -> bool:
+    function = routine.function
+    return _CHECK_OF_32_BITS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi) is not None
+
+
 def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:
     """For a helper in another file: it may compute a size or make a check."""
     function = routine.function
@@ -91,6 +97,8 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
     longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
     if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
         return False
+    if m.launch is None and _checks_32_bits(routine) and any(inputs.size_mask(a.value) for a in given):
+        return True
     if routine.scope.unit.launches_in(function):
         return False
     if any(isinstance(argument.value, Routine) for argument in given):

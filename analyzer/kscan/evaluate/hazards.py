@@ -8,6 +8,7 @@ from typing import Literal
 from kscan.arith import terms
 from kscan.arith.integers import IntType
 from kscan.arith.terms import Term
+from kscan.evaluate import types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, HazardKind, Site, Taint, Use
 from kscan.evaluate.paths import Path
@@ -17,6 +18,7 @@ from kscan.ir import nodes as ir
 
 _MOST_USES = 12
 _MOST_ACCESSES = 40
+_HALF_BYTES = terms.const(2)
 
 
 def suspect(m: Machine, kind: HazardKind, site: Site, term: Term, type_: IntType, operands: tuple[Int, ...]) -> Hazard:
@@ -39,12 +41,28 @@ def record(m: Machine, taints: Iterable[Taint], use: Use) -> None:
             uses.append((use, taint))
 
 
+def allocate(m: Machine, sizes: Value, node: ir.Node, count: Term) -> None:
+    """These sizes make a tensor of `count` elements."""
+    for inner in contents(sizes):
+        if isinstance(inner, Int) and inner.taints:
+            record(m, inner.taints, Use("length", m.site(node), m.path, m.launch, offset=terms.mul(count, _HALF_BYTES)))
+
+
 def access(m: Machine, pointer: Pointer, node: ir.Node) -> None:
     """A pointer is read or written through, or handed to code that will."""
     buffer, launch = pointer.buffer, m.launch
-    sizing = launch is not None and buffer.shape is None and len(launch.accesses) < _MOST_ACCESSES
+    sizing = launch is not None and len(launch.accesses) < _MOST_ACCESSES
     if pointer.taints or sizing:
-        use = Use("address", m.site(node), m.path, launch, buffer.name, buffer, pointer.offset)
+        use = Use(
+            "address",
+            m.site(node),
+            m.path,
+            launch,
+            buffer.name,
+            buffer,
+            pointer.offset,
+            types.element_size(buffer.element),
+        )
         record(m, pointer.taints, use)
         if launch and sizing and not m.quiet and not buffer.local:
             launch.accesses.append(use)

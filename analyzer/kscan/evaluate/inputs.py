@@ -40,10 +40,13 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
     elif type_ is types.ENUM:
         symbol = m.symbol(name, "flag", 0, 63, 0)
     elif kind in ("opaque", "setting"):
-        symbol = m.symbol(name, kind, 0, min(type_.maximum, _LARGEST_OPAQUE), OPAQUE_DEFAULT if kind == "opaque" else 4)
+        default = OPAQUE_DEFAULT if kind == "opaque" else m.models.limits(name).least or 4
+        symbol = m.symbol(name, kind, 0, min(type_.maximum, _LARGEST_OPAQUE), default)
     else:
-        stated, usual = m.models.limits(name)
-        default = min(_USUAL_BLOCK, stated or HUGE) if m.models.is_a("block_sizes", name.rpartition(".")[2]) else 1
+        limits = m.models.limits(name)
+        stated, usual = limits.stated, limits.usual
+        default = _USUAL_BLOCK if m.models.is_a("block_sizes", name.rpartition(".")[2]) else limits.least or 1
+        default = min(default, stated or HUGE)
         if kind == "scalar" and m.models.is_a("totals", name.rpartition(".")[2]):
             kind = "total"
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from kscan.arith import terms
 from kscan.arith.integers import UINT32
@@ -84,7 +86,10 @@ def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> Non
             if len(shape) >= 2 and position < first and all(isinstance(size.value, (Int, Object)) for size in shape):
                 launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
             return
-    if len(shape) == 2 and wrapper:
+    within_wrapper = m.activation is not None and any(
+        isinstance(value, Object) and value.type == _DIM3 for value in m.activation.arguments
+    )
+    if len(shape) == 2 and wrapper and not within_wrapper:
         callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
         launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)
 
@@ -154,6 +159,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
             if isinstance(value, (Pointer, Tensor)) and value.buffer not in record.buffers:
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
+    _note_sizes(m, record, routine, given)
     path, mark = m.path, len(m.journal)
     if routine is None or not following.leads_to_us(m, routine, given):
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
@@ -177,6 +183,21 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
         m.repeats[site, key] += 1
     m.undo(mark)
     m.path, m.alive = path, True
+
+
+def _note_sizes(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+    """A launch whose sizes all come from code that was not understood says nothing of the kernel."""
+    values = [value for argument in given for value in hazards.contents(argument.value)]
+    mask = reduce(or_, [size.mask for size in record.grid] + [inputs.size_mask(value) for value in values])
+    kinds = {symbol.kind for symbol in m.seen.symbols_in(mask)}
+    sized = "opaque" not in kinds or not kinds.isdisjoint(("extent", "scalar", "total", "field"))
+    functions = [routine.function] if routine else []
+    caller = m.activation
+    while caller is not None:
+        functions.append(caller.routine.function)
+        caller = caller.caller
+    for function in functions:
+        m.task.sized[function] = sized or m.task.sized.get(function, False)
 
 
 def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Value]]) -> None:

@@ -89,7 +89,21 @@ def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> 
             last = m.evaluate(body or node.arguments[-1]) if node.arguments else None
             options += [last] if isinstance(last, Routine) else []
     m.scope = outer
-    return calls.each_option(m, options, lambda option: calls.call(m, option, [], node)) if options else Unknown("")
+    first = _picks_int(m, node.arguments[0]) if len(options) == 2 else None
+    return (
+        calls.each_option(m, options, lambda option: calls.call(m, option, [], node), first) if options else Unknown("")
+    )
+
+
+def _picks_int(m: Machine, selector: ir.Node) -> terms.Term | None:
+    """When `fits ? kInt : kLong` gives the narrow type. A tensor's dtype has no such condition."""
+    place = m.locate(selector) if isinstance(selector, ir.Name) else None
+    if isinstance(place, Cell) and place.declared and isinstance(place.declared.node, ir.Variable):
+        selector = place.declared.node.value or selector
+    if not isinstance(selector, ir.Choice) or not isinstance(selector.then, ir.Name):
+        return None
+    condition = inputs.truth(m, m.evaluate(selector.condition))
+    return condition if selector.then.parts[-1].endswith("Int") else terms.negate(condition)
 
 
 def explicit_type(m: Machine, node: ir.Node, position: int = 0) -> Type | None:

@@ -249,6 +249,18 @@ def _conjuncts(node: ir.Node | None) -> int:
     return _conjuncts(node.left) + _conjuncts(node.right) if isinstance(node, ir.Binary) and node.op == "&&" else 1
 
 
+def _cofactor(m: Machine, node: ir.Node, name: str, summary: _Summary) -> Term | None:
+    """What a variable is multiplied by, if the node is that variable or such a product."""
+    if isinstance(node, ir.Name):
+        return terms.ONE if node.parts == (name,) else None
+    for own, other in (
+        ((node.left, node.right), (node.right, node.left)) if isinstance(node, ir.Binary) and node.op == "*" else ()
+    ):
+        if isinstance(own, ir.Name) and own.parts == (name,) and not _uses(other) & summary.changing:
+            return inputs.as_int(m, _peek(m, other)).term
+    return None
+
+
 def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) -> None:
     """`while (x < n) x *= 2` and its halving twin, which choose block sizes."""
     for name, updates in summary.updates.items():
@@ -260,9 +272,11 @@ def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _It
         doubles = op in ("*", "<<")
         end: Term | None = None
         for relation, moving, fixed, _ in _comparisons(node.condition):
-            if isinstance(moving, ir.Name) and moving.parts == (name,) and relation[0] == ("<" if doubles else ">"):
-                bound = inputs.as_int(m, _peek(m, fixed)).term
-                bound = terms.power_of_two_above(bound) if doubles else bound
+            factor = _cofactor(m, moving, name, summary)
+            if factor is not None and relation[0] == ("<" if doubles else ">"):
+                bound = terms.binary("/", inputs.as_int(m, _peek(m, fixed)).term, factor)
+                if doubles:
+                    bound = terms.power_of_two_above(terms.add(bound, terms.const(relation == "<=")))
                 end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
         if end is not None and (doubles or len(_comparisons(node.condition)) == 2 * _conjuncts(node.condition)):
             m.write(

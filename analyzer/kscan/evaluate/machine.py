@@ -57,6 +57,7 @@ class Task(Struct, eq=False):
     visited: set[ir.Function] = set()
     finished: set[ir.Function] = set()
     launched: set[ir.Function] = set()
+    sized: dict[ir.Function, bool] = {}  # of kernels and launchers: whether the input had a part in some launch
     relevant: dict[ir.Function, Definition] = {}  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = {}
     settled: set[tuple[str, int]] = set()  # evaluated for another target, to the same result
@@ -99,6 +100,7 @@ class Machine:
         self.steps = 0
         self.repeats: defaultdict[object, int] = defaultdict(int)
         self.memo: dict[object, Any] = {}
+        self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
         self.outputs: dict[int, Value] = {}
         self.varies_by_target: set[Unit] = set()  # the files in which it ran code that another target has differently
 

@@ -13,7 +13,8 @@ from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.project.units import Definition, is_default_size
 
-_LONGEST_LOCAL_ARRAY = 1 << 16
+_LONGEST_LOCAL_ARRAY = 1 << 14
+_LARGEST_TUNING = 256
 _KEYWORDS = types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
 _LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
@@ -286,6 +287,8 @@ def undeclared(m: Machine, name: ir.Name) -> Value:
         if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
             value = inputs.integer(m, word, INT32, "scalar")
             assert isinstance(value.term, terms.Symbol)
+            if m.models.is_a("tuning_macros", word):
+                value.term.usual = min(value.term.usual, _LARGEST_TUNING)
             # A literal's type grows with its value.
             value.term.high = terms.HUGE
             value.term.kind = "scalar"

@@ -45,7 +45,7 @@ class Launch(Struct, eq=False):
     shape_sites: tuple[Site, ...] = ()  # where the grid and block were written
     shared_bytes: Term | None = None
     buffers: list[Buffer] = []
-    accesses: list[Use] = []  # of raw buffers, to tell how long they must be
+    accesses: list[Use] = []  # the first few, to tell how long the buffers must be
     shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
     feeds: list[Hazard] = []  # those, and the ones in the arguments
     activation: Activation | None = None
@@ -64,7 +64,8 @@ class Use(Struct, eq=False):
     launch: Launch | None
     name: str = ""
     buffer: Buffer | None = None
-    offset: Term | None = None  # in bytes
+    offset: Term | None = None  # in bytes; for a length, that of the whole buffer
+    element_size: int = 0  # of the buffer at the time: each branch of a dispatch gives it another type
     bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
 
 
@@ -114,6 +115,7 @@ class Observations(Struct, eq=False):
 
     entry: str
     doubt: str = ""  # why the entry's arguments may not be free
+    dead: bool = False  # the entry is a file-local template that nothing instantiates
     platforms: tuple[str, ...] = ()
     hazards: list[Hazard] = []
     launches: list[Launch] = []

@@ -98,7 +98,10 @@ def _requested(m: Machine, given: list[Argument]) -> Shape | None:
     """The shape that a factory or `resize_` is asked for."""
     shape = lists.as_shape(m, given[0].value) if given else None
     if shape is not None:
-        hazards.escape(m, given[0].value, "length", given[0].node, "")
+        hazards.allocate(m, given[0].value, given[0].node, shape.numel)
+        for dim in shape.dims if shape.rank.op == "const" and isinstance(given[0].value, Items) else ():
+            if dim.op == "-" and dim.low < 0 and not dim.varying:
+                m.assume(terms.at_most(terms.ZERO, dim), "implied")
         if len(shape.dims) == 1:
             _mark_total(shape.dims[0])
     return shape

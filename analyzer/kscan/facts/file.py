@@ -16,7 +16,8 @@ from kscan.evaluate.observations import Hazard, Launch, Observations, Sighting
 from kscan.evaluate.types import RealType
 from kscan.evaluate.values import Real
 from kscan.facts import wraps
-from kscan.facts.evidence import Evidence, Prover, Question
+from kscan.facts.evidence import Evidence, Question
+from kscan.facts.prover import Prover
 from kscan.facts.wraps import Wrap
 from kscan.project.root import GPU_SUFFIXES
 from kscan.project.units import Unit
@@ -116,7 +117,11 @@ class FileFacts:
         sites = defaultdict(list)
         for seen in self._runs:
             for hazard in seen.hazards if "rocm" in seen.platforms else ():
-                if hazard.kind == "minmax" and counts(hazard):
+                if (
+                    hazard.kind == "minmax"
+                    and counts(hazard)
+                    and self._prover.feasible(seen, hazard.path, self._built_for_rocm(seen))
+                ):
                     sites[hazard.site.node.lo, hazard.site.node.hi].append((seen, hazard))
         for candidates in sites.values():
             best: Overload | None = None
@@ -124,11 +129,10 @@ class FileFacts:
                 if not hazard.operands:
                     best = best or Overload(seen, hazard, None)
                 elif best is None or best.evidence is None or best.evidence.confidence != "high":
-                    evidence = self._prover.answer(
-                        Question(
-                            seen, hazard.term, hazard.limit, hazard.path, hazard.path, None, wraps.upstream(hazard)
-                        )
-                    )
+                    path, causes = hazard.path, wraps.upstream(hazard)
+                    question = Question(seen, hazard.term, hazard.limit, path, path, None, causes)
+                    question.conditions = self._built_for_rocm(seen)
+                    evidence = self._prover.answer(question)
                     if (
                         evidence
                         and not evidence.hidden_by

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from kscan.arith import terms
-from kscan.arith.integers import INT32
 from kscan.arith.terms import Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Hazard, Observations, Use
 from kscan.evaluate.paths import Path
-from kscan.facts.evidence import Evidence, Prover, Question
+from kscan.facts import confidence
+from kscan.facts.evidence import Evidence, Question
+from kscan.facts.prover import Prover
 
 _ATTEMPTS_PER_SITE = 6
 _USES_PER_HAZARD = 2
 _HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision")  # surest first
-_WIDE_WINDOW = 1 << 12
 Key = tuple[int, int, str]
 
 
@@ -87,7 +87,7 @@ def _spans(hazard: Hazard, chosen: Use) -> list[tuple[Term, int]]:
     for use, taint in hazard.uses:
         buffer = use.buffer
         if taint.covered and buffer and buffer.shape and _contains(chosen.path, _last_uniform(use.path)):
-            element = types.element_size(buffer.element)
+            element = use.element_size or types.element_size(buffer.element)
             count = hazard.limit * min(taint.unit, element) // element if taint.unit else hazard.limit
             needed[buffer.shape.numel] = max(count, needed.get(buffer.shape.numel, 0))
     return list(needed.items())
@@ -112,13 +112,14 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     launch = hazard.activation.launch if hazard.activation else None
     causes = [*sources, *(launch.feeds if launch else ())]
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
-    question.spans, question.access = _spans(hazard, use), use if use.kind == "address" else None
+    question.spans, question.access = _spans(hazard, use), use if use.kind in ("address", "length") else None
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
     loaded = [s for s in seen.symbols_in(hazard.term.mask) if s.kind == "loaded"] if question.spans else []
     if len(loaded) == 1:
         question.conditions = [
             terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit
         ]
+        question.bounded_index = bool(question.conditions)
     if hazard.kind == "narrowing" and hazard.term in seen.strides:
         question.conditions = [terms.less(terms.ONE, seen.strides[hazard.term])]  # else it is only multiplied by 0
     if hazard.kind == "round-up":
@@ -147,7 +148,7 @@ def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap
             evidence = prover.answer(_question(seen, hazard, use), settle_for_low=best is None)
             if evidence is None:
                 continue
-            _weigh(hazard, use, evidence)
+            confidence.weigh_wrap(hazard, use, evidence)
             if best is None or _standing(evidence) > _standing(best.evidence):
                 best = Wrap(hazard, use, evidence, [hazard for _, hazard in candidates])
             if evidence.confidence == "high" and not evidence.hidden_by:
@@ -159,54 +160,6 @@ def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap
 
 def _standing(evidence: Evidence) -> tuple[bool, int]:
     return not evidence.hidden_by and evidence.rank > 0, evidence.rank
-
-
-def _weigh(hazard: Hazard, use: Use, evidence: Evidence) -> None:
-    launch, seen = use.launch, evidence.question.seen
-    if launch is not None and launch.site is None:
-        of_arguments = any(
-            s.mask & hazard.term.mask and not s.name.startswith(("gridDim", "blockDim")) for s in seen.symbols
-        )
-        two_sizes = hazard.kind in ("product", "accumulation") and all(operand.term.mask for operand in hazard.operands)
-        if hazard.kind == "step" or not (of_arguments or hazard.term.varying):
-            evidence.lower("low", "it takes a very large grid, and the launch is not in the tree")
-        elif (
-            launch.called
-            and not launch.kernel
-            and not any(
-                s.kind == "scalar" and evidence.found.value(s) > 2 and "Dim" not in s.name for s in seen.symbols
-            )
-        ) or (launch.called and not (two_sizes and of_arguments and use.kind == "address")):
-            evidence.lower("low", "its callers could not be followed, and they probably bound it")
-    if use.kind == "stored" and hazard.kind == "product" and not hazard.type.signed and hazard.limit > INT32.maximum:
-        evidence.lower("low", "unsigned arithmetic that is only stored is often meant to wrap")
-    elif use.kind == "stored" and hazard.term.op in ("|", "<<"):
-        evidence.lower("low", "it looks like the packing of bits")
-    elif use.kind == "stored" and any(
-        s.kind == "loaded" and s.mask & hazard.term.mask for s in seen.symbols if hazard.kind == "product"
-    ):
-        evidence.lower("low", "it looks like arithmetic on data, not on sizes")
-    elif use.kind == "call" and hazard.activation and hazard.activation.launch:
-        evidence.lower("low", f"what `{use.name or 'the callee'}` does with it is not known")
-    elif use.kind == "call":
-        evidence.lower("medium", f"what `{use.name or 'the callee'}` does with it is not known")
-    elif use.kind == "decision":
-        evidence.lower("medium", "it only steers the host code")
-    elif use.kind == "stored":
-        evidence.lower("medium", "what reads the stored value is not known")
-    large = [
-        symbol
-        for symbol in evidence.found.assigned
-        if symbol.mask & hazard.term.mask and evidence.found.value(symbol) > 2
-    ]
-    if use.kind != "address" and large and all(symbol.kind == "loaded" for symbol in large):
-        evidence.lower("low", "it looks like arithmetic on data, not on sizes")
-    divided = use.kind == "address" and not any(taint.covered for _, taint in hazard.uses)
-    if evidence.confidence == "high" and not divided and 0 < evidence.witness.bytes < hazard.limit // 2:
-        # Sizes from different tensors are usually tied in ways that no check spells out.
-        evidence.lower("medium", "no buffer in the example is as large as the value")
-    if hazard.kind == "round-up" and evidence.value(hazard.operands[1].term, evidence.found) < _WIDE_WINDOW:
-        evidence.lower("medium", "only counts just below the limit trigger it")
 
 
 def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:

@@ -42,6 +42,12 @@ class Prologue(Struct, frozen=True, forbid_unknown_fields=True):
     strip: str  # a regular expression for the part of the name that the two do not share
 
 
+class Limits(Struct, frozen=True):
+    stated: int | None  # an upper bound that the project vouches for
+    usual: int | None  # one by convention
+    least: int | None  # a lower bound, by convention
+
+
 class Tables(Struct, forbid_unknown_fields=True):
     types: dict[str, str] = {}
     constants: dict[str, str] = {}
@@ -57,6 +63,7 @@ class Tables(Struct, forbid_unknown_fields=True):
     prologues: dict[str, Prologue] = {}
     bounds: dict[str, int] = {}
     conventions: dict[str, int] = {}
+    floors: dict[str, int] = {}
     defines: dict[str, dict[str, str]] = {}
     names: dict[str, list[str]] = {}
 
@@ -87,7 +94,7 @@ class Models:
         self.drivers = frozenset(tables.names["drivers"])
         self.types = {name.rpartition("::")[2]: (name.split("::")[:-1], kind) for name, kind in tables.types.items()}
         self._fallback_calls = {_plain(name): meaning for name, meaning in tables.fallback_calls.items()}
-        self._limits: dict[str, tuple[int | None, int | None]] = {}
+        self._limits: dict[str, Limits] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._matches: dict[tuple[str, str], bool] = {}
         self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
@@ -128,22 +135,22 @@ class Models:
             self._dispatchers[name] = next(matches, None) if name.isupper() else None
         return self._dispatchers[name]
 
-    def limits(self, name: str) -> tuple[int | None, int | None]:
-        """A variable's stated bound and its conventional one. Case and underscores do not count."""
+    def limits(self, name: str) -> Limits:
+        """What a variable's name says of its size. Case and underscores do not count."""
         if name not in self._limits:
             plain = _plain(name.rpartition(".")[2].partition("[")[0])
-            stated, usual = (
+            stated, usual, least = (
                 min((most for pattern, most in table if pattern.match(plain)), default=None)
                 for table in self._limit_patterns
             )
-            self._limits[name] = stated, usual
+            self._limits[name] = Limits(stated, usual, least)
         return self._limits[name]
 
     @cached_property
     def _limit_patterns(self) -> list[list[tuple[re.Pattern[str], int]]]:
         return [
             [(_pattern([_plain(glob) for glob in table if table[glob] == most]), most) for most in set(table.values())]
-            for table in (self.tables.bounds, self.tables.conventions)
+            for table in (self.tables.bounds, self.tables.conventions, self.tables.floors)
         ]
 
 

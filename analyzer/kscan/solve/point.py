@@ -111,6 +111,15 @@ class Ranges:
             found = self.memo[term] = low if low < high else high, high
         return found
 
+    def _either(self, condition: Term, then: Term, otherwise: Term) -> Interval:
+        """`left > most ? most : left / n` is a clamp, which the two arms alone do not show."""
+        if condition.op != "<" or otherwise.op != "/" or then.varying:
+            return hull(self.of(then), self.of(otherwise))
+        bounds = {**self.bounds}
+        for term, limits in bounds_from([terms.negate(condition)]).items():
+            bounds[term] = [*bounds.get(term, ()), *limits]
+        return hull(self.of(then), Ranges(self.point, bounds).of(otherwise))
+
     def _other(self, term: Term) -> Interval:
         op, args, of = term.op, term.args, self.of
         low, high = of(args[0])
@@ -119,7 +128,7 @@ class Ranges:
         if op == "not":
             return 1 - high, 1 - low
         if op == "select":
-            return of(args[1]) if low else of(args[2]) if not high else hull(of(args[1]), of(args[2]))
+            return of(args[1]) if low else of(args[2]) if not high else self._either(*args)
         if op == "pick":
             last = len(args) - 1
             options = [of(item) for item in args[min(max(low + 1, 1), last) : min(max(high + 1, 1), last) + 1]]

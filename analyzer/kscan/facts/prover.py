@@ -1,0 +1,135 @@
+"""Look for a witness to a question."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+from kscan.arith import terms
+from kscan.arith.terms import Term
+from kscan.evaluate import types
+from kscan.evaluate.observations import Observations
+from kscan.evaluate.paths import Path
+from kscan.facts import confidence
+from kscan.facts.evidence import Evidence, Question
+from kscan.solve.point import Point, Ranges, bounds_from
+from kscan.solve.search import Goal, Search, Start, Starts
+
+_WORK_PER_FILE = 25_000
+
+
+class Prover:
+    def __init__(self, gpu_memory: int) -> None:
+        self.gpu_memory = gpu_memory
+        self._starts: dict[Observations, Starts] = {}
+        self.spent = 0
+        self._witnesses: dict[Observations, list[Point]] = {}
+        self._reachable: dict[tuple[Path, Term, int], bool] = {}
+        self._failures: defaultdict[object, list[Search]] = defaultdict(list)
+        self._bounds = cache(bounds_from)
+
+    @property
+    def tired(self) -> bool:
+        """Past this much work on one file, second opinions and low-confidence findings are done without."""
+        return self.spent > _WORK_PER_FILE
+
+    def start(self, seen: Observations, path: Path) -> Start | None:
+        if seen not in self._starts:
+            self._starts[seen] = Starts(seen)
+        return self._starts[seen].of(path)
+
+    def feasible(self, seen: Observations, path: Path, conditions: Iterable[Term]) -> Point | None:
+        start = self.start(seen, path)
+        for condition in conditions:
+            if start is not None and not condition.varying:
+                start = self._starts[seen].extend(start, condition, "branch")
+        return start.point if start else None
+
+    def _goal(self, question: Question, conditions: list[Term], extreme: bool) -> Goal:
+        seen, access = question.seen, question.access
+        buffers = question.launch.buffers if question.launch else ()
+        tensors = [(buffer.shape.numel, types.element_size(buffer.element)) for buffer in buffers if buffer.shape]
+        mask = question.term.mask
+        sizes = seen.symbols_in(mask)
+        counts = [shape.numel for shape in {seen.shapes[symbol][1]: None for symbol in sizes if symbol in seen.shapes}]
+        totals = [symbol for symbol in sizes if symbol.kind == "total"]  # a byte each
+        raw = access.offset if access and not (access.buffer and access.buffer.shape) else None
+
+        def memory(point: Point) -> int:
+            ranges = Ranges(point, {})
+            passed = sum([max(ranges.of(count)[1], 0) * size for count, size in tensors])
+            if raw is not None:
+                passed += Ranges(point, goal.bounds).of(raw)[1]
+            return max([passed, *map(point.value, totals), *[2 * point.value(count) for count in counts]])
+
+        goal = Goal(question.term, question.limit, conditions, question.spans, memory, marginal=question.marginal)
+        goal.bounds = self._bounds(tuple([condition for condition in conditions if condition.varying]))
+        goal.most_memory = goal.most_memory if extreme else self.gpu_memory
+        return goal
+
+    def _can_exceed(self, seen: Observations, path: Path, span: Term, needed: int) -> bool:
+        """Whether the host lets a buffer be this large: one answer serves all the offsets into it."""
+        key = (path, span, needed)
+        if key not in self._reachable:
+            start = self.start(seen, path)
+            goal = Goal(span, needed, list(start.conditions)) if start else None
+            self._reachable[key] = bool(start and goal and Search(seen, goal, start.point, extreme=True).run())
+        return self._reachable[key]
+
+    def answer(self, question: Question, settle_for_low: bool = True) -> Evidence | None:
+        seen, launch = question.seen, question.launch
+        if launch and not all(self._can_exceed(seen, launch.path, span, needed) for span, needed in question.spans):
+            return None
+        start = self.start(seen, question.arrival)
+        if start is None:
+            return None
+        facts = question.facts()
+        on_arrival = set(question.arrival.since())
+        hard = [*start.conditions, *question.conditions]
+        for fact in facts:
+            if fact.kind in ("branch", "check", "implied"):
+                hard += [part for part in fact.parts if part.varying or fact not in on_arrival]
+        usual = [fact.condition for fact in facts if fact.kind == "usual"]
+        fits = {fact.condition: fact.hazard for fact in facts if fact.kind == "fits" and fact.hazard}
+        in_threads = {
+            terms.at_most(cause.term, terms.const(cause.limit * 3 // 4)): cause
+            for cause in question.causes
+            if cause.term.varying and cause.term.high > cause.limit and cause.activation and cause.activation.launch
+        }
+
+        def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
+            search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
+            failures = self._failures[question.term, question.limit, question.marginal, extreme]
+            if doomed := next((failure for failure in failures if failure.dooms(search.goal)), None):
+                return doomed, None
+            earlier = self._witnesses.setdefault(seen, [])
+            point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
+            if point is None and (point := search.run()) and not extreme:
+                earlier.append(point)
+            self.spent += search.repairer.spent
+            failures += [] if point else [search]
+            return search, Evidence(question, search, point) if point else None
+
+        search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)
+        if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
+            _, evidence = attempt([*hard, *usual], False)
+            if evidence is not None:
+                evidence.hidden_by = [
+                    hazard for condition, hazard in fits.items() if not evidence.found.value(condition)
+                ]
+                evidence.hidden_by += [
+                    c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4
+                ]
+        if (
+            evidence is None
+            and settle_for_low
+            and not self.tired
+            and (search.capped or not search.blockers.isdisjoint(usual))
+        ):
+            _, evidence = attempt([*hard, *fits], True)
+            if evidence is not None:
+                evidence.lower("low", "only an extreme input triggers it")
+        if evidence is not None:
+            confidence.weigh(evidence, facts, start, self.gpu_memory)
+        return evidence
