@@ -211,6 +211,8 @@ def extents(start: Term, stop: Term, dims: tuple[Term, ...]) -> Term:
         for dim in dims[max(start.low, 0) : max(stop.low, 0)]:
             product = mul(product, dim)
         return product
+    if start.op == "const" and start.low > 0:  # so that a stride is seen not to depend on the outer extents
+        dims = (ONE,) * min(start.low, len(dims)) + dims[start.low :]
     return _intern("extents", (start, stop, *dims), min([1, *[dim.low for dim in dims]]), HUGE)
 
 

@@ -145,6 +145,8 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         return lists.cell_at(value, number.term, base.declared if isinstance(base, Cell) else None)
     if isinstance(value, Sizes):
         found = lists.size_at(value, number.term)
+        if not number.term.varying and number.term.low > 0 and m.launch is None:
+            m.assume(terms.less(number.term, lists.length(m, value)), "implied")
         if value.stride_unit and value.shape.dims:
             m.seen.strides[found.term] = terms.pick(terms.add(value.start, number.term), value.shape.dims)
         return found

@@ -145,7 +145,9 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             return known_object
         if element is types.AUTO or element == value.element:
             return value
-        if value.buffer.element in (types.AUTO, types.VOID) and types.size_of(element) > 1:
+        # A tensor that is read in vectors of 16 bytes still holds scalars.
+        widest = 8 if value.buffer.shape else terms.HUGE
+        if value.buffer.element in (types.AUTO, types.VOID) and 1 < types.size_of(element) <= widest:
             value.buffer.element = element
         return Pointer(value.buffer, element, value.offset, value.taints)
     if isinstance(value, Unknown):

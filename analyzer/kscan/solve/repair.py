@@ -75,16 +75,17 @@ class Repairer:
         frozen: int = 0,
         attempts: int = 12,
         upward: bool = False,
+        depth: int = _MOST_MOVES,
     ) -> Point | None:
         """Only conditions on `changed` symbols are in doubt. `frozen` symbols move by a little at most."""
         self.attempts, self.upward, self.blocker, self.pinned = attempts, upward, None, frozen
         self.work = budget = _WORK_PER_ATTEMPT * attempts
-        found = self._search(point, conditions, changed, frozen, set())
+        found = self._search(point, conditions, changed, frozen, set(), depth)
         self.spent += budget - self.work + 1
         return found
 
     def _search(
-        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object]
+        self, point: Point, conditions: Sequence[Term], changed: int, frozen: int, tried: set[object], depth: int
     ) -> Point | None:
         for failing in conditions:
             if failing.mask & changed and not (
@@ -95,7 +96,7 @@ class Repairer:
             return point
         self.blocker = self.blocker or failing
         self.work -= 1
-        if self.attempts <= 0 or self.work <= 0 or len(tried) > _MOST_MOVES:
+        if not depth or self.attempts <= 0 or self.work <= 0 or len(tried) > _MOST_MOVES:
             return None
         options = self._options(point, failing, True, frozen)
         if frozen != self.pinned:
@@ -109,7 +110,7 @@ class Repairer:
                 continue
             tried.add(moves)
             moved = sum(symbol.mask for symbol, _ in moves)
-            found = self._search(option, conditions, changed | moved, frozen | moved, tried)
+            found = self._search(option, conditions, changed | moved, frozen | moved, tried, depth - 1)
             if found is not None:
                 return found
             self.attempts -= 1

@@ -84,15 +84,22 @@ class Starts:
         conditions = (*start.conditions, condition)
         if start.point.value(condition):
             return Start(start.point, conditions, start.dropped)
-        for repairer in (self.repairer, self.extreme_repairer):
-            if point := repairer.repair(start.point, conditions[::-1], condition.mask, attempts=24):
+        # A deep search can use up its attempts on a bad first move, so a shallow one gets a turn too.
+        for repairer, depth in ((self.repairer, 48), (self.repairer, 2), (self.extreme_repairer, 48)):
+            if point := repairer.repair(start.point, conditions[::-1], condition.mask, attempts=24, depth=depth):
                 return Start(Point(point.assigned), conditions, start.dropped)
         if kind == "implied":
             return start
         # Failing to solve an equation says more about the search than about the code.
-        if kind == "check" and condition.op in ("==", "or"):
+        if (kind == "check" and condition.op in ("==", "or")) or self.is_beyond_the_model(condition):
             return Start(start.point, start.conditions, (*start.dropped, condition))
         return None
+
+    def is_beyond_the_model(self, condition: Term) -> bool:
+        """It is about values that were not understood, or about a layout that is not contiguous."""
+        kinds = {symbol.kind for symbol in self.repairer.seen.symbols_in(condition.mask)}
+        of_strides = condition.op == "<" and all(side in self.repairer.seen.strides for side in condition.args)
+        return of_strides or ("opaque" in kinds and kinds.isdisjoint(GROWING))
 
 
 class Search:
