@@ -81,9 +81,7 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
     name = callee.parts[-1]
     if handler := library.modelled(m, callee):
         return handler(m, node)
-    if name in m.task.graph.aliases and isinstance((target := m.task.graph.aliases[name]).node, ir.Function):
-        return call(m, Routine(target.node, names.file_scope(target), target), arguments(m, node.arguments[1:]), node)
-    found = names.lookup(m, callee)
+    found = names.stub(m, name) or names.lookup(m, callee)
     given = arguments(m, node.arguments)
     if isinstance(found, Type):
         cast = ir.Cast(node.lo, node.hi, ir.TypeName(callee.lo, callee.hi, callee), node)
@@ -156,7 +154,7 @@ def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Val
         owner, operators = records.members_named(callee.type, "operator()")
         callee = records.methods(owner, operators, (), callee) if operators else callee
     if isinstance(callee, Routine):
-        return _follow_or_not(m, callee, given, node)
+        return _follow_or_not(m, callee, given[callee.is_stub :], node)
     if not isinstance(callee, Routines):
         return not_followed(m, "", given, node, callee)
     if callee.conditions:
@@ -218,7 +216,8 @@ def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, ca
         m.path = Path(m.path, doubt, "doubt")
     like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
     key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
-    if m.launch is None and not about and m.models.is_a("size_accessors", name):
+    has_object = bool(given) or (isinstance(node, ir.Call) and isinstance(node.callee, ir.Member))
+    if m.launch is None and has_object and not about and m.models.gives_a_size(name):
         spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
         sized: Value = m.memo.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
         return sized

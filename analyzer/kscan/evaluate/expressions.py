@@ -34,8 +34,9 @@ def _decimal(m: Machine, node: ir.Decimal) -> Value:
 @Machine.handles(ir.Name)
 def _name(m: Machine, node: ir.Name) -> Place:
     found = names.lookup(m, node)
-    if isinstance(found, Cell):
+    if isinstance(found, Cell) and node.parts[-1] not in m.task.graph.aliases:
         return found
+    found = names.stub(m, node.parts[-1]) or found
     if isinstance(found, LibraryType) and found.kind == "is_same":
         found = names.template_argument(m, node)
     return names.undeclared(m, node) if found is None or isinstance(found, Type) else found

@@ -276,6 +276,14 @@ def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments:
         m.scope = outer
 
 
+def stub(m: Machine, name: str) -> Routine | None:
+    """The function of this file's call graph that a dispatch stub leads to."""
+    target = m.task.graph.aliases.get(name)
+    if target is None or not isinstance(target.node, ir.Function):
+        return None
+    return Routine(target.node, file_scope(target), target, is_stub=True)
+
+
 def undeclared(m: Machine, name: ir.Name) -> Value:
     """A name that nothing declares. In a kernel with no launch, a macro-like one is a size passed with -D."""
     word = name.parts[-1]

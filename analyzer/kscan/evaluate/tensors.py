@@ -146,7 +146,7 @@ def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: i
             f"{tensor.name}.{name}{'' if is_field else '()'}",
             is_field and name.endswith("params"),
             like=tensor if given else None,
-            sized=not is_field and m.models.is_a("size_accessors", name),
+            sized=not is_field and m.models.gives_a_size(name),
         )
         return tensor.extras.setdefault(key, unknown)
     return _apply(m, meaning, tensor, given, node)

@@ -124,6 +124,7 @@ class Routine(Struct, eq=False):
     definition: Definition | None = None  # the top-level declaration that holds it
     template_arguments: tuple[Type | Value, ...] = ()
     this: Value | None = None
+    is_stub: bool = False  # called through a dispatch stub, whose first argument is the device
 
 
 class Routines(Struct, eq=False):

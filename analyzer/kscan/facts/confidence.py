@@ -7,6 +7,7 @@ from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Hazard, Launch, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence
+from kscan.findings import Confidence
 from kscan.solve.search import GROWING, Start
 
 _WIDE_WINDOW = 1 << 12
@@ -26,6 +27,9 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
         launch = evidence.question.launch
         if evidence.witness.bytes > gpu_memory:
             evidence.lower("low", "it needs more memory than the GPU has")
+        elif evidence.touched > gpu_memory:
+            one_less: Confidence = "medium" if evidence.confidence == "high" else "low"
+            evidence.lower(one_less, "the kernel seems to touch more memory than the GPU has")
         elif launch and launch.site is None and evidence.witness.bytes > gpu_memory // 2:
             evidence.lower("low", "it needs most of the GPU's memory, and what else the host allocates is not known")
 

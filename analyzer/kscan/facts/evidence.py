@@ -73,6 +73,12 @@ class Evidence:
         return Ranges(point or self.point, self.search.goal.bounds).of(term)[1]
 
     @cached_property
+    def touched(self) -> int:
+        """The bytes that the kernel's accesses span. No check may tie a buffer's size to that."""
+        overshoot = max(self.value(self.question.term) // (2 * self.question.limit), 1)
+        return sum(buffer_bytes(self.question.launch, self.point).values()) // overshoot
+
+    @cached_property
     def witness(self) -> Witness:
         seen, point, launch = self.question.seen, self.point, self.question.launch
         grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
@@ -88,17 +94,17 @@ class Evidence:
                     values.update({f"{name or 'tensor'}.size({axis})": size for axis, size in enumerate(sizes)})
             elif symbol.kind in GROWING and symbol.name:
                 values[symbol.name] = point.value(symbol)
-        reaches = self.value(self.question.term)
-        # Where the search overshot, an input that just passes the limit touches less.
-        touched = sum(buffer_bytes(launch, point).values()) // max(reaches // (2 * self.question.limit), 1)
-        memory = max(self.search.goal.memory(point), touched)
+        goal = self.search.goal
+        of_tensors = launch is not None and any(buffer.shape for buffer in launch.buffers)
+        trusted = self.touched <= goal.most_memory or not of_tensors
+        memory = max(goal.memory(point), self.touched * trusted)
         if launch and not memory:
             memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
         return Witness(
             values=values,
             bytes=min(memory, INT64.maximum),
             shapes=shapes,
-            reaches=min(reaches, INT64.maximum),
+            reaches=min(self.value(self.question.term), INT64.maximum),
             limit=self.question.limit,
         )
 

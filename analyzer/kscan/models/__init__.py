@@ -124,6 +124,9 @@ class Models:
             found = self._matches[group, name] = self._patterns[group].match(name) is not None
         return found
 
+    def gives_a_size(self, accessor: str) -> bool:
+        return self.is_a("size_accessors", accessor) and not self.is_a("small_counts", accessor)
+
     def fallback_call(self, name: str) -> str | None:
         """Case and underscores do not count."""
         return self._fallback_calls.get(_plain(name))

@@ -166,8 +166,10 @@ class Repairer:
             if option is not None:
                 found = True
                 yield option
-        ones = [symbol for symbol in free if symbol.kind == "extent" and point.value(symbol) == 1]
-        if not found and ones and not self.upward and self.attempts > 0:
+        if found:
+            return
+        ones = [s for s in self.seen.symbols_in(mask & ~frozen) if s.kind == "extent" and point.value(s) == 1]
+        if ones and not self.upward and self.attempts > 0:
             # Another axis, or another rank, changes nothing while every extent is 1.
             self.attempts -= 1
             roomy = Point({**point.assigned, **dict.fromkeys(self.whole_shapes(ones, point), 2)})
@@ -175,7 +177,7 @@ class Repairer:
                 yield roomy
             else:
                 yield from self._atom_options(roomy, condition, want, frozen)
-        if not found and condition.op == "<":
+        if condition.op == "<":
             # A large product needs two large factors.
             sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "field")][:8]
             for first, second in pairwise(sizes):
