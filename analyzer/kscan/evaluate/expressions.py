@@ -45,8 +45,8 @@ def _name(m: Machine, node: ir.Name) -> Place:
 @Machine.handles(ir.BuildFlag)
 def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
     name = node.text.removeprefix("defined(").removesuffix(")")
-    if name.isidentifier() and name != node.text and (header := m.scope.unit.decided_by_target(name)):
-        m.varies_by_target.add(header)
+    if name.isidentifier() and name != node.text and m.scope.unit.is_decided_by_target(name):
+        m.varies_by_target.add(m.scope.unit)
         if m.scope.unit.macro(name, node.lo) is None:
             return Int(terms.FALSE, BOOL)
     return Int(m.build_flag(node.text), BOOL)

@@ -107,15 +107,15 @@ class Unit:
     def differs_by_target(self, start: int, stop: int) -> bool:
         return any(lo < stop and start < hi for lo, hi in self.preprocessed.target_ranges)
 
-    def decided_by_target(self, macro: str) -> Unit | None:
-        """The included header that defines a macro for some targets only, if there is one."""
+    def is_decided_by_target(self, macro: str) -> bool:
+        """Whether the file, or one header that it includes, defines a macro for some targets only."""
         project = self.index.project
         paths = [path for path in project.macro_files.get(macro, ()) if path in project.closure(self.path)]
         if len(paths) != 1:
-            return None
+            return False
         header = self.index.unit(paths[0])
         definition = re.search(rf"#\s*define\s+{macro}\b", header.source.text)
-        return header if definition and header.differs_by_target(*definition.span()) else None
+        return definition is not None and header.differs_by_target(*definition.span())
 
     def launches_in(self, function: ir.Function) -> bool:
         return self.preprocessed.text.find("<<<", function.lo, function.hi) >= 0

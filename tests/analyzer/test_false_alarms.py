@@ -1,0 +1,139 @@
+"""Code that looks faulty and is not, each beside the small change that makes it so."""
+
+import pytest
+
+ROWS = """
+    template <typename index_t>
+    __global__ void scale(float* out, index_t cols) {
+      index_t row = blockIdx.x;
+      out[row * cols + threadIdx.x] *= 2;
+    }
+"""
+
+
+@pytest.fixture
+def pair(scan_files):
+    """Checks that `HERE` as `safe` gives no finding, and as `faulty` gives one of the rule."""
+
+    def check(files, safe, faulty, rule="index-overflow", **options):
+        def rules(text):
+            return {f.rule for f in scan_files({k: v.replace("HERE", text) for k, v in files.items()}, **options)}
+
+        assert rules(safe) == set()
+        assert rule in rules(faulty)
+
+    return check
+
+
+@pytest.mark.parametrize("selector", ["HERE", "picked"])
+def test_an_index_type_that_a_size_check_picks(pair, selector):
+    host = f"""
+        void run(const at::Tensor& x) {{
+          auto picked = HERE;
+          AT_DISPATCH_INDEX_TYPES({selector}, "run", [&] {{
+            scale<index_t><<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1));
+          }});
+        }}
+    """
+    pair({"k.cu": ROWS + host}, "canUse32BitIndexMath(x) ? ScalarType::Int : ScalarType::Long", "x.scalar_type()")
+
+
+def test_a_check_in_another_launcher_that_runs_first(pair):
+    other = """
+        __global__ void nothing() {}
+        void prepare(const at::Tensor& x) { TORCH_CHECK(HERE <= INT_MAX); nothing<<<1, 1>>>(); }
+    """
+    host = """
+        void prepare(const at::Tensor& x);
+        void run(const at::Tensor& x) { prepare(x); scale<int><<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1)); }
+    """
+    pair({"k.cu": ROWS + host, "prepare.cu": other}, "x.numel()", "x.size(0)")
+
+
+def test_a_quotient_times_its_divisor(pair):
+    kernel = """
+        __global__ void fill(float* out, int first, int height, int width, int pitch) {
+          int i = first + threadIdx.x;
+          int plane = i / (height * width);
+          out[int64_t(plane * HERE)] = 0;
+        }
+        void run(float* out, int first, int height, int width, int pitch) {
+          assert(int64_t(height) * width < INT_MAX);
+          fill<<<1, 32>>>(out, first, height, width, pitch);
+        }
+    """
+    pair({"k.cu": kernel}, "width * height", "pitch")
+
+
+def test_a_block_that_is_doubled_past_the_limit_and_halved(pair):
+    code = """
+        __global__ void nothing() {}
+        void run(int inner, int length) {
+          int wide = min(inner, 64), deep = 1;
+          while (wide * deep <= 1024 && deep <= length) deep *= 2;
+          HERE;
+          nothing<<<1, dim3(deep, wide)>>>();
+        }
+    """
+    pair({"k.cu": code}, "deep /= 2", "", "grid-limit")
+
+
+def test_a_clamp_that_is_written_as_a_choice_in_a_loop(pair):
+    code = """
+        __global__ void nothing() {}
+        void run(int64_t planes) {
+          for (int64_t left = planes; left > 0; left -= 4096 * 8) {
+            nothing<<<dim3(1, left > 4096 * 8 ? HERE : left / 8), 1>>>();
+          }
+        }
+    """
+    pair({"k.cu": code}, "4096", "70000 + planes", "grid-limit")
+
+
+def test_a_launch_under_a_macro_that_rocm_never_defines(pair):
+    header = "#HERE USE_ROCM\n#define WITH_FAST_PATH\n#endif\n"
+    code = """
+        #include "flags.h"
+        __global__ void clear(char* out) { out[blockIdx.x] = 0; }
+        void run(char* out, int rows) {
+        #ifdef WITH_FAST_PATH
+          clear<<<rows, 1024>>>(out);
+        #endif
+        }
+    """
+    pair({"k.cu": code, "flags.h": header}, "ifndef", "ifdef", "hip-launch-overflow", target="both")
+
+
+def test_a_count_of_heads_needs_the_memory_of_whole_heads(pair):
+    kernel = """
+        template <int HERE>
+        __global__ void mark(float* marks, float* heads, int per_row) {
+          int head = blockIdx.x * per_row;
+          marks[head] = heads[int64_t(head) * HERE];
+        }
+    """
+    pair({"k.cu": kernel}, "HEAD_SIZE", "LANES")
+
+
+def test_a_macro_that_tunes_a_kernel_is_no_size(pair):
+    kernel = "__kernel void copy(__global float* out, int row) { out[row * HERE] = 0; }"
+    pair({"k.cl": kernel}, "ITEMS_PER_LANE", "ROW_LENGTH")
+
+
+def test_with_no_launch_a_divisor_is_no_evidence_of_a_large_buffer(pair):
+    kernel = "__global__ void split(float* out, int a, int b) { out[HERE] = 0; }"
+    pair({"k.cu": kernel}, "threadIdx.x / (a * b)", "threadIdx.x + a * b")
+
+
+def test_a_template_that_its_own_file_never_instantiates(pair):
+    other = "__global__ void nothing() {} void run() { nothing<<<1, 1>>>(); } HERE"
+    pair({"k.cu": ROWS + other}, "", "template __global__ void scale<int>(float*, int);")
+
+
+def test_a_method_that_nothing_names(pair):
+    header = """
+        struct Tile {
+          __device__ float fetch(const float* in, int row, int cols) { return in[row * cols]; }
+        };
+    """
+    pair({"tile.cuh": header, "notes.h": "void HERE();"}, "other", "fetch")

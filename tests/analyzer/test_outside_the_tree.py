@@ -1,0 +1,99 @@
+"""Launch wrappers, tensor classes and helpers whose definitions are not in the tree."""
+
+import pytest
+
+ROWS = """
+    __global__ void scale(float* out, int cols) {
+      int row = blockIdx.x;
+      out[row * cols + threadIdx.x] *= 2;
+    }
+"""
+
+
+def brief(findings):
+    return [(finding.rule, finding.confidence) for finding in findings]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "queue.enqueue(scale, rows, 256, out, cols)",
+        "launch_on(stream, scale, dim3(rows), dim3(256), 0, out, cols)",
+        "submit(dim3(rows), dim3(256), stream, scale, out, cols)",
+    ],
+)
+def test_a_call_that_gets_a_kernel_and_a_grid_launches_it(scan_files, call):
+    host = f"void run(Queue& queue, Stream stream, float* out, int rows, int cols) {{ {call}; }}"
+    [finding] = scan_files({"k.cu": ROWS + host})
+    assert "is taken to launch" in finding.doubt
+    assert set(finding.witness.values) == {"rows", "cols"}
+    guarded = host.replace("{ ", "{ assert(int64_t(rows) * cols < INT_MAX / 2); ", 1)
+    assert scan_files({"k.cu": ROWS + guarded}) == ()
+
+
+def test_a_query_about_a_kernel_is_no_launch(scan_files):
+    host = "void tune(int* blocks, int threads) { occupancy_of(blocks, scale, threads, 0); }"
+    [finding] = scan_files({"k.cu": ROWS + host})
+    assert finding.doubt == "the launch is not in the tree"
+
+
+@pytest.mark.parametrize(("grid", "expected"), [("1, rows", [("grid-limit", "medium")]), ("rows, 1", [])])
+def test_a_grid_that_goes_to_another_library_has_limits(scan_files, grid, expected):
+    host = f"void run(float* out, int rows) {{ dim3 grid({grid}), block(32); blur_rows(grid, block, out); }}"
+    assert brief(scan_files({"k.cu": host})) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [("m.num_rows()", True), ("m.getSize(0)", True), ("DivUp(m.rows(), 4)", True), ("m.num_threads()", False)],
+)
+def test_an_accessor_that_is_named_for_a_size_gives_one(scan_files, rows, found):
+    code = f"""
+        __global__ void clear(float* out) {{ out[blockIdx.y] = 0; }}
+        void run(float* out) {{ auto m = current_matrix(); clear<<<dim3(1, {rows}), 1>>>(out); }}
+    """
+    assert brief(scan_files({"k.cu": code})) == [("grid-limit", "medium")] * found
+
+
+def test_a_launcher_that_only_gets_unknown_values_is_tried_with_free_ones(scan_files):
+    host = """
+        void launch(float* out, int rows, int cols) { scale<<<rows, 256>>>(out, cols); }
+        void run(float* out) { launch(out, first_setting(), second_setting()); }
+    """
+    [finding] = scan_files({"k.cu": ROWS + host})
+    assert (finding.confidence, finding.entry) == ("medium", "launch")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "rmm::device_uvector<float> scratch(SIZE, stream);",
+        "auto strides = make_stride(1, SIZE);",
+        "if (SIZE * sizeof(float) > budget) split(stream);",
+    ],
+)
+def test_a_product_on_the_host_that_sizes_or_steers_device_work(scan_files, statement):
+    code = f"void plan(int rows, int cols, size_t budget, cudaStream_t stream) {{ {statement} }}"
+    assert [f.rule for f in scan_files({"k.cu": code.replace("SIZE", "rows * cols")})] == ["index-overflow"]
+    assert scan_files({"k.cu": code.replace("SIZE", "size_t(rows) * cols")}) == ()
+
+
+def test_an_axis_of_a_size_list_implies_the_rank(scan_files):
+    host = "void run(const at::Tensor& x) { scale<<<x.sizes()[2], 256>>>(x.data_ptr<float>(), x.sizes()[3]); }"
+    [finding] = scan_files({"k.cu": ROWS + host})
+    assert finding.confidence == "high"
+    assert len(finding.witness.shapes["x"]) == 4
+
+
+def test_a_dispatch_stub_is_followed_when_it_is_passed_on(scan_files):
+    device = """
+        void scale_cuda(const at::Tensor& x) { scale<<<x.size(0), 256>>>(x.data_ptr<float>(), x.size(1)); }
+        REGISTER_DISPATCH(scale_stub, &scale_cuda);
+    """
+    host = """
+        template <class Stub> void apply(const at::Tensor& x, Stub& stub) { CHECKS; stub(x.device().type(), x); }
+        void scale_op(const at::Tensor& x) { apply(x, scale_stub); }
+    """
+    [finding] = scan_files({"k.cu": ROWS + device, "op.cpp": host.replace("CHECKS", "")})
+    assert (finding.confidence, finding.entry) == ("high", "scale_op")
+    assert scan_files({"op.cpp": host.replace("CHECKS", "TORCH_CHECK(x.numel() < INT_MAX / 2)")}) == ()
