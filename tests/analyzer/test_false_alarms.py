@@ -137,3 +137,14 @@ def test_a_method_that_nothing_names(pair):
         };
     """
     pair({"tile.cuh": header, "notes.h": "void HERE();"}, "other", "fetch")
+
+
+def test_a_caller_of_another_copy_of_the_library(scan_files):
+    launcher = '#include "api.h"\nvoid run(float* out, int rows, int cols) { scale<int><<<rows, 1>>>(out, cols); }'
+    caller = '#include "api.h"\nvoid step(float* out, int rows) { run(out, rows, COLS); }'
+    files = {}
+    for copy, cols in (("narrow", "1"), ("wide", "4096")):
+        files[f"{copy}/api.h"] = "void run(float* out, int rows, int cols);"
+        files[f"{copy}/k.cu"] = ROWS + launcher
+        files[f"{copy}/step.cpp"] = caller.replace("COLS", cols)
+    assert [finding.path for finding in scan_files(files)] == ["wide/k.cu"]

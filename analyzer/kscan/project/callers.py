@@ -132,6 +132,13 @@ class _Search:
         chunks = self.index.chunks_named(path, name)
         return not any(chunk.kind == "function" and chunk.names[-1] == name for chunk in chunks)
 
+    def is_in_another_copy(self, path: str, home: str, name: str) -> bool:
+        """A tree can hold a library twice. Each copy then declares the name in a header of its own."""
+        if os.path.dirname(path) == os.path.dirname(home):
+            return False
+        ours, theirs = (self.index.declaring(file, name) for file in (home, path))
+        return ours.isdisjoint(theirs) and not {*map(os.path.basename, ours)}.isdisjoint(map(os.path.basename, theirs))
+
     def foreign_callers(self, definition: Definition, name: str) -> list[Definition]:
         if is_private(definition) and name == ir.declared_name(definition.node):
             return []
@@ -144,7 +151,7 @@ class _Search:
         )
         seen, most = 0, _CALLERS_EACH * (2 if getattr(definition.node, "kind", "") == "kernel" else 1)
         for path in islice(paths, 4 * _FILES_EACH):
-            if len(found) >= most or seen >= _FILES_EACH:
+            if len(found) >= most or seen >= _FILES_EACH or self.is_in_another_copy(path, home, name):
                 break
             if self.can_see(path, definition, name):
                 seen += 1

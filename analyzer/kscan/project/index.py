@@ -94,6 +94,12 @@ class Index:
             self._visible[key] = self._definitions(self._in_closure(unit, name), name)
         return self._visible[key]
 
+    def declaring(self, path: str, name: str) -> set[str]:
+        """Among a file and what it includes, those that may declare a name. Parses nothing."""
+        self.reads.files.add(path)
+        self.reads.looked_up.add(name)
+        return {other for other in self._in_closure(self.unit(path), name) if self._chunks_named(other, name)}
+
     def mentioning(self, name: str, origin: str) -> Iterator[str]:
         """The files that use a name, nearest first. The report depends on those that are taken, and no others."""
         furthest = self.reads.searched.setdefault(name, {})
