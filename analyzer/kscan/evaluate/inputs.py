@@ -45,8 +45,8 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
     else:
         limits = m.models.limits(name)
         stated, usual = limits.stated, limits.usual
-        default = _USUAL_BLOCK if m.models.is_a("block_sizes", name.rpartition(".")[2]) else limits.least or 1
-        default = min(default, stated or HUGE)
+        is_block = m.models.is_a("block_sizes", name.rpartition(".")[2])
+        default = min(_USUAL_BLOCK, stated or HUGE) if is_block else limits.least or 1
         if kind == "scalar" and m.models.is_a("totals", name.rpartition(".")[2]):
             kind = "total"
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)

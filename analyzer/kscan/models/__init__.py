@@ -146,7 +146,7 @@ class Models:
                 min((most for pattern, most in table if pattern.match(plain)), default=None)
                 for table in self._limit_patterns
             )
-            self._limits[name] = Limits(stated, usual, least)
+            self._limits[name] = Limits(stated, usual, least and min(least, stated or least))
         return self._limits[name]
 
     @cached_property

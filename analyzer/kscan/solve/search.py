@@ -261,6 +261,8 @@ class Search:
         return None
 
     def keeps(self, point: Point, symbol: Symbol, value: int) -> Point | None:
+        if self.goal.progress(point.moved(symbol, value)) < 1:
+            return None
         moved = self.move(point, symbol, value, self.goal.conditions)
         kept = moved and self.goal.progress(moved) >= 1 and self.goal.memory(moved) <= self.goal.memory(point)
         return moved if kept else None
