@@ -147,3 +147,9 @@ def test_a_member_of_a_template_argument_outlives_a_body_that_clang_drops(projec
         void launch() { k<Traits<4>><<<1, 1>>>(); }
     """)
     assert resolve_types(file, ["T::index_t", "T::absent_t"], options) == {"T::index_t": "unsigned int"}
+
+
+def test_host_code_may_use_openmp(project):
+    file, options = project
+    file.write_text("#include <omp.h>\nusing index_t = decltype(omp_get_max_threads()); index_t n; omp_lock_t lock;")
+    assert resolve_types(file, ["index_t"], options) == {"index_t": "int"}

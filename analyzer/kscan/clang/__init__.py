@@ -23,13 +23,23 @@ def check_usable(options: Options) -> None:
         read_database(options.build_dir)
 
 
-def resolve_types(path: Path, names: Collection[str], options: Options) -> dict[str, str]:
+def resolve_types(path: Path, names: Collection[str], options: Options, source: Path | None = None) -> dict[str, str]:
     """Map type names, as the source spells them, to builtin types such as `unsigned int`.
 
     A name with several meanings, such as a template parameter, gets the narrowest integer among them. A name that
     is not used, or is no arithmetic type, is left out. Raises ClangError if clang cannot parse the file.
+
+    `source` includes the header at `path`, and is compiled in its place so that its templates are instantiated.
     """
     check_usable(options)
     from kscan.clang.meanings import builtin_meanings
 
-    return builtin_meanings(path, names, options)
+    if source is None:
+        return builtin_meanings(path, names, options, path)
+    try:
+        return builtin_meanings(path, names, options, source)
+    except ClangError as error:
+        # The source may need headers that this one does not, such as a test framework's.
+        if answers := builtin_meanings(path, names, options, path):
+            return answers
+        raise ClangError(f"{error} (compiled through {source.name})") from error

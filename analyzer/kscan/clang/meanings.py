@@ -34,8 +34,11 @@ _DECORATION = re.compile(r"\b(?:const|volatile|typename|template|__private|__glo
 _REALS = ("float", "double")
 
 
-def builtin_meanings(path: Path, names: Collection[str], options: Options) -> dict[str, str]:
-    meanings = _meanings_in(parse(path, options), path)
+def builtin_meanings(path: Path, names: Collection[str], options: Options, source: Path) -> dict[str, str]:
+    unit = parse(source, options)
+    if source != path and path.resolve() not in (Path(i.include.name).resolve() for i in unit.get_includes()):
+        return builtin_meanings(path, names, options, path)  # its #include is in a branch that was not taken
+    meanings = _meanings_in(unit, path)
     # `Traits::index_t` is also known once `Traits` is, even if clang dropped every body that declares with it.
     members = {
         f"{owner}::{member}": name
@@ -44,7 +47,7 @@ def builtin_meanings(path: Path, names: Collection[str], options: Options) -> di
         if member and not _narrowest(meanings[name])
         for owner in sorted(meanings[parameter])
     }
-    for spelling, type_ in types_after(path, options, list(members)).items() if members else ():
+    for spelling, type_ in types_after(source, options, list(members)).items() if members else ():
         meanings[members[spelling]].add(_canonical(type_))
     return {name: best for name in names if (best := _narrowest(meanings[_plain(name)]))}
 

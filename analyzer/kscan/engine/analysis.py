@@ -153,7 +153,13 @@ class Analyzer:
         from kscan.clang import resolve_types
 
         names = {name for seen in runs for name in seen.unresolved_types}
-        answers = resolve_types(Path(path), sorted(names), self.project.options) if names else {}
+        if not names:
+            return {}
+        options, compiled = self.project.options, (".cu", ".hip")
+        # With a build, its commands say which source compiles a header.
+        includers = [] if options.build_dir or path.endswith(compiled) else self.project.includers(path)
+        source = next((Path(other) for other in includers if other.endswith(compiled)), None)
+        answers = resolve_types(Path(path), sorted(names), options, source)
         resolved = {
             name: integers.from_keywords(spelling) or types.REALS.get(spelling) for name, spelling in answers.items()
         }
