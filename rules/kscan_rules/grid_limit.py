@@ -51,7 +51,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
             excess.evidence.lower("low", "it takes more blocks than the input has bytes")
         if excess.what == _BLOCK:
-            confidence.weigh_block(excess.evidence)
+            confidence.weigh_block(excess.launch, excess.evidence)
         unit = "threads" if excess.what == _BLOCK else "blocks"
         remedy = (
             "clamp it and loop in the kernel"

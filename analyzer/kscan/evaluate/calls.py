@@ -257,8 +257,8 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     m.foreign_depth += foreign
     result = run(m, routine, scope, bind(m, routine, scope, given))
     m.foreign_depth -= foreign
-    if function.name and m.alive and any(map(launches.as_kernel, given)) and len(m.seen.launches) == launched:
-        launches.guess(m, function.name, given, node)
+    if function.name and m.alive and any(map(launches.as_kernel, given)):
+        launches.through_wrapper(m, function.name, given, node, m.seen.launches[launched:])
     m.repeats[key] += m.steps - steps
     m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > _CHEAP)
     m.repeats["calls", key] += 1

@@ -158,7 +158,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:
                 return value
             known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "field")
-        return _to_pointer(m, known, type_)
+        return known if isinstance(known, Unknown) else _to_pointer(m, known, type_)
     if isinstance(value, Int) and value.term.op != "const":
         return Pointer(Buffer(""), element, value.term, tuple(Taint(t.hazard, t.covered, 1) for t in value.taints))
     return value

@@ -241,6 +241,8 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
     for value in dict.fromkeys((*results, *by_reference)):
         if isinstance(value, Object) and function.result is not None:
             hazards.escape(m, value, "stored", function.result, value.name)
+    if function.result is not None:
+        launches.returned_grid(m, function, Argument(function.result, results[0]))
     if function.result is not None and m.models.is_a("buffer_sizes", function.name):
         hazards.escape(m, results[0], "call", function.result, "its caller")
 

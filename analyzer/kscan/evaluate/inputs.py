@@ -139,6 +139,8 @@ def as_int(m: Machine, value: Value, type_: IntType = UNRESOLVED) -> Int:
         if not isinstance(known, Int):
             kind: SymbolKind = "scalar" if value.given else "field" if value.sized else "opaque"
             known = integer(m, value.name, UNRESOLVED, kind, value.about)
+            if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):
+                m.seen.unresolved_types.add(value.type.name)
             value.parts[Int] = known
         return known
     if isinstance(value, Real) and value.ratio:

@@ -73,23 +73,48 @@ def as_kernel(argument: Argument) -> ir.Function | None:
     return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
 
 
+def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
+    """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
+    if not seen:
+        guess(m, wrapper, given, node)
+    elif any(map(_is_dim3, given)):
+        for record in seen:
+            record.site = m.site(node)
+
+
+def _is_dim3(argument: Argument) -> bool:
+    return isinstance(argument.value, Object) and argument.value.type == _DIM3
+
+
+def returned_grid(m: Machine, function: ir.Function, grid: Argument) -> None:
+    """A library launches its kernel with the grid that an entry point returns."""
+    if _is_dim3(grid) and m.models.is_a("grid_makers", function.name):
+        block = Argument(grid.node, Int(terms.ONE, UINT32))
+        kernel = Argument(ir.Name(grid.node.lo, grid.node.hi, (function.name,), (None,)), Unknown(""))
+        launch(m, grid.node, kernel, [grid, block], [], "its caller")
+
+
 def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> None:
     """A call that gets a grid and a block, and in which no launch was seen, launches in some way of its own."""
     if m.launch is not None or len(given) < 2:
         return
-    shape = [argument for argument in given if isinstance(argument.value, Object) and argument.value.type == _DIM3]
+    shape = list(filter(_is_dim3, given))
     for position, argument in enumerate(given):
         if kernel := as_kernel(argument):
             first = len(given) - len(kernel.parameters)
             if len(shape) < 2:
                 shape = given[position + 1 : max(first, 0)][:2]
-            if len(shape) >= 2 and position < first and all(isinstance(size.value, (Int, Object)) for size in shape):
+            if (
+                len(shape) >= 2
+                and position < first
+                and all(isinstance(size.value, (Int, Object, Items)) for size in shape)
+            ):
                 launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
             return
     within_wrapper = m.activation is not None and any(
         isinstance(value, Object) and value.type == _DIM3 for value in m.activation.arguments
     )
-    if len(shape) == 2 and wrapper and not within_wrapper:
+    if len(shape) == 2 < len(given) and wrapper and not within_wrapper:
         callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
         launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)
 
@@ -188,9 +213,10 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
 def _note_sizes(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
     """A launch whose sizes all come from code that was not understood says nothing of the kernel."""
     values = [value for argument in given for value in hazards.contents(argument.value)]
-    mask = reduce(or_, [size.mask for size in record.grid] + [inputs.size_mask(value) for value in values])
-    kinds = {symbol.kind for symbol in m.seen.symbols_in(mask)}
-    sized = "opaque" not in kinds or not kinds.isdisjoint(("extent", "scalar", "total", "field"))
+    x, y, z = (size.mask for size in record.grid)
+    everything = reduce(or_, map(inputs.size_mask, values), x | y | z)
+    kinds = ({symbol.kind for symbol in m.seen.symbols_in(mask)} for mask in (everything, y, z))
+    sized = all("opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "field")) for some in kinds)
     functions = [routine.function] if routine else []
     caller = m.activation
     while caller is not None:

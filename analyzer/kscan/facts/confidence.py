@@ -126,6 +126,10 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low", "it looks like the packing of bits")
     elif of_data or (stored_product and any(symbol.kind == "loaded" for symbol in symbols)):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
+    elif use.kind in ("call", "decision") and any(symbol.kind == "field" for symbol in large):
+        evidence.lower("low", "neither where it comes from nor where it goes is known")
+    elif use.kind in ("call", "decision") and [symbol.kind for symbol in large] == ["scalar"]:
+        evidence.lower("low", "it takes one absurd argument, and nothing shows that to be a size")
     elif use.kind == "call":
         on_device = hazard.activation and hazard.activation.launch
         evidence.lower("low" if on_device else "medium", f"what `{use.name or 'the callee'}` does with it is not known")
@@ -135,7 +139,7 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("medium", "what reads the stored value is not known")
 
 
-def weigh_block(evidence: Evidence) -> None:
+def weigh_block(launch: Launch, evidence: Evidence) -> None:
     """For a block with too many threads."""
-    if evidence.confidence == "medium":
+    if evidence.confidence == "medium" and not any(size.args for size in launch.block):
         evidence.lower("low", "a block size that was not traced to its source is most likely a tuned constant")
