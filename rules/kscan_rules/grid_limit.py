@@ -35,6 +35,7 @@ from kscan.facts.describe import Fault
 from kscan.facts.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
 from kscan.rule import Rule
 
+_MAX_BLOCK_Z = 64
 _BLOCK = "the block size"
 
 
@@ -43,6 +44,7 @@ def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
         yield f"grid.{'xyz'[axis]}", launch.grid[axis], MAX_GRID[axis]
     x, y, z = launch.block
     yield _BLOCK, terms.mul(terms.mul(x, y), z), MAX_THREADS
+    yield "block.z", z, _MAX_BLOCK_Z
 
 
 def check(file: FileFacts) -> Iterator[Fault]:
@@ -50,9 +52,10 @@ def check(file: FileFacts) -> Iterator[Fault]:
         limit = excess.evidence.question.limit
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
             excess.evidence.lower("low", "it takes more blocks than the input has bytes")
-        if excess.what == _BLOCK:
+        of_block = "block" in excess.what
+        if of_block:
             confidence.weigh_block(excess.launch, excess.evidence)
-        unit = "threads" if excess.what == _BLOCK else "blocks"
+        unit = "threads" if of_block else "blocks"
         remedy = (
             "clamp it and loop in the kernel"
             if limit != MAX_GRID[1]
@@ -63,7 +66,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
             f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",
             "the launch fails",
             remedy,
-            of_block=excess.what == _BLOCK,
+            of_block=of_block,
         )
 
 

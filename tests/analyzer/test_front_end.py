@@ -89,6 +89,7 @@ def test_a_syntax_error_stays_inside_its_function(lowered):
         ("(a[1]) * (b)", "a[1] * b"),
         ("(size_t) * p", "(size_t)*p"),
         ("i < n && j > (m)", "(i < n) && (j > m)"),
+        ("(i < n.size() && j >= (0 - m)) == k", "((i < n.size()) && (j >= (0 - m))) == k"),
     ],
 )
 def test_expressions_that_look_like_casts_or_templates(lowered, written, meant):

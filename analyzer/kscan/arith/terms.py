@@ -223,6 +223,16 @@ def pick(index: Term, items: tuple[Term, ...]) -> Term:
     return _intern("pick", (index, *items), min([item.low for item in items]), max([item.high for item in items]))
 
 
+def parts(term: Term) -> set[Term]:
+    """The term and all that it is built from."""
+    found, pending = {term}, [term]
+    while pending:
+        fresh = set(pending.pop().args) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
 def factors(term: Term) -> list[Term]:
     return [*factors(term.args[0]), *factors(term.args[1])] if term.op == "*" else [term]
 

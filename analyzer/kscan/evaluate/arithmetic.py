@@ -93,7 +93,7 @@ def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
         elif op == "/" and isinstance(node, ir.Binary) and _rounds_up(node.left, a):
             hazard = hazards.suspect(m, "round-up", m.site(node.left), a.term, a.type, (a, b))
             taints = union(taints, (Taint(hazard, False),))
-        elif op == "/" and term.op == "/" and term.varying:
+        elif op == "/" and term.op == "/":
             m.divisors[term] = terms.factors(b.term)
     return Int(term, type_, taints, a.declared or b.declared)
 
@@ -154,7 +154,9 @@ def compare(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
             # The host compares in 64 bits because it expects the value to be large.
             wide = op[0] in "<>" and 64 in (a.type.bits, b.type.bits)
             taints = tuple(taint for taint in taints if wide and taint.hazard.kind == "product")
-        hazards.record(m, _uncovered(taints), Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch))
+        use = Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch)
+        use.extent = next((side.term for side in (a, b) if side.type.bits == 32 and not side.taints), None)
+        hazards.record(m, _uncovered(taints), use)
         for value, limit in ((a, b), (b, a)):
             if value.taints and value.type.bits == 32 and limit.term.low >= value.type.maximum - 1:
                 # The value has wrapped before it is compared, so this guards nothing.

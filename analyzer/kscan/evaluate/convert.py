@@ -153,6 +153,8 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
     if isinstance(value, Unknown):
         if value.given and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
             return value  # an array of scalar arguments
+        if element is types.AUTO and m.launch is None:
+            return value  # `auto*` may as well point to a tensor
         known = value.parts.get(Pointer)
         if known is None or isinstance(known, Cell):
             if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:

@@ -29,6 +29,7 @@ _STEPS_PER_FILE = 40_000  # after which methods that nothing was seen to call ar
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
 _STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
+_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
 Entry = tuple[Definition, ir.Function]
 
 
@@ -272,6 +273,25 @@ def _only_tests_call(definition: Definition, function: ir.Function) -> bool:
     )
 
 
+def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
+    graph = m.task.graph
+    if (
+        function.kind == "host"
+        and function.template
+        and function.static
+        and not (graph.callers.get(definition) or instantiation)
+    ):
+        return f"nothing instantiates `{function.name}`"
+    if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
+        return "its sizes are tied to an image, which the device keeps small"
+    above = list(graph.callers.get(definition, ()))
+    for caller in above:
+        if _TEST_OF_32_BITS.search(caller.unit.preprocessed.text, caller.chunk.start, caller.chunk.stop):
+            return f"`{ir.declared_name(caller.node)}` leads here and tests for 32 bits"
+        above += [other for other in graph.callers.get(caller, ()) if other not in above]
+    return ""
+
+
 def _run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
     task = m.task
     for condition, holds in definition.unit.build_flags(function.lo):
@@ -289,8 +309,8 @@ def _run_entry(m: Machine, definition: Definition, function: ir.Function, instan
         m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
     elif function.template and function.kind == "host" and instantiation is None:
         m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
+    m.seen.unlikely = _why_unlikely(m, definition, function, instantiation)
     if function.kind == "host":
-        m.seen.dead = bool(function.template and function.static) and not callers and instantiation is None
         values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
         result = calls.run(m, routine, scope, values)
         if m.alive and function.result is not None:

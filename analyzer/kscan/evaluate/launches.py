@@ -244,6 +244,8 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
     block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in record.block]
     for size, most in zip((*record.grid, *record.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
         m.assume(terms.at_most(size, terms.const(most)), "implied")
+    if m.index.platform == "rocm" and not routine.scope.unit.path.endswith(".cl"):
+        m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
     record.builtins = {
         "gridDim": _triple(grid),
         "blockDim": _triple(block),

@@ -66,6 +66,7 @@ class Use(Struct, eq=False):
     buffer: Buffer | None = None
     offset: Term | None = None  # in bytes; for a length, that of the whole buffer
     element_size: int = 0  # of the buffer at the time: each branch of a dispatch gives it another type
+    extent: Term | None = None  # the sound 32-bit value that a guard compares it with
     bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
 
 
@@ -115,7 +116,7 @@ class Observations(Struct, eq=False):
 
     entry: str
     doubt: str = ""  # why the entry's arguments may not be free
-    dead: bool = False  # the entry is a file-local template that nothing instantiates
+    unlikely: str = ""  # why the entry's arguments are most likely not free
     platforms: tuple[str, ...] = ()
     hazards: list[Hazard] = []
     launches: list[Launch] = []

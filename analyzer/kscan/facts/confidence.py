@@ -36,8 +36,8 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
 
 def _weigh_entry(evidence: Evidence) -> None:
     seen, launch = evidence.question.seen, evidence.question.launch
-    if seen.dead:
-        evidence.lower("low", f"nothing instantiates `{seen.entry}`")
+    if seen.unlikely:
+        evidence.lower("low", seen.unlikely)
     if launch and launch.dead:
         evidence.lower("low", "nothing but tests launches the kernel")
     if launch and launch.site is None:
@@ -111,6 +111,10 @@ def _weigh_unseen_launch(hazard: Hazard, use: Use, launch: Launch, evidence: Evi
         )
         if not (grown and two_sizes and of_arguments and use.kind == "address"):
             evidence.lower("low", "its callers could not be followed, and they probably bound it")
+    extents = [other.extent for other, _ in hazard.uses if other.extent is not None]
+    arguments = [e for e in extents if isinstance(e, Symbol) and e.kind == "scalar" and e.name not in seen.defines]
+    if hazard.kind == "product" and arguments:
+        evidence.lower("low", "it is a position along one axis, whose 32-bit extent it is compared with")
     if evidence.confidence != "low" and _fills_no_buffer(hazard, evidence):
         evidence.lower("low", "the launch is not in the tree, and no buffer in the example is as large as the value")
 

@@ -12,7 +12,7 @@ from kscan.arith.integers import common_type
 from kscan.arith.terms import Term
 from kscan.evaluate.launches import MAX_GRID, MAX_THREADS
 from kscan.evaluate.merge import alternatives
-from kscan.evaluate.observations import Hazard, Launch, Observations, Sighting
+from kscan.evaluate.observations import Hazard, Launch, Observations, Sighting, Site
 from kscan.evaluate.types import RealType
 from kscan.evaluate.values import Real
 from kscan.facts import wraps
@@ -92,12 +92,16 @@ class FileFacts:
         models = self.unit.index.models
         return [terms.negate(flag) for text, flag in seen.build_flags.items() if models.is_a("other_platforms", text)]
 
+    def _compiled(self, site: Site, platform: str) -> bool:
+        flags = site.unit.build_flags(site.node.lo) if platform == "rocm" else ()
+        return not any(holds and self.unit.index.models.is_a("other_platforms", text) for text, holds in flags)
+
     def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
         """At most one for each grid in this file. `limits` names each quantity and its largest value."""
         sites = defaultdict(list)
         for seen in self._runs:
             for launch in seen.launches if platform in seen.platforms else ():
-                if launch.site and launch.site.unit.path == self.unit.path:
+                if launch.site and launch.site.unit.path == self.unit.path and self._compiled(launch.site, platform):
                     grid = launch.shape_sites[0]
                     sites[grid.node.lo if grid.unit is launch.site.unit else launch.site.node.lo].append((seen, launch))
         for launches in sites.values():

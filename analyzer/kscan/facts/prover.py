@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from kscan.arith import terms
-from kscan.arith.terms import Term
+from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.paths import Path
@@ -17,6 +17,18 @@ from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import Goal, Search, Start, Starts
 
 _WORK_PER_FILE = 25_000
+_LONG_AXIS = 1 << 27
+
+
+def _long_axes(evidence: Evidence) -> list[Symbol]:
+    """The factors of a product that are nearly extreme by themselves. A flat count may be as large as it likes."""
+    question, repairer = evidence.question, evidence.search.repairer
+    if question.marginal or question.term.op != "*" or (question.launch and question.launch.site is None):
+        return []
+    sizes = [
+        symbol for symbol in repairer.symbols(question.term.mask, evidence.point) if symbol.kind in ("extent", "scalar")
+    ]
+    return [s for s in sizes if evidence.point.value(s) >= _LONG_AXIS and repairer.cap(s, evidence.point) < 1 << 30]
 
 
 class Prover:
@@ -111,7 +123,12 @@ class Prover:
             failures += [] if point else [search]
             return search, Evidence(question, search, point) if point else None
 
-        search, evidence = attempt([*hard, *usual, *fits, *in_threads], False)
+        conditions = [*hard, *usual, *fits, *in_threads]
+        search, evidence = attempt(conditions, False)
+        if evidence is not None and (axes := _long_axes(evidence)):
+            _, squarer = attempt([*conditions, *(terms.less(axis, terms.const(_LONG_AXIS)) for axis in axes)], False)
+            evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
+            evidence = squarer or evidence
         if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
             _, evidence = attempt([*hard, *usual], False)
             if evidence is not None:

@@ -107,10 +107,21 @@ def _may_round_up(hazard: Hazard) -> bool:
     return hazard.kind == "product" and not hazard.term.varying and has_quotient(hazard.term)
 
 
+def _wrapping_bounds(hazard: Hazard) -> list[Hazard]:
+    """`i * 4` for `i < a * b / 4` wraps only if `a * b` has."""
+    if hazard.kind != "product" or not hazard.term.varying:
+        return []
+    earlier = [
+        fact.hazard for fact in hazard.path.since() if fact.hazard and fact.hazard.activation is hazard.activation
+    ]
+    dividends = {part.args[0] for part in terms.parts(hazard.term) if part.op == "/"} if earlier else ()
+    return [other for other in earlier if other.term in dividends]
+
+
 def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     sources = upstream(hazard)
     launch = hazard.activation.launch if hazard.activation else None
-    causes = [*sources, *(launch.feeds if launch else ())]
+    causes = [*sources, *(launch.feeds if launch else ()), *_wrapping_bounds(hazard)]
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind in ("address", "length") else None
     question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)

@@ -166,6 +166,7 @@ class _Pass:
                 for branch in live:
                     if branch not in kept:
                         self.blank(branch.start, branch.stop)
+                self.record(live)
 
     def mark(self, live: list[_Branch], end: int) -> None:
         for number, branch in enumerate(live):

@@ -16,7 +16,7 @@ from kscan.frontend.lower_expressions import ExpressionLowering
 from kscan.frontend.lower_types import NAMES, RECORDS, Declarator
 from kscan.frontend.macros import Expansion, FindMacro, expand
 from kscan.frontend.outline import Chunk
-from kscan.frontend.parse import FIELD, parsable, syntax_tree
+from kscan.frontend.parse import FIELD, syntax_tree
 from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
@@ -35,8 +35,7 @@ Parameters = tuple[ir.TemplateParameter, ...]
 
 class _Lowering(ExpressionLowering):
     def __init__(self, expansion: Expansion, markers: Mapping[int, str], opencl: bool) -> None:
-        self.dialect_text = expansion.text()  # with the qualifiers that the parser does not see
-        super().__init__(parsable(self.dialect_text, opencl), expansion)
+        super().__init__(expansion, opencl)
         self.markers = markers
         self.opencl = opencl
 

@@ -11,7 +11,7 @@ from tree_sitter import Node as Syntax
 from kscan.arith.integers import BOOL, INT32, parse_literal
 from kscan.frontend.lower_types import NAMES, TEMPLATED, Declarator, TypeLowering
 from kscan.frontend.macros import SHARE, SHARED, Expansion
-from kscan.frontend.parse import FIELD, KINDS, LAUNCH, syntax_tree
+from kscan.frontend.parse import FIELD, KINDS, LAUNCH, parsable, syntax_tree
 from kscan.ir import nodes as ir
 
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "dynamic_cast"})
@@ -25,9 +25,18 @@ def _is_named(node: ir.Node, name: str) -> bool:
     return isinstance(node, ir.Name) and node.parts == (name,)
 
 
+def _named_cast(lo: int, hi: int, callee: ir.Node, arguments: tuple[ir.Node, ...]) -> ir.Cast | None:
+    if isinstance(callee, ir.Name) and callee.parts[-1] in _CASTS and len(arguments) == 1:
+        match callee.arguments[-1]:
+            case (ir.TypeName() as type_,):
+                return ir.Cast(lo, hi, type_, arguments[0])
+    return None
+
+
 class ExpressionLowering(TypeLowering):
-    def __init__(self, text: str, expansion: Expansion) -> None:
-        super().__init__(text, expansion)
+    def __init__(self, expansion: Expansion, opencl: bool) -> None:
+        self.dialect_text = expansion.text()  # with the qualifiers and operators that the parser does not see
+        super().__init__(parsable(self.dialect_text, opencl), expansion)
         self.loose: set[ir.Node] = set()  # operators that were parsed as casts, and are in no parentheses
         self.lambdas: dict[int, ir.Node] = {}
 
@@ -66,6 +75,8 @@ class ExpressionLowering(TypeLowering):
             use = self.span(operator)
             lo, hi = min(lo, use[0]), max(hi, use[1])
         op = KINDS[operator.kind_id]
+        if op == "<=":
+            op = self.dialect_text[operator.start_byte] + "="
         found = ir.Binary(lo, hi, _SPELLED_OUT.get(op, op), left, right, written)
         return self.associate(found) if right in self.loose else found
 
@@ -145,7 +156,8 @@ class ExpressionLowering(TypeLowering):
         if kind == "function_declarator":
             listed = node.child_by_field_id(FIELD["parameters"])
             arguments = tuple(map(self.constructor_argument, listed.named_children)) if listed else ()
-            return ir.Call(lo, hi, self.declarator_as_expression(left, inner), arguments)
+            callee = self.declarator_as_expression(left, inner)
+            return _named_cast(lo, hi, callee, arguments) or ir.Call(lo, hi, callee, arguments)
         return left
 
     def call(self, node: Syntax) -> ir.Node:
@@ -159,14 +171,12 @@ class ExpressionLowering(TypeLowering):
             return ir.Launch(lo, hi, callee.callee, callee.arguments[1:], arguments)
         if isinstance(callee, ir.Name) and len(arguments) == 1 and len(callee.arguments[-1] or ()) == 1:
             inner = (callee.arguments[-1] or ())[0]
-            if callee.parts[-1] in _CASTS and isinstance(inner, ir.TypeName):
-                return ir.Cast(lo, hi, inner, arguments[0])
             if isinstance(inner, ir.Binary) and inner.op in ("&&", "||") and len(callee.parts[-1]) < 4:
                 # `i<n && j>(m)` is two comparisons.
                 first = ir.Name(callee.lo, callee.lo + len(callee.parts[-1]), callee.parts, (None,) * len(callee.parts))
                 left = ir.Binary(lo, inner.left.hi, "<", first, inner.left)
                 return ir.Binary(lo, hi, inner.op, left, ir.Binary(inner.right.lo, hi, ">", inner.right, arguments[0]))
-        return ir.Call(lo, hi, callee, arguments)
+        return _named_cast(lo, hi, callee, arguments) or ir.Call(lo, hi, callee, arguments)
 
     def shared_lambda(self, arguments: list[Syntax], lo: int, hi: int) -> ir.Node:
         label = self.spelling(arguments[0]) if arguments else ""

@@ -104,6 +104,8 @@ def plain_cpp(text: str, opencl: bool) -> str:
     text = _BRACED_DECLTYPE.sub(lambda match: f"({match[1]}){match[2]}", text)
     text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
     text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
+    # In `i < f() && j >= 0` the parser would close a template. Lowering turns the operator round again.
+    text = text.replace(" >= ", " <= ")
     if opencl:
         text = _OPENCL_QUALIFIERS.sub(_qualifier, text)
     return _LAUNCH.sub(_launch, text)

@@ -129,7 +129,8 @@ class Models:
 
     def fallback_call(self, name: str) -> str | None:
         """Case and underscores do not count."""
-        return self._fallback_calls.get(_plain(name))
+        plain = _plain(name)
+        return self._fallback_calls.get(plain) or ("ceil_div" if self.is_a("ceil_divisions", plain) else None)
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
