@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from kscan.arith import terms
 from kscan.arith.terms import Term
-from kscan.facts import describe
+from kscan.facts import confidence, describe
 from kscan.facts.describe import Fault
 from kscan.facts.file import MAX_THREADS, FileFacts, Launch
 from kscan.rule import Rule
@@ -45,6 +45,7 @@ def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
 
 def check(file: FileFacts) -> Iterator[Fault]:
     for excess in file.launches_past("rocm", _limits):
+        confidence.weigh_threads(excess.launch, excess.evidence)
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
         grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))
         yield describe.launch_fault(

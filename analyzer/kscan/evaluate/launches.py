@@ -35,6 +35,7 @@ from kscan.models import Launcher
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_THREADS = 1024
+_SHORT_KERNEL = 2_000  # characters
 _DIM3 = LibraryType("dim3")
 _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
@@ -187,6 +188,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
     _note_sizes(m, record, routine, given)
     path, mark = m.path, len(m.journal)
     if routine is None or not following.leads_to_us(m, routine, given):
+        record.unread = routine is not None and routine.function.hi - routine.function.lo > _SHORT_KERNEL
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
         return
     m.task.launched.add(routine.function)

@@ -52,6 +52,7 @@ class Launch(Struct, eq=False):
     builtins: dict[str, Value] = {}
     called: bool = False  # evaluated on its own, although something calls or launches it
     wrapper: str = ""  # a function that is taken to launch it, going by its arguments
+    unread: bool = False  # a long kernel in another file, so the memory that it touches is not known
     dead: bool = False  # a file-local kernel that nothing launches
 
 

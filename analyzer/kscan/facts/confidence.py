@@ -7,9 +7,9 @@ from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Hazard, Launch, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence
-from kscan.findings import Confidence
 from kscan.solve.search import GROWING, Start
 
+_MUCH_MEMORY = 96 * 10**9
 _WIDE_WINDOW = 1 << 12
 _LAUNCH_SHAPE = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 
@@ -24,14 +24,12 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
     _weigh_checks(evidence, facts, start, sum(symbol.mask for symbol in large))
     _weigh_values(evidence, large)
     if evidence.confidence != "low":
-        launch = evidence.question.launch
         if evidence.witness.bytes > gpu_memory:
             evidence.lower("low", "it needs more memory than the GPU has")
         elif evidence.touched > gpu_memory:
-            one_less: Confidence = "medium" if evidence.confidence == "high" else "low"
-            evidence.lower(one_less, "the kernel seems to touch more memory than the GPU has")
-        elif launch and launch.site is None and evidence.witness.bytes > gpu_memory // 2:
-            evidence.lower("low", "it needs most of the GPU's memory, and what else the host allocates is not known")
+            evidence.lower_by_one("the kernel seems to touch more memory than the GPU has")
+        elif evidence.witness.bytes > max(gpu_memory // 2, _MUCH_MEMORY):
+            evidence.lower_by_one("it needs most of the GPU's memory, and what else is allocated is not known")
 
 
 def _weigh_entry(evidence: Evidence) -> None:
@@ -141,6 +139,12 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("medium", "it only steers the host code")
     elif use.kind == "stored":
         evidence.lower("medium", "what reads the stored value is not known")
+
+
+def weigh_threads(launch: Launch, evidence: Evidence) -> None:
+    """For a grid with too many threads."""
+    if launch.unread:
+        evidence.lower("medium", "the kernel is in another file, and may need more memory for each block")
 
 
 def weigh_block(launch: Launch, evidence: Evidence) -> None:

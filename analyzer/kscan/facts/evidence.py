@@ -49,7 +49,6 @@ class Evidence:
     found: Point
     confidence: Confidence = "high"
     doubt: str = ""
-    doubts: set[str] = field(default_factory=set)
     hidden_by: list[Hazard] = field(default_factory=list)  # these wrap first, on any input that triggers it
 
     @property
@@ -57,9 +56,11 @@ class Evidence:
         return CONFIDENCE_RANK[self.confidence]
 
     def lower(self, confidence: Confidence, doubt: str) -> None:
-        self.doubts.add(doubt)
         if CONFIDENCE_RANK[confidence] < self.rank:
             self.confidence, self.doubt = confidence, doubt
+
+    def lower_by_one(self, doubt: str) -> None:
+        self.lower("medium" if self.confidence == "high" else "low", doubt)
 
     @property
     def at_the_edge(self) -> bool:
