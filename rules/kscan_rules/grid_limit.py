@@ -1,7 +1,8 @@
 """A launch dimension that grows with the data passes the device's limit.
 
-CUDA allows 2^31 - 1 blocks along x, but only 65,535 along y and z, and 1,024 threads in a block. A
-larger launch fails with "invalid configuration argument", or does nothing if nobody checks for errors.
+CUDA allows 2^31 - 1 blocks along x, but only 65,535 along y and z, and 1,024 threads in a block,
+at most 64 along z. A larger launch fails with "invalid configuration argument", or does nothing if nobody
+checks for errors.
 
 Bad:
 

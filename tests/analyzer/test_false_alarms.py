@@ -148,3 +148,65 @@ def test_a_caller_of_another_copy_of_the_library(scan_files):
         files[f"{copy}/k.cu"] = ROWS + launcher
         files[f"{copy}/step.cpp"] = caller.replace("COLS", cols)
     assert [finding.path for finding in scan_files(files)] == ["wide/k.cu"]
+
+
+def test_sizes_and_strides_that_a_constructor_copies_in_a_loop(pair):
+    header = """
+        template <typename T>
+        struct View {
+          View(T* data, int rank, const int64_t* extents);
+          T* data;
+          int64_t sizes[8];
+        };
+        template <typename T>
+        View<T>::View(T* pointer, int rank, const int64_t* extents) {
+          data = pointer;
+          for (int axis = 0; axis < rank; ++axis) sizes[axis] = extents[axis];
+        }
+    """
+    code = """
+        #include "view.h"
+        __global__ void clear(View<float> view) { view.data[blockIdx.y] = 0; }
+        void run(const at::Tensor& x) {
+          TORCH_CHECK(x.dim() == 3 && x.size(1) < 100);
+          int64_t extents[8];
+          for (int axis = 0; axis < x.dim(); ++axis) extents[axis] = x.size(axis);
+          View<float> view(x.data_ptr<float>(), x.dim(), extents);
+          clear<<<dim3(1, view.sizes[HERE]), 1>>>(view);
+        }
+    """
+    pair({"view.h": header, "k.cu": code}, "1", "2", "grid-limit")
+
+
+def test_a_counter_below_a_quotient_wraps_only_after_the_dividend(scan_files):
+    kernel = """
+        __global__ void fill(float* out, int rows, int cols) {
+          int quads = rows * cols / 4;
+          for (int i = threadIdx.x; i < quads; i += blockDim.x) out[i * 4] = 0;
+        }
+    """
+    [finding] = scan_files({"k.cu": kernel})
+    assert "rows * cols" in finding.message
+
+
+def test_with_no_launch_a_coordinate_that_is_checked_against_its_extent(pair):
+    kernel = """
+        __global__ void gather(const float* in, float* out, int step, int height) {
+          int y = blockIdx.x * step;
+          bool inside = true;
+          if (HERE) inside = false;
+          out[blockIdx.x] = inside * in[y];
+        }
+    """
+    pair({"k.cu": kernel}, "y >= height", "height < 0")
+
+
+def test_a_kernel_that_is_not_reached_from_a_caller_that_tests_for_32_bits(pair):
+    kernel = "__global__ void copy(float* out, int cols) { int row = blockIdx.x; out[row * cols] = 0; }"
+    host = "void run(const at::Tensor& x) { if (HERE(x)) remember(&copy); }"
+    pair({"k.cu": kernel + host}, "canUse32BitIndexMath", "is_small")
+
+
+def test_a_kernel_that_works_on_an_image(pair):
+    kernel = "__kernel void copy(HERE in, __global float* out, int rows, int cols) { out[rows * cols] = 0; }"
+    pair({"k.cl": kernel}, "__read_only image2d_t", "__global float*")

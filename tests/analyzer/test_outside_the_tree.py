@@ -97,3 +97,46 @@ def test_a_dispatch_stub_is_followed_when_it_is_passed_on(scan_files):
     [finding] = scan_files({"k.cu": ROWS + device, "op.cpp": host.replace("CHECKS", "")})
     assert (finding.confidence, finding.entry) == ("high", "scale_op")
     assert scan_files({"op.cpp": host.replace("CHECKS", "TORCH_CHECK(x.numel() < INT_MAX / 2)")}) == ()
+
+
+def test_a_launch_in_a_shared_wrapper_is_reported_at_its_caller(scan_files):
+    header = """
+        template <class Kernel, class... Args>
+        void start(Kernel kernel, dim3 grid, dim3 block, Args... args) { kernel<<<grid, block>>>(args...); }
+    """
+    code = """
+        #include "start.cuh"
+        __global__ void clear(float* out) { out[blockIdx.y] = 0; }
+        void run(float* out, int rows) {
+          dim3 grid(static_cast<unsigned>(1), static_cast<unsigned>(rows));
+          start(clear, grid, dim3(1), out);
+        }
+    """
+    [finding] = scan_files({"start.cuh": header, "k.cu": code})
+    assert (finding.path, finding.line, finding.rule, finding.confidence) == ("k.cu", 6, "grid-limit", "high")
+
+
+@pytest.mark.parametrize(("grid", "found"), [("1, 1, rows", True), ("rows, 1, 1", False)])
+def test_a_grid_that_is_returned_to_a_library(scan_files, grid, found):
+    code = f"dim3 get_grid_shape(int rows) {{ return dim3({grid}); }}"
+    assert brief(scan_files({"k.cu": code})) == [("grid-limit", "medium")] * found
+
+
+@pytest.mark.parametrize("check", ["CHECK_LT(rows, 1000) << 'x'", "CUDF_EXPECTS(rows < 1000, 0)"])
+def test_a_check_from_another_library_is_a_guard(scan_files, check):
+    code = "__global__ void nothing() {} void run(int rows) { CHECK; nothing<<<dim3(1, rows), 1>>>(); }"
+    assert brief(scan_files({"k.cu": code.replace("CHECK", "")})) == [("grid-limit", "high")]
+    assert scan_files({"k.cu": code.replace("CHECK", check)}) == ()
+
+
+def test_a_pointer_to_a_modelled_type_of_unknown_origin(scan_files):
+    code = (
+        "void run(cudaStream_t stream) { std::tuple<int, int>* pair = find(); int rows = pair->rows; use(rows * 2); }"
+    )
+    assert scan_files({"k.cu": code + "__global__ void nothing() {}"}) == ()
+
+
+@pytest.mark.parametrize(("most", "found"), [(128, True), (64, False)])
+def test_a_block_is_at_most_64_deep(scan_files, most, found):
+    code = f"__global__ void nothing() {{}} void run(int n) {{ nothing<<<1, dim3(1, 1, min(n, {most}))>>>(); }}"
+    assert ["block.z" in finding.message for finding in scan_files({"k.cu": code})] == [True] * found

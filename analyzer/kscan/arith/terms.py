@@ -233,6 +233,26 @@ def parts(term: Term) -> set[Term]:
     return found
 
 
+def substitute(term: Term, old: Term, new: Term, done: dict[Term, Term] | None = None) -> Term:
+    """With a varying term replaced."""
+    if term is old or not term.varying or term.op == "below":
+        return new if term is old else term
+    done = {} if done is None else done
+    if term not in done:
+        first, *rest = (substitute(arg, old, new, done) for arg in term.args)
+        if term.op == "not":
+            done[term] = negate(first)
+        elif term.op == "select":
+            done[term] = select(first, *rest)
+        elif term.op == "pick":
+            done[term] = pick(first, tuple(rest))
+        elif term.op == "extents":
+            done[term] = extents(first, rest[0], tuple(rest[1:]))
+        else:
+            done[term] = binary(term.op, first, *rest)
+    return done[term]
+
+
 def factors(term: Term) -> list[Term]:
     return [*factors(term.args[0]), *factors(term.args[1])] if term.op == "*" else [term]
 

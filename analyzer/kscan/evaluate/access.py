@@ -65,6 +65,8 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
     if isinstance(place, Cell):
         value = convert.copied(convert.convert(m, value, place.type, source, place.declared))
         m.write(place, value)
+        for cell in place.within.cells.values() if place.within else ():
+            m.write(cell, inputs.fresh(m, place.type, "", "opaque"))  # any of them may have changed
         if isinstance(target, ir.Member):
             within_bounds(m, target.name, value)
     elif isinstance(place, Memory):

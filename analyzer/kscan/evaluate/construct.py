@@ -69,7 +69,10 @@ def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.N
         return convert.copied(original)
     made = Object(type_, name, False)
     constructors = type_.node.by_name.get(type_.node.name, [])
-    if any(isinstance(member, ir.Function) and member.lower_body for member in constructors):
+    if any(
+        isinstance(member, ir.Function) and (member.lower_body or (member.parameters and arguments))
+        for member in constructors
+    ):
         calls.call(m, records.methods(type_, constructors, (), made), arguments, node)
         return made
     fields = [member for member in type_.node.members if isinstance(member, ir.Variable) and not member.static]

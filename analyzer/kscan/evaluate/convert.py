@@ -21,7 +21,8 @@ def copied(value: Value, depth: int = 0) -> Value:
         return value
 
     def cell(original: Cell) -> Cell:
-        return Cell(original.value and copied(original.value, depth + 1), original.type, original.declared)
+        inner = original.value and copied(original.value, depth + 1)
+        return Cell(inner, original.type, original.declared, 0, original.position)
 
     if isinstance(value, Object):
         return Object(

@@ -32,7 +32,7 @@ def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:
     cell = items.cells.get(position)
     if cell is None:
         stand_in = items.cells.get(None) if position is not None else next(iter(items.cells.values()), None)
-        value = stand_in.value if stand_in else None
+        value = _at(stand_in, index) if stand_in else None
         numbers = [
             known.value for key, known in items.cells.items() if key is not None and isinstance(known.value, Int)
         ]
@@ -42,7 +42,19 @@ def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:
                 Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared
             )
         cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)
+    if position is None and index.op == "below":
+        cell.value, cell.position = _at(cell, index), index
+    elif position is None and cell.position is not None:
+        return Cell(_at(cell, index), items.element, declared, within=items)
     return cell
+
+
+def _at(cell: Cell, index: Term) -> Value | None:
+    """After `for (i...) a[i] = f(i)`, `a[2]` is `f(2)`."""
+    value = cell.value
+    if cell.position is None or cell.position is index or not isinstance(value, Int):
+        return value
+    return Int(terms.substitute(value.term, cell.position, index), value.type, value.taints, value.declared)
 
 
 def item(items: Items | Sizes, index: Term) -> Value:

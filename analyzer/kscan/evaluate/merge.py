@@ -55,9 +55,8 @@ def _shapes(condition: Term, a: Shape, b: Shape) -> Shape:
 def _cells(condition: Term, a: Cell | None, b: Cell | None, depth: int) -> Cell:
     either = a or b
     assert either is not None
-    return Cell(
-        merge(condition, a.value if a else None, b.value if b else None, depth + 1), either.type, either.declared
-    )
+    value = merge(condition, a.value if a else None, b.value if b else None, depth + 1)
+    return Cell(value, either.type, either.declared, 0, either.position)
 
 
 def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> Value | None:

@@ -78,6 +78,8 @@ def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
 def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> list[Routine]:
     """Definitions in other translation units."""
     found = m.task.relevant_by_name.get(name, [])
+    if not found and like and like.scope.record and name == like.scope.record.node.name:
+        found = [item for item in m.index.visible(m.scope.unit, name) if isinstance(item.node, ir.Function)]
     if not found and (kernel or like is not None):
         found = m.index.anywhere(m.scope.unit, name)
     given = like.template_arguments if like else ()
@@ -130,6 +132,19 @@ def choose(m: Machine, callee: Routines, arguments: list[Argument], kernel: bool
     return [routine for routine, score in zip(found, scores, strict=False) if score == max(scores)]
 
 
+def _own_parameters(routine: Routine) -> tuple[ir.TemplateParameter, ...]:
+    """A method that is defined outside its class template repeats the class's parameters first."""
+    outer, template = routine.scope.parent, routine.function.template
+    if not routine.function.qualifier or outer is None or outer.record is None:
+        return template
+    repeated = [parameter.name for parameter in outer.record.node.template]
+    return (
+        template[len(repeated) :]
+        if [parameter.name for parameter in template[: len(repeated)]] == repeated
+        else template
+    )
+
+
 def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
     """The scope of one call, with the template parameters bound."""
     function = routine.function
@@ -139,7 +154,8 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
     if not function.template:
         return scope
     explicit = routine.template_arguments if function.specialization is None else ()
-    free = {parameter.name for parameter in function.template[len(explicit) :]}
+    template = _own_parameters(routine)
+    free = {parameter.name for parameter in template[len(explicit) :]}
     sharing: dict[str, list[Argument]] = {}
     for parameter, argument in zip(function.parameters, arguments, strict=False):
         base = parameter.type.base
@@ -165,5 +181,5 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
         hazards.tie(m, tied)
     for name in sharing.keys() - scope.names.keys():
         scope.names[name] = types.AUTO
-    names.bind_template(m, function.template, explicit, scope)
+    names.bind_template(m, template, explicit, scope)
     return scope

@@ -147,6 +147,8 @@ class Cell(Struct, eq=False):
     type: Type = AUTO
     declared: Site | None = None
     depth: int = 0  # of the call whose local it is
+    position: Term | None = None  # of an element that a loop fills: the iteration number that its value is written in
+    within: Items | None = None  # set if it is only a view of such an element, at a position that the input decides
 
 
 class Memory(Struct, eq=False):

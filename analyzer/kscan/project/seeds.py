@@ -46,6 +46,8 @@ def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
 def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
     tables = unit.index.models.tables
+    if unit.index.models.is_a("grid_makers", function.name):
+        return True
     declared = [function.result, *(parameter.type for parameter in function.parameters)]
     narrow = any(
         type_ and isinstance(type_.base, ir.Name) and _NARROW.fullmatch(type_.base.parts[-1]) for type_ in declared
