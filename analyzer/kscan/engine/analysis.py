@@ -134,10 +134,10 @@ class Analyzer:
                 raise LimitExceeded(unit.problem)
             task = entries.new_task(unit, known_types)
             task.settled, again = settled, set()
-            for seen, place, depends_on_target in entries.evaluate_file(task):
-                seen.platforms = (platform,) if depends_on_target or platform != platforms[0] else tuple(platforms)
-                again |= {place} if depends_on_target else set()
-                runs.append(seen)
+            for run in entries.evaluate_file(task):
+                run.seen.platforms = (platform,) if run.varies or platform != platforms[0] else tuple(platforms)
+                again |= {run.place} if run.again else set()
+                runs.append(run.seen)
             kernels.count(task)
             if not again and not unit.preprocessed.target_ranges:
                 break

@@ -53,7 +53,8 @@ _DEEPEST = 28
 _STEPS_FOR_REPEATS = 200  # from one call site
 _STEPS_FOR_OUR_FUNCTION = 3_000
 _STEPS_FOR_OTHER_FUNCTION = 600
-_CHEAP = 40
+_CHEAP = 40  # a call of fewer steps counts for nothing
+_TRIVIAL = 8  # the same for another file's lambda, which a table may call for hundreds of kernels
 
 
 def arguments(m: Machine, nodes: Sequence[ir.Node]) -> list[Argument]:
@@ -247,7 +248,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
     scope = overloads.deduce(m, routine, given)
-    key = (node, function, following.integer_signature(scope))
+    key = (node, function, following.integer_signature(m, scope))
     budget = _STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION
     repeated = (m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1) or m.repeats[key[1:]] > budget
     if repeated and not following.hands_over_a_new_kernel(m, given):
@@ -260,7 +261,8 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     if function.name and m.alive and any(map(launches.as_kernel, given)):
         launches.through_wrapper(m, function.name, given, node, m.seen.launches[launched:])
     m.repeats[key] += m.steps - steps
-    m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > _CHEAP)
+    cheap = _TRIVIAL if not function.name and scope.unit is not m.task.unit else _CHEAP
+    m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > cheap)
     m.repeats["calls", key] += 1
     return result
 
@@ -316,7 +318,7 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
         else (types.AUTO, None)
     )
     if definition is not None and definition.unit.depends_on_target(definition.chunk):
-        m.varies_by_target.add(definition.unit)
+        m.varies_by_target.add((definition.unit, function.lo))
     if not m.quiet:
         m.task.visited.add(function)
         if m.launch is not None and m.launch.activation is None:

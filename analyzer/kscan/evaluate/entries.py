@@ -9,18 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from kscan.arith import terms
-from kscan.arith.integers import INT32
-from kscan.evaluate import calls, expressions, hazards, inputs, launches, names, overloads, records, types  # noqa: F401
+from kscan.evaluate import expressions, start  # noqa: F401
 from kscan.evaluate.machine import Machine, OutOfSteps, Task
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.types import Type
-from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
-from kscan.project.callers import call_graph, functions_of, is_private, is_test
-from kscan.project.root import GPU_SUFFIXES, UNIT_SUFFIXES
+from kscan.project.callers import call_graph, functions_of
+from kscan.project.root import GPU_SUFFIXES
 from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
@@ -29,8 +27,16 @@ _STEPS_PER_FILE = 40_000  # after which methods that nothing was seen to call ar
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
 _STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
-_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
+_STEPS_FOR_OWN_CALLERS = 10_000  # after which a function that handles no size must reach something new
+_STEPS_FOR_ALL_CALLERS = 2_000  # after which one run for another target is enough for each place
 Entry = tuple[Definition, ir.Function]
+
+
+class Run(NamedTuple):
+    seen: Observations
+    place: tuple[str, int]  # of the entry point
+    varies: bool  # another target may show something else
+    again: bool  # and is worth a run of its own
 
 
 def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
@@ -60,8 +66,7 @@ def _callers_first(task: Task) -> list[Entry]:
     return sorted(entries, key=lambda entry: ("host", "kernel", "both", "device").index(entry[1].kind))
 
 
-def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], bool]]:
-    """For each entry point: what it showed, its place, and whether another target might differ."""
+def evaluate_file(task: Task) -> Iterator[Run]:
     launches_here = (
         task.unit.path.endswith(GPU_SUFFIXES)
         or any(f.kind != "host" for f in task.relevant)
@@ -77,30 +82,38 @@ def evaluate_file(task: Task) -> Iterator[tuple[Observations, tuple[str, int], b
         foreign = definition.unit is not task.unit or not launches_here
         if foreign and not _worth_a_run(task, definition, function):
             continue
+        only_calls = definition not in task.graph.seeds and task.steps > _STEPS_FOR_OWN_CALLERS
+        if only_calls and not foreign and not _takes_a_new_route(task, definition):
+            continue
         if task.steps > _STEPS_PER_FILE and function.kind != "kernel" and definition.node is not function:
             continue
         for arguments in _instantiations(definition, function):
             m = Machine(task, definition.unit, function.name)
             with suppress(OutOfSteps):  # what was not reached gets its own turn
-                _run_entry(m, definition, function, arguments)
+                start.run_entry(m, definition, function, arguments)
             task.steps += m.steps
             task.foreign_steps += m.steps * foreign
             task.fruitful |= _fruitful(m)
-            yield m.seen, place, _worth_another_target(m)
+            differences = _differences(m)
+            again = bool(differences) and (task.steps < _STEPS_FOR_ALL_CALLERS or not differences <= task.compared)
+            task.compared |= differences
+            yield Run(m.seen, place, bool(differences), again)
 
 
 def _fruitful(m: Machine) -> bool:
-    return bool(m.seen.hazards or m.seen.maxima or _launches_here(m))
+    return bool(any(hazard.uses for hazard in m.seen.hazards) or m.seen.maxima or _rocm_sites(m))
 
 
-def _launches_here(m: Machine) -> bool:
-    return any(launch.site and launch.site.unit is m.task.unit for launch in m.seen.launches)
+def _rocm_sites(m: Machine) -> set[int]:
+    """Where this run met something in the file that the HIP rules judge."""
+    sites = [launch.site for launch in m.seen.launches] + [h.site for h in m.seen.hazards if h.kind == "minmax"]
+    return {site.node.lo for site in sites if site and site.unit is m.task.unit}
 
 
-def _worth_another_target(m: Machine) -> bool:
-    """Code that differs in another file can change this one's launches and host arithmetic."""
-    on_host = any(hazard.activation and not hazard.activation.launch for hazard in m.seen.hazards)
-    return m.task.unit in m.varies_by_target or (bool(m.varies_by_target) and (on_host or _launches_here(m)))
+def _differences(m: Machine) -> set[int]:
+    """The places in the file that may come out otherwise for another target."""
+    own = {offset for unit, offset in m.varies_by_target if unit is m.task.unit}
+    return own | _rocm_sites(m) if m.varies_by_target else own
 
 
 def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> bool:
@@ -116,7 +129,7 @@ def _takes_a_new_route(task: Task, entry: Definition) -> bool:
         for callee, callers in task.graph.callers.items():
             if caller in callers and callee not in reached and task.visited.isdisjoint(functions_of(callee.node)):
                 reached.append(callee)
-    return any(definition.unit is task.unit for definition in reached)
+    return not task.graph.seeds.isdisjoint(reached)
 
 
 def _enough_from_other_files(task: Task) -> bool:
@@ -158,168 +171,3 @@ def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Na
         tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)
     }
     return [*list(distinct.values())[:_MOST_INSTANTIATIONS]] if distinct else [None]
-
-
-def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], scope: Scope) -> None:
-    for parameter in parameters:
-        if parameter.type is None and parameter.default is None and m.models.is_a("index_types", parameter.name):
-            scope.names[parameter.name] = m.task.known_types.get(parameter.name, INT32)
-            if parameter.name not in m.task.known_types:
-                m.seen.unresolved_types.add(parameter.name)
-                m.seen.doubt = f"no caller says what `{parameter.name}` is, so it is taken to be `int`"
-
-
-def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routine:
-    scope = m.scope = names.file_scope(definition)
-    record: ir.Declaration | None = definition.node
-    if function.qualifier:
-        found = names.definitions(m, (), function.qualifier[-1], want_type=True)
-        record = next((item.node for item in found if isinstance(item.node, ir.Record)), None)
-    this = None
-    while isinstance(record, ir.Record):
-        scope = scope.inner()
-        _open_index_types(m, record.template, scope)
-        names.bind_template(m, record.template, (), scope)
-        scope.record = types.RecordType(record, scope, ())
-        records.link_bases(m, scope.record)
-        this = scope.this = Object(scope.record, "", True)
-        inner = (member for member in record.members if isinstance(member, ir.Record))
-        record = next((member for member in inner if function in functions_of(member)), None)
-    return Routine(function, scope, definition, (), this)
-
-
-def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value]) -> list[Argument]:
-    outer, m.scope = m.scope, scope
-    given = []
-    outputs = [m.outputs[slot] for slot in sorted(m.outputs)]
-    for parameter in routine.function.parameters:
-        type_ = names.resolve_type(m, parameter.type)
-        value = known.get(parameter.name) or known.get(parameter.name.rstrip("_")) or known.get(parameter.name + "_")
-        if value is None and type_ == types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
-            output.name = output.buffer.name = parameter.name
-            value = output
-        given.append(Argument(parameter, value or inputs.fresh(m, type_, parameter.name, "scalar")))
-    m.scope = outer
-    return given
-
-
-def _prologue(m: Machine, definition: Definition, function: ir.Function) -> dict[str, Value]:
-    """Run the function that a framework calls first, and return its variables."""
-    model = m.tables.prologues.get(definition.chunk.names[0]) if definition.chunk.names else None
-    if model is None:
-        return {}
-    shared = m.index.operators.get(function.name) or re.sub(model.strip, "", function.name)
-    for path in m.index.mentioning(shared, definition.unit.path):
-        for chunk in m.index.chunks_named(path, shared):
-            if chunk.kind != "function" or not chunk.names[0].isupper():
-                continue
-            for found in m.index.unit(path).readable_definitions(chunk):
-                if isinstance(found.node, ir.Function) and found.node.name == model.prefix + shared:
-                    return _run_prologue(m, found, found.node, function)
-    m.seen.doubt = "the function that checks its arguments was not found"
-    return {}
-
-
-def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, main: ir.Function) -> dict[str, Value]:
-    m.index.reads.files.add(definition.unit.path)
-    routine = Routine(prologue, names.file_scope(definition), definition)
-    scope = overloads.deduce(m, routine, [])
-    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, {}))
-    calls.run(m, routine, scope, values)
-    m.alive = True
-    known = {name: cell.value for name, cell in scope.names.items() if isinstance(cell, Cell) and cell.value}
-    for theirs, ours, value in zip(prologue.parameters, main.parameters, values, strict=False):
-        if dump.text(theirs.type) == dump.text(ours.type):
-            known[ours.name] = value
-    return known
-
-
-def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: tuple[Value, ...]) -> None:
-    """What an entry point returns, or leaves in its caller's structs, goes on to code that we do not see."""
-    by_reference = (
-        value for p, value in zip(function.parameters, arguments, strict=False) if p.type.pointers or p.type.reference
-    )
-    for value in dict.fromkeys((*results, *by_reference)):
-        if isinstance(value, Object) and function.result is not None:
-            hazards.escape(m, value, "stored", function.result, value.name)
-    if function.result is not None:
-        launches.returned_grid(m, function, Argument(function.result, results[0]))
-    if function.result is not None and m.models.is_a("buffer_sizes", function.name):
-        hazards.escape(m, results[0], "call", function.result, "its caller")
-
-
-def _is_file_local(definition: Definition) -> bool:
-    """Other files cannot use a template that is defined beside its launches, unless it is instantiated for them."""
-    unit = definition.unit
-    if is_private(definition):
-        return True
-    name = ir.declared_name(definition.node)
-    template = isinstance(definition.node, (ir.Function, ir.Record)) and definition.node.template
-    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.preprocessed.text:
-        return False
-    return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
-
-
-def _is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
-    if not method.name.isidentifier() or definition.unit.preprocessed.text.count(method.name) > 1:
-        return False
-    return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
-
-
-def _only_tests_call(definition: Definition, function: ir.Function) -> bool:
-    unit = definition.unit
-    return is_test(unit) and any(
-        chunk is not definition.chunk and function.name in unit.words(chunk) for chunk in unit.chunks
-    )
-
-
-def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
-    graph = m.task.graph
-    if (
-        function.kind == "host"
-        and function.template
-        and function.static
-        and not (graph.callers.get(definition) or instantiation)
-    ):
-        return f"nothing instantiates `{function.name}`"
-    if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
-        return "its sizes are tied to an image, which the device keeps small"
-    above = list(graph.callers.get(definition, ()))
-    for caller in above:
-        if _TEST_OF_32_BITS.search(caller.unit.preprocessed.text, caller.chunk.start, caller.chunk.stop):
-            return f"`{ir.declared_name(caller.node)}` leads here and tests for 32 bits"
-        above += [other for other in graph.callers.get(caller, ()) if other not in above]
-    return ""
-
-
-def _run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
-    task = m.task
-    for condition, holds in definition.unit.build_flags(function.lo):
-        m.assume(terms.equal(m.build_flag(condition), terms.const(holds)), "branch")
-    routine = _routine(m, definition, function)
-    known = _prologue(m, definition, function)
-    scope = routine.scope.inner()
-    scope.function = function
-    explicit = names.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
-    if not task.graph.callers.get(definition):
-        _open_index_types(m, function.template[len(explicit) :], scope)
-    names.bind_template(m, function.template, explicit, scope)
-    callers = task.graph.callers.get(definition)
-    if callers or definition in task.graph.cut_off:
-        m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
-    elif function.template and function.kind == "host" and instantiation is None:
-        m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
-    m.seen.unlikely = _why_unlikely(m, definition, function, instantiation)
-    if function.kind == "host":
-        values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
-        result = calls.run(m, routine, scope, values)
-        if m.alive and function.result is not None:
-            m.scope = scope
-            _leave(m, function, [result, routine.this or result], values)
-        return
-    launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
-    launch.called = bool(callers)
-    launch.dead = not callers and (_is_file_local(definition) or _only_tests_call(definition, function))
-    launch.dead |= definition.node is not function and _is_never_named(m, definition, function)
-    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
-    launches.on_device(m, launch, routine, scope, values)

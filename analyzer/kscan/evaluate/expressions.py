@@ -46,7 +46,7 @@ def _name(m: Machine, node: ir.Name) -> Place:
 def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
     name = node.text.removeprefix("defined(").removesuffix(")")
     if name.isidentifier() and name != node.text and m.scope.unit.is_decided_by_target(name):
-        m.varies_by_target.add(m.scope.unit)
+        m.varies_by_target.add((m.scope.unit, node.lo))
         if m.scope.unit.macro(name, node.lo) is None:
             return Int(terms.FALSE, BOOL)
     return Int(m.build_flag(node.text), BOOL)

@@ -125,7 +125,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
     return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
 
 
-def integer_signature(scope: Scope | None) -> tuple[object, ...]:
+def integer_signature(m: Machine, scope: Scope | None) -> tuple[object, ...]:
     """What makes one instantiation differ from another, as far as wrapping goes."""
     found: list[object] = []
     while scope is not None:
@@ -133,7 +133,9 @@ def integer_signature(scope: Scope | None) -> tuple[object, ...]:
             (name, meaning if isinstance(meaning, IntType) else meaning.node)
             for name, meaning in scope.names.items()
             if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits)
-            or (isinstance(meaning, RecordType) and "operator()" in meaning.node.by_name)
+            or (
+                isinstance(meaning, RecordType) and "operator()" in meaning.node.by_name and brings_our_code(m, meaning)
+            )
         ]
         scope = scope.parent
     return tuple(found)

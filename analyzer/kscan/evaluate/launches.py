@@ -197,7 +197,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
         return
     scope = overloads.deduce(m, routine, given)
-    key = (routine.function, following.integer_signature(scope))
+    key = (routine.function, following.integer_signature(m, scope))
     site = record.site and record.site.node
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps

@@ -61,6 +61,7 @@ class Task(Struct, eq=False):
     relevant: dict[ir.Function, Definition] = {}  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = {}
     settled: set[tuple[str, int]] = set()  # evaluated for another target, to the same result
+    compared: set[int] = set()  # the places for which a run for another target is due
     fruitful: bool = False  # some run has met a hazard or a launch in the file
     steps: int = 0
     foreign_steps: int = 0  # spent on entry points in other files
@@ -102,7 +103,7 @@ class Machine:
         self.memo: dict[object, Any] = {}
         self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
         self.outputs: dict[int, Value] = {}
-        self.varies_by_target: set[Unit] = set()  # the files in which it ran code that another target has differently
+        self.varies_by_target: set[tuple[Unit, int]] = set()  # where it ran code that another target has otherwise
 
     @classmethod
     def handles(cls, *kinds: type) -> Callable[[Handler], Handler]:

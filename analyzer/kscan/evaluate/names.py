@@ -193,7 +193,7 @@ def _find_global(
     for definition in found:
         matters = definition.unit is m.task.unit or isinstance(definition.node, ir.Variable)
         if matters and definition.unit.depends_on_target(definition.chunk):
-            m.varies_by_target.add(definition.unit)
+            m.varies_by_target.add((definition.unit, definition.chunk.start))
     if not found:
         return None
     if not isinstance(found[0].node, (ir.Function, ir.Instantiation)):

@@ -29,6 +29,7 @@ _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?
 class CallGraph:
     """`callers` has a key for each function or struct that leads to the file."""
 
+    seeds: set[Definition] = field(default_factory=set)  # where the search began
     callers: dict[Definition, list[Definition]] = field(default_factory=dict)
     aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
     cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
@@ -160,6 +161,7 @@ class _Search:
 
     def run(self, seeds: list[Definition]) -> CallGraph:
         graph = self.graph
+        graph.seeds = set(seeds)
         queue = [(definition, 0, 0) for definition in seeds]
         graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
