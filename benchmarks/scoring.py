@@ -13,7 +13,7 @@ from .scanner import Alarm, Place
 
 Tool = Callable[[Path, Sequence[str]], list[Alarm]]
 Verdict = Literal["caught", "missed", "noisy", "quiet", "alarm"]
-SUITES = ("fixes", "aten-faults", "aten-safe")
+SUITES = ("fixes", "more-fixes", "held-out", "aten-faults", "aten-safe")
 RIGHT = ("caught", "quiet")
 LINES_THAT_COUNT = 12  # of one finding, so that marking a whole kernel earns nothing
 
@@ -59,7 +59,7 @@ def load_cases(suite: str, prefixes: tuple[str, ...] = ()) -> list[Case]:
 
 def judge(tool: Tool, suite: str, cases: list[Case], *, site_files_only: bool = False) -> Iterator[Verdict]:
     """`site_files_only` spares a slow tool, which looks at one file at a time, the rest of aten."""
-    if suite == "fixes":
+    if not suite.startswith("aten-"):
         return (judge_fix(tool, case) for case in cases)
     paths = sorted({path for case in cases for path in case.paths}) if site_files_only else ["aten"]
     alarms = tool(checkout(pinned_trees()["pytorch"]), paths)

@@ -184,3 +184,18 @@ def test_the_other_operand_of_min_is_widened_only_with_its_partner(scan_files, o
     """
     (finding,) = scan_files({"k.cu": source})
     assert len(finding.fix) == edits
+
+
+def test_a_witness_that_the_first_search_overshoots(scan_files):
+    code = """
+        __global__ void first_of_each(const float* in, float* out, int64_t count) {
+          int i = blockDim.x * blockIdx.x + threadIdx.x;
+          if (i < count) out[0] += in[i];
+        }
+        void run(const at::Tensor& x, float* out) {
+          first_of_each<<<x.numel() / x.size(-1), 1024>>>(x.data_ptr<float>(), out, x.numel());
+        }
+    """
+    [finding] = scan_files({"k.cu": code})
+    assert finding.confidence == "high"
+    assert finding.witness.bytes < 10**10

@@ -78,9 +78,9 @@ def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.No
     """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
     if not seen:
         guess(m, wrapper, given, node)
-    elif any(map(_is_dim3, given)):
+    elif shape := list(filter(_is_dim3, given)):
         for record in seen:
-            record.site = m.site(node)
+            record.site, record.shape_sites = m.site(node), (_extent(m, shape[0])[1], _extent(m, shape[-1])[1])
 
 
 def _is_dim3(argument: Argument) -> bool:

@@ -170,6 +170,9 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             made = convert.list_of(m, values)
             made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(given)}
             return made
+        case "int_vector":
+            parts = (Cell(convert.convert(m, a.value, INT32, a.node), INT32) for a in given)
+            return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))
         case "get":
             listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
             position = m.evaluate(listed[0]) if listed else None

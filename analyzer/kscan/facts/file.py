@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, zip_longest
 
 from kscan.arith import terms
 from kscan.arith.integers import common_type
@@ -25,7 +26,7 @@ from kscan.solve.point import Point
 
 __all__ = ["MAX_GRID", "MAX_THREADS", "FileFacts", "Hazard", "Launch"]
 
-_ATTEMPTS_PER_SITE = 4
+_ATTEMPTS_PER_SITE = 6
 Limits = Callable[[Launch], Iterator[tuple[str, Term, int]]]
 
 
@@ -76,6 +77,14 @@ def _number(value: Real) -> Real:
     return value.origin or value
 
 
+def _varied(launches: list[tuple[Observations, Launch]]) -> list[tuple[Observations, Launch]]:
+    """A few of a site's launches: the first from each entry point, then the second, and so on."""
+    by_entry = defaultdict(list)
+    for pair in launches:
+        by_entry[pair[0]].append(pair)
+    return [pair for pair in chain.from_iterable(zip_longest(*by_entry.values())) if pair][:_ATTEMPTS_PER_SITE]
+
+
 class FileFacts:
     def __init__(self, unit: Unit, runs: list[Observations], gpu_memory: int, hipified: bool) -> None:
         self.unit = unit
@@ -106,7 +115,7 @@ class FileFacts:
                     sites[grid.node.lo if grid.unit is launch.site.unit else launch.site.node.lo].append((seen, launch))
         for launches in sites.values():
             best: Excess | None = None
-            for seen, launch in launches[:_ATTEMPTS_PER_SITE]:
+            for seen, launch in _varied(launches):
                 for what, term, limit in limits(launch):
                     if term.high > limit and (best is None or best.evidence.confidence != "high"):
                         question = Question(seen, term, limit, launch.path, launch.path, launch, launch.shaped_by)

@@ -125,10 +125,6 @@ class Prover:
 
         conditions = [*hard, *usual, *fits, *in_threads]
         search, evidence = attempt(conditions, False)
-        if evidence is not None and (axes := _long_axes(evidence)):
-            _, squarer = attempt([*conditions, *(terms.less(axis, terms.const(_LONG_AXIS)) for axis in axes)], False)
-            evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
-            evidence = squarer or evidence
         if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
             _, evidence = attempt([*hard, *usual], False)
             if evidence is not None:
@@ -146,7 +142,16 @@ class Prover:
         ):
             _, evidence = attempt([*hard, *fits], True)
             if evidence is not None:
-                evidence.lower("low", "only an extreme input triggers it")
+                # The first search may have spent its memory on a size that it did not need.
+                ordinary = Search(seen, self._goal(question, conditions, False), start.point, False)
+                if point := ordinary.adopt([evidence.point]):
+                    evidence = Evidence(question, ordinary, point)
+                else:
+                    evidence.lower("low", "only an extreme input triggers it")
+        if evidence is not None and evidence.rank and not evidence.hidden_by and (axes := _long_axes(evidence)):
+            _, squarer = attempt([*conditions, *(terms.less(axis, terms.const(_LONG_AXIS)) for axis in axes)], False)
+            evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
+            evidence = squarer or evidence
         if evidence is not None:
             confidence.weigh(evidence, facts, start, self.gpu_memory)
         return evidence

@@ -144,6 +144,9 @@ class Search:
         self.capped |= not fits
         return fits
 
+    def within_caps(self, point: Point) -> bool:
+        return all(value <= self.repairer.cap(symbol, point) for symbol, value in point.assigned.items())
+
     def sizes(self, point: Point) -> list[Symbol]:
         mask = self.mask if self.goal.spans else self.mask & ~self.repairer.lengths
         return [symbol for symbol in self.repairer.symbols(mask, point) if symbol.kind in GROWING]
@@ -209,7 +212,7 @@ class Search:
 
     def run(self) -> Point | None:
         point = self.repairer.repair(self.start, self.uniform, -1)
-        if point is None or any(value > self.repairer.cap(symbol, point) for symbol, value in point.assigned.items()):
+        if point is None or not self.within_caps(point):
             self.capped = True
             self.blockers.update(filter(None, [self.repairer.blocker]))
             return None
@@ -256,7 +259,11 @@ class Search:
         """An input that triggered a neighbouring fault often triggers this one."""
         for point in reversed(points):
             reaches = self.goal.progress(point) >= 1 and self.goal.memory(point) <= self.goal.most_memory
-            if reaches and self.repairer.repair(point, self.goal.conditions, -1, attempts=0):
+            if (
+                reaches
+                and self.within_caps(point)
+                and self.repairer.repair(point, self.goal.conditions, -1, attempts=0)
+            ):
                 return self.trim(point, point.differences(self.start), self.start.value)
         return None
 
