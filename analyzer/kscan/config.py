@@ -16,7 +16,19 @@ from kscan.options import Target
 from kscan.source import decode
 
 CONFIG_VERSION = 1
-_MODEL_TABLES = ("bounds", "guards", "launchers", "dispatchers", "calls", "members", "macros", "constants", "types")
+_MODEL_TABLES = (
+    "bounds",
+    "conventions",
+    "floors",
+    "guards",
+    "launchers",
+    "dispatchers",
+    "calls",
+    "members",
+    "macros",
+    "constants",
+    "types",
+)
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
@@ -36,6 +48,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     build_dir: str | None = None
     clang: bool = False
     bounds: dict[str, Any] = {}
+    conventions: dict[str, Any] = {}
+    floors: dict[str, Any] = {}
     guards: dict[str, Any] = {}
     launchers: dict[str, Any] = {}
     dispatchers: dict[str, Any] = {}

@@ -145,7 +145,10 @@ def test_a_block_is_at_most_64_deep(scan_files, most, found):
 def test_sizes_that_travel_in_a_vector(scan_files):
     code = """
         __global__ void nothing() {}
-        void run(int rows, int cols) { int2 shape = make_int2(cols, min(rows, MOST)); nothing<<<dim3(1, shape.y), 1>>>(); }
+        void run(int rows, int cols) {
+          int2 shape = make_int2(cols, min(rows, MOST));
+          nothing<<<dim3(1, shape.y), 1>>>();
+        }
     """
     assert brief(scan_files({"k.cu": code.replace("MOST", "100000")})) == [("grid-limit", "high")]
     assert scan_files({"k.cu": code.replace("MOST", "1000")}) == ()

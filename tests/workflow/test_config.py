@@ -59,6 +59,19 @@ def test_a_bound_in_the_config_counts_as_a_guard(project):
     assert project.found() == []
 
 
+def test_a_convention_in_the_config_lowers_confidence(project):
+    project.write("fill.cu", project.faulty())
+    project.write("kscan.toml", "[conventions]\nrows = 1024")
+    assert project.found() == []
+    assert project.found("--min-confidence", "low") != []
+
+
+def test_a_floor_in_the_config_counts_towards_memory(project):
+    project.write("fill.cu", project.faulty())
+    project.write("kscan.toml", "[floors]\nrows = 1000000\ncols = 65536")
+    assert project.found() == []
+
+
 def test_a_guard_in_the_config_is_understood(project):
     project.write(
         "fill.cu",

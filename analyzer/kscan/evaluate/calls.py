@@ -1,4 +1,4 @@
-"""Calls: binding arguments, running bodies, and what is assumed of a call that is not followed."""
+"""Calls: finding the callee, binding arguments and running bodies."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from kscan.evaluate import (
     following,
     hazards,
     inputs,
-    launches,
     library,
     lists,
     names,
@@ -22,10 +21,11 @@ from kscan.evaluate import (
     statements,
     tensors,
     types,
+    unfollowed,
+    wrappers,
 )
 from kscan.evaluate.machine import Landing, Machine
 from kscan.evaluate.observations import Activation, Site
-from kscan.evaluate.paths import Path
 from kscan.evaluate.types import RecordType, Type
 from kscan.evaluate.values import (
     Argument,
@@ -45,7 +45,6 @@ from kscan.evaluate.values import (
     Unknown,
     Value,
 )
-from kscan.ir import dump
 from kscan.ir import nodes as ir
 
 _DEEPEST = 28
@@ -91,7 +90,7 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
         if meaning := m.models.fallback_call(name):
             return library.apply(m, meaning, given, node)
         if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
-            return not_followed(m, name, given, node)
+            return unfollowed.call(m, name, given, node)
         found = Routines(name, ())
     return call(m, access.read(m, found), given, node)
 
@@ -123,31 +122,7 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
         return result
     if name in ("value", "value_or", "get") and not isinstance(owner, Object):
         return owner
-    return _unknown_method(m, owner, name, given, node)
-
-
-def _unknown_method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
-    result = not_followed(m, name, given, node)
-    if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
-        return result
-    like = owner.like if isinstance(owner, Unknown) else None
-    if given and result.sized:
-        key = (owner, result)  # each object has sizes of its own
-        numbers = ", ".join(dump.text(argument.node) for argument in given)
-        sized: Value = m.memo.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
-        return sized
-    if not given:
-        result = Unknown("", sized=result.sized)
-    result.name, result.like = f"{owner.name}.{name}()", like or result.like
-    if given:
-        return result
-    result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
-    known = (
-        owner.parts.setdefault((name,), result)
-        if isinstance(owner, Unknown)
-        else owner.unset.setdefault(name + "()", result)
-    )
-    return access.read(m, known)
+    return unfollowed.method(m, owner, name, given, node)
 
 
 def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Value:
@@ -157,12 +132,12 @@ def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Val
     if isinstance(callee, Routine):
         return _follow_or_not(m, callee, given[callee.is_stub :], node)
     if not isinstance(callee, Routines):
-        return not_followed(m, "", given, node, callee)
+        return unfollowed.call(m, "", given, node, callee)
     if callee.conditions:
         return each_option(m, list(callee.options), lambda option: call(m, option, given, node), callee.conditions[0])
     chosen = overloads.choose(m, callee, given)
     if not chosen:
-        return _declared_only(m, callee, given, node)
+        return unfollowed.declared_only(m, callee, given, node)
     relevant = [routine for routine in chosen if routine.function in m.task.relevant]
     return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, given, node))
 
@@ -178,54 +153,6 @@ def each_option(
     return m.fork(first or m.flag(""), lambda: run(options[0]), lambda: each_option(m, options[1:], run))
 
 
-def _typed_result(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
-    type_ = following.result_type(m, routine)
-    if isinstance(type_, IntType) and isinstance(result, Unknown):
-        return inputs.integer(m, result.name, type_, "field" if result.sized else "opaque", result.about)
-    return convert.convert(m, result, type_, node)
-
-
-def _declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Value:
-    result = not_followed(m, callee.name, given, node)
-    first = callee.options[0] if callee.options else None
-    return _typed_result(m, first, result, node) if isinstance(first, Routine) else result
-
-
-def not_followed(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
-    """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
-    launches.guess(m, name, given, node)
-    about = 0
-    for argument in given if not m.models.is_a("blind_to_size", name) else ():
-        about |= inputs.size_mask(argument.value)
-    # On the host, a size matters to us only if it travels with device data.
-    on_device = (
-        m.launch is not None
-        or m.models.is_a("layout_makers", name)
-        or any(isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value))
-    )
-    for argument in given:
-        if isinstance(argument.value, Routine):
-            launches.run_unattached(m, argument.value, node)
-        elif m.models.is_a("allocators", name):
-            hazards.escape(m, argument.value, "length", argument.node, name)
-        elif on_device:
-            hazards.escape(m, argument.value, "call", argument.node, name)
-        access.clobber(m, argument)
-    if about and m.launch is None and m.models.is_a("checks", name):
-        doubt = m.flag(name)
-        doubt.about = about
-        m.path = Path(m.path, doubt, "doubt")
-    like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
-    key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
-    has_object = bool(given) or (isinstance(node, ir.Call) and isinstance(node.callee, ir.Member))
-    if m.launch is None and has_object and not about and m.models.gives_a_size(name):
-        spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
-        sized: Value = m.memo.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
-        return sized
-    result: Value = m.memo.setdefault(key, Unknown(f"{name}()", about=about, like=like))
-    return result
-
-
 def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir.Node) -> Value:
     function = routine.function
     ours = following.leads_to_us(m, routine, given)
@@ -238,7 +165,7 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
         for argument in given:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
     if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, given)):
-        return _typed_result(m, routine, not_followed(m, function.name, given, node), node)
+        return unfollowed.typed(m, routine, unfollowed.call(m, function.name, given, node), node)
     if (
         m.launch is not None
         and function.name
@@ -258,8 +185,8 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     m.foreign_depth += foreign
     result = run(m, routine, scope, bind(m, routine, scope, given))
     m.foreign_depth -= foreign
-    if function.name and m.alive and any(map(launches.as_kernel, given)):
-        launches.through_wrapper(m, function.name, given, node, m.seen.launches[launched:])
+    if function.name and m.alive and any(map(wrappers.as_kernel, given)):
+        wrappers.through_wrapper(m, function.name, given, node, m.seen.launches[launched:])
     m.repeats[key] += m.steps - steps
     cheap = _TRIVIAL if not function.name and scope.unit is not m.task.unit else _CHEAP
     m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > cheap)

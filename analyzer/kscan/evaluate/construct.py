@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32, IntType
-from kscan.evaluate import access, calls, convert, inputs, lists, names, records, types
+from kscan.evaluate import access, calls, convert, inputs, lists, names, records, types, unfollowed
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Site
 from kscan.evaluate.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type
@@ -47,7 +47,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
     name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
-    return calls.not_followed(m, name, arguments, node)
+    return unfollowed.call(m, name, arguments, node)
 
 
 def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:

@@ -26,7 +26,6 @@ from kscan.evaluate.values import (
     Routines,
     Scope,
     Tensor,
-    Unknown,
     Value,
 )
 from kscan.ir import dump
@@ -36,7 +35,7 @@ from kscan.models import Launcher
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_THREADS = 1024
 _SHORT_KERNEL = 2_000  # characters
-_DIM3 = LibraryType("dim3")
+DIM3 = LibraryType("dim3")
 _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
 
@@ -67,61 +66,8 @@ def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
     launch(m, node, Argument(kernel, m.evaluate(kernel)), shape, given)
 
 
-def as_kernel(argument: Argument) -> ir.Function | None:
-    value = argument.value
-    while isinstance(value, Routines) and value.options:
-        value = value.options[0]
-    return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
-
-
-def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
-    """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
-    if not seen:
-        guess(m, wrapper, given, node)
-    elif shape := list(filter(_is_dim3, given)):
-        for record in seen:
-            record.site, record.shape_sites = m.site(node), (_extent(m, shape[0])[1], _extent(m, shape[-1])[1])
-
-
-def _is_dim3(argument: Argument) -> bool:
-    return isinstance(argument.value, Object) and argument.value.type == _DIM3
-
-
-def returned_grid(m: Machine, function: ir.Function, grid: Argument) -> None:
-    """A library launches its kernel with the grid that an entry point returns."""
-    if _is_dim3(grid) and m.models.is_a("grid_makers", function.name):
-        block = Argument(grid.node, Int(terms.ONE, UINT32))
-        kernel = Argument(ir.Name(grid.node.lo, grid.node.hi, (function.name,), (None,)), Unknown(""))
-        launch(m, grid.node, kernel, [grid, block], [], "its caller")
-
-
-def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> None:
-    """A call that gets a grid and a block, and in which no launch was seen, launches in some way of its own."""
-    if m.launch is not None or len(given) < 2:
-        return
-    shape = list(filter(_is_dim3, given))
-    for position, argument in enumerate(given):
-        if kernel := as_kernel(argument):
-            first = len(given) - len(kernel.parameters)
-            if len(shape) < 2:
-                shape = given[position + 1 : max(first, 0)][:2]
-            if (
-                len(shape) >= 2
-                and position < first
-                and all(isinstance(size.value, (Int, Object, Items)) for size in shape)
-            ):
-                launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
-            return
-    within_wrapper = m.activation is not None and any(
-        isinstance(value, Object) and value.type == _DIM3 for value in m.activation.arguments
-    )
-    if len(shape) == 2 < len(given) and wrapper and not within_wrapper:
-        callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
-        launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)
-
-
-def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
-    value = convert.convert(m, argument.value, _DIM3, argument.node)
+def extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
+    value = convert.convert(m, argument.value, DIM3, argument.node)
     member = (ir.Member(argument.node.lo, argument.node.hi, argument.node, axis) for axis in AXES)
     x, y, z = (inputs.as_int(m, access.read(m, access.member(m, value, node))) for node in member)
     written = x.declared if isinstance(argument.value, Object) else None
@@ -134,7 +80,7 @@ def _extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
 def launch(
     m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], given: list[Argument], wrapper: str = ""
 ) -> None:
-    (grid, grid_site), (block, block_site) = _extent(m, shape[0]), _extent(m, shape[1])
+    (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
     name = kernel.node.parts[-1] if isinstance(kernel.node, ir.Name) else dump.text(kernel.node)
 
@@ -236,7 +182,7 @@ def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Valu
 
 
 def _triple(values: list[Term]) -> Object:
-    return Object(_DIM3, "", False, {axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
+    return Object(DIM3, "", False, {axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
 
 
 def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> None:

@@ -6,7 +6,7 @@ import re
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32
-from kscan.evaluate import calls, hazards, inputs, launches, names, overloads, records, types
+from kscan.evaluate import calls, hazards, inputs, launches, names, overloads, records, types, wrappers
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
 from kscan.ir import dump
@@ -101,7 +101,7 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
         if isinstance(value, Object) and function.result is not None:
             hazards.escape(m, value, "stored", function.result, value.name)
     if function.result is not None:
-        launches.returned_grid(m, function, Argument(function.result, results[0]))
+        wrappers.returned_grid(m, function, Argument(function.result, results[0]))
     if function.result is not None and m.models.is_a("buffer_sizes", function.name):
         hazards.escape(m, results[0], "call", function.result, "its caller")
 

@@ -9,7 +9,7 @@ from functools import cache
 from kscan.arith import terms
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import types
-from kscan.evaluate.observations import Observations
+from kscan.evaluate.observations import Hazard, Observations
 from kscan.evaluate.paths import Path
 from kscan.facts import confidence
 from kscan.facts.evidence import Evidence, Question
@@ -29,6 +29,30 @@ def _long_axes(evidence: Evidence) -> list[Symbol]:
         symbol for symbol in repairer.symbols(question.term.mask, evidence.point) if symbol.kind in ("extent", "scalar")
     ]
     return [s for s in sizes if evidence.point.value(s) >= _LONG_AXIS and repairer.cap(s, evidence.point) < 1 << 30]
+
+
+def _clear_of(cause: Hazard) -> int:
+    """A value below which a thread's earlier arithmetic surely has not wrapped."""
+    return cause.limit * 3 // 4
+
+
+class _Demands:
+    """What a witness must meet, by how firmly."""
+
+    def __init__(self, question: Question, facts: list[Path], start: Start) -> None:
+        on_arrival = set(question.arrival.since())
+        self.hard = [*start.conditions, *question.conditions]
+        for fact in facts:
+            if fact.kind in ("branch", "check", "implied"):
+                self.hard += [part for part in fact.parts if part.varying or fact not in on_arrival]
+        self.usual = [fact.condition for fact in facts if fact.kind == "usual"]
+        self.fits = {fact.condition: fact.hazard for fact in facts if fact.kind == "fits" and fact.hazard}
+        self.in_threads = {
+            terms.at_most(cause.term, terms.const(_clear_of(cause))): cause
+            for cause in question.causes
+            if cause.term.varying and cause.term.high > cause.limit and cause.activation and cause.activation.launch
+        }
+        self.all = [*self.hard, *self.usual, *self.fits, *self.in_threads]
 
 
 class Prover:
@@ -89,6 +113,47 @@ class Prover:
             self._reachable[key] = bool(start and goal and Search(seen, goal, start.point, extreme=True).run())
         return self._reachable[key]
 
+    def _attempt(
+        self, question: Question, start: Start, conditions: list[Term], extreme: bool = False
+    ) -> tuple[Search, Evidence | None]:
+        search = Search(question.seen, self._goal(question, conditions, extreme), start.point, extreme)
+        failures = self._failures[question.term, question.limit, question.marginal, extreme]
+        if doomed := next((failure for failure in failures if failure.dooms(search.goal)), None):
+            return doomed, None
+        earlier = self._witnesses.setdefault(question.seen, [])
+        point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
+        if point is None and (point := search.run()) and not extreme:
+            earlier.append(point)
+        self.spent += search.repairer.spent
+        failures += [] if point else [search]
+        return search, Evidence(question, search, point) if point else None
+
+    def _after_other_wraps(self, question: Question, start: Start, demands: _Demands) -> Evidence | None:
+        _, evidence = self._attempt(question, start, [*demands.hard, *demands.usual])
+        if evidence is not None:
+            found = evidence.found
+            evidence.hidden_by = [hazard for condition, hazard in demands.fits.items() if not found.value(condition)]
+            causes = demands.in_threads.values()
+            evidence.hidden_by += [cause for cause in causes if evidence.value(cause.term, found) > _clear_of(cause)]
+        return evidence
+
+    def _at_extremes(self, question: Question, start: Start, demands: _Demands) -> Evidence | None:
+        _, evidence = self._attempt(question, start, [*demands.hard, *demands.fits], extreme=True)
+        if evidence is not None:
+            # The first search may have spent its memory on a size that it did not need.
+            ordinary = Search(question.seen, self._goal(question, demands.all, False), start.point, False)
+            if point := ordinary.adopt([evidence.point]):
+                return Evidence(question, ordinary, point)
+            evidence.lower("low", "only an extreme input triggers it")
+        return evidence
+
+    def _without_long_axes(self, evidence: Evidence, start: Start, demands: _Demands) -> Evidence:
+        shorter = [terms.less(axis, terms.const(_LONG_AXIS)) for axis in _long_axes(evidence)]
+        if not shorter:
+            return evidence
+        evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
+        return self._attempt(evidence.question, start, [*demands.all, *shorter])[1] or evidence
+
     def answer(self, question: Question, settle_for_low: bool = True) -> Evidence | None:
         seen, launch = question.seen, question.launch
         if launch and not all(self._can_exceed(seen, launch.path, span, needed) for span, needed in question.spans):
@@ -97,61 +162,17 @@ class Prover:
         if start is None:
             return None
         facts = question.facts()
-        on_arrival = set(question.arrival.since())
-        hard = [*start.conditions, *question.conditions]
-        for fact in facts:
-            if fact.kind in ("branch", "check", "implied"):
-                hard += [part for part in fact.parts if part.varying or fact not in on_arrival]
-        usual = [fact.condition for fact in facts if fact.kind == "usual"]
-        fits = {fact.condition: fact.hazard for fact in facts if fact.kind == "fits" and fact.hazard}
-        in_threads = {
-            terms.at_most(cause.term, terms.const(cause.limit * 3 // 4)): cause
-            for cause in question.causes
-            if cause.term.varying and cause.term.high > cause.limit and cause.activation and cause.activation.launch
-        }
-
-        def attempt(conditions: list[Term], extreme: bool) -> tuple[Search, Evidence | None]:
-            search = Search(seen, self._goal(question, conditions, extreme), start.point, extreme)
-            failures = self._failures[question.term, question.limit, question.marginal, extreme]
-            if doomed := next((failure for failure in failures if failure.dooms(search.goal)), None):
-                return doomed, None
-            earlier = self._witnesses.setdefault(seen, [])
-            point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
-            if point is None and (point := search.run()) and not extreme:
-                earlier.append(point)
-            self.spent += search.repairer.spent
-            failures += [] if point else [search]
-            return search, Evidence(question, search, point) if point else None
-
-        conditions = [*hard, *usual, *fits, *in_threads]
-        search, evidence = attempt(conditions, False)
-        if evidence is None and (not search.blockers.isdisjoint(fits) or (in_threads and search.came_close)):
-            _, evidence = attempt([*hard, *usual], False)
-            if evidence is not None:
-                evidence.hidden_by = [
-                    hazard for condition, hazard in fits.items() if not evidence.found.value(condition)
-                ]
-                evidence.hidden_by += [
-                    c for c in in_threads.values() if evidence.value(c.term, evidence.found) > c.limit * 3 // 4
-                ]
-        if (
-            evidence is None
-            and settle_for_low
-            and not self.tired
-            and (search.capped or not search.blockers.isdisjoint(usual))
-        ):
-            _, evidence = attempt([*hard, *fits], True)
-            if evidence is not None:
-                # The first search may have spent its memory on a size that it did not need.
-                ordinary = Search(seen, self._goal(question, conditions, False), start.point, False)
-                if point := ordinary.adopt([evidence.point]):
-                    evidence = Evidence(question, ordinary, point)
-                else:
-                    evidence.lower("low", "only an extreme input triggers it")
-        if evidence is not None and evidence.rank and not evidence.hidden_by and (axes := _long_axes(evidence)):
-            _, squarer = attempt([*conditions, *(terms.less(axis, terms.const(_LONG_AXIS)) for axis in axes)], False)
-            evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
-            evidence = squarer or evidence
-        if evidence is not None:
-            confidence.weigh(evidence, facts, start, self.gpu_memory)
+        demands = _Demands(question, facts, start)
+        search, evidence = self._attempt(question, start, demands.all)
+        blockers = search.blockers
+        if evidence is None and (not blockers.isdisjoint(demands.fits) or (demands.in_threads and search.came_close)):
+            evidence = self._after_other_wraps(question, start, demands)
+        held_back = search.capped or not blockers.isdisjoint(demands.usual)
+        if evidence is None and held_back and settle_for_low and not self.tired:
+            evidence = self._at_extremes(question, start, demands)
+        if evidence is None:
+            return None
+        if evidence.rank and not evidence.hidden_by:
+            evidence = self._without_long_axes(evidence, start, demands)
+        confidence.weigh(evidence, facts, start, self.gpu_memory)
         return evidence
