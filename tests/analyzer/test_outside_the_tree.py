@@ -152,3 +152,53 @@ def test_sizes_that_travel_in_a_vector(scan_files):
     """
     assert brief(scan_files({"k.cu": code.replace("MOST", "100000")})) == [("grid-limit", "high")]
     assert scan_files({"k.cu": code.replace("MOST", "1000")}) == ()
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "cg::this_thread_block().group_index().x",
+        "cg::this_grid().block_index().x",
+        "cg::this_grid().thread_rank() / 256",
+    ],
+)
+def test_cooperative_groups_give_a_position_in_the_grid(scan_files, row):
+    source = f"""
+        namespace cg = cooperative_groups;
+        __global__ void fill(float* out, int cols) {{
+          int row = {row};
+          out[row * cols] = 0;
+        }}
+        void run(float* out, int rows, int cols) {{ fill<<<rows, 256>>>(out, cols); }}
+    """
+    assert brief(scan_files({"k.cu": source})) == [("index-overflow", "high")]
+    assert scan_files({"k.cu": source.replace("row * cols", "size_t(row) * cols")}) == ()
+
+
+def test_a_rank_within_the_block_is_small(scan_files):
+    source = """
+        __global__ void fill(float* out) { out[cooperative_groups::this_thread_block().thread_rank() * 4096] = 0; }
+        void run(float* out, int rows) { fill<<<rows, 256>>>(out); }
+    """
+    assert scan_files({"k.cu": source}, "low") == ()
+
+
+@pytest.mark.parametrize(("name", "faults"), [("int32", 1), ("rocblas_int", 1), ("cl_uint", 1), ("int64", 0)])
+def test_integer_names_of_common_libraries_are_known(scan_files, name, faults):
+    host = "void run(float* out, int rows, int cols) { scale<<<rows, 256>>>(out, cols); }"
+    assert len(scan_files({"k.cu": ROWS.replace("int ", f"{name} ") + host})) == faults
+
+
+def test_an_extent_can_be_asked_of_shape(scan_files):
+    host = "void run(at::Tensor x) { scale<<<x.shape(0), 256>>>(x.data_ptr<float>(), x.shape(1)); }"
+    assert brief(scan_files({"k.cu": ROWS + host})) == [("index-overflow", "high")]
+
+
+def test_whatever_has_numel_is_a_tensor(scan_files):
+    source = """
+        __global__ void clear(float* out, int count) {
+          for (long i = threadIdx.x; i < count; i += blockDim.x) out[i] = 0;
+        }
+        void run(const Blob* blob, float* out) { clear<<<1, 256>>>(out, blob->numel()); }
+    """
+    assert [finding.rule for finding in scan_files({"k.cu": source})] == ["size-narrowing"]

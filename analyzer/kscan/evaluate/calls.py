@@ -11,6 +11,7 @@ from kscan.evaluate import (
     construct,
     convert,
     following,
+    groups,
     hazards,
     inputs,
     library,
@@ -101,6 +102,8 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
     if isinstance(owner, Reference):
         owner = access.read(m, owner.cell)
     given = arguments(m, node.arguments)
+    if m.launch is not None and m.launch.builtins and (position := groups.method(m.launch, owner, name)):
+        return position
     if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, given):
         owner = inputs.as_tensor(m, owner)
     if isinstance(owner, Tensor):

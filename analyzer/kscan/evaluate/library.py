@@ -12,6 +12,7 @@ from kscan.evaluate import (
     arithmetic,
     calls,
     convert,
+    groups,
     hazards,
     inputs,
     launches,
@@ -170,6 +171,8 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             made = convert.list_of(m, values)
             made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(given)}
             return made
+        case "block_group" | "grid_group":
+            return groups.group(meaning)
         case "int_vector":
             parts = (Cell(convert.convert(m, a.value, INT32, a.node), INT32) for a in given)
             return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))

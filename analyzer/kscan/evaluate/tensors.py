@@ -154,6 +154,8 @@ def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: i
 
 def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node: ir.Node) -> Place:
     shape = shape_of(tensor)
+    if meaning in ("sizes", "strides") and given:
+        meaning = meaning.removesuffix("s")  # `x.shape(0)`
     numbers = [
         inputs.as_int(m, a.value).term
         for a in given

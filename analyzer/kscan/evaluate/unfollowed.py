@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.arith.integers import IntType
+from kscan.arith.integers import INT64, IntType
 from kscan.evaluate import (
     access,
     convert,
@@ -13,6 +13,7 @@ from kscan.evaluate import (
     wrappers,
 )
 from kscan.evaluate.machine import Machine
+from kscan.evaluate.merge import shape_of
 from kscan.evaluate.paths import Path
 from kscan.evaluate.values import (
     Argument,
@@ -79,6 +80,10 @@ def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Va
 
 def method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
     result = call(m, name, given, node)
+    if isinstance(owner, Pointer) and m.launch is None and m.tables.members.get(name) == "numel":
+        # Only a tensor has such a method, whatever its class is called.
+        stranger = m.memo.setdefault((owner.buffer, Tensor), Unknown(owner.buffer.name))
+        return Int(shape_of(inputs.as_tensor(m, stranger)).numel, INT64)
     if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
         return result
     like = owner.like if isinstance(owner, Unknown) else None
