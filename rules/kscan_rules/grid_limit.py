@@ -53,6 +53,8 @@ def check(file: FileFacts) -> Iterator[Fault]:
         limit = excess.evidence.question.limit
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
             excess.evidence.lower("low", "it takes more blocks than the input has bytes")
+        if limit == MAX_GRID[1]:
+            confidence.weigh_blocks(excess.launch, excess.evidence)
         of_block = "block" in excess.what
         if of_block:
             confidence.weigh_block(excess.launch, excess.evidence)
@@ -67,7 +69,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
             f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",
             "the launch fails",
             remedy,
-            of_block=of_block,
+            axis="" if of_block else excess.what[-1],
         )
 
 

@@ -53,6 +53,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
             f"on ROCm, grid.{axis} * block.{axis} of `{launch.kernel}` can reach 2^32",
             f"{grid:,} blocks of {block:,} threads: ROCm refuses this, or runs only some of them",
             f"clamp grid.{axis} so that the product stays below 2^32, and loop over the rest in the kernel",
+            axis,
         )
 
 

@@ -55,7 +55,7 @@ class Symbol(Term):
         self.kind = kind
         self.default = default
         self.usual = high  # the largest value that convention allows
-        self.counted = False  # the first extent of a tensor whose elements the code counts
+        self.counted = False  # it counts all the elements, or is the first extent of a tensor whose count is read
         self.measured = False  # and whose sizes it also reads one by one
         self.about = 0  # for an opaque result: the mask of the sizes that went into it
 

@@ -141,7 +141,7 @@ class Analyzer:
             kernels.count(task)
             if not again and not unit.preprocessed.target_ranges:
                 break
-            done = task.visited | task.launched
+            done = task.launched | {function for function in task.visited if function.kind != "kernel"}
             settled = {
                 (definition.unit.path, function.lo)
                 for function, definition in task.relevant.items()

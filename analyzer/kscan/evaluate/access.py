@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UINT32, IntType
+from kscan.arith.terms import SymbolKind
 from kscan.evaluate import arithmetic, calls, convert, hazards, inputs, lists, names, records, tensors, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import shape_of
@@ -30,6 +31,8 @@ from kscan.evaluate.values import (
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 
+_DIM3 = LibraryType("dim3")
+
 
 def read(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Cell):
@@ -55,10 +58,15 @@ def within_bounds(m: Machine, name: str, value: Value) -> None:
         limits = m.models.limits(name)
         if limits.stated is not None:
             m.assume(terms.at_most(value.term, terms.const(limits.stated)))
-        if limits.usual is not None:
+        if limits.usual is not None and not _counts_groups_of_elements(value):
             m.assume(terms.at_most(value.term, terms.const(limits.usual)), "usual")
         if limits.least is not None and value.term.op in ("symbol", "pick"):
             m.assume(terms.at_most(terms.const(limits.least), value.term), "usual")
+
+
+def _counts_groups_of_elements(value: Int) -> bool:
+    """`numel / size` grows with the tensor, whatever it is called."""
+    return value.term.op == "/" and value.term.args[0].op == "extents" and value.term.args[0].args[0] is terms.ZERO
 
 
 def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:
@@ -69,6 +77,8 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
             m.write(cell, inputs.fresh(m, place.type, "", "opaque"))  # any of them may have changed
         if isinstance(target, ir.Member):
             within_bounds(m, target.name, value)
+            if target.name in convert.AXES and place.type is types.AUTO:
+                place.declared = m.site(source)  # for a note on a launch
     elif isinstance(place, Memory):
         pointer = place.pointer
         pointer.buffer.written = True
@@ -84,6 +94,9 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
             like = value.like if isinstance(value, Unknown) else None
             part = lists.item(value, terms.const(position or 0)) if isinstance(value, Items) else Unknown("", like=like)
             store(m, cell, part, target, source)
+    elif isinstance(place, Object) and isinstance(value, Object):  # through a pointer
+        for name, cell in value.fields.items():
+            m.write(place.fields.setdefault(name, Cell(None, cell.type, cell.declared)), cell.value)
     elif isinstance(value, Pointer):
         hazards.access(m, value, target)
     kept = m.launch is not None and not isinstance(target, ir.Name) and not m.quiet
@@ -105,7 +118,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
             found = records.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
             if found is not None and not isinstance(found, Type):
                 return found
-        if name in convert.AXES and owner.type == LibraryType("dim3"):
+        if name in convert.AXES and owner.type == _DIM3:
             owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
         value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.given))
         return owner.fields.setdefault(name, Cell(value))
@@ -121,7 +134,9 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
 def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
     if name not in owner.parts:
         value: Value = Unknown(f"{owner.name}.{name}", owner.given, owner.about)
-        if name in m.tables.properties:
+        if owner.given and owner.type in types.INT_VECTORS:
+            value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
+        elif name in m.tables.properties:
             value = Int(terms.const(m.tables.properties[name]), INT32)
         elif f"{name}[0]" in m.tables.properties:
             limits = (m.tables.properties.get(f"{name}[{axis}]", 1) for axis in range(3))
@@ -137,7 +152,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Object) and isinstance(value.type, RecordType):
         owner, operators = records.members_named(value.type, "operator[]")
         if operators:
-            return calls.call(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+            return calls.locate(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
     if isinstance(value, (Object, Real)):
         return value
     number = inputs.as_int(m, index)
@@ -191,6 +206,8 @@ def address(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Memory):
         return place.pointer
     value = read(m, place)
+    if isinstance(place, Cell) and isinstance(value, Object) and value.type == _DIM3:
+        return Reference(place)
     if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
         if isinstance(value, Int):
             for taint in value.taints:
@@ -199,9 +216,9 @@ def address(m: Machine, place: Place | None) -> Value:
     return value
 
 
-def clobber(m: Machine, argument: Argument) -> None:
+def clobber(m: Machine, argument: Argument, kind: SymbolKind = "opaque") -> None:
     """A function that is not followed may write through the pointer it gets."""
     if isinstance(argument.value, Reference):
         cell = argument.value.cell
         if isinstance(cell.type, (IntType, types.PointerType)) and cell.type is not BOOL:
-            m.write(cell, inputs.fresh(m, cell.type, dump.text(argument.node).lstrip("&"), "opaque"))
+            m.write(cell, inputs.fresh(m, cell.type, dump.text(argument.node).lstrip("&"), kind))

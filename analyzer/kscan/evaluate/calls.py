@@ -145,6 +145,24 @@ def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Val
     return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, given, node))
 
 
+def locate(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Place:
+    """A call that may be assigned to, as `T& operator[](int i) { return items[i]; }` can."""
+    routine = callee.options[0]
+    body = routine.function.body if isinstance(routine, Routine) else None
+    last = body.statements[0] if body and len(body.statements) == 1 else None
+    if not isinstance(routine, Routine) or not isinstance(last, ir.Jump) or not isinstance(last.value, ir.Index):
+        return call(m, callee, given, node)
+    parameters, index = routine.function.parameters, last.value.index
+    if len(parameters) != 1 or not isinstance(index, ir.Name) or index.parts != (parameters[0].name,):
+        return call(m, callee, given, node)
+    outer, m.scope = m.scope, routine.scope
+    items = m.locate(last.value.base) if isinstance(last.value.base, ir.Name) else None
+    m.scope = outer
+    if isinstance(items, Cell) and isinstance(items.value, Items):
+        return access.element(m, items, given[0].value, node)
+    return call(m, callee, given, node)
+
+
 def each_option(
     m: Machine,
     options: Sequence[Routine | Routines],

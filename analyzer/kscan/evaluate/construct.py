@@ -29,7 +29,10 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         return convert.list_of(m, converted, type_.element)
     if isinstance(type_, LibraryType):
         if type_.kind == "dim3" and not (values and isinstance(values[0], Object)):
-            return convert.make_dim3(m, values, m.site(node))
+            made = convert.make_dim3(m, values, m.site(node))
+            for cell, argument in zip(made.fields.values(), arguments, strict=False):
+                cell.declared = argument.cell.declared if argument.cell else None
+            return made
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
             if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple":
                 return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
@@ -46,6 +49,8 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         return inputs.fresh(m, type_, _name(target), "opaque")
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
+    if type_ in types.INT_VECTORS and len(values) > 1:
+        return convert.make_vector(m, arguments)
     name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
     return unfollowed.call(m, name, arguments, node)
 

@@ -9,7 +9,7 @@ from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import union
 from kscan.evaluate.observations import Site, Taint
 from kscan.evaluate.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.evaluate.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
+from kscan.evaluate.values import Argument, Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
 from kscan.ir import nodes as ir
 
 AXES = ("x", "y", "z")
@@ -43,6 +43,7 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site
     if isinstance(type_, IntType):
         return _to_integer(m, value, type_, source, target)
     if isinstance(type_, RealType):
+        hazards.scale(m, value, source)
         return to_real(value, type_)
     if isinstance(type_, PointerType):
         return _to_pointer(m, value, type_)
@@ -111,6 +112,11 @@ def enumerator(m: Machine, value: Unknown) -> terms.Term:
     return known.term
 
 
+def selector(m: Machine, value: Value) -> terms.Term:
+    """The number that a `switch` compares."""
+    return enumerator(m, value) if isinstance(value, Unknown) else inputs.as_int(m, value).term
+
+
 def _may_round(source: Type, target: Type) -> bool:
     if source == target or source is types.AUTO:
         return False
@@ -174,6 +180,11 @@ def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
         axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
     }
     return Object(LibraryType("dim3"), "", False, fields)
+
+
+def make_vector(m: Machine, given: list[Argument]) -> Object:
+    parts = (Cell(convert(m, argument.value, INT32, argument.node), INT32) for argument in given)
+    return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))
 
 
 def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Site | None) -> Value:

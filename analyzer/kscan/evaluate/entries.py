@@ -26,6 +26,7 @@ _MOST_INSTANTIATIONS = 3
 _STEPS_PER_FILE = 40_000  # after which methods that nothing was seen to call are left out
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
+_STEPS_FOR_NEW_ROUTES = 20_000  # in a file that has shown a hazard or a launch
 _STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
 _STEPS_FOR_OWN_CALLERS = 10_000  # after which a function that handles no size must reach something new
 _STEPS_FOR_ALL_CALLERS = 2_000  # after which one run for another target is enough for each place
@@ -79,6 +80,8 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         in_vain = definition.unit is task.unit and not task.sized.get(function, True)
         if (reached and not in_vain) or place in task.settled or function.name in drivers:
             continue
+        if function.kind == "kernel" and task.settled and not task.unit.depends_on_target(definition.chunk):
+            continue  # it was evaluated on its own for the first target
         foreign = definition.unit is not task.unit or not launches_here
         if foreign and not _worth_a_run(task, definition, function):
             continue
@@ -117,8 +120,11 @@ def _differences(m: Machine) -> set[int]:
 
 
 def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> bool:
-    if _enough_from_other_files(task) or not _calls_towards_us(task, definition, function):
+    if not _calls_towards_us(task, definition, function):
         return False
+    if _enough_from_other_files(task):
+        more = task.fruitful and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
+        return more and _takes_a_new_route(task, definition)
     return task.fruitful or definition.unit is task.unit or _takes_a_new_route(task, definition)
 
 

@@ -9,7 +9,7 @@ from kscan.arith.integers import BOOL, UINT64, promote
 from kscan.evaluate import access, arithmetic, construct, convert, inputs, loops, names, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.types import LibraryType, Type
-from kscan.evaluate.values import Cell, Int, Place, Real, Routine, Unknown, Value
+from kscan.evaluate.values import Cell, Int, Pack, Place, Real, Routine, Unknown, Value
 from kscan.ir import nodes as ir
 
 
@@ -61,6 +61,8 @@ def _unary(m: Machine, node: ir.Unary) -> Place:
         return Int(
             terms.const(types.size_of(measured if isinstance(measured, Type) else names.type_of(measured))), UINT64
         )
+    if node.op == "..." and not isinstance(node.operand, ir.Name) and (pack := _expanded(m, node.operand)):
+        return pack
     place = m.locate(node.operand)
     if node.op == "*":
         return access.dereference(m, place, node)
@@ -75,6 +77,20 @@ def _unary(m: Machine, node: ir.Unary) -> Place:
         return Real(value.type) if isinstance(value, Real) else Unknown("")
     term, type_ = terms.sub(terms.const(-(node.op == "~")), value.term), promote(value.type)
     return Int(terms.const(type_.wrap(term.low)) if term.op == "const" else term, type_)
+
+
+def _expanded(m: Machine, pattern: ir.Node) -> Pack | None:
+    """`f(args)...` is `f` of each argument."""
+    mentioned = (node for node in ir.walk(pattern) if isinstance(node, ir.Name) and len(node.parts) == 1)
+    cells = (names.local(m, name.parts[0]) for name in mentioned)
+    cell = next((cell for cell in cells if cell and isinstance(cell.value, Pack)), None)
+    if cell is None or not isinstance(whole := cell.value, Pack):
+        return None
+    results = []
+    for cell.value in whole.values:
+        results.append(m.evaluate(pattern))
+    cell.value = whole
+    return Pack(tuple(results))
 
 
 @Machine.handles(ir.Binary)

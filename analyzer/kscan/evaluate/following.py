@@ -31,7 +31,7 @@ _DEEPEST_HELPER = 3  # in other files
 _LONGEST_HOST_HELPER = 12_000  # characters
 _LONGEST_DEVICE_HELPER = 2_000
 _SHORT = 500
-_CHECK_OF_32_BITS = re.compile(r"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{0,200}?(?:INT(?:32)?_MAX|limits<int(?:32_t)?>)")
+CHECK_OF_32_BITS = re.compile(r"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{0,200}?(?:INT(?:32)?_MAX|limits<int(?:32_t)?>)")
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 
 
@@ -86,7 +86,7 @@ def hands_over_a_new_kernel(m: Machine, given: list[Argument]) -> bool:
 
 def _checks_32_bits(routine: Routine) -> bool:
     function = routine.function
-    return _CHECK_OF_32_BITS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi) is not None
+    return CHECK_OF_32_BITS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi) is not None
 
 
 def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:

@@ -41,6 +41,13 @@ def record(m: Machine, taints: Iterable[Taint], use: Use) -> None:
             uses.append((use, taint))
 
 
+def scale(m: Machine, value: Value, node: ir.Node) -> None:
+    """A count becomes a real number, as the divisor of a mean does."""
+    if isinstance(value, Int) and value.taints and not value.term.varying:
+        products = [taint for taint in value.taints if taint.hazard.kind == "product" and taint.covered]
+        record(m, products, Use("scale", m.site(node), m.path, m.launch))
+
+
 def allocate(m: Machine, sizes: Value, node: ir.Node, count: Term) -> None:
     """These sizes make a tensor of `count` elements."""
     for inner in contents(sizes):

@@ -30,6 +30,7 @@ from kscan.ir import nodes as ir
 OPAQUE_DEFAULT = 64
 # With no launch to go by, a fault must not rest on one huge argument.
 LARGEST_UNSEEN = 1 << 20
+_LONGEST_LIST = 1 << 26  # one length for each item of a batch
 _USUAL_BLOCK = 128
 _LARGEST_OPAQUE = 1 << 16
 
@@ -47,10 +48,11 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
         stated, usual = limits.stated, limits.usual
         is_block = m.models.is_a("block_sizes", name.rpartition(".")[2])
         default = min(_USUAL_BLOCK, stated or HUGE) if is_block else limits.least or 1
-        if kind == "scalar" and m.models.is_a("totals", name.rpartition(".")[2]):
-            kind = "total"
+        counts_all = m.models.is_a("totals", name.rpartition(".")[2].removesuffix("()").strip("_"))
+        kind = "total" if kind == "scalar" and counts_all else kind
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
+        symbol.counted = kind == "field" and counts_all
         if m.launch is not None and m.launch.site is None and kind != "total":
             symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
     symbol.about = about
@@ -78,7 +80,7 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
             made[key] = fresh(m, element, f"{name}[{'i' if key is None else key}]", kind)
         return made[key]
 
-    count = length or m.symbol(f"{name}.size()", "rank", 0, 64, 1)
+    count = length or m.symbol(f"{name}.size()", "rank", 0, _LONGEST_LIST, 1)
     return Items(element, Cell(Int(count, UINT64)), {}, make)
 
 

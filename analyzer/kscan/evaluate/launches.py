@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from kscan.arith import terms
 from kscan.arith.integers import UINT32
 from kscan.arith.terms import Term
-from kscan.evaluate import access, calls, convert, following, hazards, inputs, overloads
+from kscan.evaluate import access, calls, convert, following, hazards, inputs, overloads, totals
 from kscan.evaluate.convert import AXES
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, Launch, Site, Triple
@@ -107,6 +107,12 @@ def launch(
             shared,
             wrapper=wrapper,
         )
+        if isinstance(shape[0].value, Object):
+            cells = (shape[0].value.fields.get(axis) for axis in AXES)
+            places = (cell and cell.declared for cell in cells)
+            record.axis_sites = tuple(
+                site if site and site.role in ("local", "expression") else None for site in places
+            )
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
         record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
         outer, m.launch = m.launch, record
@@ -132,7 +138,6 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
     _note_sizes(m, record, routine, given)
-    path, mark = m.path, len(m.journal)
     if routine is None or not following.leads_to_us(m, routine, given):
         record.unread = routine is not None and routine.function.hi - routine.function.lo > _SHORT_KERNEL
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
@@ -147,15 +152,37 @@ def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argu
     site = record.site and record.site.node
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps
-        values = calls.bind(m, routine, scope, given)
-        record.feeds += _suspects(values)
-        on_device(m, record, routine, scope, values)
-        # A size that wraps on the host is wrong in whatever way the kernel uses it.
-        _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])
+        _run_kernel(m, record, routine, scope, given)
         m.repeats[key] += m.steps - steps
         m.repeats[site, key] += 1
+    elif m.arms_skipped[function] - m.arms_run and not any(isinstance(a.value, Routine) for a in given):
+        kept = [Argument(argument.node, convert.copied(argument.value)) for argument in given]
+        m.last_launches[function] = partial(_run_later, m, m.scope, record, routine, scope, kept)
+
+
+def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, given: list[Argument]) -> None:
+    path, mark = m.path, len(m.journal)
+    values = calls.bind(m, routine, scope, given)
+    record.feeds += _suspects(values)
+    on_device(m, record, routine, scope, values)
+    # A size that wraps on the host is wrong in whatever way the kernel uses it.
+    _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])
     m.undo(mark)
     m.path, m.alive = path, True
+
+
+def _run_later(
+    m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, given: list[Argument]
+) -> None:
+    m.scope, m.path, m.activation, m.alive = caller, record.path, record.caller, True
+    _run_kernel(m, record, routine, scope, given)
+
+
+def revisit(m: Machine) -> None:
+    """Where the first launches of a kernel left some of its branches out, the last launch tends to take them."""
+    for kernel, run in list(m.last_launches.items()):
+        if m.arms_skipped[kernel] - m.arms_run:
+            run()
 
 
 def _note_sizes(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
@@ -203,6 +230,8 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
     m.launch = record
     calls.run(m, routine, scope, values)
     m.launch, m.path, m.alive = outer, path, True
+    if record.site is not None:
+        totals.mark(m, record)
 
 
 def unseen_launch(m: Machine, kernel: str) -> Launch:

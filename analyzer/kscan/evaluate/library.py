@@ -136,7 +136,7 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
         case "device_memory":
             for argument in given:
                 hazards.escape(m, argument.value, "length", argument.node, "")
-                access.clobber(m, argument)
+                access.clobber(m, argument, "field")  # a count that is copied back from the device
         case "host_memory":
             return Pointer(Buffer("", local=True), types.AUTO)
         case "min" | "max":
@@ -174,8 +174,7 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
         case "block_group" | "grid_group":
             return groups.group(meaning)
         case "int_vector":
-            parts = (Cell(convert.convert(m, a.value, INT32, a.node), INT32) for a in given)
-            return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))
+            return convert.make_vector(m, given)
         case "get":
             listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
             position = m.evaluate(listed[0]) if listed else None
@@ -222,6 +221,8 @@ def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.
     a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
         :3
     ]
+    if isinstance(explicit := explicit_type(m, node), IntType):
+        a = inputs.as_int(m, convert.convert(m, a, explicit, given[0].node))
     if meaning.startswith("multiply"):
         product = arithmetic.operate(m, "*", a, b, node)
         return product if meaning == "multiply24" else arithmetic.operate(m, "+", product, c, node)

@@ -24,6 +24,8 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
     if home and not (qualifier and (qualifier[-1] in home or qualifier[0] in home)):
         if not m.models.is_a("library_namespaces", home[0]) and home[0] not in m.scope.namespace:
             return None
+        if home[0] == "std" and not arguments and kind in ("list", "tuple"):
+            return None  # not a template, so a class of the same name
         # The project may have a type of its own by this name.
         if any(
             not m.models.is_a("library_namespaces", (*scope, "")[0])

@@ -24,7 +24,13 @@ def size_at(sizes: Sizes, index: Term) -> Int:
         return Int(terms.pick(axis, shape.dims) if shape.dims else terms.ONE, INT64)
     if sizes.stride_unit > 1:  # in bytes, with the first axis innermost
         return Int(terms.mul(terms.extents(terms.ZERO, axis, shape.dims), terms.const(sizes.stride_unit)), UINT64)
-    return Int(terms.extents(terms.add(axis, terms.ONE), shape.rank, shape.dims), INT64)
+    stride = terms.extents(terms.add(axis, terms.ONE), shape.rank, shape.dims)
+    if shape.channels_last is not terms.FALSE and len(shape.dims) > 1:
+        spatial = terms.select(terms.equal(axis, terms.ZERO), stride, terms.mul(stride, shape.dims[1]))
+        stride = terms.select(
+            shape.channels_last, terms.select(terms.equal(axis, terms.ONE), terms.ONE, spatial), stride
+        )
+    return Int(stride, INT64)
 
 
 def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:

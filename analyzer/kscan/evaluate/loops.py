@@ -21,7 +21,7 @@ from kscan.evaluate.machine import Landing, Machine
 from kscan.evaluate.merge import union
 from kscan.evaluate.observations import Hazard, HazardKind, Taint, Use
 from kscan.evaluate.paths import Path
-from kscan.evaluate.values import Cell, Int, Items, Object, Pointer, Scope, Sizes, Unknown, Value
+from kscan.evaluate.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
 from kscan.ir import nodes as ir
 
 _SMALLEST_RISKY_STEP = 1 << 16  # a smaller one wraps only for counts within a hair of the limit
@@ -39,6 +39,7 @@ class _Iteration(Struct, eq=False):
     trips: Term = terms.ONE
     first: dict[Cell, Value] = {}
     steps: dict[Cell, Int] = {}
+    limits: tuple[Taint, ...] = ()  # of the values that set the number of trips
     ranges: dict[Term, tuple[Term, Term]] = {}  # the values that each counter takes
 
 
@@ -63,14 +64,6 @@ def _summary(m: Machine, node: ir.Loop | ir.Each) -> _Summary:
     return summary
 
 
-def _local(m: Machine, name: str) -> Cell | None:
-    scope: Scope | None = m.scope
-    while scope is not None and name not in scope.names:
-        scope = scope.parent
-    found = scope.names[name] if scope else None
-    return found if isinstance(found, Cell) else None
-
-
 def _uses(node: ir.Node) -> set[str]:
     return {inner.parts[0] for inner in ir.walk(node) if isinstance(inner, ir.Name)}
 
@@ -87,7 +80,7 @@ def _peek(m: Machine, node: ir.Node) -> Value:
 def _prepare(m: Machine, summary: _Summary) -> _Iteration:
     iteration = _Iteration()
     for name, updates in summary.updates.items():
-        cell = _local(m, name)
+        cell = names.local(m, name)
         if cell is None or not isinstance(cell.value, (Int, Pointer)):
             continue
         iteration.first[cell] = cell.value
@@ -130,7 +123,7 @@ def _suspect(
 def _start(m: Machine, iteration: _Iteration, summary: _Summary, counters: dict[Cell, tuple[Taint, ...]]) -> None:
     iteration.number = terms.below(iteration.trips)
     for name, updates in summary.updates.items():
-        cell = _local(m, name)
+        cell = names.local(m, name)
         if cell is None or cell not in iteration.first:
             continue
         first, step = iteration.first[cell], iteration.steps.get(cell)
@@ -141,7 +134,8 @@ def _start(m: Machine, iteration: _Iteration, summary: _Summary, counters: dict[
                 down = (terms.add(end, terms.ONE), terms.add(first.term, terms.ONE))
                 iteration.ranges[value.term] = (first.term, end) if step.term.low > 0 else down
                 if cell not in counters and step.term.high > 1 and iteration.trips.high > 1:
-                    hazard = _suspect(m, "accumulation", updates[-1], value.term, cell, (first, step))
+                    repeated = Int(step.term, step.type, union(step.taints, iteration.limits), step.declared)
+                    hazard = _suspect(m, "accumulation", updates[-1], value.term, cell, (first, repeated))
                     taints = (Taint(hazard),) if hazard else ()
             m.write(cell, _advanced(first, step, iteration.number, taints))
         elif all(update.op == "+" for update in updates):
@@ -208,7 +202,7 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
         cells = [
             cell
             for name in sorted(_uses(moving) & summary.updates.keys())
-            if (cell := _local(m, name)) in iteration.steps
+            if (cell := names.local(m, name)) in iteration.steps
         ]
         if not cells or cells[0] is None or _uses(fixed) & summary.changing:
             continue
@@ -226,6 +220,7 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
             count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
+        iteration.limits = union(iteration.limits, union(start.taints, bound.taints))
         too_wide = bound.type.bits == 64 or (bound.type is UINT32 and cell.type is INT32)
         rises = op[0] != ">" and isinstance(moving, ir.Name)
         if rises and too_wide and (hazard := _suspect(m, "counter", comparison, bound.term, cell, (start, bound))):
@@ -236,7 +231,7 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
 
 def _check_steps(m: Machine, summary: _Summary, iteration: _Iteration, counters: dict[Cell, tuple[Taint, ...]]) -> None:
     for name, updates in summary.updates.items():
-        cell = _local(m, name)
+        cell = names.local(m, name)
         if cell in counters and cell and not counters[cell] and isinstance(now := cell.value, Int) and m.launch:
             step = iteration.steps[cell]
             if step.term.high >= _SMALLEST_RISKY_STEP:
@@ -264,7 +259,7 @@ def _cofactor(m: Machine, node: ir.Node, name: str, summary: _Summary) -> Term |
 def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) -> None:
     """`while (x < n) x *= 2` and its halving twin, which choose block sizes."""
     for name, updates in summary.updates.items():
-        cell = _local(m, name)
+        cell = names.local(m, name)
         first = iteration.first.get(cell) if cell else None
         op = updates[0].op
         if cell is None or not isinstance(first, Int) or op not in ("*", "<<", "/", ">>"):

@@ -60,6 +60,7 @@ class Task(Struct, eq=False):
     sized: dict[ir.Function, bool] = {}  # of kernels and launchers: whether the input had a part in some launch
     relevant: dict[ir.Function, Definition] = {}  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = {}
+    switched_off: set[str] = set()  # kernels with a launch that a constant of the host code rules out
     settled: set[tuple[str, int]] = set()  # evaluated for another target, to the same result
     compared: set[int] = set()  # the places for which a run for another target is due
     fruitful: bool = False  # some run has met a hazard or a launch in the file
@@ -94,6 +95,9 @@ class Machine:
         self.breaks = Landing(0)
         self.continues = Landing(0)
         self.result_type: tuple[Type, Site | None] = (AUTO, None)
+        self.arms_run: set[ir.Node] = set()
+        self.arms_skipped: defaultdict[ir.Function, set[ir.Node]] = defaultdict(set)  # by the kernel that was running
+        self.last_launches: dict[ir.Function, Callable[[], None]] = {}  # that were passed over, ready to be evaluated
         self.loop_depth = 0
         self.carried: dict[Cell, Any] = {}
         self.in_build_branch = False

@@ -135,6 +135,14 @@ def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None
     return owner
 
 
+def local(m: Machine, name: str) -> Cell | None:
+    scope: Scope | None = m.scope
+    while scope is not None and name not in scope.names:
+        scope = scope.parent
+    found = scope.names[name] if scope else None
+    return found if isinstance(found, Cell) else None
+
+
 def _this(m: Machine, record: RecordType) -> Value | None:
     scope: Scope | None = m.scope
     while scope is not None and scope.this is None:
@@ -187,7 +195,7 @@ def _find_global(
         return Int(terms.const(literal[0]), literal[1])
     if modelled := library_types.modelled_type(m, qualifier, word, arguments):
         return modelled
-    if _LIBRARY_NAMESPACES.intersection(qualifier):
+    if "std" in qualifier or _LIBRARY_NAMESPACES.intersection(qualifier[:1]):
         return None
     found = definitions(m, qualifier, word, want_type)
     for definition in found:

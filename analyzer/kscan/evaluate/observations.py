@@ -44,6 +44,7 @@ class Launch(Struct, eq=False):
     caller: Activation | None
     shape_sites: tuple[Site, ...] = ()  # where the grid and block were written
     shared_bytes: Term | None = None
+    axis_sites: tuple[Site | None, ...] = ()  # where each of the grid's extents was computed
     buffers: list[Buffer] = []
     accesses: list[Use] = []  # the first few, to tell how long the buffers must be
     shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
@@ -59,7 +60,7 @@ class Launch(Struct, eq=False):
 class Use(Struct, eq=False):
     """A place where a wrong value does harm."""
 
-    kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call", "decision"]
+    kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call", "decision", "scale"]
     site: Site
     path: Path
     launch: Launch | None
@@ -125,6 +126,7 @@ class Observations(Struct, eq=False):
     roundings: list[Sighting] = []
     symbols: list[Symbol] = []  # by their bit in a mask
     strides: dict[Term, Term] = {}  # and the extents that they step through
+    divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
     strangers: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent

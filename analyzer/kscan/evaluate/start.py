@@ -6,9 +6,9 @@ import re
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32
-from kscan.evaluate import calls, hazards, inputs, launches, names, overloads, records, types, wrappers
+from kscan.evaluate import calls, following, hazards, inputs, launches, names, overloads, records, types, wrappers
 from kscan.evaluate.machine import Machine
-from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Value
+from kscan.evaluate.values import Argument, Cell, Object, Routine, Scope, Tensor, Unknown, Value
 from kscan.ir import dump
 from kscan.ir import nodes as ir
 from kscan.project.callers import functions_of, is_private, is_test
@@ -43,6 +43,8 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
         this = scope.this = Object(scope.record, "", True)
         inner = (member for member in record.members if isinstance(member, ir.Record))
         record = next((member for member in inner if function in functions_of(member)), None)
+    if this is None and function.qualifier and function.qualifier[-1][:1].isupper():
+        scope.names["this"] = Cell(Unknown("this", given=True))  # its class is declared outside the tree
     return Routine(function, scope, definition, (), this)
 
 
@@ -144,7 +146,8 @@ def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, ins
         return "its sizes are tied to an image, which the device keeps small"
     above = list(graph.callers.get(definition, ()))
     for caller in above:
-        if _TEST_OF_32_BITS.search(caller.unit.preprocessed.text, caller.chunk.start, caller.chunk.stop):
+        text = caller.unit.preprocessed.text[caller.chunk.start : caller.chunk.stop]
+        if _TEST_OF_32_BITS.search(text) or following.CHECK_OF_32_BITS.search(text):
             return f"`{ir.declared_name(caller.node)}` leads here and tests for 32 bits"
         above += [other for other in graph.callers.get(caller, ()) if other not in above]
     return ""
@@ -174,10 +177,12 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         if m.alive and function.result is not None:
             m.scope = scope
             _leave(m, function, [result, routine.this or result], values)
+        launches.revisit(m)
         return
     launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
     launch.dead = not callers and (_is_file_local(definition) or _only_tests_call(definition, function))
+    launch.dead |= function.name in task.switched_off
     launch.dead |= definition.node is not function and _is_never_named(m, definition, function)
     values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

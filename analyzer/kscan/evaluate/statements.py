@@ -110,6 +110,7 @@ def _if(m: Machine, node: ir.If) -> None:
 
     def run(arm: ir.Node | None) -> None:
         if arm is not None:
+            m.arms_run.add(arm)
             m.locate(arm)
 
     def arms() -> Iterator[tuple[Term, Callable[[], None]]]:
@@ -121,17 +122,26 @@ def _if(m: Machine, node: ir.If) -> None:
 
     m.choose(arms())
     m.in_build_branch = outer
+    for arm in (node.then, node.otherwise):
+        if arm is not None and arm not in m.arms_run and not m.quiet:
+            _note_skipped(m, node.condition, arm)
 
 
-def _selector(m: Machine, node: ir.Node) -> Term:
-    value = m.evaluate(node)
-    return convert.enumerator(m, value) if isinstance(value, Unknown) else inputs.as_int(m, value).term
+def _note_skipped(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
+    if m.launch is not None and m.launch.activation is not None and m.scope.unit is m.task.unit:
+        m.arms_skipped[m.launch.activation.routine.function].add(arm)
+    cell = names.local(m, condition.parts[0]) if isinstance(condition, ir.Name) and m.launch is None else None
+    declared = cell.declared if cell and isinstance(cell.value, Int) and cell.value.term.op == "const" else None
+    if declared and declared.role == "local" and isinstance(getattr(declared.node, "value", None), ir.Number):
+        launched = (inner.kernel for inner in ir.walk(arm) if isinstance(inner, ir.Launch))
+        m.task.switched_off.update(kernel.parts[-1] for kernel in launched if isinstance(kernel, ir.Name))
 
 
 @Machine.handles(ir.Switch)
 def _switch(m: Machine, node: ir.Switch) -> None:
-    subject = _selector(m, node.subject)
-    matches = [terms.equal(subject, _selector(m, case.label)) if case.label else None for case in node.cases]
+    subject = convert.selector(m, m.evaluate(node.subject))
+    labels = [convert.selector(m, m.evaluate(case.label)) if case.label else None for case in node.cases]
+    matches = [terms.equal(subject, label) if label else None for label in labels]
     unmatched = terms.TRUE
     for labelled in filter(None, matches):
         unmatched = terms.both(unmatched, terms.negate(labelled))

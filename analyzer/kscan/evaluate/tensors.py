@@ -204,7 +204,9 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             m.assume(terms.equal(shape.numel, numbers[0]))
         case "check_rank" | "check_size" | "check_shape_at":
             _check(m, meaning, shape, numbers, given)
-        case "same" | "operand":
+        case "contiguous" if given and tensor.index_type is None:
+            return inputs.tensor(tensor.name, _in_format(m, shape, given[0]), tensor.buffer.element)
+        case "same" | "operand" | "contiguous":
             return tensor
         case "like":
             return inputs.tensor("", shape)
@@ -228,6 +230,15 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
             type_ = library.explicit_type(m, node)
             return inputs.fresh(m, type_, f"{tensor.name}.item()", "loaded") if type_ else Unknown("")
     return Unknown("")
+
+
+def _in_format(m: Machine, shape: Shape, memory_format: Argument) -> Shape:
+    last, chosen = terms.FALSE, convert.selector(m, memory_format.value)
+    for spelling in m.tables.names["channels_last_formats"]:
+        parts = tuple(spelling.split("::"))
+        name = ir.Name(memory_format.node.lo, memory_format.node.hi, parts, (None,) * len(parts))
+        last = terms.either(last, terms.equal(chosen, convert.selector(m, m.evaluate(name))))
+    return Shape(shape.rank, shape.dims, shape.total, terms.both(last, terms.less(terms.const(3), shape.rank)))
 
 
 def _sources(m: Machine, tensor: Tensor) -> Value:

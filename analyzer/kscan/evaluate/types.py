@@ -58,6 +58,7 @@ HALF, BFLOAT16 = RealType("__half", 16), RealType("__nv_bfloat16", 16)
 FLOAT, DOUBLE = RealType("float", 32), RealType("double", 64)
 REALS = {"half": HALF, "bfloat16": BFLOAT16, "fp8": RealType("__nv_fp8_e4m3", 8), "float": FLOAT, "double": DOUBLE}
 KEYWORDS: dict[str, Type] = {"auto": AUTO, "void": VOID, "float": FLOAT, "double": DOUBLE}
+INT_VECTORS = (UnknownType("int2"), UnknownType("int3"), UnknownType("int4"))
 TENSOR = LibraryType("tensor")
 
 

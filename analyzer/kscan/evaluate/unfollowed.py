@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.arith.integers import INT64, IntType
+from kscan.arith.integers import INT64, UINT64, IntType
 from kscan.evaluate import (
     access,
     convert,
@@ -53,6 +53,7 @@ def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Va
     on_device = (
         m.launch is not None
         or m.models.is_a("layout_makers", name)
+        or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in given)
         or any(isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value))
     )
     for argument in given:
@@ -97,6 +98,8 @@ def method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.
     result.name, result.like = f"{owner.name}.{name}()", like or result.like
     if given:
         return result
+    if m.launch is None and result.sized and m.models.is_a("element_counts", name) and isinstance(owner, Unknown):
+        result.parts[Int] = inputs.integer(m, result.name, UINT64, "field")
     result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
     known = (
         owner.parts.setdefault((name,), result)

@@ -41,6 +41,7 @@ class Shape(Struct, eq=False):
     rank: Term
     dims: tuple[Term, ...]  # those past the rank do not count
     total: Term | None = None  # the element count, if it is known more directly
+    channels_last: Term = terms.FALSE  # the condition under which axis 1 is innermost in memory
 
     @property
     def numel(self) -> Term:

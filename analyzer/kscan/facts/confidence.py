@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
+from kscan.arith import terms
 from kscan.arith.integers import INT32
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Hazard, Launch, Use
@@ -26,10 +29,21 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
     if evidence.confidence != "low":
         if evidence.witness.bytes > gpu_memory:
             evidence.lower("low", "it needs more memory than the GPU has")
+        elif _work_items(evidence) > gpu_memory:
+            evidence.lower("low", "its grid covers more items than the GPU has bytes")
         elif evidence.touched > gpu_memory:
             evidence.lower_by_one("the kernel seems to touch more memory than the GPU has")
         elif evidence.witness.bytes > max(gpu_memory // 2, _MUCH_MEMORY):
             evidence.lower_by_one("it needs most of the GPU's memory, and what else is allocated is not known")
+
+
+def _work_items(evidence: Evidence) -> int:
+    """The most that the grid is rounded up from, or its count of blocks."""
+    launch = evidence.question.launch
+    if launch is None or launch.site is None:
+        return 0
+    shared_out = [part.args[0] for size in launch.grid for part in terms.parts(size) if part.op == "/"]
+    return max(map(evidence.value, [*shared_out, reduce(terms.mul, launch.grid)]))
 
 
 def _weigh_entry(evidence: Evidence) -> None:
@@ -37,7 +51,7 @@ def _weigh_entry(evidence: Evidence) -> None:
     if seen.unlikely:
         evidence.lower("low", seen.unlikely)
     if launch and launch.dead:
-        evidence.lower("low", "nothing but tests launches the kernel")
+        evidence.lower("low", "nothing launches the kernel, tests and dead branches aside")
     if launch and launch.site is None:
         evidence.lower("medium", "the launch is not in the tree")
     if launch and launch.wrapper:
@@ -130,6 +144,9 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
     elif use.kind in ("call", "decision") and any(symbol.kind == "field" for symbol in large):
         evidence.lower("low", "neither where it comes from nor where it goes is known")
+    elif use.kind == "scale":
+        of_tensors = all(symbol.kind in ("extent", "total") for symbol in large)
+        evidence.lower("medium" if of_tensors else "low", "it goes into a result, not into an address")
     elif use.kind in ("call", "decision") and [symbol.kind for symbol in large] == ["scalar"]:
         evidence.lower("low", "it takes one absurd argument, and nothing shows that to be a size")
     elif use.kind == "call":
@@ -145,6 +162,12 @@ def weigh_threads(launch: Launch, evidence: Evidence) -> None:
     """For a grid with too many threads."""
     if launch.unread:
         evidence.lower("medium", "the kernel is in another file, and may need more memory for each block")
+
+
+def weigh_blocks(launch: Launch, evidence: Evidence) -> None:
+    """For a grid that is too tall."""
+    if evidence.value(reduce(terms.mul, launch.grid)) > INT32.maximum:
+        evidence.lower("low", "it takes more than 2^31 blocks in all")
 
 
 def weigh_block(launch: Launch, evidence: Evidence) -> None:

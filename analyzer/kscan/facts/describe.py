@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kscan.evaluate.convert import AXES
 from kscan.evaluate.observations import Activation, Hazard, Launch, Observations, Site, Use
 from kscan.evaluate.values import Int
 from kscan.facts import edits
 from kscan.facts.edits import Widening
 from kscan.facts.evidence import Evidence
 from kscan.facts.file import Excess
+from kscan.facts.macro_lines import in_definition
 from kscan.facts.wraps import Wrap
 from kscan.findings import Confidence, Edit, Finding, Related
 from kscan.ir import dump
@@ -151,12 +153,18 @@ def wrap_fault(wrap: Wrap, message: str, label: str, help_: str, widening: Widen
     )
 
 
-def launch_fault(excess: Excess, message: str, label: str, help_: str, of_block: bool = False) -> Fault:
+def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str = "") -> Fault:
+    """`axis` is the grid's; without one, the block is at fault."""
+    of_block = not axis
     launch, evidence = excess.launch, excess.evidence
     site, shape = launch_site(launch), launch.shape_sites[of_block]
     assert site is not None
     inside = site.unit is shape.unit and site.node.lo <= shape.node.lo < site.node.hi
-    notes = [] if inside else [related(shape, "grid", f"the {'block' if of_block else 'grid'} is set here")]
+    place = shape if not inside else None if edits.is_written(shape.unit, shape.node) else in_definition(shape)
+    notes = [related(place, "grid", f"the {'block' if of_block else 'grid'} is set here")] if place else []
+    origin = launch.axis_sites[AXES.index(axis)] if axis and launch.axis_sites else None
+    if origin and not any(same_line(origin, other) for other in (site, shape)):
+        notes.append(related(origin, "grid", f"grid.{axis} is computed here"))
     others = {
         other.node.lo: other
         for sibling in excess.siblings
@@ -206,6 +214,7 @@ def harm(use: Use) -> str:
         "argument": f"then goes to {name or 'a kernel'}",
         "stored": f"then is stored in {name or 'global memory'}",
         "call": f"then goes to {name or 'a call'}",
+        "scale": "then scales a floating-point value",
         "decision": "then decides a branch",
     }[use.kind]
 

@@ -78,11 +78,12 @@ def _number(value: Real) -> Real:
 
 
 def _varied(launches: list[tuple[Observations, Launch]]) -> list[tuple[Observations, Launch]]:
-    """A few of a site's launches: the first from each entry point, then the second, and so on."""
+    """A few of a site's launches: the first from each entry point, then the last, then the second, and so on."""
     by_entry = defaultdict(list)
     for pair in launches:
         by_entry[pair[0]].append(pair)
-    return [pair for pair in chain.from_iterable(zip_longest(*by_entry.values())) if pair][:_ATTEMPTS_PER_SITE]
+    queues = [dict.fromkeys(chain.from_iterable(zip(pairs, pairs[::-1], strict=True))) for pairs in by_entry.values()]
+    return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair][:_ATTEMPTS_PER_SITE]
 
 
 class FileFacts:

@@ -23,7 +23,8 @@ _LONG_AXIS = 1 << 27
 def _long_axes(evidence: Evidence) -> list[Symbol]:
     """The factors of a product that are nearly extreme by themselves. A flat count may be as large as it likes."""
     question, repairer = evidence.question, evidence.search.repairer
-    if question.marginal or question.term.op != "*" or (question.launch and question.launch.site is None):
+    is_product = evidence.search.added_an_axis or (question.term.op == "*" and not question.marginal)
+    if not is_product or (question.launch and question.launch.site is None):
         return []
     sizes = [
         symbol for symbol in repairer.symbols(question.term.mask, evidence.point) if symbol.kind in ("extent", "scalar")
@@ -62,6 +63,7 @@ class Prover:
         self.spent = 0
         self._witnesses: dict[Observations, list[Point]] = {}
         self._reachable: dict[tuple[Path, Term, int], bool] = {}
+        self._roomy: dict[Path, Point] = {}
         self._failures: defaultdict[object, list[Search]] = defaultdict(list)
         self._bounds = cache(bounds_from)
 
@@ -110,7 +112,12 @@ class Prover:
         if key not in self._reachable:
             start = self.start(seen, path)
             goal = Goal(span, needed, list(start.conditions)) if start else None
-            self._reachable[key] = bool(start and goal and Search(seen, goal, start.point, extreme=True).run())
+            # Buffers whose sizes are tied grow together.
+            point = self._roomy.get(path)
+            if start and goal and not (point and goal.progress(point) >= 1):
+                point = Search(seen, goal, start.point, extreme=True).run()
+            self._reachable[key] = point is not None
+            self._roomy.update({path: point} if point else {})
         return self._reachable[key]
 
     def _attempt(

@@ -17,7 +17,7 @@ from kscan.facts.prover import Prover
 
 _ATTEMPTS_PER_SITE = 6
 _USES_PER_HAZARD = 2
-_HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision")  # surest first
+_HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision", "scale")  # surest first
 Key = tuple[int, int, str]
 
 
@@ -131,8 +131,9 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
             terms.less(hazard.term, span) for span, needed in question.spans if needed == hazard.limit
         ]
         question.bounded_index = bool(question.conditions)
-    if hazard.kind == "narrowing" and hazard.term in seen.strides:
-        question.conditions = [terms.less(terms.ONE, seen.strides[hazard.term])]  # else it is only multiplied by 0
+    options = (hazard.term, *hazard.term.args[1:]) if hazard.term.op == "select" else (hazard.term,)
+    if hazard.kind == "narrowing" and (stride := next(filter(seen.strides.__contains__, options), None)):
+        question.conditions = [terms.less(terms.ONE, seen.strides[stride])]  # else it is only multiplied by 0
     if hazard.kind == "round-up":
         question.conditions = [
             terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))

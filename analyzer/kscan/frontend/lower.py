@@ -21,7 +21,7 @@ from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
-_THREAD_NUMBER = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))")
+_THREAD_NUMBER = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",

@@ -7,8 +7,11 @@ and go on from there. It is incomplete, and errs towards silence: no input, no f
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import chain, pairwise
+from operator import or_
 
+from kscan.arith import terms
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
@@ -50,7 +53,7 @@ class Repairer:
             return symbol.high
         place = self.seen.shapes.get(symbol) if symbol.counted or symbol.mask & self.lengths else None
         flat = place is not None and (point.value(place[1].rank) == 1 or (symbol.counted and not symbol.measured))
-        if symbol.kind == "total" or flat:
+        if symbol.kind == "total" or flat or (symbol.counted and symbol.kind == "field"):
             return symbol.usual
         return min(symbol.usual, _LARGEST_EXTENT if symbol.kind == "extent" or self.marginal else _LARGEST_SCALAR)
 
@@ -62,6 +65,14 @@ class Repairer:
             if place is None or place[2] < point.value(place[1].rank):
                 found.append(symbol)
         return found
+
+    def strides_in(self, term: Term) -> int:
+        """The arguments that a term is divided by: a larger stride keeps a pooled output small."""
+        if term not in self.seen.divided_by:
+            divisors = [part.args[1].mask for part in terms.parts(term) if part.op == "/"] if term.args else []
+            symbols = self.seen.symbols_in(reduce(or_, divisors, 0))
+            self.seen.divided_by[term] = sum(symbol.mask for symbol in symbols if symbol.kind == "scalar")
+        return self.seen.divided_by[term]
 
     def whole_shapes(self, extents: list[Symbol], point: Point) -> list[Symbol]:
         dims = (dim for extent in extents for dim in self.seen.shapes[extent][1].dims)
@@ -148,7 +159,8 @@ class Repairer:
         if self.upward and condition.op == "<":
             # Growing helps only on the side that is too small.
             larger, smaller = condition.args[want], condition.args[not want]
-            mask = larger.mask & ~frozen & ~(smaller.mask if smaller.op != "select" else 0)
+            mask = larger.mask & ~(smaller.mask if smaller.op != "select" else 0) | self.strides_in(smaller)
+            mask &= ~frozen
         elif condition.op == "<":
             mask &= ~frozen
         symbols = sorted(self.symbols(mask, point), key=lambda symbol: _ORDER[symbol.kind])

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from kscan.arith.terms import Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.paths import Path
+from kscan.solve import sampling
 from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
 
@@ -90,6 +91,9 @@ class Starts:
                 return Start(Point(point.assigned), conditions, start.dropped)
         if kind == "implied":
             return start
+        for guess in sampling.satisfying(self.repairer, start.point, condition):
+            if point := self.repairer.repair(guess, conditions[::-1], -1, attempts=8):
+                return Start(Point(point.assigned), conditions, start.dropped)
         # Failing to solve an equation says more about the search than about the code.
         if (kind == "check" and condition.op in ("==", "or")) or self.is_beyond_the_model(condition):
             return Start(start.point, start.conditions, (*start.dropped, condition))
@@ -114,6 +118,7 @@ class Search:
         self.blockers: set[Term] = set()
         self.capped = False  # a size or the memory reached its usual limit
         self.went_to_the_edge = False
+        self.added_an_axis = False
         self.came_close = False
         self.fell_short = False  # the term itself did not pass the limit
         self.mask = goal.term.mask
@@ -244,10 +249,21 @@ class Search:
                 if self.goal.marginal and progress < 1:
                     self.went_to_the_edge = True
                     point, progress = self.edge(point, progress)
+                if progress < 1 and self.capped:
+                    point, progress = self.add_an_axis(point, progress)
                 break
             if (aside := self.sidestep(point, progress)) is None:
                 break
             point, progress = aside, self.goal.progress(aside)
+        return point, progress
+
+    def add_an_axis(self, point: Point, progress: float) -> tuple[Point, float]:
+        """A product of extents can pass the limit although each extent stays ordinary."""
+        for symbol in self.repairer.symbols(self.goal.term.mask, point):
+            moved = self.move(point, symbol, point.value(symbol) + 1) if symbol.kind == "rank" else None
+            if moved and (grown := self.climb(moved, self.goal.progress(moved), _FACTORS))[1] > progress:
+                self.added_an_axis = True
+                return grown
         return point, progress
 
     def dooms(self, goal: Goal) -> bool:
