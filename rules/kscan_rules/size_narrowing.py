@@ -48,7 +48,8 @@ def check(file: FileFacts) -> Iterator[Fault]:
         is_parameter = hazard.site.role == "parameter"
         message = f"`{value}` may not fit `{narrow}`"
         if is_parameter:
-            message = f"the argument `{value}` may not fit the `{narrow}` parameter `{describe.quote(hazard.site)}`"
+            argument = "a forwarded argument" if describe.is_pack(hazard.source) else f"the argument `{value}`"
+            message = f"{argument} may not fit the `{narrow}` parameter `{describe.quote(hazard.site)}`"
         keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
         label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
         fault = describe.wrap_fault(

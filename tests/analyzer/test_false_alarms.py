@@ -210,3 +210,64 @@ def test_a_kernel_that_is_not_reached_from_a_caller_that_tests_for_32_bits(pair)
 def test_a_kernel_that_works_on_an_image(pair):
     kernel = "__kernel void copy(HERE in, __global float* out, int rows, int cols) { out[rows * cols] = 0; }"
     pair({"k.cl": kernel}, "__read_only image2d_t", "__global float*")
+
+
+def test_the_channel_stride_of_a_channels_last_tensor(pair):
+    source = """
+        __global__ void channels(float* out, int64_t stride) { int c = blockIdx.x, step = stride; out[c * step] = 0; }
+        void run(at::Tensor given) {
+          TORCH_CHECK(given.dim() == 4);
+          at::Tensor x = given.contiguous(at::MemoryFormat::HERE);
+          channels<<<x.size(1), 1>>>(x.data_ptr<float>(), x.stride(1));
+        }
+    """
+    pair({"k.cu": source}, "ChannelsLast", "Contiguous")
+
+
+def test_a_check_in_the_projects_own_cub_namespace(pair):
+    header = "namespace ours::cub { inline void sort(float* keys, int64_t n) { TORCH_CHECK(HERE); } }"
+    host = """
+        #include "sort.h"
+        void run(at::Tensor x) {
+          ours::cub::sort(x.data_ptr<float>(), x.numel());
+          scale<int><<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1));
+        }
+    """
+    pair({"sort.h": header, "k.cu": ROWS + host}, "n <= INT_MAX", "n > 0")
+
+
+def test_a_launch_that_a_constant_switches_off(pair):
+    source = """
+        __global__ void rows(float* out, int cols) { out[int(blockIdx.x) * cols] = 0; }
+        void run(float* out, int height, int cols) {
+          bool by_rows = HERE;
+          if (by_rows) rows<<<height, 1>>>(out, cols);
+        }
+    """
+    pair({"k.cu": source}, "false", "true")
+
+
+def test_a_running_offset_whose_total_was_narrowed_first(scan_files):
+    source = """
+        __global__ void planes(float* out, int first) { out[first + blockIdx.z] = 0; }
+        void run(at::Tensor x) {
+          int left = x.size(0) * x.size(1), first = 0;
+          while (left > 0) {
+            planes<<<dim3(1, 1, min(left, 65535)), 1>>>(x.data_ptr<float>(), first);
+            left -= 65535;
+            first += 65535;
+          }
+        }
+    """
+    assert [finding.line for finding in scan_files({"k.cu": source})] == [4]
+
+
+def test_a_grid_over_more_items_than_memory_holds(pair):
+    source = """
+        __global__ void visit(float* out) { out[threadIdx.x] = 0; }
+        void run(at::Tensor x, int64_t copies) {
+          TORCH_CHECK(copies <= 1024);
+          visit<<<x.numel() * copies / HERE, 32>>>(x.data_ptr<float>());
+        }
+    """
+    pair({"k.cu": source}, "2048", "1 / copies", rule="grid-limit", target="cuda")

@@ -55,7 +55,7 @@ class Symbol(Term):
         self.kind = kind
         self.default = default
         self.usual = high  # the largest value that convention allows
-        self.counted = False  # it counts all the elements, or is the first extent of a tensor whose count is read
+        self.counted = False  # the first extent of a tensor whose elements the code counts
         self.measured = False  # and whose sizes it also reads one by one
         self.about = 0  # for an opaque result: the mask of the sizes that went into it
 
@@ -274,6 +274,7 @@ def _without(total: Term, part: Term, depth: int = 4) -> Term | None:
 def _simplify_add(a: Term, b: Term) -> Term | None:
     if a is ZERO or b is ZERO:
         return b if a is ZERO else a
+    a, b = (b, a) if a.op == "const" else (a, b)
     if b.op == "const" and a.op == "+" and a.args[1].op == "const":
         return add(a.args[0], const(a.args[1].low + b.low))
     return None

@@ -172,7 +172,8 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if m.launch is None and isinstance(value, Unknown):
         key = number.term.constant
         name = f"{value.name}[{'i' if key is None else key}]"
-        return value.parts.setdefault(key, Cell(Unknown(name, value.given, value.about, value.like)))
+        is_shape = m.models.is_a("shape_accessors", value.name.rpartition(".")[2].removesuffix("()"))
+        return value.parts.setdefault(key, Cell(Unknown(name, value.given, value.about, value.like, sized=is_shape)))
     # Whatever it is, device code indexes it.
     pointer = convert.convert(m, value, types.PointerType(types.AUTO), node)
     if not isinstance(pointer, Pointer):

@@ -52,7 +52,7 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
         kind = "total" if kind == "scalar" and counts_all else kind
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
-        symbol.counted = kind == "field" and counts_all
+        m.seen.counts |= symbol.mask if kind == "field" and counts_all else 0
         if m.launch is not None and m.launch.site is None and kind != "total":
             symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
     symbol.about = about

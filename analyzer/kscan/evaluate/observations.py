@@ -127,6 +127,7 @@ class Observations(Struct, eq=False):
     symbols: list[Symbol] = []  # by their bit in a mask
     strides: dict[Term, Term] = {}  # and the extents that they step through
     divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
+    counts: int = 0  # the mask of the fields and scalars that seem to count all the elements
     strangers: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent

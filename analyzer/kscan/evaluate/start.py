@@ -147,7 +147,8 @@ def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, ins
     above = list(graph.callers.get(definition, ()))
     for caller in above:
         text = caller.unit.preprocessed.text[caller.chunk.start : caller.chunk.stop]
-        if _TEST_OF_32_BITS.search(text) or following.CHECK_OF_32_BITS.search(text):
+        calls_it = caller in graph.callers[definition]
+        if _TEST_OF_32_BITS.search(text) or (calls_it and following.CHECK_OF_32_BITS.search(text)):
             return f"`{ir.declared_name(caller.node)}` leads here and tests for 32 bits"
         above += [other for other in graph.callers.get(caller, ()) if other not in above]
     return ""

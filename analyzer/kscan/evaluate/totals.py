@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from kscan.arith import terms
+from kscan.arith.integers import UINT32
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Launch
 
 
 def mark(m: Machine, launch: Launch) -> None:
-    """A count alone decides how far some buffer is indexed, and no offset multiplies it by another size."""
+    """A 64-bit count alone decides how far some buffer is indexed, and no offset multiplies it by another size."""
     offsets = [use.offset for use in launch.accesses if use.offset and use.offset.varying]
     growing = sum(s.mask for s in m.seen.symbols if s.kind in ("extent", "scalar", "total", "field", "loaded"))
     alone = {offset.mask & growing for offset in offsets}
-    counts = [s for s in m.seen.symbols_in(growing) if s.mask in alone and s.kind == "scalar"]
+    wide = (s for s in m.seen.symbols_in(growing) if s.kind == "scalar" and s.high > UINT32.maximum)
+    counts = [symbol for symbol in wide if symbol.mask in alone and "[" not in symbol.name]
     if not counts:
         return
     factors = 0
@@ -21,7 +23,7 @@ def mark(m: Machine, launch: Launch) -> None:
             factors |= part.mask
     for symbol in counts:
         if not symbol.mask & factors:
-            symbol.kind = "total"
+            m.seen.counts |= symbol.mask
 
 
 def _multiplies_two_sizes(product: terms.Term, growing: int) -> bool:

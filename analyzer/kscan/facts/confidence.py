@@ -13,6 +13,8 @@ from kscan.facts.evidence import Evidence
 from kscan.solve.search import GROWING, Start
 
 _MUCH_MEMORY = 96 * 10**9
+_LONGEST_AXIS = 1 << 30
+_FEW = 16
 _WIDE_WINDOW = 1 << 12
 _LAUNCH_SHAPE = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 
@@ -21,7 +23,7 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
     """For any question."""
     point = evidence.found
     large = [symbol for symbol in point.assigned if symbol.kind in GROWING and point.value(symbol) > 2]
-    if not large:
+    if all(point.value(symbol) <= _FEW for symbol in large):
         evidence.lower("low", "no size of the input has a part in it")
     _weigh_entry(evidence)
     _weigh_checks(evidence, facts, start, sum(symbol.mask for symbol in large))
@@ -79,6 +81,8 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
             evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
         elif symbol.kind == "field" or symbol.mask & question.seen.strangers & question.term.mask:
             evidence.lower("medium", f"what sets `{symbol.name}` is not known")
+        elif symbol.mask & question.seen.counts and evidence.found.value(symbol) > _LONGEST_AXIS:
+            evidence.lower("medium", f"`{symbol.name}` is taken to count all the elements")
     for symbol in _decisive(question.term, evidence):
         name = f"`{symbol.name}`" if symbol.name else "an operand"
         evidence.lower("medium", f"the value of {name} is a guess")
@@ -166,8 +170,8 @@ def weigh_threads(launch: Launch, evidence: Evidence) -> None:
 
 def weigh_blocks(launch: Launch, evidence: Evidence) -> None:
     """For a grid that is too tall."""
-    if evidence.value(reduce(terms.mul, launch.grid)) > INT32.maximum:
-        evidence.lower("low", "it takes more than 2^31 blocks in all")
+    if evidence.value(terms.mul(*launch.grid[1:])) > INT32.maximum:
+        evidence.lower("low", "it takes more than 2^31 blocks along y and z")
 
 
 def weigh_block(launch: Launch, evidence: Evidence) -> None:

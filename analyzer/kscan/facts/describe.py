@@ -60,6 +60,10 @@ def quote(site: Site) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
 
 
+def is_pack(site: Site) -> bool:
+    return isinstance(site.node, ir.Unary) and site.node.op == "..."
+
+
 def _lines(site: Site) -> tuple[int, int, int, int, str]:
     source = site.unit.source
     (line, column), (end_line, end_column) = source.position(site.node.lo), source.position(site.node.hi)

@@ -103,7 +103,7 @@ class Evidence:
             memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
         return Witness(
             values=values,
-            bytes=min(memory, INT64.maximum),
+            bytes=min(max(memory, 0), INT64.maximum),
             shapes=shapes,
             reaches=min(self.value(self.question.term), INT64.maximum),
             limit=self.question.limit,

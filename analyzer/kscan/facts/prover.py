@@ -23,8 +23,7 @@ _LONG_AXIS = 1 << 27
 def _long_axes(evidence: Evidence) -> list[Symbol]:
     """The factors of a product that are nearly extreme by themselves. A flat count may be as large as it likes."""
     question, repairer = evidence.question, evidence.search.repairer
-    is_product = evidence.search.added_an_axis or (question.term.op == "*" and not question.marginal)
-    if not is_product or (question.launch and question.launch.site is None):
+    if question.marginal or question.term.op != "*" or (question.launch and question.launch.site is None):
         return []
     sizes = [
         symbol for symbol in repairer.symbols(question.term.mask, evidence.point) if symbol.kind in ("extent", "scalar")

@@ -212,11 +212,16 @@ def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | None:
     """The earlier fault, in this file or another, of which this one is a mere consequence."""
     hazard, evidence = wrap.hazard, wrap.evidence
     unit = hazard.site.unit
+    # A kernel that cuts a 64-bit size down has a fault of its own, even if the host has cut down the grid.
+    cuts_down = hazard.kind in ("counter", "narrowing") and any(operand.type.bits == 64 for operand in hazard.operands)
+    launch = hazard.activation.launch if hazard.activation else None
+    apart = {*launch.shaped_by} - {*upstream(hazard)} if launch and cuts_down else set()
     for earlier in evidence.hidden_by:
+        if earlier in apart and earlier.kind == "narrowing":
+            continue
         other = wraps.get(key_of(earlier)) if earlier.site.unit.path == unit.path else None
         if other is not None and other is not wrap and other.evidence.rank >= min(evidence.rank, 1):
             return other
-    launch = hazard.activation.launch if hazard.activation else None
     if launch and any(earlier in launch.shaped_by and earlier.site.unit is not unit for earlier in evidence.hidden_by):
         evidence.lower("low", "the size of its launch wraps first, in another file")
     elif evidence.hidden_by:

@@ -21,6 +21,7 @@ GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
 _WORK_PER_SEARCH = 900
+_ORDINARY = 256
 _SIDESTEPS = 2
 _NEARLY_ZERO = 4096
 
@@ -118,7 +119,6 @@ class Search:
         self.blockers: set[Term] = set()
         self.capped = False  # a size or the memory reached its usual limit
         self.went_to_the_edge = False
-        self.added_an_axis = False
         self.came_close = False
         self.fell_short = False  # the term itself did not pass the limit
         self.mask = goal.term.mask
@@ -258,11 +258,16 @@ class Search:
         return point, progress
 
     def add_an_axis(self, point: Point, progress: float) -> tuple[Point, float]:
-        """A product of extents can pass the limit although each extent stays ordinary."""
-        for symbol in self.repairer.symbols(self.goal.term.mask, point):
-            moved = self.move(point, symbol, point.value(symbol) + 1) if symbol.kind == "rank" else None
-            if moved and (grown := self.climb(moved, self.goal.progress(moved), _FACTORS))[1] > progress:
-                self.added_an_axis = True
+        """The product of all the inner extents can pass the limit although each stays ordinary."""
+        term = self.goal.term
+        if term.op != "extents" or term.args[1].op != "symbol" or term in self.seen.strides:
+            return point, progress
+        shorter = point
+        for symbol in self.sizes(point):
+            shorter = self.move(shorter, symbol, min(point.value(symbol), _ORDINARY)) or shorter
+        for symbol in self.repairer.symbols(term.mask, point):
+            moved = self.move(shorter, symbol, point.value(symbol) + 1) if symbol.kind == "rank" else None
+            if moved and (grown := self.climb(moved, self.goal.progress(moved), _FACTORS))[1] >= 1:
                 return grown
         return point, progress
 
