@@ -271,3 +271,33 @@ def test_a_grid_over_more_items_than_memory_holds(pair):
         }
     """
     pair({"k.cu": source}, "2048", "1 / copies", rule="grid-limit", target="cuda")
+
+
+def test_rounding_under_the_same_unknown_condition_as_the_maximum(pair):
+    source = """
+        __global__ void cast(const float* in, __half* out, float* amax) {
+          float value = in[threadIdx.x] * 2;
+          if (Traits::kBackward HERE) value = __half2float(__float2half(value));
+          if (Traits::kBackward > 0) {
+            out[threadIdx.x] = __float2half(value);
+            *amax = fmaxf(*amax, fabsf(value));
+          }
+        }
+    """
+    pair({"k.cu": source}, "> 0", "== 0", rule="amax-precision")
+
+
+def test_a_block_shape_from_a_search_through_a_table(pair):
+    source = """
+        __global__ void visit(float* out) { out[threadIdx.x] = 0; }
+        int width_for(int64_t count) {
+          int widths[3] = {32, 128, 512};
+          for (int i = 0; i != 3; ++i) if (count <= widths[i]) return widths[i];
+          return 512;
+        }
+        void run(at::Tensor x) {
+          int width = width_for(x.size(0));
+          visit<<<1, dim3(width, HERE)>>>(x.data_ptr<float>());
+        }
+    """
+    pair({"k.cu": source}, "512 / width", "4", rule="grid-limit", target="cuda")

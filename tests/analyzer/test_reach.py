@@ -108,7 +108,9 @@ GUESSES = {
     "a count under any name": (
         "loop-overflow",
         """
-        __global__ void clear(float* out, int64_t length) { for (HERE i = threadIdx.x; i < length; i += 256) out[i] = 0; }
+        __global__ void clear(float* out, int64_t length) {
+          for (HERE i = threadIdx.x; i < length; i += 256) out[i] = 0;
+        }
         void f(float* out, int64_t length) { clear<<<1, 256>>>(out, length); }
         """,
     ),
@@ -139,8 +141,7 @@ GUESSES = {
     ),
     "the extents of an unknown shape class": (
         "index-overflow",
-        ROWS
-        + "void f(Context* c, float* out) { auto dims = lookup(c).GetDims(); rows<<<dims[0], 1>>>(out, dims[1]); }",
+        ROWS + "void f(Context* c, float* out) { auto dims = find(c).GetDims(); rows<<<dims[0], 1>>>(out, dims[1]); }",
     ),
     "members of a class from outside the tree": (
         "index-overflow",

@@ -124,18 +124,28 @@ def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> b
         return False
     if _enough_from_other_files(task):
         more = task.fruitful and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
-        return more and _takes_a_new_route(task, definition)
+        return more and _leads_to_a_new_launcher_call(task, definition)
     return task.fruitful or definition.unit is task.unit or _takes_a_new_route(task, definition)
 
 
 def _takes_a_new_route(task: Task, entry: Definition) -> bool:
-    """Whether it reaches the file through functions that have not run yet."""
+    return not task.graph.seeds.isdisjoint(_not_yet_run(task, entry))
+
+
+def _leads_to_a_new_launcher_call(task: Task, entry: Definition) -> bool:
+    """One caller of a launcher may check or split its input, and the next may not."""
+    callers = {caller for launcher in task.graph.launchers for caller in task.graph.callers[launcher]}
+    return not (callers | task.graph.seeds).isdisjoint(_not_yet_run(task, entry))
+
+
+def _not_yet_run(task: Task, entry: Definition) -> list[Definition]:
+    """The entry, and what it reaches through functions that have not run yet."""
     reached = [entry]
     for caller in reached:
         for callee, callers in task.graph.callers.items():
             if caller in callers and callee not in reached and task.visited.isdisjoint(functions_of(callee.node)):
                 reached.append(callee)
-    return not task.graph.seeds.isdisjoint(reached)
+    return reached
 
 
 def _enough_from_other_files(task: Task) -> bool:

@@ -32,6 +32,7 @@ _FLIPPED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "!=": "!="}
 class _Summary(Struct, eq=False):
     updates: dict[str, list[ir.Assign]]
     changing: set[str]  # assigned or declared in the loop
+    returns: bool  # an element of some table
 
 
 class _Iteration(Struct, eq=False):
@@ -52,14 +53,16 @@ class Running(Struct, eq=False):
 
 def _summary(m: Machine, node: ir.Loop | ir.Each) -> _Summary:
     if node not in m.task.summaries:
-        updates, declared = defaultdict(list), set()
+        updates, declared, returns = defaultdict(list), set(), False
         for inner in ir.walk(node):
             if isinstance(inner, ir.Assign) and isinstance(inner.target, ir.Name):
                 updates[inner.target.parts[0]].append(inner)
             elif isinstance(inner, ir.Variable):
                 declared.add(inner.name)
+            elif isinstance(inner, ir.Jump):
+                returns |= inner.kind == "return" and isinstance(inner.value, ir.Index)
         kept = {name: found for name, found in updates.items() if name not in declared}
-        m.task.summaries[node] = _Summary(kept, declared | updates.keys())
+        m.task.summaries[node] = _Summary(kept, declared | updates.keys(), returns)
     summary: _Summary = m.task.summaries[node]
     return summary
 
@@ -287,12 +290,29 @@ def _followers(step: ir.Node | None) -> list[ir.Node]:
     return [step] if step and plain else []
 
 
+def _unroll(m: Machine, node: ir.Loop, trips: int) -> None:
+    """For a search through a short table, which returns one particular entry."""
+    outer, m.breaks = (m.breaks, m.continues), Landing(len(m.journal))
+    for _ in range(trips):
+        if m.alive:
+            m.continues = Landing(len(m.journal))
+            m.locate(node.body)
+            m.land(m.continues)
+        if m.alive and node.step is not None:
+            m.locate(node.step)
+    m.land(m.breaks)
+    m.breaks, m.continues = outer
+
+
 @Machine.handles(ir.Loop)
 def _loop(m: Machine, node: ir.Loop) -> None:
     summary = _summary(m, node)
     iteration = _prepare(m, summary)
     before = m.path
     counters = _limit(m, node, summary, iteration)
+    if m.launch is None and summary.returns and 1 < (iteration.trips.constant or 0) <= _MOST_UNROLLED and node.step:
+        _unroll(m, node, iteration.trips.low)
+        return
     _start(m, iteration, summary, counters)
 
     def body() -> None:

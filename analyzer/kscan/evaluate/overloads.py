@@ -53,6 +53,8 @@ def _fit(type_: Type, value: Value) -> int:
         return 3 if same else -2
     if isinstance(type_, LibraryType) and type_.kind.startswith("tensor") and type_.kind != "tensors":
         return 3 if isinstance(value, Tensor) else -9
+    if isinstance(value, Object) and isinstance(value.type, RecordType):
+        return -2
     return 2 if isinstance(value, (Items, Sizes, Object, Tensor)) else -2
 
 

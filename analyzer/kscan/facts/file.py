@@ -162,7 +162,8 @@ class FileFacts:
             stored = defaultdict(list)
             for rounding in seen.roundings:
                 for condition, value in alternatives(rounding.value):
-                    stored[_number(value)].append((condition, rounding))
+                    if value.exact_in != rounding.type:  # else it was rounded already on that path
+                        stored[_number(value)].append((condition, rounding))
             for maximum in seen.maxima:
                 if maximum.site.unit.path != self.unit.path:
                     continue
@@ -171,7 +172,8 @@ class FileFacts:
                         if maximum.site.node.lo in reported:
                             break
                         branches = [fact.condition for fact in maximum.path.since() if fact.kind in ("branch", "check")]
-                        point = self._prover.feasible(seen, rounding.path, [*branches, terms.both(taken, condition)])
-                        if point is not None:
+                        same_number = terms.both(taken, condition)
+                        point = self._prover.feasible(seen, rounding.path, [*branches, same_number])
+                        if point is not None and (same_number.varying or point.value(same_number)):
                             reported.add(maximum.site.node.lo)
                             yield Mismatch(seen, maximum, rounding, point)

@@ -30,6 +30,7 @@ class CallGraph:
     """`callers` has a key for each function or struct that leads to the file."""
 
     seeds: set[Definition] = field(default_factory=set)  # where the search began
+    launchers: set[Definition] = field(default_factory=set)  # among those
     callers: dict[Definition, list[Definition]] = field(default_factory=dict)
     aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
     cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
@@ -46,6 +47,12 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
     if isinstance(node, ir.Record):
         return [function for member in node.members for function in functions_of(member)]
     return [node] if isinstance(node, ir.Function) and node.lower_body else []
+
+
+def is_launcher(definition: Definition) -> bool:
+    models = definition.unit.index.models.tables.launchers
+    nodes = (node for function in functions_of(definition.node) if function.body for node in ir.walk(function.body))
+    return any(type(node) is ir.Launch or (type(node) is ir.Name and node.parts[-1] in models) for node in nodes)
 
 
 def is_test(unit: Unit) -> bool:
@@ -150,7 +157,8 @@ class _Search:
             for path in self.index.mentioning(name, home)
             if path != home and not _TESTS.search(self.index.project.relative(path))
         )
-        seen, most = 0, _CALLERS_EACH * (2 if getattr(definition.node, "kind", "") == "kernel" else 1)
+        launches = definition in self.graph.launchers
+        seen, most = 0, _CALLERS_EACH * (2 if launches or getattr(definition.node, "kind", "") == "kernel" else 1)
         for path in islice(paths, 4 * _FILES_EACH):
             if len(found) >= most or seen >= _FILES_EACH or self.is_in_another_copy(path, home, name):
                 break
@@ -161,7 +169,7 @@ class _Search:
 
     def run(self, seeds: list[Definition]) -> CallGraph:
         graph = self.graph
-        graph.seeds = set(seeds)
+        graph.seeds, graph.launchers = set(seeds), set(filter(is_launcher, seeds))
         queue = [(definition, 0, 0) for definition in seeds]
         graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
