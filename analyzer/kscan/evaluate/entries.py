@@ -140,11 +140,11 @@ def _leads_to_a_new_launcher_call(task: Task, entry: Definition) -> bool:
 
 def _not_yet_run(task: Task, entry: Definition) -> list[Definition]:
     """The entry, and what it reaches through functions that have not run yet."""
-    reached = [entry]
+    reached, seen = [entry], {entry}
     for caller in reached:
-        for callee, callers in task.graph.callers.items():
-            if caller in callers and callee not in reached and task.visited.isdisjoint(functions_of(callee.node)):
-                reached.append(callee)
+        fresh = [callee for callee in task.graph.callees[caller] if callee not in seen]
+        seen.update(fresh)
+        reached += [callee for callee in fresh if task.visited.isdisjoint(functions_of(callee.node))]
     return reached
 
 
@@ -164,7 +164,7 @@ def _calls_towards_us(task: Task, definition: Definition, function: ir.Function)
     if definition.node is function:
         return True
     text = definition.unit.preprocessed.text[function.lo : function.hi]
-    callees = (ir.declared_name(callee.node) for callee, callers in task.graph.callers.items() if definition in callers)
+    callees = (ir.declared_name(callee.node) for callee in task.graph.callees[definition])
     return function.name == "operator()" or any(name in text for name in callees)
 
 

@@ -15,8 +15,6 @@ from kscan.project.callers import functions_of, is_private, is_test
 from kscan.project.root import UNIT_SUFFIXES
 from kscan.project.units import Definition
 
-_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
-
 
 def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], scope: Scope) -> None:
     for parameter in parameters:
@@ -144,14 +142,12 @@ def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, ins
         return f"nothing instantiates `{function.name}`"
     if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
         return "its sizes are tied to an image, which the device keeps small"
-    above = list(graph.callers.get(definition, ()))
-    for caller in above:
-        text = caller.unit.preprocessed.text[caller.chunk.start : caller.chunk.stop]
-        calls_it = caller in graph.callers[definition]
-        if _TEST_OF_32_BITS.search(text) or (calls_it and following.CHECK_OF_32_BITS.search(text)):
-            return f"`{ir.declared_name(caller.node)}` leads here and tests for 32 bits"
-        above += [other for other in graph.callers.get(caller, ()) if other not in above]
-    return ""
+    direct = graph.callers.get(definition, [])
+    for caller in direct:
+        if following.CHECK_OF_32_BITS.search(caller.unit.preprocessed.text, caller.chunk.start, caller.chunk.stop):
+            return f"`{ir.declared_name(caller.node)}` calls it and checks for 32 bits"
+    tester = graph.below_tests_of_32_bits.get(definition)
+    return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
 
 
 def run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:

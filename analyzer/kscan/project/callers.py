@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from kscan.frontend.outline import Chunk
@@ -22,6 +23,7 @@ _FOREIGN_FUNCTIONS = 30
 _HOST_HOPS = 2  # from one file to the next, above a plain host function
 _HOPS = 6
 _MOST_CASES = 50
+_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
 _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
 
 
@@ -34,6 +36,30 @@ class CallGraph:
     callers: dict[Definition, list[Definition]] = field(default_factory=dict)
     aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
     cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
+
+    @cached_property
+    def callees(self) -> dict[Definition, list[Definition]]:
+        found: dict[Definition, list[Definition]] = {definition: [] for definition in self.callers}
+        for callee, callers in self.callers.items():
+            for caller in callers:
+                found[caller].append(callee)
+        return found
+
+    @cached_property
+    def below_tests_of_32_bits(self) -> dict[Definition, Definition]:
+        """What is reached from a function that tests for 32-bit indexing, with the nearest such function."""
+        queue = [
+            (item, item)
+            for item in self.callers
+            if _TEST_OF_32_BITS.search(item.unit.preprocessed.text, item.chunk.start, item.chunk.stop)
+        ]
+        found: dict[Definition, Definition] = {}
+        for caller, tester in queue:
+            for callee in self.callees[caller]:
+                if callee not in found:
+                    found[callee] = tester
+                    queue.append((callee, tester))
+        return found
 
 
 def has_code(definition: Definition) -> bool:
