@@ -2,7 +2,7 @@
 
 CUDA allows 2^31 - 1 blocks along x, but only 65,535 along y and z, and 1,024 threads in a block,
 at most 64 along z. A larger launch fails with "invalid configuration argument", or does nothing if nobody
-checks for errors.
+checks for errors. The rule is for CUDA builds alone: ROCm reports similar limits, but many AMD GPUs go past them.
 
 Bad:
 

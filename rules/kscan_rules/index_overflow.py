@@ -2,7 +2,8 @@
 
 A product of two 32-bit values is computed in 32 bits, whatever it is then stored in. `int` wraps at
 2^31, and the access mostly faults. `unsigned`, which includes `blockIdx` and its kin, wraps at 2^32 and
-silently reaches the start of the buffer instead. Running offsets wrap the same way.
+silently reaches the start of the buffer instead. Running offsets wrap the same way. A product of tensor
+sizes that becomes a real number, such as the divisor of a mean, is reported with medium confidence.
 
 Bad:
 

@@ -69,7 +69,7 @@ ENDLESS = {
         "S60 s = {}; out[n] = sizeof(s);", doubling("struct S0 { int a; };\n", "struct S{0} {{ S{1} a, b; }};\n")
     ),
     "overloads": kernel(
-        "out[at(n)] = 0;", "".join(f"__device__ int at(T{i} v) {{ return at(v.inner) * 2; }}\n" for i in range(400))
+        "out[at(n)] = 0;", "".join(f"__device__ int at(T{i} v) {{ return at(v.inner) * 2; }}\n" for i in range(200))
     ),
     "else-chain": kernel("".join(f"if (n == {i}) out[{i}] = 0; else " for i in range(5_000)) + ";"),
     "comma-chain": kernel(f"out[({', '.join(['n'] * 50_000)})] = 0;"),

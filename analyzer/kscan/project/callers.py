@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 from kscan.frontend.outline import Chunk
@@ -104,8 +104,9 @@ class _Search:
         self.graph = CallGraph()
         self.foreign = 0
         self.includers: dict[str, set[str]] = {}
+        self.users = cache(self.find_users)  # overloads all ask about one name
 
-    def users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
+    def find_users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
         """The functions and structs in a file whose text uses a name."""
         self.index.reads.files.add(unit.path)
         self.index.reads.traced.add(name)
@@ -205,7 +206,7 @@ class _Search:
             # A template says nothing of its types until some caller does.
             plain = isinstance(node, ir.Function) and node.kind == "host" and not node.template
             own = definition.unit is self.unit
-            callers = self.users(definition.unit, name, None if own else _CALLERS_EACH + 1)
+            callers = [*self.users(definition.unit, name, None if own else _CALLERS_EACH + 1)]
             if hops >= _HOPS or (plain and host_hops >= _HOST_HOPS) or self.foreign >= _FOREIGN_FUNCTIONS:
                 graph.cut_off.add(definition)
                 callers = callers if own else []
