@@ -23,7 +23,7 @@ from kscan.project.seeds import seeds
 from kscan.project.units import Definition, Unit
 
 _MOST_INSTANTIATIONS = 3
-_STEPS_PER_FILE = 40_000  # after which methods that nothing was seen to call are left out
+_STEPS_PER_FILE = 40_000  # after which methods and device functions that nothing was seen to call are left out
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
 _STEPS_FOR_OTHER_FILES = 6_000
 _STEPS_FOR_NEW_ROUTES = 20_000  # in a file that has shown a hazard or a launch
@@ -88,7 +88,8 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         only_calls = definition not in task.graph.seeds and task.steps > _STEPS_FOR_OWN_CALLERS
         if only_calls and not foreign and not _takes_a_new_route(task, definition):
             continue
-        if task.steps > _STEPS_PER_FILE and function.kind != "kernel" and definition.node is not function:
+        is_helper = function.kind in ("device", "both") or (function.kind == "host" and definition.node is not function)
+        if task.steps > _STEPS_PER_FILE and is_helper:
             continue
         for arguments in _instantiations(definition, function):
             m = Machine(task, definition.unit, function.name)
