@@ -17,10 +17,10 @@ void launch(float* out, int rows, int cols) {
 Good:
 
 ```cuda
-__global__ void clear(float* out, int cols);
+__global__ void clear(float* out, int rows, int cols);
 
 void launch(float* out, int rows, int cols) {
-  clear<<<dim3(rows, 1), 256>>>(out, cols);
+  clear<<<dim3(1, std::min<int>(rows, 65535)), 256>>>(out, rows, cols);  // the kernel strides over rows
 }
 ```
 

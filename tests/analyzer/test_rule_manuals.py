@@ -11,4 +11,5 @@ from kscan_rules import RULES
 def test_the_bad_example_fires_and_the_good_one_does_not(rule, scan_files):
     bad, good = re.findall(r"```cuda\n(.*?)```", rule.manual, re.DOTALL)
     findings = scan_files({"bad/example.cu": bad, "good/example.cu": good}, target="both")
-    assert {finding.path for finding in findings if finding.rule == rule.name} == {"bad/example.cu"}
+    assert rule.name in {finding.rule for finding in findings}
+    assert {finding.path for finding in findings} == {"bad/example.cu"}

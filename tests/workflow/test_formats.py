@@ -155,7 +155,8 @@ def test_sarif_has_related_locations_and_fixes():
     assert result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"] == 31
     assert result["message"]["text"].endswith("bounds `row`](1)")
     assert result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"] == {"text": "int64_t(row)"}
-    assert all(0 < len(rule["fullDescription"]["text"]) <= 1024 for rule in run["tool"]["driver"]["rules"])
+    descriptions = [rule["fullDescription"]["text"] for rule in run["tool"]["driver"]["rules"]]
+    assert all(text.endswith(".") and len(text) <= 1024 for text in descriptions)
 
 
 @pytest.mark.skipif("SARIF_SCHEMA" not in os.environ, reason="set SARIF_SCHEMA to the SARIF 2.1.0 JSON schema")

@@ -56,6 +56,17 @@ def test_a_day_with_the_hook_installed(legacy, release):
     assert legacy.found() == [("old.cu", 7)]
 
 
+def test_the_fix_that_is_suggested_for_a_range_of_commits_cures_it(legacy, monkeypatch):
+    base = legacy.git("rev-parse", "HEAD")
+    legacy.write("new.cu", legacy.faulty())
+    legacy.commit()
+    with monkeypatch.context() as hook:
+        hook.setenv("PRE_COMMIT_FROM_REF", base)
+        (hint,) = re.findall(r"fixed with `kscan (.*)`", legacy.kscan("--staged").stdout)
+    legacy.kscan(*hint.split())
+    assert legacy.found() == [("old.cu", 6)]
+
+
 def test_lintrunner_reports_and_applies(project):
     project.write(".lintrunner.toml", (ROOT / "examples/ci/lintrunner.toml").read_text())
     project.write("src/two é.cu", project.faulty("a") + project.faulty("b"))

@@ -90,7 +90,7 @@ def _run(paths: list[str], settings: Settings, flags: dict[str, Any]) -> Report:
     if not (flags["write_baseline"] or flags["fix"] or flags["patch"] or flags["format"] == "lintrunner"):
         from kscan.cli.run import collect
 
-        return replace(collect(paths, settings), fix_command=_fix_command(paths, flags))
+        return replace(collect(paths, settings), fix_command=_fix_command(paths, {**flags, "diff": settings.diff}))
     from kscan.cli import actions
 
     if flags["write_baseline"]:

@@ -52,6 +52,11 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
     # Naming a rule on the command line runs it even if the config ignores it.
     chosen = select or [name for name in config.select or known if name not in config.ignore]
 
+    diff = flags["diff"]
+    if diff is None and flags["staged"]:
+        # `pre-commit run --from-ref` and the pre-push stage check a range of commits, with nothing staged.
+        diff = os.environ.get("PRE_COMMIT_FROM_REF") or None
+
     options = Options(
         target=flags["target"] or config.target,
         gpu_memory=gpu_memory if flags["gpu_memory"] is None else parse_size(flags["gpu_memory"]),
@@ -69,7 +74,7 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
         min_confidence=flags["min_confidence"] or config.min_confidence,
         rules=tuple(name for name in known if name in chosen and name not in ignore),
         only_new=flags["diff"] is not None or flags["staged"],
-        diff=flags["diff"],
+        diff=diff,
         from_index=flags["staged"],
         baseline=flags["baseline"] or (folder / config.baseline if config.baseline else None),
         fail_on_skipped=flags.get("fail_on_skipped") or config.fail_on_skipped,

@@ -34,7 +34,7 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: Rule) -> dict[str, Any]:
-    opening = one_line(re.split(r"^(?:#|```)", rule.manual, maxsplit=1, flags=re.MULTILINE)[0]) or rule.summary
+    opening = one_line(re.split(r"^(?:#|```|Bad:)", rule.manual, maxsplit=1, flags=re.MULTILINE)[0]) or rule.summary
     return {
         "id": rule.name,
         "name": rule.name.title().replace("-", ""),

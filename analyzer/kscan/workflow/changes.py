@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +19,6 @@ class Change(NamedTuple):
 def read_change(root: Path, ref: str | None, from_index: bool) -> Change:
     """What changed since the branch left `ref`, or else since HEAD; in the index, or else in the working tree."""
     repository = Repository(root)
-    # `pre-commit run --from-ref` and the pre-push stage check a range of commits, with nothing staged.
-    if ref is None:
-        ref = os.environ.get("PRE_COMMIT_FROM_REF") or None
     bases = [repository.head() if ref is None else repository.fork_point(ref)]
     if merging := repository.commit("MERGE_HEAD"):
         bases.append(merging)
