@@ -301,3 +301,60 @@ def test_a_block_shape_from_a_search_through_a_table(pair):
         }
     """
     pair({"k.cu": source}, "512 / width", "4", rule="grid-limit", target="cuda")
+
+
+GUARDED = """
+    void run(float* out, int rows, int cols, int a) {
+      MANY
+      HERE
+      scale<int><<<rows, 1>>>(out, cols);
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "[[noreturn]] void stop(const char* why, int line);",
+        "void stop(const char* why, int line) __attribute__((noreturn));",
+        "LIB_NORETURN void stop(const char* why, int line);",
+        "inline void stop(const char* why, int line) { log(why, line); log(why, line + 1); throw Error(why); }",
+        "inline void stop(const char* why, int line) { log(why, line); log(why, line + 1); std::abort(); }",
+    ],
+)
+def test_a_helper_that_never_returns_guards_however_often_it_is_called(pair, helper):
+    header = helper + "\n#define NEED(x) do { if (!(x)) stop(#x, __LINE__); } while (0)\n"
+    host = GUARDED.replace("MANY", "".join(f"NEED(a != {number});" for number in range(200)))
+    files = {"need.h": header, "k.cu": '#include "need.h"\n' + ROWS + host}
+    pair(files, "NEED(int64_t(rows) * cols < INT_MAX);", "NEED(rows > 0);")
+
+
+def test_a_helper_that_can_return_is_no_guard(pair):
+    header = "inline void stop(int line) { HERE throw Error(); }"
+    host = GUARDED.replace("MANY", "").replace("HERE", "if (int64_t(rows) * cols > INT_MAX) stop(1);")
+    pair({"stop.h": header, "k.cu": '#include "stop.h"\n' + ROWS + host}, "", "if (lenient()) return;")
+
+
+@pytest.mark.parametrize(
+    ("safe", "faulty"),
+    [
+        ('CHECK(count < INT_MAX) << "too large";', "CHECK(count > 0);"),
+        ("LIB_ASSERT(count < INT_MAX);", "LIB_ASSERT(launch_status(count));"),
+        ("LIB_CHECK_LE(count, INT_MAX);", "LIB_CHECK_GE(count, INT_MAX);"),
+        ("LIB_THROW_IF_NOT(count < INT_MAX);", "LIB_THROW_IF(count < INT_MAX);"),
+        ("LIB_THROW_IF(count > INT_MAX);", "LIB_LOG_IF(count > INT_MAX);"),
+    ],
+)
+def test_a_check_from_outside_the_tree_is_read_by_its_name(pair, safe, faulty):
+    pair({"k.cu": ROWS + GUARDED.replace("MANY", "int64_t count = int64_t(rows) * cols;")}, safe, faulty)
+
+
+def test_a_process_takes_its_share_of_a_count_that_fits(pair):
+    source = """
+        __global__ void gather(float* out, int size, int world, int rank, int step) {
+          int share = size / world;
+          out[HERE * share + threadIdx.x] = 0;
+        }
+        void run(float* out, int n, int world, int rank, int step) { gather<<<1, 256>>>(out, n, world, rank, step); }
+    """
+    pair({"k.cu": source}, "rank", "step")

@@ -7,7 +7,7 @@ from collections import Counter
 from kscan.arith import terms
 from kscan.arith.integers import BOOL, INT32, UNRESOLVED, IntType, common_type, promote
 from kscan.arith.intervals import EXACT
-from kscan.arith.terms import Term
+from kscan.arith.terms import Symbol, Term
 from kscan.evaluate import convert, hazards, inputs, types
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import union
@@ -106,9 +106,11 @@ def _multiplies(op: str, a: Term, b: Term) -> bool:
 
 
 def _undoes_division(m: Machine, op: str, product: Term, a: Term, b: Term) -> bool:
-    """`i / (h * w) * h` is no larger than `i`."""
+    """`i / (h * w) * h` is no larger than `i`, and `n / world_size * rank` no larger than `n`."""
     for quotient, other in ((a, b), (b, a)) if op == "*" else ():
         if quotient in m.divisors:
+            if isinstance(other, Symbol) and m.models.is_a("process_ranks", other.name):
+                return True
             left, taken = Counter(m.divisors[quotient]), Counter(terms.factors(other))
             if taken <= left:
                 m.divisors[product] = list((left - taken).elements())

@@ -19,6 +19,7 @@ from kscan.evaluate import (
     names,
     overloads,
     records,
+    refusals,
     statements,
     tensors,
     types,
@@ -90,6 +91,8 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
     if found is None:
         if meaning := m.models.fallback_call(name):
             return library.apply(m, meaning, given, node)
+        if refusals.unseen_check(m, name, given, node):
+            return None
         if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
             return unfollowed.call(m, name, given, node)
         found = Routines(name, ())
@@ -139,6 +142,10 @@ def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Val
     if callee.conditions:
         return each_option(m, list(callee.options), lambda option: call(m, option, given, node), callee.conditions[0])
     chosen = overloads.choose(m, callee, given)
+    options = [option for option in chosen or callee.options if isinstance(option, Routine)]
+    if options and all(refusals.never_returns(m, option) for option in options):
+        m.alive = False
+        return Unknown("")
     if not chosen:
         return unfollowed.declared_only(m, callee, given, node)
     relevant = [routine for routine in chosen if routine.function in m.task.relevant]

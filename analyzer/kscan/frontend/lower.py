@@ -21,6 +21,7 @@ from kscan.ir import nodes as ir
 
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
+_NORETURN = re.compile(r"\b_*[nN]oreturn|NO_?RETURN\b")
 _THREAD_NUMBER = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
@@ -291,6 +292,7 @@ class _Lowering(ExpressionLowering):
             parameters,
             result,
             "static" in self.text[start : declarator.name.start_byte],
+            _NORETURN.search(self.dialect_text, start, body.start_byte if body else node.end_byte) is not None,
             node.has_error,
             partial(self.function_body, node.start_byte, node.end_byte) if body else None,
         )
@@ -340,6 +342,7 @@ class _Lowering(ExpressionLowering):
             None,
             self.parameters(declarator.child_by_field_id(FIELD["parameters"])) if declarator else (),
             self.result(declarator) if declarator else None,
+            False,
             False,
             False,
             lambda: block,

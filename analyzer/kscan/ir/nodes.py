@@ -251,6 +251,7 @@ class Function:
     parameters: tuple[Variable, ...]
     result: TypeName | None
     static: bool
+    noreturn: bool
     garbled: bool  # holds a syntax error
     lower_body: Callable[[], Block] | None
 

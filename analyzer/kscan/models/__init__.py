@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,9 @@ if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+
+Demand = Literal["true", "false", "==", "!=", "<", "<=", ">", ">="]
 
 
 class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,6 +57,7 @@ class Tables(Struct, forbid_unknown_fields=True):
     macros: dict[str, str] = {}
     fallback_macros: dict[str, str] = {}
     guards: dict[str, int] = {}
+    fallback_guards: dict[str, Demand] = {}
     launchers: dict[str, Launcher] = {}
     dispatchers: dict[str, dict[str, list[str]]] = {}
     calls: dict[str, str] = {}
@@ -97,6 +101,7 @@ class Models:
         self._limits: dict[str, Limits] = {}
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._matches: dict[tuple[str, str], bool] = {}
+        self._demands: dict[str, Demand | None] = {}
         self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
 
     @cached_property
@@ -131,6 +136,14 @@ class Models:
         """Case and underscores do not count."""
         plain = _plain(name)
         return self._fallback_calls.get(plain) or ("ceil_div" if self.is_a("ceil_divisions", plain) else None)
+
+    def fallback_guard(self, name: str) -> Demand | None:
+        """What a check that the tree does not define demands of its first argument, or of its first two."""
+        if name not in self._demands:
+            patterns = self.tables.fallback_guards
+            demands = (patterns[glob] for glob in patterns if fnmatch.fnmatchcase(name.upper(), glob))
+            self._demands[name] = next(demands, None)
+        return self._demands[name]
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
