@@ -202,3 +202,24 @@ def test_whatever_has_numel_is_a_tensor(scan_files):
         void run(const Blob* blob, float* out) { clear<<<1, 256>>>(out, blob->numel()); }
     """
     assert [finding.rule for finding in scan_files({"k.cu": source})] == ["size-narrowing"]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for_each(policy, thrust::make_counting_iterator(0), thrust::make_counting_iterator(rows), BODY)",
+        "for_each_n(policy, thrust::counting_iterator<int>(0), rows, BODY)",
+        "transform(thrust::make_counting_iterator<int>(0), thrust::make_counting_iterator<int>(rows), sums, BODY)",
+    ],
+)
+def test_a_device_lambda_gets_each_number_of_a_counting_iterator(scan_files, loop):
+    loop = loop.replace("BODY", "[=] __device__(auto row) { return out[row * cols] = 0; }")
+    host = f"void clear(float* out, float* sums, int rows, int cols) {{ GUARD thrust::{loop}; }}"
+    [finding] = scan_files({"k.cu": host.replace("GUARD", "")})
+    assert (finding.rule, set(finding.witness.values)) == ("index-overflow", {"rows", "cols"})
+    assert scan_files({"k.cu": host.replace("GUARD", "assert(int64_t(rows) * cols < INT_MAX);")}) == ()
+
+
+def test_a_stride_type_from_outside_the_tree_holds_a_layout(scan_files):
+    host = "Arguments describe(float* a, int rows, int cols) { return Arguments{a, StrideA{cols, 1, rows * cols}}; }"
+    assert brief(scan_files({"k.cu": host})) == [("index-overflow", "medium")]

@@ -177,3 +177,23 @@ def test_a_kernel_counter_is_reported_beside_the_narrowed_grid(scan_files):
         void f(at::Tensor x) {{ clear<<<blocks(x.numel()), 256>>>({DATA}, x.numel()); }}
     """
     assert {finding.rule for finding in scan_files({"k.cu": source})} == {"size-narrowing", "loop-overflow"}
+
+
+def test_conditions_that_are_gathered_with_bitwise_operators_can_be_met(scan_files):
+    source = """
+        __global__ void scale(float* out, int cols) { out[int(blockIdx.x) * cols + threadIdx.x] *= 2; }
+        void run(const at::Tensor& x) {
+          bool tiled = x.is_contiguous();
+          tiled &= x.size(0) % 24 == 0;
+          tiled &= x.size(1) % 40 == 0;
+          if (tiled) scale<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1));
+        }
+    """
+    [finding] = scan_files({"k.cu": source})
+    rows, cols = finding.witness.shapes["x"]
+    assert (finding.confidence, rows % 24, cols % 40) == ("high", 0, 0)
+
+
+def test_a_pointer_that_a_device_helper_returns_is_an_address(scan_files):
+    source = "__device__ inline float* row_of(float* rows, int row, int cols) { return rows + row * cols; }"
+    assert [finding.rule for finding in scan_files({"k.cuh": source})] == ["index-overflow"]

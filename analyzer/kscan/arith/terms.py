@@ -199,7 +199,7 @@ def select(condition: Term, a: Term, b: Term) -> Term:
             return binary("min", a, b)
         if condition.args == (b, a):
             return binary("max", a, b)
-    if min(a.low, b.low) >= 0 and max(a.high, b.high) <= 1:
+    if _are_truths(a, b):
         return either(both(condition, a), both(negate(condition), b))
     return _intern("select", (condition, a, b), *hull((a.low, a.high), (b.low, b.high)))
 
@@ -324,6 +324,10 @@ def _simplify_equal(a: Term, b: Term) -> Term | None:
     return TRUE if a is b else None
 
 
+def _are_truths(a: Term, b: Term) -> bool:
+    return min(a.low, b.low) >= 0 and max(a.high, b.high) <= 1
+
+
 def _opposite(a: Term, b: Term) -> bool:
     return (a.op == "not" and a.args[0] is b) or (b.op == "not" and b.args[0] is a)
 
@@ -335,6 +339,8 @@ _SIMPLIFY = {
     "/": _simplify_div,
     "and": _simplify_and,
     "or": _simplify_or,
+    "&": lambda a, b: both(a, b) if _are_truths(a, b) else None,
+    "|": lambda a, b: either(a, b) if _are_truths(a, b) else None,
     "min": lambda a, b: a if a is b or a.high <= b.low else b if b.high <= a.low else None,
     "max": lambda a, b: a if a is b or a.low >= b.high else b if b.low >= a.high else None,
     "<": lambda a, b: FALSE if a is b else None,

@@ -228,7 +228,9 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
         "threadIdx": _triple([terms.below(size) for size in block]),
     }
     m.launch = record
-    calls.run(m, routine, scope, values)
+    result = calls.run(m, routine, scope, values)
+    if isinstance(result, Pointer) and m.alive:  # from a helper that is evaluated on its own; its caller will use it
+        hazards.access(m, result, routine.function)
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)

@@ -167,6 +167,10 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             type_ = type_ if isinstance(type_, IntType) else INT32
             m.assume(terms.at_most(number.term, terms.const(type_.maximum)))
             return Int(number.term, type_, number.taints)
+        case "counter":
+            type_ = explicit_type(m, node)
+            number = inputs.as_int(m, first)
+            return convert.convert(m, number, type_, given[0].node) if given and isinstance(type_, IntType) else number
         case "tuple":
             made = convert.list_of(m, values)
             made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(given)}

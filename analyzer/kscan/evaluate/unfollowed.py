@@ -5,6 +5,7 @@ from __future__ import annotations
 from kscan.arith.integers import INT64, UINT64, IntType
 from kscan.evaluate import (
     access,
+    algorithms,
     convert,
     following,
     hazards,
@@ -46,6 +47,7 @@ def declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir.
 def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, given, node)
+    algorithms.count_through(m, name, given, node)
     about = 0
     for argument in given if not m.models.is_a("blind_to_size", name) else ():
         about |= inputs.size_mask(argument.value)

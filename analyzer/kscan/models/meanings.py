@@ -2,7 +2,7 @@
 
 _MEANINGS = """
     abs accessor accessor32 all_of any_of atomic atomic_max block_group byte_size byte_strides ceil ceil_div
-    check_rank check_same_numel check_same_shape check_shape_at check_size checked_cast clamp contiguous data
+    check_rank check_same_numel check_same_shape check_shape_at check_size checked_cast clamp contiguous counter data
     device_memory element_size expand fail fits32 flag flatten floor get global_id global_size grid_group group_count
     group_id host_memory ignore int_vector item leading_zeros like load local_id local_size max min multiply24
     multiply_add24 narrow new new_1d none_of numel operand output product product_before product_from properties range

@@ -1,0 +1,27 @@
+"""Library loops that call a device lambda with each number of a range, as Thrust's do with counting iterators."""
+
+from __future__ import annotations
+
+from kscan.arith import terms
+from kscan.evaluate import calls, inputs, launches, overloads
+from kscan.evaluate.machine import Machine
+from kscan.evaluate.values import Argument, Int, Routine
+from kscan.ir import nodes as ir
+
+
+def count_through(m: Machine, name: str, given: list[Argument], node: ir.Node) -> None:
+    """A counting iterator is evaluated as the number that it stands at."""
+    if m.launch is not None or m.quiet or len(given) < 3 or not m.models.is_a("range_loops", name):
+        return
+    routine = next((argument.value for argument in given if isinstance(argument.value, Routine)), None)
+    start = next((position for position in (0, 1) if isinstance(given[position].value, Int)), None)
+    if start is None or routine is None or routine.scope.unit is not m.task.unit or m.repeats[routine.function]:
+        return
+    if routine.function.kind == "host" or len(routine.function.parameters) != 1:
+        return
+    m.repeats[routine.function] += 1
+    first, second = (inputs.as_int(m, argument.value) for argument in given[start : start + 2])
+    count = second.term if name.endswith("_n") else terms.sub(second.term, first.term)
+    number = [Argument(node, Int(terms.add(first.term, terms.below(count)), first.type))]
+    scope = overloads.deduce(m, routine, number)
+    launches.on_device(m, launches.unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, number))
