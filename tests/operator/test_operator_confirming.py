@@ -1,7 +1,10 @@
 import ast
 
 import pytest
+from msgspec.structs import replace
 
+from kscan_validate.operator import verdicts
+from kscan_validate.operator.observations import Launch
 from kscan_validate.operator.plan import Site
 from kscan_validate.operator.script import load_script
 from kscan_validate.route import Declined
@@ -19,6 +22,14 @@ def test_a_wrap_is_confirmed_by_a_script_that_fails_only_past_the_limit(confirm,
     script["check"](script["CONTROL_COPIES"])
     with pytest.raises(AssertionError, match="out is wrong in copy"):
         script["test_wrapping"]()
+
+
+def test_a_launch_that_the_profiler_did_not_see_complete_is_no_evidence(confirm, monkeypatch):
+    evidence = verdicts._evidence
+    monkeypatch.setattr(
+        verdicts, "_evidence", lambda trial, plan: evidence(replace(trial, launch=Launch(kernel="")), plan)
+    )
+    assert {"kernel", "control"} & confirm("wrapping").evidence.keys() == {"control"}
 
 
 def test_a_wrap_in_the_backward_pass_is_found_through_autograd(confirm):

@@ -125,7 +125,8 @@ def _evidence(trial: Trial, plan: Plan) -> dict[str, str]:
     }
     if trial.launch:
         where = "" if trial.launch_is_witness else " in the control"
-        evidence["kernel"] = f"{trial.launch.kernel}, grid {trial.launch.grid}, block {trial.launch.block}{where}"
+        if trial.launch.kernel:  # the profiler knows nothing of a launch that did not complete
+            evidence["kernel"] = f"{trial.launch.kernel}, grid {trial.launch.grid}, block {trial.launch.block}{where}"
         evidence["control"] = f"right with {inputs_text(step, step.size.control_copies)}"
     if trial.error:
         evidence["result"] = symptom(trial)
