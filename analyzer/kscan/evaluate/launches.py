@@ -229,8 +229,9 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
     }
     m.launch = record
     result = calls.run(m, routine, scope, values)
-    if isinstance(result, Pointer) and m.alive:  # from a helper that is evaluated on its own; its caller will use it
-        hazards.access(m, result, routine.function)
+    returned_at = routine.function.result or routine.function.body
+    if isinstance(result, Pointer) and m.alive and returned_at:  # the helper's unseen caller will use it
+        hazards.access(m, result, returned_at)
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)
