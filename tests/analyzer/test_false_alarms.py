@@ -340,6 +340,7 @@ def test_a_helper_that_can_return_is_no_guard(pair):
     [
         ('CHECK(count < INT_MAX) << "too large";', "CHECK(count > 0);"),
         ("LIB_ASSERT(count < INT_MAX);", "LIB_ASSERT(launch_status(count));"),
+        ("LIB_CHECK(false);", "set_bounds_check(false);"),
         ("LIB_CHECK_LE(count, INT_MAX);", "LIB_CHECK_GE(count, INT_MAX);"),
         ("LIB_THROW_IF_NOT(count < INT_MAX);", "LIB_THROW_IF(count < INT_MAX);"),
         ("LIB_THROW_IF(count > INT_MAX);", "LIB_LOG_IF(count > INT_MAX);"),

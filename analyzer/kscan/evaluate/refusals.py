@@ -47,6 +47,8 @@ def unseen_check(m: Machine, name: str, given: list[Argument], node: ir.Node) ->
         # Anything but a truth value may be a status, for which zero is good.
         if not isinstance(first, Int) or first.type is not BOOL:
             return False
+        if first.term.op == "const" and not name.isupper():  # a setter, as in `set_bounds_check(false)`
+            return False
         m.assume(first.term if demand == "true" else terms.negate(first.term))
     elif len(given) > 1:
         m.assume(inputs.truth(m, arithmetic.operate(m, demand, first, given[1].value, node)))
