@@ -23,6 +23,7 @@ _VAST = HUGE**2  # where intervals stop growing
 # loaded: read from device memory.  opaque: the result of something that was not understood.
 # setting: a template argument or launch shape that the tree leaves open.  flag: a truth value.
 SymbolKind = Literal["extent", "scalar", "total", "loaded", "field", "opaque", "setting", "flag", "rank"]
+GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
 
 
 class Term:

@@ -9,7 +9,7 @@ from kscan.evaluate import arithmetic, calls, convert, hazards, inputs, lists, n
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.merge import shape_of
 from kscan.evaluate.observations import Sighting, Site, Use
-from kscan.evaluate.types import LibraryType, RecordType, Type
+from kscan.evaluate.types import RecordType, Type
 from kscan.evaluate.values import (
     Argument,
     Buffer,
@@ -30,8 +30,6 @@ from kscan.evaluate.values import (
 )
 from kscan.ir import dump
 from kscan.ir import nodes as ir
-
-_DIM3 = LibraryType("dim3")
 
 
 def read(m: Machine, place: Place | None) -> Value:
@@ -118,7 +116,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
             found = records.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
             if found is not None and not isinstance(found, Type):
                 return found
-        if name in convert.AXES and owner.type == _DIM3:
+        if name in convert.AXES and owner.type == types.DIM3:
             owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
         value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.given))
         return owner.fields.setdefault(name, Cell(value))
@@ -207,7 +205,7 @@ def address(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Memory):
         return place.pointer
     value = read(m, place)
-    if isinstance(place, Cell) and isinstance(value, Object) and value.type == _DIM3:
+    if isinstance(place, Cell) and isinstance(value, Object) and value.type == types.DIM3:
         return Reference(place)
     if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
         if isinstance(value, Int):

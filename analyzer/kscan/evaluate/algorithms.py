@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kscan.arith import terms
-from kscan.evaluate import calls, inputs, launches, overloads
+from kscan.evaluate import inputs, launches
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.values import Argument, Int, Routine
 from kscan.ir import nodes as ir
@@ -19,9 +19,7 @@ def count_through(m: Machine, name: str, given: list[Argument], node: ir.Node) -
         return
     if routine.function.kind == "host" or len(routine.function.parameters) != 1:
         return
-    m.repeats[routine.function] += 1
     first, second = (inputs.as_int(m, argument.value) for argument in given[start : start + 2])
     count = second.term if name.endswith("_n") else terms.sub(second.term, first.term)
-    number = [Argument(node, Int(terms.add(first.term, terms.below(count)), first.type))]
-    scope = overloads.deduce(m, routine, number)
-    launches.on_device(m, launches.unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, number))
+    number = Int(terms.add(first.term, terms.below(count)), first.type)
+    launches.run_in_library_kernel(m, routine, [Argument(node, number)])

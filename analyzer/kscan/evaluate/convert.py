@@ -179,7 +179,7 @@ def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
     fields = {
         axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
     }
-    return Object(LibraryType("dim3"), "", False, fields)
+    return Object(types.DIM3, "", False, fields)
 
 
 def make_vector(m: Machine, given: list[Argument]) -> Object:

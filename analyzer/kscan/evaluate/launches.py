@@ -13,7 +13,7 @@ from kscan.evaluate import access, calls, convert, following, hazards, inputs, o
 from kscan.evaluate.convert import AXES
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Hazard, Launch, Site, Triple
-from kscan.evaluate.types import LibraryType
+from kscan.evaluate.types import DIM3
 from kscan.evaluate.values import (
     Argument,
     Cell,
@@ -35,7 +35,6 @@ from kscan.models import Launcher
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_THREADS = 1024
 _SHORT_KERNEL = 2_000  # characters
-DIM3 = LibraryType("dim3")
 _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
 
@@ -256,6 +255,11 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
         calls.call(m, routine, [], node)
         m.path, m.alive = path, True
     elif not m.repeats[function]:
-        m.repeats[function] += 1
-        scope = overloads.deduce(m, routine, [])
-        on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, []))
+        run_in_library_kernel(m, routine, [])
+
+
+def run_in_library_kernel(m: Machine, routine: Routine, given: list[Argument]) -> None:
+    """Run a device lambda that a library launches."""
+    m.repeats[routine.function] += 1
+    scope = overloads.deduce(m, routine, given)
+    on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, given))

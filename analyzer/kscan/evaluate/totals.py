@@ -11,7 +11,7 @@ from kscan.evaluate.observations import Launch
 def mark(m: Machine, launch: Launch) -> None:
     """A 64-bit count alone decides how far some buffer is indexed, and no offset multiplies it by another size."""
     offsets = [use.offset for use in launch.accesses if use.offset and use.offset.varying]
-    growing = sum(s.mask for s in m.seen.symbols if s.kind in ("extent", "scalar", "total", "field", "loaded"))
+    growing = sum(s.mask for s in m.seen.symbols if s.kind in terms.GROWING)
     alone = {offset.mask & growing for offset in offsets}
     wide = (s for s in m.seen.symbols_in(growing) if s.kind == "scalar" and s.high > UINT32.maximum)
     counts = [symbol for symbol in wide if symbol.mask in alone and "[" not in symbol.name]

@@ -59,7 +59,7 @@ FLOAT, DOUBLE = RealType("float", 32), RealType("double", 64)
 REALS = {"half": HALF, "bfloat16": BFLOAT16, "fp8": RealType("__nv_fp8_e4m3", 8), "float": FLOAT, "double": DOUBLE}
 KEYWORDS: dict[str, Type] = {"auto": AUTO, "void": VOID, "float": FLOAT, "double": DOUBLE}
 INT_VECTORS = (UnknownType("int2"), UnknownType("int3"), UnknownType("int4"))
-TENSOR = LibraryType("tensor")
+TENSOR, DIM3 = LibraryType("tensor"), LibraryType("dim3")
 
 
 def size_of(type_: Type) -> int:

@@ -7,6 +7,7 @@ from kscan.arith.integers import UINT32
 from kscan.evaluate import launches
 from kscan.evaluate.machine import Machine
 from kscan.evaluate.observations import Launch
+from kscan.evaluate.types import DIM3
 from kscan.evaluate.values import (
     Argument,
     Int,
@@ -39,7 +40,7 @@ def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.No
 
 
 def _is_dim3(argument: Argument) -> bool:
-    return isinstance(argument.value, Object) and argument.value.type == launches.DIM3
+    return isinstance(argument.value, Object) and argument.value.type == DIM3
 
 
 def returned_grid(m: Machine, function: ir.Function, grid: Argument) -> None:
@@ -68,7 +69,7 @@ def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> Non
                 launches.launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
             return
     within_wrapper = m.activation is not None and any(
-        isinstance(value, Object) and value.type == launches.DIM3 for value in m.activation.arguments
+        isinstance(value, Object) and value.type == DIM3 for value in m.activation.arguments
     )
     if len(shape) == 2 < len(given) and wrapper and not within_wrapper:
         callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))

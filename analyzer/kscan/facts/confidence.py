@@ -6,11 +6,11 @@ from functools import reduce
 
 from kscan.arith import terms
 from kscan.arith.integers import INT32
-from kscan.arith.terms import Symbol, Term
+from kscan.arith.terms import GROWING, Symbol, Term
 from kscan.evaluate.observations import Hazard, Launch, Use
 from kscan.evaluate.paths import Path
 from kscan.facts.evidence import Evidence
-from kscan.solve.search import GROWING, Start
+from kscan.solve.search import Start
 
 _MUCH_MEMORY = 96 * 10**9
 _LONGEST_AXIS = 1 << 30

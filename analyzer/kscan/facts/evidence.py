@@ -8,14 +8,14 @@ from functools import cached_property
 from math import prod
 
 from kscan.arith.integers import INT64
-from kscan.arith.terms import Term
+from kscan.arith.terms import GROWING, Term
 from kscan.evaluate import types
 from kscan.evaluate.observations import Hazard, Launch, Observations, Use
 from kscan.evaluate.paths import Path, common_ancestor
 from kscan.evaluate.values import Buffer
 from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
 from kscan.solve.point import Point, Ranges, bounds_from
-from kscan.solve.search import GROWING, Search
+from kscan.solve.search import Search
 
 
 @dataclass

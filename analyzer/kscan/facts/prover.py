@@ -116,7 +116,8 @@ class Prover:
             if start and goal and not (point and goal.progress(point) >= 1):
                 point = Search(seen, goal, start.point, extreme=True).run()
             self._reachable[key] = point is not None
-            self._roomy.update({path: point} if point else {})
+            if point is not None:
+                self._roomy[path] = point
         return self._reachable[key]
 
     def _attempt(

@@ -22,7 +22,7 @@ from kscan.ir import nodes as ir
 _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF: "\n#endif\n"}
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
 _NORETURN = re.compile(r"\b_*[nN]oreturn|NO_?RETURN\b")
-_THREAD_NUMBER = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
+_ONLY_ON_DEVICE = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",
@@ -276,7 +276,7 @@ class _Lowering(ExpressionLowering):
         kind = self.function_kind(start, declarator.name.start_byte)
         if (
             kind == "host"
-            and _THREAD_NUMBER.search(whole := self.spelling(node))
+            and _ONLY_ON_DEVICE.search(whole := self.spelling(node))
             and "[=" not in whole
             and "[&" not in whole
         ):

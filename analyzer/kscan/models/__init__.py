@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +24,7 @@ else:
     import tomli as tomllib
 
 
+Entry = TypeVar("Entry")
 Demand = Literal["true", "false", "==", "!=", "<", "<=", ">", ">="]
 
 
@@ -79,6 +80,10 @@ def _macros(table: Mapping[str, str]) -> dict[str, Macro]:
 
 def _pattern(globs: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+
+
+def _first_match(table: Mapping[str, Entry], name: str) -> Entry | None:
+    return next((entry for glob, entry in table.items() if fnmatch.fnmatchcase(name, glob)), None)
 
 
 def _plain(name: str) -> str:
@@ -140,16 +145,13 @@ class Models:
     def fallback_guard(self, name: str) -> Demand | None:
         """What a check that the tree does not define demands of its first argument, or of its first two."""
         if name not in self._demands:
-            patterns = self.tables.fallback_guards
-            demands = (patterns[glob] for glob in patterns if fnmatch.fnmatchcase(name.upper(), glob))
-            self._demands[name] = next(demands, None)
+            self._demands[name] = _first_match(self.tables.fallback_guards, name.upper())
         return self._demands[name]
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
         if name not in self._dispatchers:
-            matches = (types for glob, types in self.tables.dispatchers.items() if fnmatch.fnmatchcase(name, glob))
-            self._dispatchers[name] = next(matches, None) if name.isupper() else None
+            self._dispatchers[name] = _first_match(self.tables.dispatchers, name) if name.isupper() else None
         return self._dispatchers[name]
 
     def limits(self, name: str) -> Limits:

@@ -10,14 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from kscan.arith.terms import Symbol, Term
+from kscan.arith.terms import GROWING, Symbol, Term
 from kscan.evaluate.observations import Observations
 from kscan.evaluate.paths import Path
 from kscan.solve import sampling
 from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
 
-GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
 _WORK_PER_SEARCH = 900
