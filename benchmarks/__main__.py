@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import tempfile
 from collections import Counter
@@ -90,17 +91,17 @@ def score(
 @trees_option
 @confidence_option
 def compare(old: str, new: str | None, trees: tuple[str, ...], min_confidence: str) -> None:
-    """Show the findings gained and lost between two git revisions of kscan. NEW defaults to the work tree."""
+    """Show how the JSON reports of two git revisions of kscan differ. NEW defaults to the work tree."""
     with tempfile.TemporaryDirectory() as scratch:
         before = kscan_at(old, Path(scratch, "old"), min_confidence)
         after = kscan_at(new, Path(scratch, "new"), min_confidence)
         for name in trees:
             folder = checkout(TREES[name])
             counts: Counter[str] = Counter()
-            for change, alarm in changes(before(folder, ["."]), after(folder, ["."])):
+            for change, what in changes(*(json.loads(kscan.output(folder, ["."])) for kscan in (before, after))):
                 counts[change] += 1
-                click.echo(f"{change:9}{alarm}")
-            click.echo(f"{name}: {counts['gained']} gained, {counts['lost']} lost, {counts['regraded']} regraded")
+                click.echo(f"{change:9}{what}")
+            click.echo(f"{name}: {', '.join(f'{n} {change}' for change, n in sorted(counts.items())) or 'identical'}")
 
 
 @main.command()

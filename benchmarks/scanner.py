@@ -51,7 +51,7 @@ class Kscan:
     command: str = THIS_KSCAN
     min_confidence: str = "medium"
 
-    def report(self, tree: Path, paths: Sequence[str]) -> Report:
+    def output(self, tree: Path, paths: Sequence[str]) -> bytes:
         command = [*shlex.split(self.command), *paths, "--format", "json", "--min-confidence", self.min_confidence]
         try:
             done = subprocess.run(command, cwd=tree, capture_output=True)
@@ -59,7 +59,10 @@ class Kscan:
             raise ClickException(f"cannot run {self.command}: {error.strerror}") from error
         if done.returncode not in (0, 1) or not done.stdout:
             raise ClickException(f"{shlex.join(command)} failed in {tree}:\n{done.stderr.decode(errors='replace')}")
-        return msgspec.json.decode(done.stdout, type=Report)
+        return done.stdout
+
+    def report(self, tree: Path, paths: Sequence[str]) -> Report:
+        return msgspec.json.decode(self.output(tree, paths), type=Report)
 
     def __call__(self, tree: Path, paths: Sequence[str]) -> list[Alarm]:
         return self.report(tree, paths).findings

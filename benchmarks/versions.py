@@ -1,4 +1,4 @@
-"""What one version of kscan reports that another does not."""
+"""How the reports of two versions of kscan differ."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import sys
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from .corpus import git
 from .scanner import Alarm, Kscan
@@ -30,14 +33,24 @@ def kscan_at(revision: str | None, scratch: Path, min_confidence: str) -> Kscan:
     return Kscan(shlex.join(command), min_confidence)
 
 
-def changes(old: list[Alarm], new: list[Alarm]) -> Iterator[tuple[str, Alarm]]:
-    """Each finding that was "gained", "lost" or "regraded", in the order of the source."""
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [name for name in {**old, **new} if old.get(name) != new.get(name)]
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Every difference between two JSON reports: "gained", "lost", "regraded" or "changed", and where."""
     # The trees are pinned, so a position is a steadier name than an id, whose recipe may change.
-    before, after = ({(a.path, a.line, a.column, a.rule): a for a in alarms} for alarms in (old, new))
+    before, after = ({(f["path"], f["line"], f["column"], f["rule"]): f for f in r["findings"]} for r in (old, new))
     for key in sorted(before.keys() | after.keys()):
-        if key not in before:
-            yield "gained", after[key]
-        elif key not in after:
-            yield "lost", before[key]
-        elif before[key].confidence != after[key].confidence:
-            yield "regraded", after[key]
+        alarm = msgspec.convert(after.get(key) or before[key], Alarm)
+        if key not in before or key not in after:
+            yield "gained" if key in after else "lost", str(alarm)
+        elif fields := _differing(before[key], after[key]):
+            yield "regraded" if "confidence" in fields else "changed", f"{alarm} [{', '.join(fields)}]"
+    if before == after and old["findings"] != new["findings"]:
+        yield "changed", "the order of the findings, or one that shares its position with another"
+    for name in _differing(old, new):
+        if name == "summary":
+            yield "changed", f"the summary [{', '.join(_differing(old[name], new[name]))}]"
+        elif name != "findings":
+            yield "changed", f"`{name}`"

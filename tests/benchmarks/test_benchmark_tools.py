@@ -106,9 +106,25 @@ def test_every_case_has_a_place_and_its_own_id(suite):
     assert all(all(case.paths) for case in cases)
 
 
+def report(*alarms, **summary):
+    return {"version": 1, "findings": msgspec.to_builtins(list(alarms)), "summary": summary}
+
+
 def test_changes_between_versions():
-    old, new = [alarm(1), alarm(2), alarm(3)], [alarm(4), alarm(3, confidence="medium"), alarm(2, message="reworded")]
-    assert [(change, a.line) for change, a in changes(old, new)] == [("lost", 1), ("regraded", 3), ("gained", 4)]
+    old = report(alarm(1), alarm(2), alarm(3), kernels=1)
+    new = report(alarm(4), alarm(3, confidence="medium"), alarm(2, message="reworded"), kernels=2)
+    assert list(changes(old, new)) == [
+        ("lost", str(alarm(1))),
+        ("changed", f"{alarm(2, message='reworded')} [message]"),
+        ("regraded", f"{alarm(3, confidence='medium')} [confidence]"),
+        ("gained", str(alarm(4))),
+        ("changed", "the summary [kernels]"),
+    ]
+
+
+def test_reports_are_identical_only_in_the_same_order():
+    assert list(changes(report(alarm(1), alarm(2)), report(alarm(1), alarm(2)))) == []
+    assert [change for change, _ in changes(report(alarm(1), alarm(2)), report(alarm(2), alarm(1)))] == ["changed"]
 
 
 def test_a_sample_depends_on_the_seed_and_not_on_the_order():
