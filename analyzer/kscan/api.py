@@ -66,7 +66,7 @@ class Scanner:
             raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
         wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
         if options.clang or options.build_dir:
-            from kscan.clang import check_usable
+            from kscan.cpp.clang import check_usable
 
             check_usable(options)
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -93,7 +93,7 @@ class Scanner:
 
 def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[str, Trace]:
     """The concrete run behind each finding, by its id."""
-    from kscan.facts.tracing import trace
+    from kscan.cpp.explain.tracing import trace
 
     options, findings = options or Options(), list(findings)
     wanted = {finding.id for finding in findings}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kscan.facts.describe import Fault
-    from kscan.facts.file import FileFacts
+    from kscan.explain.describe import Fault
+    from kscan.judge.file import FileFacts
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ one and is not reported.
 
 from collections.abc import Iterator
 
-from kscan.facts import describe
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
 

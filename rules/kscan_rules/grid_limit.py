@@ -29,12 +29,13 @@ Put the large dimension on x, clamp it and loop in the kernel, or launch in chun
 
 from collections.abc import Iterator
 
-from kscan.arith import terms
-from kscan.arith.terms import Term
-from kscan.facts import confidence, describe
-from kscan.facts.describe import Fault
-from kscan.facts.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge import confidence
+from kscan.judge.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
 from kscan.rule import Rule
+from kscan.symbolic import terms
+from kscan.symbolic.terms import Term
 
 _MAX_BLOCK_Z = 64
 _BLOCK = "the block size"

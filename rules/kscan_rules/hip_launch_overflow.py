@@ -30,12 +30,13 @@ The rule applies where the code is built for ROCm: by `--target` or the config, 
 
 from collections.abc import Iterator
 
-from kscan.arith import terms
-from kscan.arith.terms import Term
-from kscan.facts import confidence, describe
-from kscan.facts.describe import Fault
-from kscan.facts.file import MAX_THREADS, FileFacts, Launch
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge import confidence
+from kscan.judge.file import MAX_THREADS, FileFacts, Launch
 from kscan.rule import Rule
+from kscan.symbolic import terms
+from kscan.symbolic.terms import Term
 
 
 def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:

@@ -28,9 +28,10 @@ to `std::min(` only in projects built on torch. `-D __HIP_DEFINE_EXTENDED_HOST_M
 import re
 from collections.abc import Iterator
 
-from kscan.facts import describe, edits
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts, Hazard
+from kscan.cpp.explain import edits
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge.file import FileFacts, Hazard
 from kscan.rule import Rule
 
 _REWRITTEN = re.compile(r"(?<![\w:])std::(min|max)\(")

@@ -32,10 +32,11 @@ choice between 32- and 64-bit kernels, also silences the rule.
 
 from collections.abc import Iterator
 
-from kscan.facts import describe, edits
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts
-from kscan.facts.wraps import Wrap, rounds_up
+from kscan.cpp.explain import edits
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge.file import FileFacts
+from kscan.judge.wraps import Wrap, rounds_up
 from kscan.rule import Rule
 
 

@@ -25,10 +25,11 @@ A step below 65,536 is not reported, since only counts within that distance of t
 
 from collections.abc import Iterator
 
-from kscan.facts import describe, edits
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts
-from kscan.facts.wraps import rounds_up
+from kscan.cpp.explain import edits
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge.file import FileFacts
+from kscan.judge.wraps import rounds_up
 from kscan.rule import Rule
 
 

@@ -32,9 +32,10 @@ value comes too late.
 
 from collections.abc import Iterator
 
-from kscan.facts import describe, edits
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts
+from kscan.cpp.explain import edits
+from kscan.explain import describe
+from kscan.explain.describe import Fault
+from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
 

@@ -4,12 +4,12 @@ import textwrap
 import pytest
 
 from kscan import Options, models, scan
+from kscan.cpp.frontend.parse import syntax_tree
+from kscan.cpp.frontend.variants import Store
+from kscan.cpp.index.lookup import Index
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
 from kscan.engine import workers
-from kscan.frontend.parse import syntax_tree
-from kscan.frontend.variants import Store
-from kscan.ir import dump
-from kscan.ir import nodes as ir
-from kscan.project.index import Index
 from kscan.project.tree import Project
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kscan.clang.commands import ClangError, command_for, read_database
-from kscan.clang.flags import translate
+from kscan.cpp.clang.commands import ClangError, command_for, read_database
+from kscan.cpp.clang.flags import translate
 from kscan.errors import KscanError
 from kscan.options import Options
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from kscan.clang import ClangError, resolve_types
+from kscan.cpp.clang import ClangError, resolve_types
 from kscan.options import Options
 
 pytest.importorskip("clang.cindex")

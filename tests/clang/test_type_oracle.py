@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import kscan
-from kscan.arith.integers import from_keywords
 from kscan.options import Options
+from kscan.symbolic.integers import from_keywords
 
 pytest.importorskip("clang.cindex")
 
-from kscan.clang.meanings import reachable
-from kscan.clang.unit import parse
+from kscan.cpp.clang.meanings import reachable
+from kscan.cpp.clang.unit import parse
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 SELF_CONTAINED = ["index/products.cu", "index/confidence.cu", "types/kernels.cu", "types/templates.cu"]

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
+from kscan.cpp.frontend.tokens import WORD
+from kscan.cpp.frontend.variants import Store
+from kscan.cpp.index.callers import functions_of
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
 from kscan.errors import LimitExceeded
-from kscan.frontend.tokens import WORD
-from kscan.frontend.variants import Store
-from kscan.ir import dump
-from kscan.ir import nodes as ir
-from kscan.project.callers import functions_of
 from kscan.source import decode
 
 

@@ -12,25 +12,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kscan.arith import integers
+from kscan.cpp.evaluate import entries
+from kscan.cpp.frontend.variants import Store
+from kscan.cpp.index.callers import functions_of
+from kscan.cpp.index.lookup import Index, Platform
+from kscan.cpp.index.units import Unit
+from kscan.cpp.machine import types
+from kscan.cpp.machine.machine import Task
+from kscan.cpp.machine.types import Type
 from kscan.engine.report import FileReport
 from kscan.errors import KscanError, LimitExceeded
-from kscan.evaluate import entries, types
-from kscan.evaluate.machine import Task
-from kscan.evaluate.observations import Observations
-from kscan.evaluate.types import Type
-from kscan.facts import describe
-from kscan.facts.describe import Fault
-from kscan.facts.file import FileFacts
+from kscan.explain import describe
+from kscan.explain.describe import Fault
 from kscan.findings import Finding, Problem
-from kscan.frontend.variants import Store
+from kscan.judge.file import FileFacts
 from kscan.models import Models
-from kscan.project.callers import functions_of
-from kscan.project.index import Index, Platform
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
-from kscan.project.units import Unit
 from kscan.rule import Rule
+from kscan.symbolic import integers
+from kscan.symbolic.observations import Observations
 
 _FEWEST_HIP_INCLUDES = 5
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
@@ -150,7 +151,7 @@ class Analyzer:
         return runs
 
     def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:
-        from kscan.clang import resolve_types
+        from kscan.cpp.clang import resolve_types
 
         names = {name for seen in runs for name in seen.unresolved_types}
         if not names:

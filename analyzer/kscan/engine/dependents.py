@@ -9,14 +9,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.index.lookup import Index
+from kscan.cpp.index.units import Unit
 from kscan.engine.analysis import Analyzer
 from kscan.engine.difference import version
 from kscan.engine.discovery import with_gpu_code
-from kscan.frontend.outline import Chunk
-from kscan.project.index import Index
 from kscan.project.listing import matcher
 from kscan.project.root import UNIT_SUFFIXES
-from kscan.project.units import Unit
 
 _MOST_FILES_FOR_A_CALLEE = 12  # a name in more files is a utility, not a launcher or a kernel
 _HOPS = 3  # from one file to another

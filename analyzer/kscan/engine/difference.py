@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 
-from kscan.frontend.outline import Chunk
-from kscan.project.index import Index
-from kscan.project.units import Unit
+from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.index.lookup import Index
+from kscan.cpp.index.units import Unit
 from kscan.source import SourceText, decode
 
 

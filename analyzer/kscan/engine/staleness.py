@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from kscan.cpp.index.lookup import MOST_FILES_FOR_A_GUESS
 from kscan.engine.analysis import Analyzer
 from kscan.engine.difference import Difference, difference
 from kscan.engine.report import FileReport
@@ -14,7 +15,6 @@ from kscan.engine.workers import limited
 from kscan.errors import LimitExceeded
 from kscan.findings import Edit, Related
 from kscan.project.digest import Digest
-from kscan.project.index import MOST_FILES_FOR_A_GUESS
 from kscan.project.nearness import distance
 from kscan.project.reads import Reads
 from kscan.project.root import UNIT_SUFFIXES

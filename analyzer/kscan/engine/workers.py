@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kscan import limits
+from kscan.cpp.frontend.variants import Store
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
 from kscan.errors import LimitExceeded
-from kscan.frontend.variants import Store
 
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20

@@ -14,8 +14,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from kscan.cpp.frontend.macros import Macro, parse_macro
 from kscan.errors import KscanError
-from kscan.frontend.macros import Macro, parse_macro
 from kscan.models.meanings import MEANINGS, TYPE_KINDS
 
 if sys.version_info >= (3, 11):

@@ -1,1 +1,1 @@
-"""The files of a project, and what is declared where."""
+"""The files of a project, their words, and who includes whom."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kscan.arith import terms
-from kscan.arith.intervals import EXACT, OVER, Interval, hull
-from kscan.arith.terms import Symbol, Term
+from kscan.symbolic import terms
+from kscan.symbolic.intervals import EXACT, OVER, Interval, hull
+from kscan.symbolic.terms import Symbol, Term
 
 _LONGEST_CHAIN = 6
 _ENORMOUS = 1 << 200

@@ -11,10 +11,10 @@ from functools import reduce
 from itertools import chain, pairwise
 from operator import or_
 
-from kscan.arith import terms
-from kscan.arith.terms import Symbol, Term
-from kscan.evaluate.observations import Observations
 from kscan.solve.point import Point, Ranges
+from kscan.symbolic import terms
+from kscan.symbolic.observations import Observations
+from kscan.symbolic.terms import Symbol, Term
 
 _LARGEST_EXTENT = 2**30 - 1
 _LARGEST_SCALAR = 2**27

@@ -5,10 +5,10 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 
-from kscan.arith import terms
-from kscan.arith.terms import Term
 from kscan.solve.point import Point
 from kscan.solve.repair import Repairer
+from kscan.symbolic import terms
+from kscan.symbolic.terms import Term
 
 _TRIALS = 48
 _MOST_FOUND = 3

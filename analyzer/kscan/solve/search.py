@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from kscan.arith.terms import GROWING, Symbol, Term
-from kscan.evaluate.observations import Observations
-from kscan.evaluate.paths import Path
 from kscan.solve import sampling
 from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
+from kscan.symbolic.observations import Observations
+from kscan.symbolic.paths import Path
+from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))

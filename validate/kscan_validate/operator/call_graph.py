@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from kscan.cpp.frontend.directives import preprocess
+from kscan.cpp.frontend.mask import mask
+from kscan.cpp.frontend.outline import outline
 from kscan.errors import KscanError, LimitExceeded
-from kscan.frontend.directives import preprocess
-from kscan.frontend.mask import mask
-from kscan.frontend.outline import outline
 from kscan.source import SourceText, decode
 
 NATIVE_FUNCTIONS = Path("aten/src/ATen/native/native_functions.yaml")

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from kscan.clang.commands import command_for
+from kscan.cpp.clang.commands import command_for
 from kscan.findings import Finding
 from kscan.project.root import find_root
 from kscan.trace import Run, Trace

@@ -1,0 +1,1 @@
+"""CUDA, HIP, OpenCL and their host code."""

@@ -1,0 +1,1 @@
+"""The parts put together, and the entry points that they are run from."""

@@ -1,0 +1,191 @@
+"""Choose where evaluation starts for one file, and run it.
+
+First come the host functions, in any file, that lead to this one and that nothing calls. Whatever
+they do not reach is then evaluated on its own, with free arguments.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from kscan.cpp.evaluate import start
+from kscan.cpp.index.callers import call_graph, functions_of
+from kscan.cpp.index.seeds import seeds
+from kscan.cpp.index.units import Definition, Unit
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.machine import Machine, OutOfSteps, Task
+from kscan.cpp.machine.types import Type
+from kscan.cpp.run import expressions  # noqa: F401
+from kscan.project.root import GPU_SUFFIXES
+from kscan.symbolic.observations import Observations
+
+_MOST_INSTANTIATIONS = 3
+_STEPS_PER_FILE = 40_000  # after which methods and device functions that nothing was seen to call are left out
+_LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
+_STEPS_FOR_OTHER_FILES = 6_000
+_STEPS_FOR_NEW_ROUTES = 20_000  # in a file that has shown a hazard or a launch
+_STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
+_STEPS_FOR_OWN_CALLERS = 10_000  # after which a function that handles no size must reach something new
+_STEPS_FOR_ALL_CALLERS = 2_000  # after which one run for another target is enough for each place
+Entry = tuple[Definition, ir.Function]
+
+
+class Run(NamedTuple):
+    seen: Observations
+    place: tuple[str, int]  # of the entry point
+    varies: bool  # another target may show something else
+    again: bool  # and is worth a run of its own
+
+
+def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
+    graph = call_graph(unit, seeds(unit))
+    relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
+    task = Task(unit, graph, known_types, relevant=relevant)
+    for function, definition in relevant.items():
+        if definition.node is function:
+            task.relevant_by_name.setdefault(function.name, []).append(definition)
+    return task
+
+
+def _callers_first(task: Task) -> list[Entry]:
+    order: list[Definition] = []
+    seen: set[Definition] = set()
+
+    def visit(definition: Definition) -> None:
+        if definition not in seen:
+            seen.add(definition)
+            for caller in task.graph.callers.get(definition, ()):
+                visit(caller)
+            order.append(definition)
+
+    for definition in task.graph.callers:
+        visit(definition)
+    entries = [(definition, function) for definition in order for function in functions_of(definition.node)]
+    return sorted(entries, key=lambda entry: ("host", "kernel", "both", "device").index(entry[1].kind))
+
+
+def evaluate_file(task: Task) -> Iterator[Run]:
+    launches_here = (
+        task.unit.path.endswith(GPU_SUFFIXES)
+        or any(f.kind != "host" for f in task.relevant)
+        or len(task.unit.source.text) < _LARGE_HOST_FILE
+    )
+    drivers = task.unit.index.models.drivers
+    for definition, function in _callers_first(task):
+        place = (definition.unit.path, function.lo)
+        reached = function in task.visited or function in task.launched
+        in_vain = definition.unit is task.unit and not task.sized.get(function, True)
+        if (reached and not in_vain) or place in task.settled or function.name in drivers:
+            continue
+        if function.kind == "kernel" and task.settled and not task.unit.depends_on_target(definition.chunk):
+            continue  # it was evaluated on its own for the first target
+        foreign = definition.unit is not task.unit or not launches_here
+        if foreign and not _worth_a_run(task, definition, function):
+            continue
+        only_calls = definition not in task.graph.seeds and task.steps > _STEPS_FOR_OWN_CALLERS
+        if only_calls and not foreign and not _takes_a_new_route(task, definition):
+            continue
+        is_helper = function.kind in ("device", "both") or (function.kind == "host" and definition.node is not function)
+        if task.steps > _STEPS_PER_FILE and is_helper:
+            continue
+        for arguments in _instantiations(definition, function):
+            m = Machine(task, definition.unit, function.name)
+            with suppress(OutOfSteps):  # what was not reached gets its own turn
+                start.run_entry(m, definition, function, arguments)
+            task.steps += m.steps
+            task.foreign_steps += m.steps * foreign
+            task.fruitful |= _fruitful(m)
+            differences = _differences(m)
+            again = bool(differences) and (task.steps < _STEPS_FOR_ALL_CALLERS or not differences <= task.compared)
+            task.compared |= differences
+            yield Run(m.seen, place, bool(differences), again)
+
+
+def _fruitful(m: Machine) -> bool:
+    return bool(any(hazard.uses for hazard in m.seen.hazards) or m.seen.maxima or _rocm_sites(m))
+
+
+def _rocm_sites(m: Machine) -> set[int]:
+    """Where this run met something in the file that the HIP rules judge."""
+    sites = [launch.site for launch in m.seen.launches] + [h.site for h in m.seen.hazards if h.kind == "minmax"]
+    return {site.node.lo for site in sites if site and site.unit is m.task.unit}
+
+
+def _differences(m: Machine) -> set[int]:
+    """The places in the file that may come out otherwise for another target."""
+    own = {offset for unit, offset in m.varies_by_target if unit is m.task.unit}
+    return own | _rocm_sites(m) if m.varies_by_target else own
+
+
+def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> bool:
+    if not _calls_towards_us(task, definition, function):
+        return False
+    if _enough_from_other_files(task):
+        more = task.fruitful and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
+        return more and _leads_to_a_new_launcher_call(task, definition)
+    return task.fruitful or definition.unit is task.unit or _takes_a_new_route(task, definition)
+
+
+def _takes_a_new_route(task: Task, entry: Definition) -> bool:
+    return not task.graph.seeds.isdisjoint(_not_yet_run(task, entry))
+
+
+def _leads_to_a_new_launcher_call(task: Task, entry: Definition) -> bool:
+    """One caller of a launcher may check or split its input, and the next may not."""
+    callers = {caller for launcher in task.graph.launchers for caller in task.graph.callers[launcher]}
+    return not (callers | task.graph.seeds).isdisjoint(_not_yet_run(task, entry))
+
+
+def _not_yet_run(task: Task, entry: Definition) -> list[Definition]:
+    """The entry, and what it reaches through functions that have not run yet."""
+    reached, seen = [entry], {entry}
+    for caller in reached:
+        fresh = [callee for callee in task.graph.callees[caller] if callee not in seen]
+        seen.update(fresh)
+        reached += [callee for callee in fresh if task.visited.isdisjoint(functions_of(callee.node))]
+    return reached
+
+
+def _enough_from_other_files(task: Task) -> bool:
+    if task.foreign_steps < _STEPS_FOR_MORE_CALLERS:
+        return False
+    own = (
+        function
+        for function, definition in task.relevant.items()
+        if definition.unit is task.unit and definition.node is function
+    )
+    return task.foreign_steps > _STEPS_FOR_OTHER_FILES or all(function in task.visited for function in own)
+
+
+def _calls_towards_us(task: Task, definition: Definition, function: ir.Function) -> bool:
+    """A struct in another file leads to ours through some of its methods only."""
+    if definition.node is function:
+        return True
+    text = definition.unit.preprocessed.text[function.lo : function.hi]
+    callees = (ir.declared_name(callee.node) for callee in task.graph.callees[definition])
+    return function.name == "operator()" or any(name in text for name in callees)
+
+
+def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Name | None]:
+    if not function.template or definition.node is not function:
+        return [None]
+    unit = definition.unit
+    chunks = [
+        chunk
+        for chunk in unit.chunks
+        if chunk.kind in ("declaration", "invocation") and function.name in unit.words(chunk)
+    ]
+    found = [item.node for chunk in chunks[:40] for item in unit.readable_definitions(chunk)]
+    listed = [
+        node.name
+        for node in found
+        if isinstance(node, ir.Instantiation) and node.name.parts[-1] == function.name and node.name.arguments[-1]
+    ]
+    distinct = {
+        tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)
+    }
+    return [*list(distinct.values())[:_MOST_INSTANTIATIONS]] if distinct else [None]

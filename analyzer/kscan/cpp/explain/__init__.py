@@ -1,0 +1,1 @@
+"""What a report needs of C++: quotations, edits and traces."""

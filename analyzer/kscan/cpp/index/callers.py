@@ -1,0 +1,227 @@
+"""Find the functions, in any file, through which a file's code is reached.
+
+This works on words, not on resolved calls: it only chooses where evaluation starts and which
+calls it follows, and a wrong guess costs time alone.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import islice
+
+from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.index.units import Definition, Unit
+from kscan.cpp.ir import nodes as ir
+from kscan.project.root import UNIT_SUFFIXES
+
+_CALLERS_EACH = 3  # in other files, for one function
+_FILES_EACH = 12
+_FOREIGN_FUNCTIONS = 30
+_HOST_HOPS = 2  # from one file to the next, above a plain host function
+_HOPS = 6
+_MOST_CASES = 50
+_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
+_TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
+
+
+@dataclass
+class CallGraph:
+    """`callers` has a key for each function or struct that leads to the file."""
+
+    seeds: set[Definition] = field(default_factory=set)  # where the search began
+    launchers: set[Definition] = field(default_factory=set)  # among those
+    callers: dict[Definition, list[Definition]] = field(default_factory=dict)
+    aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
+    cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
+
+    @cached_property
+    def callees(self) -> dict[Definition, list[Definition]]:
+        found: dict[Definition, list[Definition]] = {definition: [] for definition in self.callers}
+        for callee, callers in self.callers.items():
+            for caller in callers:
+                found[caller].append(callee)
+        return found
+
+    @cached_property
+    def below_tests_of_32_bits(self) -> dict[Definition, Definition]:
+        """What is reached from a function that tests for 32-bit indexing, with the nearest such function."""
+        queue = [
+            (item, item)
+            for item in self.callers
+            if _TEST_OF_32_BITS.search(item.unit.preprocessed.text, item.chunk.start, item.chunk.stop)
+        ]
+        found: dict[Definition, Definition] = {}
+        for caller, tester in queue:
+            for callee in self.callees[caller]:
+                if callee not in found:
+                    found[callee] = tester
+                    queue.append((callee, tester))
+        return found
+
+
+def has_code(definition: Definition) -> bool:
+    node = definition.node
+    if isinstance(node, ir.Record):
+        return any(isinstance(member, ir.Function | ir.Record) for member in node.members)
+    return isinstance(node, ir.Function) and node.lower_body is not None
+
+
+def functions_of(node: ir.Declaration) -> list[ir.Function]:
+    if isinstance(node, ir.Record):
+        return [function for member in node.members for function in functions_of(member)]
+    return [node] if isinstance(node, ir.Function) and node.lower_body else []
+
+
+def is_launcher(definition: Definition) -> bool:
+    models = definition.unit.index.models.tables.launchers
+    nodes = (node for function in functions_of(definition.node) if function.body for node in ir.walk(function.body))
+    return any(type(node) is ir.Launch or (type(node) is ir.Name and node.parts[-1] in models) for node in nodes)
+
+
+def is_test(unit: Unit) -> bool:
+    return _TESTS.search(unit.index.project.relative(unit.path)) is not None
+
+
+def is_operator(definition: Definition) -> bool:
+    node = definition.node
+    public = isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)
+    name = ir.declared_name(node)
+    return public and (name in definition.unit.index.operators or name in definition.unit.registered)
+
+
+def is_private(definition: Definition) -> bool:
+    static = isinstance(definition.node, ir.Function) and definition.node.static
+    return definition.unit.path.endswith(UNIT_SUFFIXES) and (static or "" in definition.chunk.scope)
+
+
+class _Search:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.index = unit.index
+        self.graph = CallGraph()
+        self.foreign = 0
+        self.includers: dict[str, set[str]] = {}
+        self.users = cache(self.find_users)  # overloads all ask about one name
+
+    def find_users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
+        """The functions and structs in a file whose text uses a name."""
+        self.index.reads.files.add(unit.path)
+        self.index.reads.traced.add(name)
+        text = unit.preprocessed.text
+        in_macro = any(name in macro.body for macros in unit.preprocessed.macros.values() for macro in macros)
+        found: list[Definition] = []
+        for chunk in unit.chunks:
+            if most is not None and len(found) >= most:
+                break
+            if (in_macro or text.find(name, chunk.start, chunk.stop) >= 0) and self.uses(unit, chunk, name):
+                found += [item for item in unit.readable_definitions(chunk) if has_code(item)]
+        return [item for item in found if ir.declared_name(item.node) not in self.index.models.drivers]
+
+    def uses(self, unit: Unit, chunk: Chunk, name: str) -> bool:
+        if chunk.kind == "declaration" or name not in unit.words(chunk):
+            return False
+        if unit is not self.unit and unit.preprocessed.text.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
+            return False  # a table of operators, which checks nothing
+        hosts = self.index.models.tables.names["host_devices"]
+        if name in self.graph.aliases and any(
+            f"{name}({host}" in unit.preprocessed.text[chunk.start : chunk.stop] for host in hosts
+        ):
+            return False
+        if chunk.kind == "function" and name in chunk.names:
+            # One overload can call another, but a definition's own name is no use of it.
+            return len(re.findall(rf"\b{re.escape(name)}\b", unit.preprocessed.text[chunk.start : chunk.stop])) > 1
+        return not self.index.models.drivers.intersection(chunk.names[:1])
+
+    def stub_names(self, definition: Definition) -> list[str]:
+        name = ir.declared_name(definition.node)
+        chunks = definition.unit.chunks_by_name.get(name, ())
+        stubs = [
+            chunk.names[1] for chunk in chunks if chunk.names[0] in self.index.models.stubs and len(chunk.names) > 2
+        ]
+        self.graph.aliases.update(dict.fromkeys(stubs, definition))
+        return stubs
+
+    def can_see(self, path: str, definition: Definition, name: str) -> bool:
+        self.index.reads.files.add(path)
+        home = definition.unit.path
+        if home not in self.includers:
+            self.includers[home] = set(self.index.project.includers(home))
+        if path in self.includers[home]:
+            return True
+        if name != ir.declared_name(definition.node):
+            return True
+        node = definition.node
+        inline = not isinstance(node, ir.Function) or node.static or node.kind in ("device", "both")
+        if (
+            inline
+            or is_private(definition)
+            or (isinstance(node, ir.Function) and node.template and not home.endswith(UNIT_SUFFIXES))
+        ):
+            # A header that is included beside this one can use it without including it.
+            siblings = not path.endswith(UNIT_SUFFIXES) and not home.endswith(UNIT_SUFFIXES)
+            if not (siblings and os.path.dirname(path) == os.path.dirname(home)) and (inline or is_private(definition)):
+                return False
+        chunks = self.index.chunks_named(path, name)
+        return not any(chunk.kind == "function" and chunk.names[-1] == name for chunk in chunks)
+
+    def is_in_another_copy(self, path: str, home: str, name: str) -> bool:
+        """A tree can hold a library twice. Each copy then declares the name in a header of its own."""
+        if os.path.dirname(path) == os.path.dirname(home):
+            return False
+        ours, theirs = (self.index.declaring(file, name) for file in (home, path))
+        return ours.isdisjoint(theirs) and not {*map(os.path.basename, ours)}.isdisjoint(map(os.path.basename, theirs))
+
+    def foreign_callers(self, definition: Definition, name: str) -> list[Definition]:
+        if is_private(definition) and name == ir.declared_name(definition.node):
+            return []
+        home = definition.unit.path
+        found: list[Definition] = []
+        paths = (
+            path
+            for path in self.index.mentioning(name, home)
+            if path != home and not _TESTS.search(self.index.project.relative(path))
+        )
+        launches = definition in self.graph.launchers
+        seen, most = 0, _CALLERS_EACH * (2 if launches or getattr(definition.node, "kind", "") == "kernel" else 1)
+        for path in islice(paths, 4 * _FILES_EACH):
+            if len(found) >= most or seen >= _FILES_EACH or self.is_in_another_copy(path, home, name):
+                break
+            if self.can_see(path, definition, name):
+                seen += 1
+                found += self.users(self.index.unit(path), name, most - len(found))
+        return found[:most]
+
+    def run(self, seeds: list[Definition]) -> CallGraph:
+        graph = self.graph
+        graph.seeds, graph.launchers = set(seeds), set(filter(is_launcher, seeds))
+        queue = [(definition, 0, 0) for definition in seeds]
+        graph.callers = {definition: [] for definition, _, _ in queue}
+        for definition, hops, host_hops in queue:
+            node, name = definition.node, ir.declared_name(definition.node)
+            if not name.isidentifier() or is_operator(definition):
+                continue
+            # A template says nothing of its types until some caller does.
+            plain = isinstance(node, ir.Function) and node.kind == "host" and not node.template
+            own = definition.unit is self.unit
+            callers = [*self.users(definition.unit, name, None if own else _CALLERS_EACH + 1)]
+            if hops >= _HOPS or (plain and host_hops >= _HOST_HOPS) or self.foreign >= _FOREIGN_FUNCTIONS:
+                graph.cut_off.add(definition)
+                callers = callers if own else []
+            else:
+                for alias in (name, *self.stub_names(definition)):
+                    callers += self.foreign_callers(definition, alias)
+            graph.callers[definition] = [caller for caller in callers if caller is not definition]
+            for caller in callers:
+                if caller not in graph.callers:
+                    graph.callers[caller] = []
+                    self.foreign += caller.unit is not self.unit
+                    crossed = caller.unit is not definition.unit
+                    queue.append((caller, hops + crossed, host_hops + (crossed and plain)))
+        return graph
+
+
+def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
+    return _Search(unit).run(seeds)

@@ -1,0 +1,98 @@
+"""The functions of a file that could hold a fault. Most have no size in them, and need no evaluation."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.frontend.tokens import only_words
+from kscan.cpp.index.callers import functions_of, has_code
+from kscan.cpp.index.units import Definition, Unit
+from kscan.cpp.ir import nodes as ir
+from kscan.project.root import GPU_SUFFIXES
+
+_KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
+_SIZE_WORDS = ("unsigned", "long", "numel", "stride", "strides", "abs", "absf", "fabs", "fabsf", "min", "max")
+# In these, a space is the edge of a word.
+_SIZE_SIGNS = (" int", " uint", " size", "index", "Index", "idx", "Idx", "offset", *map(" {} ".format, _SIZE_WORDS))
+_DEVICE_SIGNS = ("cuda", " hip", "gpu", "stream", "launch", "params")
+_SIZE_MEMBERS = frozenset({"numel", "size", "sizes", "stride", "strides", "byte_strides"})
+_MATH = frozenset({"min", "max", "fabs", "fabsf", "abs", "__habs"})
+_NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)_?(?:t|type)")
+_SMALL_FILE = 20_000
+
+
+def _launches(unit: Unit, name: str, offset: int) -> bool:
+    macro = unit.macro(name, offset)
+    return macro is not None and not _KERNEL_WORDS.isdisjoint(macro.body)
+
+
+def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
+    text = unit.preprocessed.text[chunk.start : chunk.stop]
+    words, models = unit.words(chunk), unit.index.models
+    if "<<<" in text or not words.isdisjoint(_KERNEL_WORDS) or not words.isdisjoint(models.tables.launchers):
+        return True
+    if chunk.kind == "invocation":
+        return unit.path.endswith(GPU_SUFFIXES) and chunk.names[0] not in models.stubs
+    if any(_launches(unit, word, chunk.start) for word in words & unit.index.macro_names):
+        return True
+    spaced = f" {only_words(text)} "
+    if not any(map(spaced.__contains__, _SIZE_SIGNS)):
+        return False
+    return near_the_device or any(map(spaced.lower().__contains__, _DEVICE_SIGNS))
+
+
+def handles_sizes(unit: Unit, function: ir.Function) -> bool:
+    """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
+    tables = unit.index.models.tables
+    if unit.index.models.is_a("grid_makers", function.name):
+        return True
+    declared = [function.result, *(parameter.type for parameter in function.parameters)]
+    narrow = any(
+        type_ and isinstance(type_.base, ir.Name) and _NARROW.fullmatch(type_.base.parts[-1]) for type_ in declared
+    )
+    multiplies = addresses = reads_size = False
+    for node in ir.walk(function.body) if function.body else ():
+        if type(node) is ir.Name:
+            name = node.parts[-1]
+            if (
+                name in tables.launchers
+                or name == "blockIdx"
+                or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)
+            ) and (function.kind == "host" or name not in ("min", "max")):
+                return True
+        elif type(node) is ir.Binary:
+            multiplies |= node.op in ("*", "<<")
+        elif type(node) is ir.Assign:
+            multiplies = True
+        elif type(node) is ir.Index or (type(node) is ir.Unary and node.op == "*"):
+            addresses = True
+        elif type(node) is ir.Member:
+            reads_size |= tables.members.get(node.name) in _SIZE_MEMBERS
+        elif type(node) is ir.TypeName:
+            narrow = narrow or (isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None)
+        elif type(node) is ir.Launch:
+            return True
+    stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
+    return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
+
+
+def _host_only(unit: Unit, definition: Definition, functions: list[ir.Function]) -> bool:
+    names = (os.path.basename(unit.path), ir.declared_name(definition.node))
+    on_host = not unit.path.endswith(GPU_SUFFIXES) and all(function.kind == "host" for function in functions)
+    return on_host and any(unit.index.models.is_a("host_only", name) for name in names)
+
+
+def seeds(unit: Unit) -> list[Definition]:
+    """Every kernel, and the functions and structs that handle sizes."""
+    near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < _SMALL_FILE
+    chunks = [chunk for chunk in unit.chunks if chunk.kind != "declaration" and _worth_parsing(unit, chunk, near)]
+    suspects = []
+    for definition in (item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)):
+        functions = functions_of(definition.node)
+        if _host_only(unit, definition, functions):
+            continue
+        if any(function.kind == "kernel" or handles_sizes(unit, function) for function in functions):
+            suspects.append(definition)
+    return suspects

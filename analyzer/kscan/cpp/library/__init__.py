@@ -1,0 +1,1 @@
+"""What is assumed of code whose body is not evaluated."""

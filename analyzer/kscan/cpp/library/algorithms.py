@@ -1,0 +1,26 @@
+"""Library loops that call a device lambda with each number of a range, as Thrust's do with counting iterators."""
+
+from __future__ import annotations
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import inputs
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.values import Argument, Int, Routine
+from kscan.cpp.run import launches
+from kscan.symbolic import terms
+
+
+def count_through(m: Machine, name: str, given: list[Argument], node: ir.Node) -> None:
+    """A counting iterator is evaluated as the number that it stands at."""
+    if m.launch is not None or m.quiet or len(given) < 3 or not m.models.is_a("range_loops", name):
+        return
+    routine = next((argument.value for argument in given if isinstance(argument.value, Routine)), None)
+    start = next((position for position in (0, 1) if isinstance(given[position].value, Int)), None)
+    if start is None or routine is None or routine.scope.unit is not m.task.unit or m.repeats[routine.function]:
+        return
+    if routine.function.kind == "host" or len(routine.function.parameters) != 1:
+        return
+    first, second = (inputs.as_int(m, argument.value) for argument in given[start : start + 2])
+    count = second.term if name.endswith("_n") else terms.sub(second.term, first.term)
+    number = Int(terms.add(first.term, terms.below(count)), first.type)
+    launches.run_in_library_kernel(m, routine, [Argument(node, number)])

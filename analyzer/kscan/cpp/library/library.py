@@ -1,0 +1,298 @@
+"""The meanings that models give to functions, apart from those about tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from kscan.cpp.evaluate import calls
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.library import groups
+from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.types import Type
+from kscan.cpp.machine.values import (
+    Argument,
+    Buffer,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Place,
+    Pointer,
+    Real,
+    Reference,
+    Routine,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
+from kscan.cpp.objects import access, arithmetic, lists, tensors
+from kscan.cpp.resolve import library_types, names
+from kscan.cpp.run import launches
+from kscan.symbolic import hazards, terms
+from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
+from kscan.symbolic.observations import Sighting, Taint
+
+Handler = Callable[[Machine, ir.Call], Place | None]
+_THREAD_QUERIES = {"local_id": "threadIdx", "group_id": "blockIdx", "local_size": "blockDim", "group_count": "gridDim"}
+
+
+def modelled(m: Machine, callee: ir.Name) -> Handler | None:
+    name, tables = callee.parts[-1], m.tables
+    if name in tables.guards:
+        return partial(_guard, position=tables.guards[name])
+    if name in tables.launchers:
+        return partial(launches.wrapped, model=tables.launchers[name])
+    meaning = tables.calls.get("::".join(callee.parts[-2:])) or tables.calls.get(name)
+    if meaning == "ignore":
+        return lambda m, node: None
+    if (
+        meaning
+        and (callee.parts[0] != "at" or meaning not in ("min", "max", "abs"))
+        and (meaning not in ("min", "max") or not _is_limit(callee))
+    ):
+        return lambda m, node: apply(m, meaning, calls.arguments(m, node.arguments), node)
+    if callee.parts[1:] and _is_limit(callee) and name in ("min", "max", "lowest"):
+        return lambda m, node: m.evaluate(callee)
+    dispatched = m.models.dispatcher(name)
+    return partial(_dispatch, alternatives=dispatched) if dispatched else None
+
+
+def _is_limit(callee: ir.Name) -> bool:
+    return len(callee.parts) > 1 and callee.arguments[-2] is not None
+
+
+def _guard(m: Machine, node: ir.Call, position: int) -> None:
+    if position < len(node.arguments):
+        m.assume(inputs.truth(m, m.evaluate(node.arguments[position])))
+
+
+def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> Value:
+    """Call the lambda of a dispatch macro, once for each choice of the types that it defines."""
+    outer = m.scope
+    options = []
+    body = next((argument for argument in node.arguments if isinstance(argument, ir.Lambda)), None)
+    for name, spellings in alternatives.items():
+        for spelling in spellings:
+            m.scope = outer.inner()
+            m.scope.names[name] = library_types.builtin_type(m, spelling) or types.ANY_DTYPE
+            last = m.evaluate(body or node.arguments[-1]) if node.arguments else None
+            options += [last] if isinstance(last, Routine) else []
+    m.scope = outer
+    first = _picks_int(m, node.arguments[0]) if len(options) == 2 else None
+    return (
+        calls.each_option(m, options, lambda option: calls.call(m, option, [], node), first) if options else Unknown("")
+    )
+
+
+def _picks_int(m: Machine, selector: ir.Node) -> terms.Term | None:
+    """When `fits ? kInt : kLong` gives the narrow type. A tensor's dtype has no such condition."""
+    place = m.locate(selector) if isinstance(selector, ir.Name) else None
+    if isinstance(place, Cell) and place.declared and isinstance(place.declared.node, ir.Variable):
+        selector = place.declared.node.value or selector
+    if not isinstance(selector, ir.Choice) or not isinstance(selector.then, ir.Name):
+        return None
+    condition = inputs.truth(m, m.evaluate(selector.condition))
+    return condition if selector.then.parts[-1].endswith("Int") else terms.negate(condition)
+
+
+def explicit_type(m: Machine, node: ir.Node, position: int = 0) -> Type | None:
+    callee = node.callee if isinstance(node, ir.Call) else node
+    listed = (
+        callee.arguments[-1]
+        if isinstance(callee, ir.Name)
+        else callee.arguments
+        if isinstance(callee, ir.Member)
+        else None
+    )
+    found = names.template_argument(m, listed[position]) if listed and position < len(listed) else None
+    return found if isinstance(found, Type) else None
+
+
+def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
+    values = [argument.value for argument in given]
+    first = values[0] if values else Unknown("")
+    match meaning:
+        case "same":
+            return values[-1] if isinstance(first, Unknown) and first.undeclared and values else first
+        case "fail":
+            m.alive = False
+        case "flag":
+            return Int(m.flag(""), BOOL)
+        case "properties":
+            is_warp = isinstance(node.callee, ir.Name) and "warp" in node.callee.parts[-1]
+            return Int(terms.const(m.tables.properties["warpSize"]), INT32) if is_warp else Unknown("properties")
+        case "device_memory":
+            for argument in given:
+                hazards.escape(m, argument.value, "length", argument.node, "")
+                access.clobber(m, argument, "field")  # a count that is copied back from the device
+        case "host_memory":
+            return Pointer(Buffer("", local=True), types.AUTO)
+        case "min" | "max":
+            return _extreme(m, meaning, given, node)
+        case "abs":
+            if isinstance(first, Int) and first.type is not UNRESOLVED:
+                return first
+            real = first if isinstance(first, Real) else Real()
+            return Real(real.type, absolute_of=real)
+        case "ceil" | "floor":
+            ratio = first.ratio if isinstance(first, Real) else None
+            if ratio is None:
+                return first if isinstance(first, Int) else Real(types.FLOAT)
+            return Real(
+                types.FLOAT, (terms.ceil_div(*ratio) if meaning == "ceil" else terms.binary("/", *ratio), terms.ONE)
+            )
+        case "to_half" | "to_bfloat16" | "to_float":
+            return convert.to_real(first, types.REALS[meaning.removeprefix("to_")])
+        case "load" | "atomic" | "atomic_max":
+            place = access.dereference(m, first, node)
+            if meaning != "load" and isinstance(first, Pointer):
+                first.buffer.written = True
+            if meaning == "atomic_max":
+                _note_maximum(m, values[1:], node)
+            return access.read(m, place)
+        case "checked_cast":
+            number, type_ = inputs.as_int(m, first), explicit_type(m, node)
+            type_ = type_ if isinstance(type_, IntType) else INT32
+            m.assume(terms.at_most(number.term, terms.const(type_.maximum)))
+            return Int(number.term, type_, number.taints)
+        case "counter":
+            type_ = explicit_type(m, node)
+            number = inputs.as_int(m, first)
+            return convert.convert(m, number, type_, given[0].node) if given and isinstance(type_, IntType) else number
+        case "tuple":
+            made = convert.list_of(m, values)
+            made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(given)}
+            return made
+        case "block_group" | "grid_group":
+            return groups.group(meaning)
+        case "int_vector":
+            return convert.make_vector(m, given)
+        case "get":
+            listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
+            position = m.evaluate(listed[0]) if listed else None
+            if isinstance(first, Items) and isinstance(position, Int):
+                return lists.item(first, position.term)
+            return Unknown("", like=first.like if isinstance(first, Unknown) else None)
+        case "product":
+            return lists.product(m, first, values[1] if values[1:] else None)
+        case "product_before" | "product_from" if isinstance(first, Int) and isinstance(sizes := values[-1], Sizes):
+            axis = terms.add(sizes.start, first.term)
+            ends = (sizes.start, axis) if meaning == "product_before" else (axis, sizes.stop)
+            return Int(terms.extents(*ends, sizes.shape.dims), INT64)
+        case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(given) == 3:
+            # One element stands for all.
+            holds = inputs.truth(m, calls.call(m, values[2], [Argument(node, access.read(m, first.cell))], node))
+            return Int(terms.negate(holds) if meaning == "none_of" else holds, BOOL)
+        case "range":
+            start, stop = [Int(terms.ZERO, INT32), first, *values[1:2]][-2:]
+            return Object(types.AUTO, "", False, {"$start": Cell(start), "$stop": Cell(stop)})
+        case "swap" if len(given) == 2 and given[0].cell and given[1].cell:
+            m.write(given[0].cell, values[1])
+            m.write(given[1].cell, first)
+        case "global_id" | "global_size" | "local_id" | "group_id" | "local_size" | "group_count":
+            return _work_item(m, meaning, first, node)
+        case _:
+            return _integer_function(m, meaning, given, node)
+    return None
+
+
+def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
+    if meaning not in (
+        "clamp",
+        "ceil_div",
+        "round_up",
+        "round_down",
+        "multiply24",
+        "multiply_add24",
+        "leading_zeros",
+        "wrap_dim",
+    ):
+        return tensors.function(m, meaning, given, node)
+    if not given or isinstance(given[0].value, (Real, Tensor)):
+        return None
+    a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
+        :3
+    ]
+    if isinstance(explicit := explicit_type(m, node), IntType):
+        a = inputs.as_int(m, convert.convert(m, a, explicit, given[0].node))
+    if meaning.startswith("multiply"):
+        product = arithmetic.operate(m, "*", a, b, node)
+        return product if meaning == "multiply24" else arithmetic.operate(m, "+", product, c, node)
+    if meaning == "wrap_dim":
+        m.assume(terms.less(a.term, b.term), "implied")
+        return Int(tensors.wrapped_axis(a.term, b.term), INT64)
+    term = {
+        "clamp": lambda: terms.binary("min", terms.binary("max", a.term, b.term), c.term),
+        "ceil_div": lambda: terms.ceil_div(a.term, b.term),
+        "round_up": lambda: terms.mul(terms.ceil_div(a.term, b.term), b.term),
+        "round_down": lambda: terms.mul(terms.binary("/", a.term, b.term), b.term),
+        "leading_zeros": lambda: terms.sub(terms.const(32), terms.binary("bits", a.term, terms.ZERO)),
+    }[meaning]()
+    type_ = INT32 if meaning == "leading_zeros" else common_type(a.type, b.type)
+    return Int(term, type_, tuple(Taint(taint.hazard, False) for taint in a.taints))
+
+
+def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:
+    if m.launch is None or not isinstance(axis, Int) or axis.term.constant not in (0, 1, 2):
+        return Unknown("")
+    builtins, name = m.launch.builtins, convert.AXES[axis.term.low]
+
+    def part(builtin: str) -> terms.Term:
+        member = ir.Member(node.lo, node.hi, node, name)
+        return inputs.as_int(m, access.read(m, access.member(m, builtins[builtin], member))).term
+
+    if meaning in _THREAD_QUERIES:
+        return Int(part(_THREAD_QUERIES[meaning]), UINT64)
+    # The work size is one extent, however it is split into groups.
+    key = (m.launch, name)
+    if key not in m.memo:
+        size = m.symbol(f"get_global_size({axis.term.low})", "scalar", 1, terms.HUGE, 1)
+        size.usual = 16 * inputs.LARGEST_UNSEEN
+        m.memo[key] = size, terms.below(size)
+    return Int(m.memo[key][meaning == "global_id"], UINT64)
+
+
+def _note_maximum(m: Machine, values: list[Value], node: ir.Node) -> None:
+    for value in values:
+        if isinstance(value, Real) and value.absolute_of is not None and m.launch is not None and not m.quiet:
+            m.seen.maxima.append(Sighting(value.absolute_of, m.site(node), m.path, m.activation))
+
+
+def _extreme(m: Machine, op: str, given: list[Argument], node: ir.Call) -> Value:
+    if len(given) == 1 and isinstance(listed := given[0].value, Items):
+        given = [Argument(given[0].node, access.read(m, cell)) for cell in listed.cells.values()]
+    values = [argument.value for argument in given]
+    explicit = explicit_type(m, node)
+    if not values or isinstance(values[0], Tensor):
+        return Unknown("")
+    reals = [value for value in values if isinstance(value, Real)]
+    if op == "max":
+        _note_maximum(m, values, node)
+    if reals and not any(isinstance(value, Int) for value in values):
+        if explicit is None and len(values) == 2 and isinstance(reals[0].type, types.RealType):
+            _suspect_overload(m, node, terms.ZERO, ())
+        return Real(reals[0].type)
+    numbers = [inputs.as_int(m, convert.convert(m, a.value, explicit, a.node) if explicit else a.value) for a in given]
+    term, type_ = numbers[0].term, numbers[0].type
+    for number in numbers[1:]:
+        term, type_ = terms.binary(op, term, number.term), common_type(type_, number.type)
+    taints = tuple(Taint(taint.hazard, False) for number in numbers for taint in number.taints)
+    if explicit is None and len(node.arguments) == 2:
+        hazards.tie(m, given)
+        wide = [number.term for number in numbers if number.type is not INT32 and number.type.bits in (32, 64)]
+        largest = terms.binary("max", wide[0], wide[-1]) if wide else terms.ZERO
+        if largest.high > INT32.maximum:
+            _suspect_overload(m, node, largest, tuple(numbers))
+    return Int(term, type_, taints)
+
+
+def _suspect_overload(m: Machine, node: ir.Call, largest: terms.Term, operands: tuple[Int, ...]) -> None:
+    """On the host, HIP has `min` and `max` for `int` alone."""
+    function = m.activation.routine.function if m.activation else None
+    callee = node.callee
+    on_host = m.launch is None and function is not None and function.kind == "host"
+    if on_host and isinstance(callee, ir.Name) and callee.parts in (("min",), ("max",), ("std", "min"), ("std", "max")):
+        hazards.suspect(m, "minmax", m.site(node), largest, INT32, operands)

@@ -1,0 +1,96 @@
+"""What is assumed of a call whose body is not evaluated."""
+
+from __future__ import annotations
+
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.library import algorithms, wrappers
+from kscan.cpp.machine import convert, inputs
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.merge import shape_of
+from kscan.cpp.machine.values import Argument, Int, Object, Pointer, Routine, Routines, Tensor, Unknown, Value
+from kscan.cpp.objects import access
+from kscan.cpp.run import following, launches
+from kscan.symbolic import hazards
+from kscan.symbolic.integers import INT64, UINT64, IntType
+from kscan.symbolic.paths import Path
+
+
+def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
+    type_ = following.result_type(m, routine)
+    if isinstance(type_, IntType) and isinstance(result, Unknown):
+        return inputs.integer(m, result.name, type_, "field" if result.sized else "opaque", result.about)
+    return convert.convert(m, result, type_, node)
+
+
+def declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Value:
+    result = call(m, callee.name, given, node)
+    first = callee.options[0] if callee.options else None
+    return typed(m, first, result, node) if isinstance(first, Routine) else result
+
+
+def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
+    """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
+    wrappers.guess(m, name, given, node)
+    algorithms.count_through(m, name, given, node)
+    about = 0
+    for argument in given if not m.models.is_a("blind_to_size", name) else ():
+        about |= inputs.size_mask(argument.value)
+    # On the host, a size matters to us only if it travels with device data.
+    on_device = (
+        m.launch is not None
+        or m.models.is_a("layout_makers", name)
+        or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in given)
+        or any(isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value))
+    )
+    for argument in given:
+        if isinstance(argument.value, Routine):
+            launches.run_unattached(m, argument.value, node)
+        elif m.models.is_a("allocators", name):
+            hazards.escape(m, argument.value, "length", argument.node, name)
+        elif on_device:
+            hazards.escape(m, argument.value, "call", argument.node, name)
+        access.clobber(m, argument)
+    if about and m.launch is None and m.models.is_a("checks", name):
+        doubt = m.flag(name)
+        doubt.about = about
+        m.path = Path(m.path, doubt, "doubt")
+    like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
+    key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
+    has_object = bool(given) or (isinstance(node, ir.Call) and isinstance(node.callee, ir.Member))
+    if m.launch is None and has_object and not about and m.models.gives_a_size(name):
+        spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
+        sized: Value = m.memo.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
+        return sized
+    result: Value = m.memo.setdefault(key, Unknown(f"{name}()", about=about, like=like))
+    return result
+
+
+def method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
+    result = call(m, name, given, node)
+    if isinstance(owner, Pointer) and m.launch is None and m.tables.members.get(name) == "numel":
+        # Only a tensor has such a method, whatever its class is called.
+        stranger = m.memo.setdefault((owner.buffer, Tensor), Unknown(owner.buffer.name))
+        return Int(shape_of(inputs.as_tensor(m, stranger)).numel, INT64)
+    if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
+        return result
+    like = owner.like if isinstance(owner, Unknown) else None
+    if given and result.sized:
+        key = (owner, result)  # each object has sizes of its own
+        numbers = ", ".join(dump.text(argument.node) for argument in given)
+        sized: Value = m.memo.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
+        return sized
+    if not given:
+        result = Unknown("", sized=result.sized)
+    result.name, result.like = f"{owner.name}.{name}()", like or result.like
+    if given:
+        return result
+    if m.launch is None and result.sized and m.models.is_a("element_counts", name) and isinstance(owner, Unknown):
+        result.parts[Int] = inputs.integer(m, result.name, UINT64, "field")
+    result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
+    known = (
+        owner.parts.setdefault((name,), result)
+        if isinstance(owner, Unknown)
+        else owner.unset.setdefault(name + "()", result)
+    )
+    return access.read(m, known)

@@ -1,0 +1,68 @@
+"""Launches through functions that no model describes, recognised by their arguments."""
+
+from __future__ import annotations
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.types import DIM3
+from kscan.cpp.machine.values import Argument, Int, Items, Object, Routine, Routines, Unknown
+from kscan.cpp.run import launches
+from kscan.symbolic import terms
+from kscan.symbolic.integers import UINT32
+from kscan.symbolic.observations import Launch
+
+
+def as_kernel(argument: Argument) -> ir.Function | None:
+    value = argument.value
+    while isinstance(value, Routines) and value.options:
+        value = value.options[0]
+    return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
+
+
+def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
+    """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
+    if not seen:
+        guess(m, wrapper, given, node)
+    elif shape := list(filter(_is_dim3, given)):
+        for record in seen:
+            record.site, record.shape_sites = (
+                m.site(node),
+                (launches.extent(m, shape[0])[1], launches.extent(m, shape[-1])[1]),
+            )
+
+
+def _is_dim3(argument: Argument) -> bool:
+    return isinstance(argument.value, Object) and argument.value.type == DIM3
+
+
+def returned_grid(m: Machine, function: ir.Function, grid: Argument) -> None:
+    """A library launches its kernel with the grid that an entry point returns."""
+    if _is_dim3(grid) and m.models.is_a("grid_makers", function.name):
+        block = Argument(grid.node, Int(terms.ONE, UINT32))
+        kernel = Argument(ir.Name(grid.node.lo, grid.node.hi, (function.name,), (None,)), Unknown(""))
+        launches.launch(m, grid.node, kernel, [grid, block], [], "its caller")
+
+
+def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> None:
+    """A call that gets a grid and a block, and in which no launch was seen, launches in some way of its own."""
+    if m.launch is not None or len(given) < 2:
+        return
+    shape = list(filter(_is_dim3, given))
+    for position, argument in enumerate(given):
+        if kernel := as_kernel(argument):
+            first = len(given) - len(kernel.parameters)
+            if len(shape) < 2:
+                shape = given[position + 1 : max(first, 0)][:2]
+            if (
+                len(shape) >= 2
+                and position < first
+                and all(isinstance(size.value, (Int, Object, Items)) for size in shape)
+            ):
+                launches.launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
+            return
+    within_wrapper = m.activation is not None and any(
+        isinstance(value, Object) and value.type == DIM3 for value in m.activation.arguments
+    )
+    if len(shape) == 2 < len(given) and wrapper and not within_wrapper:
+        callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
+        launches.launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)

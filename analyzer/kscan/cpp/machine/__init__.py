@@ -1,0 +1,1 @@
+"""The evaluator's types, values and state, and conversions between them."""

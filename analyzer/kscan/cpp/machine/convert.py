@@ -1,0 +1,213 @@
+"""Convert a value to a type, as initialisation, assignment, argument passing and casts do."""
+
+from __future__ import annotations
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.merge import union
+from kscan.cpp.machine.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
+from kscan.cpp.machine.values import Argument, Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
+from kscan.symbolic import hazards, terms
+from kscan.symbolic.integers import BOOL, INT32, UINT32, UNRESOLVED, IntType
+from kscan.symbolic.observations import Site, Taint
+
+AXES = ("x", "y", "z")
+
+
+def copied(value: Value, depth: int = 0) -> Value:
+    """Structs, arrays and tensor handles are passed by value."""
+    if depth > 3 or not isinstance(value, (Object, Items)):
+        return value
+
+    def cell(original: Cell) -> Cell:
+        inner = original.value and copied(original.value, depth + 1)
+        return Cell(inner, original.type, original.declared, 0, original.position)
+
+    if isinstance(value, Object):
+        return Object(
+            value.type,
+            value.name,
+            value.given,
+            {k: cell(v) for k, v in value.fields.items()},
+            value.unset,
+            value.stranger,
+        )
+    return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
+
+
+def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site | None = None) -> Value:
+    """`source` is the expression that gave the value, and `target` the declaration or cast that takes it."""
+    if type_ is types.AUTO:
+        return value
+    if isinstance(type_, IntType):
+        return _to_integer(m, value, type_, source, target)
+    if isinstance(type_, RealType):
+        hazards.scale(m, value, source)
+        return to_real(value, type_)
+    if isinstance(type_, PointerType):
+        return _to_pointer(m, value, type_)
+    if isinstance(type_, LibraryType):
+        return _to_library(m, value, type_, source, target)
+    if isinstance(type_, RecordType) and isinstance(value, Unknown):
+        known = value.parts.setdefault(Object, Object(type_, value.name, True, stranger=not value.given))
+        return known if isinstance(known, Object) else value
+    if isinstance(type_, UnknownType) and isinstance(value, Real):
+        return to_real(value, type_)
+    if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
+        if (
+            (value.term.high > INT32.maximum or value.term.varying)
+            and type_ != types.VOID
+            and not type_.name.startswith("std::")
+        ):
+            m.seen.unresolved_types.add(type_.name)
+        return Int(value.term, UNRESOLVED, value.taints)
+    return value
+
+
+def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Site | None) -> Int:
+    if type_ is BOOL:
+        return Int(inputs.truth(m, value), BOOL)
+    if type_ is types.ENUM and isinstance(value, Unknown):
+        return Int(enumerator(m, value), type_)
+    number = inputs.as_int(m, value, type_)
+    term, taints = number.term, number.taints
+    if term.op == "const":
+        return Int(terms.const(type_.wrap(term.low)), type_, taints, target)
+    if type_.bits != 32:
+        return Int(term, type_, taints if type_.bits > 32 else (), target)
+    lost_sign = number.type is UINT32 and type_ is INT32
+    if term.high > type_.maximum and (number.type.bits == 64 or lost_sign):
+        taints = _narrow(m, number, type_, source, target)
+    if target is not None and not m.quiet:
+        for taint in taints:
+            if taint.covered and target not in taint.hazard.holders:
+                taint.hazard.holders.append(target)
+    return Int(term, type_, taints, target or number.declared)
+
+
+def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Site | None) -> tuple[Taint, ...]:
+    if number.type is UINT32:
+        # `int i = blockIdx.x * blockDim.x + threadIdx.x` is one fault, which starts at 2^31.
+        for taint in number.taints:
+            site = taint.hazard.site
+            if taint.covered and site.unit is m.scope.unit and source.lo <= site.node.lo and site.node.hi <= source.hi:
+                taint.hazard.limit = INT32.maximum
+        if number.taints or not isinstance(source, (ir.Name, ir.Member, ir.Call)):
+            return number.taints
+    here = m.site(source)
+    at_target = target is not None and (target.role == "parameter" or isinstance(target.node, ir.Cast))
+    hazard = hazards.suspect(m, "narrowing", target if target and at_target else here, number.term, type_, (number,))
+    hazard.source = here
+    return union(number.taints, (Taint(hazard),))
+
+
+def enumerator(m: Machine, value: Unknown) -> terms.Term:
+    """A name from outside the tree is some constant, and anything else is some choice among them."""
+    if value.undeclared:
+        numbers = m.memo.setdefault("enumerators", {})
+        return terms.const(numbers.setdefault(value.name.rpartition("::")[2].removeprefix("k"), len(numbers) % 64))
+    known = value.parts.setdefault(types.ENUM, inputs.integer(m, value.name, types.ENUM, "flag"))
+    assert isinstance(known, Int)
+    return known.term
+
+
+def selector(m: Machine, value: Value) -> terms.Term:
+    """The number that a `switch` compares."""
+    return enumerator(m, value) if isinstance(value, Unknown) else inputs.as_int(m, value).term
+
+
+def _may_round(source: Type, target: Type) -> bool:
+    if source == target or source is types.AUTO:
+        return False
+    if isinstance(target, RealType):
+        return target.bits < (source.bits if isinstance(source, RealType) else 32)
+    return not isinstance(source, RealType) or source.bits >= 32
+
+
+def to_real(value: Value, type_: Type) -> Real:
+    if isinstance(value, Int):
+        return Real(type_, (value.term, terms.ONE), exact_in=type_)
+    if not isinstance(value, Real):
+        return Real(type_, exact_in=value.type if isinstance(value, Unknown) else type_)
+    if value.type == type_:
+        return value
+    if value.exact_in != type_ and _may_round(value.type, type_):
+        return Real(type_, value.ratio, exact_in=type_, rounded_from=value)
+    origin = value.origin or value
+    return Real(type_, value.ratio, origin, value.exact_in, value.absolute_of, value.rounded_from, value.options)
+
+
+def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
+    element = type_.element
+    if isinstance(value, Pointer):
+        if (
+            m.launch is None
+            and value.element == types.VOID
+            and isinstance(element, RecordType)
+            and inputs.is_settings(element)
+        ):
+            handle = Object(element, value.buffer.name, True)
+            known_object: Value = m.memo.setdefault((value.buffer, element), handle)
+            return known_object
+        if element is types.AUTO or element == value.element:
+            return value
+        # A tensor that is read in vectors of 16 bytes still holds scalars.
+        widest = 8 if value.buffer.shape else terms.HUGE
+        if value.buffer.element in (types.AUTO, types.VOID) and 1 < types.size_of(element) <= widest:
+            value.buffer.element = element
+        return Pointer(value.buffer, element, value.offset, value.taints)
+    if isinstance(value, Unknown):
+        if value.given and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
+            return value  # an array of scalar arguments
+        if element is types.AUTO and m.launch is None:
+            return value  # `auto*` may as well point to a tensor
+        known = value.parts.get(Pointer)
+        if known is None or isinstance(known, Cell):
+            if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:
+                return value
+            known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "field")
+        return known if isinstance(known, Unknown) else _to_pointer(m, known, type_)
+    if isinstance(value, Int) and value.term.op != "const":
+        return Pointer(Buffer(""), element, value.term, tuple(Taint(t.hazard, t.covered, 1) for t in value.taints))
+    return value
+
+
+def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
+    # Whether an extent fits a launch is the launch rules' business, so this is no narrowing.
+    numbers = [inputs.as_int(m, value) for value in values[:3]] + [Int(terms.ONE, UINT32)] * (3 - len(values))
+    fields = {
+        axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
+    }
+    return Object(types.DIM3, "", False, fields)
+
+
+def make_vector(m: Machine, given: list[Argument]) -> Object:
+    parts = (Cell(convert(m, argument.value, INT32, argument.node), INT32) for argument in given)
+    return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))
+
+
+def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Site | None) -> Value:
+    if type_.kind == "dim3" and not isinstance(value, Object):
+        listed: list[Value] = (
+            [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
+        )
+        return make_dim3(m, listed, m.site(source))
+    name = target.node.name if target and isinstance(target.node, ir.Variable) else ""
+    if type_.kind == "tensor" and isinstance(value, Items) and 0 in value.cells:
+        return value.cells[0].value or value  # a tensor with its name and position, for error messages
+    if type_.kind == "tensor" and isinstance(value, Unknown) and m.launch is None:
+        return inputs.as_tensor(m, value, name)
+    if isinstance(value, Tensor) and not value.name:
+        value.name = value.buffer.name = name
+    if type_.kind == "sizes" and isinstance(value, Int):
+        return list_of(m, [value])
+    if type_.kind in ("list", "sizes", "tensors", "accessor") and isinstance(value, Unknown):
+        return inputs.fresh(m, type_, name, "scalar" if value.given else "opaque")
+    return value
+
+
+def list_of(m: Machine, values: list[Value], element: Type = types.AUTO) -> Items:
+    made = inputs.items(m, element, "", "opaque", terms.const(len(values)))
+    made.cells = {position: Cell(value, element) for position, value in enumerate(values)}
+    return made

@@ -1,0 +1,99 @@
+"""Join the values that a variable has on two paths."""
+
+from __future__ import annotations
+
+from kscan.cpp.machine.values import (
+    Buffer,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pointer,
+    Real,
+    Routine,
+    Routines,
+    Shape,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
+from kscan.symbolic import terms
+from kscan.symbolic.integers import UNRESOLVED, common_type
+from kscan.symbolic.observations import Taint
+from kscan.symbolic.terms import Term
+
+_MOST_TAINTS = 24
+_MOST_OPTIONS = 8
+
+
+def union(a: tuple[Taint, ...], b: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    if not a or not b or a is b:
+        return a or b
+    return tuple(dict.fromkeys(a + b))[-_MOST_TAINTS:]
+
+
+def shape_of(tensor: Tensor) -> Shape:
+    assert isinstance(tensor.shape.value, Shape)
+    return tensor.shape.value
+
+
+def alternatives(value: Real) -> tuple[tuple[Term, Real], ...]:
+    """The numbers that a value can be, each with its condition."""
+    return value.options or ((terms.TRUE, value),)
+
+
+def _shapes(condition: Term, a: Shape, b: Shape) -> Shape:
+    if a is b:
+        return a
+    count = max(len(a.dims), len(b.dims))
+    left, right = (shape.dims + (terms.ONE,) * (count - len(shape.dims)) for shape in (a, b))
+    dims = tuple(terms.select(condition, x, y) for x, y in zip(left, right, strict=True))
+    return Shape(terms.select(condition, a.rank, b.rank), dims, terms.select(condition, a.numel, b.numel))
+
+
+def _cells(condition: Term, a: Cell | None, b: Cell | None, depth: int) -> Cell:
+    either = a or b
+    assert either is not None
+    value = merge(condition, a.value if a else None, b.value if b else None, depth + 1)
+    return Cell(value, either.type, either.declared, 0, either.position)
+
+
+def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> Value | None:
+    """`a` where the condition holds, else `b`. What is known wins over what is not."""
+    if a is b or b is None or depth > 3:
+        return a
+    if a is None:
+        return b
+    if isinstance(a, Int) and isinstance(b, Int):
+        type_ = a.type if a.type is b.type or b.type is UNRESOLVED else common_type(a.type, b.type)
+        return Int(terms.select(condition, a.term, b.term), type_, union(a.taints, b.taints), a.declared)
+    if isinstance(a, Real) and isinstance(b, Real):
+        sides = ((condition, a), (terms.negate(condition), b))
+        options = [(terms.both(taken, inner), real) for taken, side in sides for inner, real in alternatives(side)]
+        return Real(a.type, options=tuple(options[:_MOST_OPTIONS]))
+    if isinstance(a, Pointer) and isinstance(b, Pointer):
+        return Pointer(a.buffer, a.element, terms.select(condition, a.offset, b.offset), union(a.taints, b.taints))
+    if isinstance(a, Shape) and isinstance(b, Shape):
+        return _shapes(condition, a, b)
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        shape = _shapes(condition, shape_of(a), shape_of(b))
+        return Tensor(a.name, Cell(shape), Buffer(a.buffer.name, a.buffer.element, shape), a.index_type, a.extras)
+    if isinstance(a, Sizes) and isinstance(b, Sizes):
+        start, stop = terms.select(condition, a.start, b.start), terms.select(condition, a.stop, b.stop)
+        return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit)
+    if isinstance(a, Object) and isinstance(b, Object):
+        fields = {
+            name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}
+        }
+        return Object(a.type, a.name, a.given, fields, a.unset, a.stranger)
+    if isinstance(a, Items) and isinstance(b, Items):
+        cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}
+        return Items(a.element, _cells(condition, a.length, b.length, depth), cells, a.make)
+    if isinstance(a, (Routine, Routines)) and isinstance(b, (Routine, Routines)):
+        rest, count = b, 0
+        while isinstance(rest, Routines) and rest.conditions:
+            rest, count = rest.options[1], count + 1
+        return Routines("", (a, b), (condition,)) if count < _MOST_OPTIONS else b
+    null = isinstance(a, Int) and not isinstance(b, Unknown)
+    return b if isinstance(a, Unknown) or null else a

@@ -1,0 +1,1 @@
+"""Operations on values: arithmetic, lists, tensors, members and elements."""

@@ -1,0 +1,226 @@
+"""Places: members, elements and what pointers point at. Reading and writing them."""
+
+from __future__ import annotations
+
+from kscan.cpp.evaluate import calls
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.merge import shape_of
+from kscan.cpp.machine.types import RecordType, Type
+from kscan.cpp.machine.values import (
+    Argument,
+    Buffer,
+    Cell,
+    Int,
+    Items,
+    Memory,
+    Object,
+    Place,
+    Pointer,
+    Real,
+    Reference,
+    Shape,
+    Sizes,
+    Tensor,
+    Unknown,
+    Value,
+)
+from kscan.cpp.objects import arithmetic, lists, tensors
+from kscan.cpp.resolve import names, records
+from kscan.symbolic import hazards, terms
+from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
+from kscan.symbolic.observations import Sighting, Site, Use
+from kscan.symbolic.terms import SymbolKind
+
+
+def read(m: Machine, place: Place | None) -> Value:
+    if isinstance(place, Cell):
+        return place.value or Unknown("")
+    if not isinstance(place, Memory):
+        return place or Unknown("")
+    pointer, buffer = place.pointer, place.pointer.buffer
+    if m.launch is not None:
+        hazards.access(m, pointer, place.node)
+    if buffer.local or isinstance(pointer.element, types.RealType):
+        return inputs.fresh(m, pointer.element, buffer.name, "opaque")
+    if pointer.offset not in buffer.loads:
+        buffer.loads[pointer.offset] = inputs.fresh(m, pointer.element, f"{buffer.name}[i]", "loaded")
+    return buffer.loads[pointer.offset]
+
+
+Machine.reader = read
+
+
+def within_bounds(m: Machine, name: str, value: Value) -> None:
+    """A variable's name can say how large it gets."""
+    if isinstance(value, Int) and value.term.mask and not value.term.varying:
+        limits = m.models.limits(name)
+        if limits.stated is not None:
+            m.assume(terms.at_most(value.term, terms.const(limits.stated)))
+        if limits.usual is not None and not _counts_groups_of_elements(value):
+            m.assume(terms.at_most(value.term, terms.const(limits.usual)), "usual")
+        if limits.least is not None and value.term.op in ("symbol", "pick"):
+            m.assume(terms.at_most(terms.const(limits.least), value.term), "usual")
+
+
+def _counts_groups_of_elements(value: Int) -> bool:
+    """`numel / size` grows with the tensor, whatever it is called."""
+    return value.term.op == "/" and value.term.args[0].op == "extents" and value.term.args[0].args[0] is terms.ZERO
+
+
+def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:
+    if isinstance(place, Cell):
+        value = convert.copied(convert.convert(m, value, place.type, source, place.declared))
+        m.write(place, value)
+        for cell in place.within.cells.values() if place.within else ():
+            m.write(cell, inputs.fresh(m, place.type, "", "opaque"))  # any of them may have changed
+        if isinstance(target, ir.Member):
+            within_bounds(m, target.name, value)
+            if target.name in convert.AXES and place.type is types.AUTO:
+                place.declared = m.site(source)  # for a note on a launch
+    elif isinstance(place, Memory):
+        pointer = place.pointer
+        pointer.buffer.written = True
+        if m.launch is not None:
+            hazards.access(m, pointer, place.node)
+        value = convert.convert(
+            m, value, pointer.element, source, Site(m.scope.unit, target, m.scope.function, "field")
+        )
+        if not pointer.buffer.local:
+            hazards.escape(m, value, "stored", target, pointer.buffer.name)
+    elif isinstance(place, Items):  # `std::tie`
+        for position, cell in place.cells.items():
+            like = value.like if isinstance(value, Unknown) else None
+            part = lists.item(value, terms.const(position or 0)) if isinstance(value, Items) else Unknown("", like=like)
+            store(m, cell, part, target, source)
+    elif isinstance(place, Object) and isinstance(value, Object):  # through a pointer
+        for name, cell in value.fields.items():
+            m.write(place.fields.setdefault(name, Cell(None, cell.type, cell.declared)), cell.value)
+    elif isinstance(value, Pointer):
+        hazards.access(m, value, target)
+    kept = m.launch is not None and not isinstance(target, ir.Name) and not m.quiet
+    if kept and isinstance(value, Real) and value.rounded_from is not None and value.type == value.exact_in:
+        m.seen.roundings.append(Sighting(value.rounded_from, m.site(target), m.path, m.activation, value.type))
+    return value
+
+
+def member(m: Machine, owner: Value, node: ir.Member) -> Place:
+    name = node.name
+    if isinstance(owner, Reference):
+        owner = read(m, owner.cell)
+    if isinstance(owner, Pointer):
+        owner = read(m, Memory(owner, node))
+    if isinstance(owner, Object):
+        if name in owner.fields:
+            return owner.fields[name]
+        if isinstance(owner.type, RecordType):
+            found = records.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
+            if found is not None and not isinstance(found, Type):
+                return found
+        if name in convert.AXES and owner.type == types.DIM3:
+            owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
+        value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.given))
+        return owner.fields.setdefault(name, Cell(value))
+    if isinstance(owner, Tensor):
+        return tensors.member(m, owner, name, [], node)
+    if isinstance(owner, Items) and name in ("first", "second"):
+        return lists.cell_at(owner, terms.const(name == "second"))
+    if isinstance(owner, Unknown):
+        return _unknown_member(m, owner, name)
+    return Unknown(name)
+
+
+def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
+    if name not in owner.parts:
+        value: Value = Unknown(f"{owner.name}.{name}", owner.given, owner.about)
+        if owner.given and owner.type in types.INT_VECTORS:
+            value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
+        elif name in m.tables.properties:
+            value = Int(terms.const(m.tables.properties[name]), INT32)
+        elif f"{name}[0]" in m.tables.properties:
+            limits = (m.tables.properties.get(f"{name}[{axis}]", 1) for axis in range(3))
+            value = convert.list_of(m, [Int(terms.const(limit), INT32) for limit in limits])
+        owner.parts[name] = Cell(value)
+    return owner.parts[name]
+
+
+def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Place:
+    value = read(m, base)
+    if isinstance(value, Reference):
+        return value.cell
+    if isinstance(value, Object) and isinstance(value.type, RecordType):
+        owner, operators = records.members_named(value.type, "operator[]")
+        if operators:
+            return calls.locate(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+    if isinstance(value, (Object, Real)):
+        return value
+    number = inputs.as_int(m, index)
+    if isinstance(value, Pointer):
+        return Memory(arithmetic.advance(value, number), node)
+    if isinstance(value, Items):
+        return lists.cell_at(value, number.term, base.declared if isinstance(base, Cell) else None)
+    if isinstance(value, Sizes):
+        found = lists.size_at(value, number.term)
+        if not number.term.varying and number.term.low > 0 and m.launch is None:
+            m.assume(terms.less(number.term, lists.length(m, value)), "implied")
+        if value.stride_unit and value.shape.dims:
+            m.seen.strides[found.term] = terms.pick(terms.add(value.start, number.term), value.shape.dims)
+        return found
+    if isinstance(value, Tensor):
+        return _tensor_element(m, value, number, node)
+    if m.launch is None and isinstance(value, Unknown):
+        key = number.term.constant
+        name = f"{value.name}[{'i' if key is None else key}]"
+        is_shape = m.models.is_a("shape_accessors", value.name.rpartition(".")[2].removesuffix("()"))
+        return value.parts.setdefault(key, Cell(Unknown(name, value.given, value.about, value.like, sized=is_shape)))
+    # Whatever it is, device code indexes it.
+    pointer = convert.convert(m, value, types.PointerType(types.AUTO), node)
+    if not isinstance(pointer, Pointer):
+        return Unknown("")
+    pointer.buffer.name = pointer.buffer.name or dump.text(node).partition("[")[0].lstrip("*")
+    return Memory(arithmetic.advance(pointer, number), node)
+
+
+def _tensor_element(m: Machine, tensor: Tensor, index: Int, node: ir.Node) -> Place:
+    shape = shape_of(tensor)
+    if m.launch is not None:
+        hazards.record(m, index.taints, Use("address", m.site(node), m.path, m.launch, tensor.name, tensor.buffer))
+    if tensor.index_type is not None and (shape.rank.high <= 1 or not shape.dims):
+        element_type = tensor.buffer.element
+        return Memory(
+            Pointer(tensor.buffer, element_type, terms.mul(index.term, terms.const(types.size_of(element_type)))), node
+        )
+    inner = Shape(terms.sub(shape.rank, terms.ONE), shape.dims[1:])
+    buffer = tensor.buffer if tensor.index_type else Buffer(tensor.name, tensor.buffer.element, inner)
+    return Tensor(tensor.name, Cell(inner), buffer, tensor.index_type)
+
+
+def dereference(m: Machine, place: Place | None, node: ir.Node) -> Place:
+    value = read(m, place)
+    if isinstance(value, Tensor) or (isinstance(value, (Unknown, Int)) and m.launch is None):
+        return place if isinstance(place, Cell) and isinstance(value, Tensor) else value
+    return element(m, value, Int(terms.ZERO, INT32), node)
+
+
+def address(m: Machine, place: Place | None) -> Value:
+    if isinstance(place, Memory):
+        return place.pointer
+    value = read(m, place)
+    if isinstance(place, Cell) and isinstance(value, Object) and value.type == types.DIM3:
+        return Reference(place)
+    if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
+        if isinstance(value, Int):
+            for taint in value.taints:
+                taint.hazard.pinned |= place.declared in taint.hazard.holders
+        return value if isinstance(value, Unknown) and value.parts else Reference(place)
+    return value
+
+
+def clobber(m: Machine, argument: Argument, kind: SymbolKind = "opaque") -> None:
+    """A function that is not followed may write through the pointer it gets."""
+    if isinstance(argument.value, Reference):
+        cell = argument.value.cell
+        if isinstance(cell.type, (IntType, types.PointerType)) and cell.type is not BOOL:
+            m.write(cell, inputs.fresh(m, cell.type, dump.text(argument.node).lstrip("&"), kind))

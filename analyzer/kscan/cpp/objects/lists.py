@@ -1,0 +1,158 @@
+"""Arrays, vectors, tuples, and the size lists of tensors."""
+
+from __future__ import annotations
+
+from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.merge import merge
+from kscan.cpp.machine.values import Argument, Cell, Int, Items, Place, Reference, Shape, Sizes, Unknown, Value
+from kscan.symbolic import terms
+from kscan.symbolic.integers import BOOL, INT64, UINT64
+from kscan.symbolic.observations import Site
+from kscan.symbolic.terms import MAX_RANK, Term
+
+
+def length(m: Machine, value: Items | Sizes) -> Term:
+    if isinstance(value, Sizes):
+        return terms.sub(value.stop, value.start)
+    return inputs.as_int(m, value.length.value or Unknown("")).term
+
+
+def size_at(sizes: Sizes, index: Term) -> Int:
+    shape, axis = sizes.shape, terms.add(sizes.start, index)
+    if not sizes.stride_unit:
+        return Int(terms.pick(axis, shape.dims) if shape.dims else terms.ONE, INT64)
+    if sizes.stride_unit > 1:  # in bytes, with the first axis innermost
+        return Int(terms.mul(terms.extents(terms.ZERO, axis, shape.dims), terms.const(sizes.stride_unit)), UINT64)
+    stride = terms.extents(terms.add(axis, terms.ONE), shape.rank, shape.dims)
+    if shape.channels_last is not terms.FALSE and len(shape.dims) > 1:
+        spatial = terms.select(terms.equal(axis, terms.ZERO), stride, terms.mul(stride, shape.dims[1]))
+        stride = terms.select(
+            shape.channels_last, terms.select(terms.equal(axis, terms.ONE), terms.ONE, spatial), stride
+        )
+    return Int(stride, INT64)
+
+
+def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:
+    position = index.constant
+    cell = items.cells.get(position)
+    if cell is None:
+        stand_in = items.cells.get(None) if position is not None else next(iter(items.cells.values()), None)
+        value = _at(stand_in, index) if stand_in else None
+        numbers = [
+            known.value for key, known in items.cells.items() if key is not None and isinstance(known.value, Int)
+        ]
+        if position is None and len(numbers) > 1 and list(items.cells) == list(range(len(numbers))):
+            taints = tuple(taint for number in numbers for taint in number.taints)
+            return Cell(
+                Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared
+            )
+        cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)
+    if position is None and index.op == "below":
+        cell.value, cell.position = _at(cell, index), index
+    elif position is None and cell.position is not None:
+        return Cell(_at(cell, index), items.element, declared, within=items)
+    return cell
+
+
+def _at(cell: Cell, index: Term) -> Value | None:
+    """After `for (i...) a[i] = f(i)`, `a[2]` is `f(2)`."""
+    value = cell.value
+    if cell.position is None or cell.position is index or not isinstance(value, Int):
+        return value
+    return Int(terms.substitute(value.term, cell.position, index), value.type, value.taints, value.declared)
+
+
+def item(items: Items | Sizes, index: Term) -> Value:
+    return size_at(items, index) if isinstance(items, Sizes) else cell_at(items, index).value or Unknown("")
+
+
+def as_shape(m: Machine, value: Value) -> Shape | None:
+    """The shape that a list of sizes describes."""
+    if isinstance(value, Int):
+        return Shape(terms.ONE, (value.term,))
+    if not isinstance(value, (Items, Sizes)):
+        return None
+    if isinstance(value, Sizes) and value.start is terms.ZERO and value.stop is value.shape.rank:
+        return value.shape
+    rank = length(m, value)
+    count = MAX_RANK if rank.constant is None else min(rank.constant, 2 * MAX_RANK)
+    return Shape(rank, tuple(inputs.as_int(m, item(value, terms.const(axis))).term for axis in range(count)))
+
+
+def as_items(m: Machine, sizes: Sizes) -> Items:
+    return Items(
+        INT64,
+        Cell(Int(length(m, sizes), UINT64)),
+        {axis: Cell(size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)},
+        lambda _: Int(terms.ONE, INT64),
+    )
+
+
+def same_shape(a: Shape, b: Shape) -> Term:
+    condition = terms.equal(a.rank, b.rank)
+    for axis, (x, y) in enumerate(zip(a.dims, b.dims, strict=False)):
+        condition = terms.both(condition, terms.either(terms.at_most(a.rank, terms.const(axis)), terms.equal(x, y)))
+    return condition
+
+
+def same_items(m: Machine, a: Items | Sizes, b: Items | Sizes) -> Term:
+    x, y = as_shape(m, a), as_shape(m, b)
+    return same_shape(x, y) if x and y else m.flag("")
+
+
+def product(m: Machine, first: Value, last: Value | None) -> Value:
+    """Of a whole list, or from one iterator up to another."""
+    if isinstance(first, Sizes):
+        stop = last.start if isinstance(last, Sizes) else first.stop
+        return Int(terms.extents(first.start, stop, first.shape.dims), INT64)
+    first = first.within or first if isinstance(first, Reference) else first
+    shape = as_shape(m, first) if isinstance(first, Items) else None
+    return Int(shape.numel, INT64) if shape else Unknown("")
+
+
+def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument]) -> Place:
+    count = length(m, owner)
+    numbers = [argument.value.term for argument in arguments if isinstance(argument.value, Int)]
+    if name == "size":
+        return Int(count, UINT64)
+    if name == "empty":
+        return Int(terms.equal(count, terms.ZERO), BOOL)
+    if name in ("at", "front", "back"):
+        return item(owner, numbers[0] if numbers else terms.sub(count, terms.ONE) if name == "back" else terms.ZERO)
+    if name == "equals" and arguments and isinstance(arguments[0].value, (Items, Sizes)):
+        return Int(same_items(m, owner, arguments[0].value), BOOL)
+    if name == "has_value":
+        return Int(m.flag(name, owner), BOOL)
+    if isinstance(owner, Sizes):
+        if name in ("end", "cend"):
+            return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit)
+        if name == "slice" and numbers:
+            start = terms.add(owner.start, numbers[0])
+            return Sizes(
+                owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit
+            )
+        return as_items(m, owner) if name == "vec" else owner
+    if name in ("count", "contains") and numbers and count.constant:
+        found = terms.FALSE
+        for cell in owner.cells.values():
+            found = terms.either(terms.equal(numbers[0], inputs.as_int(m, cell.value or Unknown("")).term), found)
+        return Int(found, BOOL)
+    if name in ("begin", "cbegin", "end", "cend"):
+        return Reference(cell_at(owner, terms.below(count) if count.high > 1 else terms.ZERO), owner)
+    if name in ("push_back", "emplace_back") and arguments:
+        value = convert.convert(m, arguments[0].value, owner.element, arguments[0].node)
+        if m.loop_depth:
+            m.write(owner.cells.setdefault(None, Cell(None)), value)
+            m.write(owner.length, Int(m.symbol("", "flag", 0, 64, 1), UINT64))
+            return owner
+        if count.constant is None and owner.cells:
+            for position, cell in owner.cells.items():
+                if position is not None:
+                    m.write(cell, merge(terms.equal(count, terms.const(position)), value, cell.value))
+        else:
+            m.write(owner.cells.setdefault(count.constant, Cell(None, types.AUTO)), value)
+        m.write(owner.length, Int(terms.add(count, terms.ONE), UINT64))
+    elif name == "resize" and numbers:
+        m.write(owner.length, Int(numbers[0], UINT64))
+    return owner

@@ -1,0 +1,300 @@
+"""The meanings that models give to the methods and functions of tensors.
+
+A tensor is taken to be contiguous: that is the cheapest way to reach any offset.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.library import library
+from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.merge import shape_of
+from kscan.cpp.machine.values import Argument, Cell, Int, Items, Place, Pointer, Shape, Sizes, Tensor, Unknown, Value
+from kscan.cpp.objects import lists
+from kscan.cpp.resolve import names
+from kscan.symbolic import hazards, terms
+from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType
+from kscan.symbolic.terms import Term
+
+_ONLY_TENSORS = frozenset(
+    {"numel", "byte_size", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
+)
+_BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
+_INT_MAX = terms.const(INT32.maximum)
+
+
+def implies_tensor(m: Machine, owner: Unknown, name: str, given: list[Argument]) -> bool:
+    meaning = m.tables.members.get(name)
+    if Tensor in owner.parts or (owner.like is not None and meaning not in (None, "operand", "item")):
+        return True
+    return (
+        (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(given)) or name.endswith("data_ptr")
+    )
+
+
+def wrapped_axis(axis: Term, rank: Term) -> Term:
+    # A free axis is taken to count from the front: every axis can be named that way.
+    return terms.add(axis, rank) if axis.high < 0 else axis
+
+
+def _axis(m: Machine, shape: Shape, axis: Term) -> Term:
+    if not axis.varying:
+        m.assume(terms.less(terms.sub(terms.const(-1), axis) if axis.high < 0 else axis, shape.rank), "implied")
+    return wrapped_axis(axis, shape.rank)
+
+
+def _dim(shape: Shape, axis: Term) -> Term:
+    return terms.pick(axis, shape.dims) if shape.dims else terms.ONE
+
+
+def _rebuilt(rank: Term, dim_at: Callable[[Term], Term], total: Term | None) -> Shape:
+    count = min(rank.high, terms.MAX_RANK + 2)
+    return Shape(rank, tuple(dim_at(terms.const(position)) for position in range(count)), total)
+
+
+def _without_axis(shape: Shape, axis: Term, total: Term | None) -> Shape:
+    def dim_at(position: Term) -> Term:
+        return terms.select(
+            terms.less(position, axis), _dim(shape, position), _dim(shape, terms.add(position, terms.ONE))
+        )
+
+    return _rebuilt(terms.sub(shape.rank, terms.ONE), dim_at, total)
+
+
+def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given: list[Argument]) -> Shape:
+    axis = wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
+    if meaning == "view":
+        new = _requested(m, given)
+        if new is None:
+            return shape
+        known = terms.extents(terms.ZERO, new.rank, tuple(terms.ONE if dim.high < 0 else dim for dim in new.dims))
+        dims = tuple(terms.binary("/", shape.numel, known) if dim.high < 0 else dim for dim in new.dims)
+        return Shape(new.rank, dims, shape.numel)
+    if meaning == "unsqueeze":
+        axis = terms.add(axis, terms.ONE) if numbers and numbers[0].high < 0 else axis
+
+        def dim_at(position: Term) -> Term:
+            after = terms.select(terms.equal(position, axis), terms.ONE, _dim(shape, terms.sub(position, terms.ONE)))
+            return terms.select(terms.less(position, axis), _dim(shape, position), after)
+
+        return _rebuilt(terms.add(shape.rank, terms.ONE), dim_at, shape.numel)
+    if meaning in ("squeeze", "select") and numbers:
+        return _without_axis(shape, axis, shape.numel if meaning == "squeeze" else None)
+    if meaning == "narrow" and len(numbers) == 3:
+        return _rebuilt(shape.rank, lambda at: terms.select(terms.equal(at, axis), numbers[2], _dim(shape, at)), None)
+    if meaning == "transpose":
+        other = wrapped_axis(numbers[1], shape.rank) if numbers[1:] else terms.ONE
+
+        def swapped(at: Term) -> Term:
+            return _dim(
+                shape, terms.select(terms.equal(at, axis), other, terms.select(terms.equal(at, other), axis, at))
+            )
+
+        return _rebuilt(shape.rank, swapped, shape.numel)
+    return Shape(terms.ONE, (shape.numel,)) if meaning == "flatten" and not numbers else shape
+
+
+def _requested(m: Machine, given: list[Argument]) -> Shape | None:
+    """The shape that a factory or `resize_` is asked for."""
+    shape = lists.as_shape(m, given[0].value) if given else None
+    if shape is not None:
+        hazards.allocate(m, given[0].value, given[0].node, shape.numel)
+        for dim in shape.dims if shape.rank.op == "const" and isinstance(given[0].value, Items) else ():
+            if dim.op == "-" and dim.low < 0 and not dim.varying:
+                m.assume(terms.at_most(terms.ZERO, dim), "implied")
+        if len(shape.dims) == 1:
+            _mark_total(shape.dims[0])
+    return shape
+
+
+def _mark_total(length: Term) -> None:
+    """The length of a flat tensor counts all of its elements."""
+    if isinstance(length, terms.Symbol) and length.kind == "scalar":
+        length.kind = "total"
+    elif length.op == "select":
+        for option in length.args[1:]:
+            _mark_total(option)
+
+
+def _new(m: Machine, shape: Shape | None) -> Tensor:
+    return inputs.tensor("", shape) if shape else inputs.as_tensor(m, Unknown(""))
+
+
+def _resize(m: Machine, tensor: Tensor, shape: Shape | None) -> Tensor:
+    if shape is not None:
+        m.write(tensor.shape, shape)
+    return tensor
+
+
+def _data(m: Machine, tensor: Tensor, node: ir.Node) -> Pointer:
+    buffer = tensor.buffer
+    if tensor.index_type is None:
+        buffer.shape = shape_of(tensor)
+    element = library.explicit_type(m, node)
+    if element is not None and not isinstance(element, types.UnknownType):
+        buffer.element = element
+    return Pointer(buffer, element or (buffer.element if tensor.index_type else types.VOID))
+
+
+def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: ir.Node) -> Place:
+    meaning = m.tables.members.get(name)
+    if meaning is None:
+        # Dtype, device, layout and the like: whatever the code asks for, an input can have.
+        key = (name, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
+        is_field = isinstance(node, ir.Member)
+        unknown = Unknown(
+            f"{tensor.name}.{name}{'' if is_field else '()'}",
+            is_field and name.endswith("params"),
+            like=tensor if given else None,
+            sized=not is_field and m.models.gives_a_size(name),
+        )
+        return tensor.extras.setdefault(key, unknown)
+    return _apply(m, meaning, tensor, given, node)
+
+
+def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node: ir.Node) -> Place:
+    shape = shape_of(tensor)
+    if meaning in ("sizes", "strides") and given:
+        meaning = meaning.removesuffix("s")  # `x.shape(0)`
+    numbers = [
+        inputs.as_int(m, a.value).term
+        for a in given
+        if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))
+    ]
+    other = next((shape_of(argument.value) for argument in given if isinstance(argument.value, Tensor)), None)
+    if shape.dims and isinstance(first := shape.dims[0], terms.Symbol):
+        first.counted |= meaning == "numel"
+        first.measured |= meaning in ("size", "sizes", "stride", "strides", "accessor", "accessor32")
+    match meaning:
+        case "numel":
+            return Int(shape.numel, INT64)
+        case "rank":
+            return Int(shape.rank, INT64)
+        case "size" | "stride" if numbers:
+            found = lists.size_at(
+                Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")), _axis(m, shape, numbers[0])
+            )
+            if meaning == "stride":
+                m.seen.strides[found.term] = _dim(shape, wrapped_axis(numbers[0], shape.rank))
+            return Int(found.term, tensor.index_type or INT64)
+        case "size":
+            return Int(shape.numel, INT64)
+        case "sizes" | "strides" | "byte_strides":
+            return Sizes(shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE))
+        case "element_size" | "byte_size":
+            size = terms.const(types.size_of(tensor.buffer.element))
+            return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
+        case "data":
+            return _data(m, tensor, node)
+        case "accessor" | "accessor32":
+            return _accessor(m, meaning, tensor, node)
+        case "fits32":
+            return Int(terms.less(shape.numel, numbers[0] if numbers else _INT_MAX), BOOL)
+        case "split32":
+            part = inputs.free_tensor(m, tensor.name)
+            m.assume(terms.less(shape_of(part).numel, _INT_MAX))
+            return convert.list_of(m, [part])
+        case "same_shape" | "check_same_shape" | "check_same_numel" if other:
+            same = (
+                terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else lists.same_shape(shape, other)
+            )
+            m.assume(same if meaning.startswith("check") else terms.TRUE)
+            return Int(same, BOOL)
+        case "check_same_numel" if numbers:
+            m.assume(terms.equal(shape.numel, numbers[0]))
+        case "check_rank" | "check_size" | "check_shape_at":
+            _check(m, meaning, shape, numbers, given)
+        case "contiguous" if given and tensor.index_type is None:
+            return inputs.tensor(tensor.name, _in_format(m, shape, given[0]), tensor.buffer.element)
+        case "same" | "operand" | "contiguous":
+            return tensor
+        case "like":
+            return inputs.tensor("", shape)
+        case "new":
+            return _new(m, _requested(m, given))
+        case "expand":
+            listed = bool(given) and isinstance(given[0].node, (ir.Braces, ir.Call))
+            wanted = lists.as_shape(m, given[0].value) if listed else None
+            dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
+            return inputs.tensor(
+                tensor.name,
+                Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape,
+            )
+        case "resize" | "resize_as":
+            return _resize(m, tensor, other or _requested(m, given))
+        case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":
+            return inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, given), tensor.buffer.element)
+        case "sources":
+            return _sources(m, tensor)
+        case "item":
+            type_ = library.explicit_type(m, node)
+            return inputs.fresh(m, type_, f"{tensor.name}.item()", "loaded") if type_ else Unknown("")
+    return Unknown("")
+
+
+def _in_format(m: Machine, shape: Shape, memory_format: Argument) -> Shape:
+    last, chosen = terms.FALSE, convert.selector(m, memory_format.value)
+    for spelling in m.tables.names["channels_last_formats"]:
+        parts = tuple(spelling.split("::"))
+        name = ir.Name(memory_format.node.lo, memory_format.node.hi, parts, (None,) * len(parts))
+        last = terms.either(last, terms.equal(chosen, convert.selector(m, m.evaluate(name))))
+    return Shape(shape.rank, shape.dims, shape.total, terms.both(last, terms.less(terms.const(3), shape.rank)))
+
+
+def _sources(m: Machine, tensor: Tensor) -> Value:
+    if "sources" not in tensor.extras:
+        rank = shape_of(tensor).rank.constant
+        count = Cell(Int(terms.const(8), UINT64))
+        tensor.extras["sources"] = Items(
+            types.AUTO,
+            count,
+            {},
+            lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank, tensor.buffer.element),
+        )
+    return tensor.extras["sources"]
+
+
+def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor:
+    shape = shape_of(tensor)
+    index_type = INT32 if meaning == "accessor32" else library.explicit_type(m, node, 3) or INT64
+    if meaning == "accessor32":
+        m.assume(terms.at_most(shape.numel, _INT_MAX))
+    listed = node.callee.arguments if isinstance(node, ir.Call) and isinstance(node.callee, ir.Member) else None
+    rank = names.template_argument(m, listed[1]) if listed and len(listed) > 1 else None
+    if isinstance(rank, Int) and rank.term.constant:
+        m.assume(terms.equal(shape.rank, rank.term), "implied")
+        shape = Shape(rank.term, shape.dims[: rank.term.low], shape.total)
+    buffer = _data(m, tensor, node).buffer
+    return Tensor(tensor.name, Cell(shape), buffer, index_type if isinstance(index_type, IntType) else UNRESOLVED)
+
+
+def _check(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given: list[Argument]) -> None:
+    if meaning != "check_size" and numbers:
+        m.assume(terms.equal(shape.rank, numbers[0]))
+    if meaning != "check_rank" and len(numbers) >= 2:
+        m.assume(terms.equal(_dim(shape, _axis(m, shape, numbers[-2])), numbers[-1]))
+    elif meaning == "check_size" and given and (wanted := lists.as_shape(m, given[0].value)):
+        m.assume(lists.same_shape(shape, wanted))
+
+
+def function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
+    """A free function, whose first tensor argument takes the place of `this`."""
+    first = given[0].value if given else None
+    if meaning in ("new", "new_1d"):
+        return _new(m, _requested(m, given))
+    if meaning == "element_size" and not isinstance(first, Tensor):
+        return Int(terms.const(_BYTE_STRIDE), UINT64)
+    if meaning in ("set_output", "output"):
+        slot = (first.term.constant if isinstance(first, Int) else 0) or 0
+        if meaning == "set_output":
+            m.outputs[slot] = _new(m, _requested(m, given[1:]))
+        return m.outputs.get(slot)
+    position = next((i for i, argument in enumerate(given) if isinstance(argument.value, Tensor)), None)
+    if position is None and isinstance(first, Unknown) and not meaning.startswith("check"):
+        return _apply(m, meaning, inputs.as_tensor(m, first), given[1:], node)
+    if position is None:
+        return None
+    return _apply(m, meaning, inputs.as_tensor(m, given[position].value), given[position + 1 :], node)

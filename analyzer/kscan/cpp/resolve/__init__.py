@@ -1,0 +1,1 @@
+"""Names, templates, structs and overloads."""

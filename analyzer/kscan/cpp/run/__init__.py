@@ -1,0 +1,1 @@
+"""Control flow: statements, loops, function bodies and launches."""

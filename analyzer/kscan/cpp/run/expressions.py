@@ -1,0 +1,169 @@
+"""The meaning of each kind of expression, calls aside."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.types import LibraryType, Type
+from kscan.cpp.machine.values import Cell, Int, Pack, Place, Real, Routine, Unknown, Value
+from kscan.cpp.objects import access, arithmetic, construct
+from kscan.cpp.resolve import names
+from kscan.cpp.run import loops
+from kscan.symbolic import terms
+from kscan.symbolic.integers import BOOL, UINT64, promote
+
+
+@Machine.handles(ir.Opaque, ir.TypeName, ir.Template, ir.Instantiation)
+def _opaque(m: Machine, node: ir.Node) -> None:
+    return None
+
+
+@Machine.handles(ir.Number)
+def _number(m: Machine, node: ir.Number) -> Value:
+    return Int(terms.const(node.value), node.type)
+
+
+@Machine.handles(ir.Decimal)
+def _decimal(m: Machine, node: ir.Decimal) -> Value:
+    if not 1e-3 < node.value < 1e19:
+        return Real(types.FLOAT, exact_in=types.FLOAT)
+    fraction = Fraction(node.value).limit_denominator(1000)
+    return Real(types.FLOAT, (terms.const(fraction.numerator), terms.const(fraction.denominator)))
+
+
+@Machine.handles(ir.Name)
+def _name(m: Machine, node: ir.Name) -> Place:
+    found = names.lookup(m, node)
+    if isinstance(found, Cell) and node.parts[-1] not in m.task.graph.aliases:
+        return found
+    found = names.stub(m, node.parts[-1]) or found
+    if isinstance(found, LibraryType) and found.kind == "is_same":
+        found = names.template_argument(m, node)
+    return names.undeclared(m, node) if found is None or isinstance(found, Type) else found
+
+
+@Machine.handles(ir.BuildFlag)
+def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
+    name = node.text.removeprefix("defined(").removesuffix(")")
+    if name.isidentifier() and name != node.text and m.scope.unit.is_decided_by_target(name):
+        m.varies_by_target.add((m.scope.unit, node.lo))
+        if m.scope.unit.macro(name, node.lo) is None:
+            return Int(terms.FALSE, BOOL)
+    return Int(m.build_flag(node.text), BOOL)
+
+
+@Machine.handles(ir.Unary)
+def _unary(m: Machine, node: ir.Unary) -> Place:
+    if node.op == "sizeof":
+        was_quiet, m.quiet = m.quiet, True
+        measured = names.template_argument(m, node.operand)
+        m.quiet = was_quiet
+        return Int(
+            terms.const(types.size_of(measured if isinstance(measured, Type) else names.type_of(measured))), UINT64
+        )
+    if node.op == "..." and not isinstance(node.operand, ir.Name) and (pack := _expanded(m, node.operand)):
+        return pack
+    place = m.locate(node.operand)
+    if node.op == "*":
+        return access.dereference(m, place, node)
+    if node.op == "&":
+        return access.address(m, place)
+    value = access.read(m, place)
+    if node.op == "!":
+        return Int(terms.negate(inputs.truth(m, value)), BOOL)
+    if node.op in ("+", "..."):
+        return value
+    if not isinstance(value, Int):
+        return Real(value.type) if isinstance(value, Real) else Unknown("")
+    term, type_ = terms.sub(terms.const(-(node.op == "~")), value.term), promote(value.type)
+    return Int(terms.const(type_.wrap(term.low)) if term.op == "const" else term, type_)
+
+
+def _expanded(m: Machine, pattern: ir.Node) -> Pack | None:
+    """`f(args)...` is `f` of each argument."""
+    mentioned = (node for node in ir.walk(pattern) if isinstance(node, ir.Name) and len(node.parts) == 1)
+    cells = (names.local(m, name.parts[0]) for name in mentioned)
+    cell = next((cell for cell in cells if cell and isinstance(cell.value, Pack)), None)
+    if cell is None or not isinstance(whole := cell.value, Pack):
+        return None
+    results = []
+    for cell.value in whole.values:
+        results.append(m.evaluate(pattern))
+    cell.value = whole
+    return Pack(tuple(results))
+
+
+@Machine.handles(ir.Binary)
+def _binary(m: Machine, node: ir.Binary) -> Value:
+    left = m.evaluate(node.left)
+    if node.op == ",":
+        return m.evaluate(node.right)
+    if node.op not in ("&&", "||"):
+        return arithmetic.operate(m, node.op, left, m.evaluate(node.right), node)
+    first = inputs.truth(m, left)
+    goes_on = first if node.op == "&&" else terms.negate(first)
+    if goes_on is terms.FALSE:
+        return Int(first, BOOL)
+    path = m.path
+    m.assume(goes_on, "branch")
+    second = inputs.truth(m, m.evaluate(node.right))
+    m.path, m.alive = path, True
+    return Int(terms.apply(node.op, first, second), BOOL)
+
+
+@Machine.handles(ir.Assign)
+def _assign(m: Machine, node: ir.Assign) -> Value:
+    if isinstance(node.value, ir.Braces) and construct.base_initializer(m, node.target, node.value):
+        return Unknown("")
+    place = m.locate(node.target)
+    if isinstance(node.value, ir.Braces) and isinstance(place, Cell) and not node.op:
+        value = construct.from_braces(m, place.type, node.value, place.declared)
+    else:
+        value = m.evaluate(node.value)
+    if not node.op:
+        return access.store(m, place, value, node.target, node.value)
+    old = access.read(m, place)
+    if isinstance(place, Cell) and place in m.carried and node.op == "+":
+        value = loops.accumulate(m, place, value, node)
+    new = access.store(m, place, arithmetic.operate(m, node.op, old, value, node), node.target, node)
+    return old if node.postfix else new
+
+
+@Machine.handles(ir.Choice)
+def _choice(m: Machine, node: ir.Choice) -> Value:
+    condition = inputs.truth(m, m.evaluate(node.condition))
+    return m.fork(condition, lambda: m.evaluate(node.then), lambda: m.evaluate(node.otherwise))
+
+
+@Machine.handles(ir.Cast)
+def _cast(m: Machine, node: ir.Cast) -> Place | None:
+    type_ = names.resolve_type(m, node.type)
+    if isinstance(node.operand, ir.Braces):
+        return construct.from_braces(m, type_, node.operand, m.site(node))
+    place = m.locate(node.operand)
+    if node.type.reference:
+        return place
+    return convert.convert(m, access.read(m, place), type_, node.operand, m.site(node))
+
+
+@Machine.handles(ir.Member)
+def _member(m: Machine, node: ir.Member) -> Place:
+    return access.member(m, m.evaluate(node.owner), node)
+
+
+@Machine.handles(ir.Index)
+def _index(m: Machine, node: ir.Index) -> Place:
+    return access.element(m, m.locate(node.base), m.evaluate(node.index), node)
+
+
+@Machine.handles(ir.Braces)
+def _braces(m: Machine, node: ir.Braces) -> Value:
+    return convert.list_of(m, [m.evaluate(item) for item in node.items])
+
+
+@Machine.handles(ir.Lambda)
+def _lambda(m: Machine, node: ir.Lambda) -> Value:
+    return Routine(node.function, m.scope)

@@ -1,0 +1,269 @@
+"""Kernel launches: from the host's grid and arguments into device code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial, reduce
+from operator import or_
+
+from kscan.cpp.evaluate import calls
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import convert, inputs
+from kscan.cpp.machine.convert import AXES
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.types import DIM3
+from kscan.cpp.machine.values import (
+    Argument,
+    Cell,
+    Int,
+    Items,
+    Object,
+    Pointer,
+    Reference,
+    Routine,
+    Routines,
+    Scope,
+    Tensor,
+    Value,
+)
+from kscan.cpp.objects import access
+from kscan.cpp.resolve import overloads
+from kscan.cpp.run import following
+from kscan.models import Launcher
+from kscan.symbolic import hazards, terms, totals
+from kscan.symbolic.integers import UINT32
+from kscan.symbolic.observations import Hazard, Launch, Site, Triple
+from kscan.symbolic.terms import Term
+
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_THREADS = 1024
+_SHORT_KERNEL = 2_000  # characters
+_STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
+
+
+@Machine.handles(ir.Launch)
+def _chevrons(m: Machine, node: ir.Launch) -> None:
+    shape = calls.arguments(m, node.shape)
+    if len(shape) >= 2:
+        given = calls.arguments(m, node.arguments)
+        launch(m, node, Argument(node.kernel, m.evaluate(node.kernel)), shape, given)
+
+
+def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
+    """A launch through a function or macro that a model describes."""
+    if len(node.arguments) < max(model.arguments, model.kernel + 1):
+        return
+    if model.config is not None:
+        config = node.arguments[model.config]
+        owner = m.evaluate(config)
+        members = [ir.Member(config.lo, config.hi, config, name) for name in ("gridDim", "blockDim")]
+        shape = [Argument(config, access.read(m, access.member(m, owner, member))) for member in members]
+    else:
+        shape = calls.arguments(m, [node.arguments[model.grid or 0], node.arguments[model.block or 0]])
+    given = calls.arguments(m, node.arguments[model.arguments :])
+    if model.packed and given and isinstance(array := given[0].value, Items):
+        listed = (access.read(m, cell) for cell in array.cells.values())
+        given = [Argument(given[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
+    kernel = node.arguments[model.kernel]
+    launch(m, node, Argument(kernel, m.evaluate(kernel)), shape, given)
+
+
+def extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
+    value = convert.convert(m, argument.value, DIM3, argument.node)
+    member = (ir.Member(argument.node.lo, argument.node.hi, argument.node, axis) for axis in AXES)
+    x, y, z = (inputs.as_int(m, access.read(m, access.member(m, value, node))) for node in member)
+    written = x.declared if isinstance(argument.value, Object) else None
+    if written is None or written.function is not m.scope.function:
+        single = argument.cell.declared if argument.cell else None
+        written = single if single and single.role == "local" else m.site(argument.node)
+    return (x.term, y.term, z.term), written
+
+
+def launch(
+    m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], given: list[Argument], wrapper: str = ""
+) -> None:
+    (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
+    shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
+    name = kernel.node.parts[-1] if isinstance(kernel.node, ir.Name) else dump.text(kernel.node)
+
+    def start(option: Value) -> None:
+        if isinstance(option, Routines) and option.conditions:
+            calls.each_option(m, option.options, start, option.conditions[0])
+            return
+        if not isinstance(option, Routine):
+            chosen = overloads.choose(
+                m, option if isinstance(option, Routines) else Routines(name, ()), given, kernel=True
+            )
+            if chosen:
+                calls.each_option(m, chosen[:3], start)
+                return
+        routine = option if isinstance(option, Routine) else None
+        record = Launch(
+            m.site(node),
+            routine.function.name if routine else name,
+            grid,
+            block,
+            m.path,
+            m.activation,
+            (grid_site, block_site),
+            shared,
+            wrapper=wrapper,
+        )
+        if isinstance(shape[0].value, Object):
+            cells = (shape[0].value.fields.get(axis) for axis in AXES)
+            places = (cell and cell.declared for cell in cells)
+            record.axis_sites = tuple(
+                site if site and site.role in ("local", "expression") else None for site in places
+            )
+        record.shaped_by = _suspects([argument.value for argument in shape[:2]])
+        record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
+        outer, m.launch = m.launch, record
+        for argument in shape[:2]:
+            hazards.escape(m, argument.value, "launch", argument.node, "")
+        m.launch = outer
+        _start(m, record, routine, given)
+
+    start(kernel.value)
+
+
+def _suspects(values: Iterable[Value]) -> list[Hazard]:
+    inside = (inner for value in values for inner in hazards.contents(value))
+    return list(dict.fromkeys(taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints))
+
+
+def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+    if m.quiet:
+        return
+    for argument in given:
+        for value in hazards.contents(argument.value):
+            if isinstance(value, (Pointer, Tensor)) and value.buffer not in record.buffers:
+                record.buffers.append(value.buffer)
+    m.seen.launches.append(record)
+    _note_sizes(m, record, routine, given)
+    if routine is None or not following.leads_to_us(m, routine, given):
+        record.unread = routine is not None and routine.function.hi - routine.function.lo > _SHORT_KERNEL
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        return
+    m.task.launched.add(routine.function)
+    unit, function = routine.scope.unit, routine.function
+    if (unit.path, function.lo) in m.task.settled and not unit.differs_by_target(function.lo, function.hi):
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        return
+    scope = overloads.deduce(m, routine, given)
+    key = (routine.function, following.integer_signature(m, scope))
+    site = record.site and record.site.node
+    if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
+        steps = m.steps
+        _run_kernel(m, record, routine, scope, given)
+        m.repeats[key] += m.steps - steps
+        m.repeats[site, key] += 1
+    elif m.arms_skipped[function] - m.arms_run and not any(isinstance(a.value, Routine) for a in given):
+        kept = [Argument(argument.node, convert.copied(argument.value)) for argument in given]
+        m.last_launches[function] = partial(_run_later, m, m.scope, record, routine, scope, kept)
+
+
+def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, given: list[Argument]) -> None:
+    path, mark = m.path, len(m.journal)
+    values = calls.bind(m, routine, scope, given)
+    record.feeds += _suspects(values)
+    on_device(m, record, routine, scope, values)
+    # A size that wraps on the host is wrong in whatever way the kernel uses it.
+    _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])
+    m.undo(mark)
+    m.path, m.alive = path, True
+
+
+def _run_later(
+    m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, given: list[Argument]
+) -> None:
+    m.scope, m.path, m.activation, m.alive = caller, record.path, record.caller, True
+    _run_kernel(m, record, routine, scope, given)
+
+
+def revisit(m: Machine) -> None:
+    """Where the first launches of a kernel left some of its branches out, the last launch tends to take them."""
+    for kernel, run in list(m.last_launches.items()):
+        if m.arms_skipped[kernel] - m.arms_run:
+            run()
+
+
+def _note_sizes(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+    """A launch whose sizes all come from code that was not understood says nothing of the kernel."""
+    values = [value for argument in given for value in hazards.contents(argument.value)]
+    x, y, z = (size.mask for size in record.grid)
+    everything = reduce(or_, map(inputs.size_mask, values), x | y | z)
+    kinds = ({symbol.kind for symbol in m.seen.symbols_in(mask)} for mask in (everything, y, z))
+    sized = all("opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "field")) for some in kinds)
+    functions = [routine.function] if routine else []
+    caller = m.activation
+    while caller is not None:
+        functions.append(caller.routine.function)
+        caller = caller.caller
+    for function in functions:
+        m.task.sized[function] = sized or m.task.sized.get(function, False)
+
+
+def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Value]]) -> None:
+    outer, m.launch = m.launch, record
+    for node, value in values:
+        hazards.escape(m, value, "argument", node, record.kernel)
+    m.launch = outer
+
+
+def _triple(values: list[Term]) -> Object:
+    return Object(DIM3, "", False, {axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
+
+
+def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> None:
+    outer, path = m.launch, m.path
+    # A launch past a limit fails, so the kernel only ever sees shapes within them.
+    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(record.grid, MAX_GRID, strict=True)]
+    block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in record.block]
+    for size, most in zip((*record.grid, *record.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
+        m.assume(terms.at_most(size, terms.const(most)), "implied")
+    if m.index.platform == "rocm" and not routine.scope.unit.path.endswith(".cl"):
+        m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
+    record.builtins = {
+        "gridDim": _triple(grid),
+        "blockDim": _triple(block),
+        "blockIdx": _triple([terms.below(size) for size in grid]),
+        "threadIdx": _triple([terms.below(size) for size in block]),
+    }
+    m.launch = record
+    result = calls.run(m, routine, scope, values)
+    returned_at = routine.function.result or routine.function.body
+    if isinstance(result, Pointer) and m.alive and returned_at:  # the helper's unseen caller will use it
+        hazards.access(m, result, returned_at)
+    m.launch, m.path, m.alive = outer, path, True
+    if record.site is not None:
+        totals.mark(m, record)
+
+
+def unseen_launch(m: Machine, kernel: str) -> Launch:
+    """For device code whose launch is not in the tree."""
+    x, y, z = (m.symbol(f"gridDim.{axis}", "scalar", 1, most, 1) for axis, most in zip(AXES, MAX_GRID, strict=True))
+    x.usual = 32 * inputs.LARGEST_UNSEEN
+    threads = m.symbol("blockDim.x", "setting", 1, MAX_THREADS, 256)
+    others = [m.symbol(f"blockDim.{axis}", "setting", 1, MAX_THREADS, 1) for axis in AXES[1:]]
+    return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)
+
+
+def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
+    """Run a lambda that was handed to a function that is not followed."""
+    function = routine.function
+    if function.name or m.quiet or (function.kind != "host" and routine.scope.unit is not m.task.unit):
+        return
+    if function.kind == "host" or m.launch is not None:
+        path = m.path
+        calls.call(m, routine, [], node)
+        m.path, m.alive = path, True
+    elif not m.repeats[function]:
+        run_in_library_kernel(m, routine, [])
+
+
+def run_in_library_kernel(m: Machine, routine: Routine, given: list[Argument]) -> None:
+    """Run a device lambda that a library launches."""
+    m.repeats[routine.function] += 1
+    scope = overloads.deduce(m, routine, given)
+    on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, given))

@@ -1,0 +1,1 @@
+"""From an outcome to words, positions and related places."""

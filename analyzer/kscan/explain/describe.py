@@ -1,0 +1,228 @@
+"""Put positions, context and an identity on what a rule has found."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kscan.cpp.explain import edits
+from kscan.cpp.explain.edits import Widening
+from kscan.cpp.explain.macro_lines import in_definition
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.convert import AXES
+from kscan.cpp.machine.values import Int
+from kscan.findings import Confidence, Edit, Finding, Related
+from kscan.judge.evidence import Evidence
+from kscan.judge.file import Excess
+from kscan.judge.wraps import Wrap
+from kscan.solve.point import Point
+from kscan.symbolic.observations import Activation, Hazard, Launch, Observations, Site, Use
+
+_LONGEST_QUOTE = 70
+_MOST_LINES = 6
+_CHEVRONS = re.compile(r">\s*>\s*>")
+_MOST_SIBLINGS = 3
+Role = Literal["launch", "grid", "declaration", "use", "argument"]
+
+
+@dataclass
+class Fault:
+    """What a rule yields."""
+
+    site: Site
+    message: str
+    label: str
+    help: str
+    seen: Observations
+    activation: Activation | None
+    launch: Launch | None = None
+    evidence: Evidence | None = None
+    point: Point | None = None  # an input that takes the path, where there is no witness
+    confidence: Confidence = "medium"  # where there is no evidence
+    doubt: str = ""
+    type: str = ""
+    related: list[Related] = field(default_factory=list)
+    widening: Widening | None = None
+    fix: tuple[Edit, ...] = ()
+    operands: tuple[tuple[ir.Node, Int], ...] = ()
+    kernels: tuple[str, ...] = ()
+
+
+def quote(site: Site) -> str:
+    """The expression as the user wrote it, or as its macro expands."""
+    node = site.node
+    text = edits.written(site.unit, node) if edits.is_written(site.unit, node) else dump.text(node)
+    if isinstance(node, ir.Variable):
+        text = node.name
+    return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+
+
+def is_pack(site: Site) -> bool:
+    return isinstance(site.node, ir.Unary) and site.node.op == "..."
+
+
+def _lines(site: Site) -> tuple[int, int, int, int, str]:
+    source = site.unit.source
+    (line, column), (end_line, end_column) = source.position(site.node.lo), source.position(site.node.hi)
+    text = "\n".join(source.line(number) for number in range(line, min(end_line, line + _MOST_LINES - 1) + 1))
+    return line, column, end_line, end_column, text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def related(site: Site, role: Role, message: str) -> Related:
+    line, column, end_line, end_column, text = _lines(site)
+    return Related(
+        path=site.unit.path,
+        line=line,
+        column=column,
+        end_line=end_line,
+        end_column=end_column,
+        message=message,
+        role=role,
+        source=text,
+    )
+
+
+def launch_site(launch: Launch) -> Site | None:
+    """The launch without its arguments, which can run to many lines."""
+    if launch.site is None:
+        return None
+    node = launch.site.node
+    if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
+        end = _CHEVRONS.search(launch.site.unit.source.text, node.shape[-1].hi, node.hi)
+        return Site(launch.site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), launch.site.function)
+    return launch.site
+
+
+def launch_notes(launch: Launch | None) -> list[Related]:
+    site = launch_site(launch) if launch else None
+    return [related(site, "launch", f"`{launch.kernel}` is launched here")] if launch and site else []
+
+
+def finding(rule: str, fault: Fault) -> Finding:
+    """Paths are absolute, and the id is left to be numbered."""
+    site, evidence = fault.site, fault.evidence
+    line, column, end_line, end_column, text = _lines(site)
+    widening = fault.widening
+    kernels: Iterable[str] = (fault.launch.kernel if fault.launch else "", *fault.kernels)
+    places = {(note.path, note.line, note.role): note for note in fault.related}
+    return Finding(
+        id="",
+        rule=rule,
+        confidence=evidence.confidence if evidence else fault.confidence,
+        message=fault.message.encode(errors="surrogateescape").decode(errors="replace"),
+        path=site.unit.path,
+        line=line,
+        column=column,
+        end_line=end_line,
+        end_column=end_column,
+        function=site.function.name if site.function else "",
+        related=tuple(places.values()),
+        witness=evidence.witness if evidence else None,
+        function_line=site.unit.source.position(site.function.lo)[0] if site.function else line,
+        kernels=tuple(name for name in dict.fromkeys(kernels) if name),
+        entry=fault.seen.entry,
+        type=fault.type,
+        label=fault.label,
+        help=fault.help.encode(errors="surrogateescape").decode(errors="replace"),
+        doubt=evidence.doubt if evidence else fault.doubt,
+        fix=widening.listed() if widening and widening.safe else fault.fix,
+        source=text,
+    )
+
+
+def wrap_fault(wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Site | None = None) -> Fault:
+    hazard, use = wrap.hazard, wrap.use
+    notes = launch_notes(use.launch)
+    if not same_line(use.site, site or hazard.site) and use.kind != "launch":
+        notes.append(related(use.site, "use", harm(use).replace("then ", "")))
+    kernels = tuple(use.launch.kernel for twin in wrap.twins for use, _ in twin.uses if use.launch)
+    activation = use.launch.activation if use.launch and not (hazard.activation and hazard.activation.launch) else None
+    return Fault(
+        site or hazard.site,
+        message,
+        label,
+        help_,
+        wrap.evidence.question.seen,
+        activation or hazard.activation,
+        use.launch,
+        wrap.evidence,
+        type=hazard.type.name,
+        related=notes,
+        widening=widening,
+        operands=operands_of(wrap.culprit),
+        kernels=kernels,
+    )
+
+
+def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str = "") -> Fault:
+    """`axis` is the grid's; without one, the block is at fault."""
+    of_block = not axis
+    launch, evidence = excess.launch, excess.evidence
+    site, shape = launch_site(launch), launch.shape_sites[of_block]
+    assert site is not None
+    inside = site.unit is shape.unit and site.node.lo <= shape.node.lo < site.node.hi
+    place = shape if not inside else None if edits.is_written(shape.unit, shape.node) else in_definition(shape)
+    notes = [related(place, "grid", f"the {'block' if of_block else 'grid'} is set here")] if place else []
+    origin = launch.axis_sites[AXES.index(axis)] if axis and launch.axis_sites else None
+    if origin and not any(same_line(origin, other) for other in (site, shape)):
+        notes.append(related(origin, "grid", f"grid.{axis} is computed here"))
+    others = {
+        other.node.lo: other
+        for sibling in excess.siblings
+        if (other := launch_site(sibling)) and not same_line(other, site)
+    }
+    notes += [related(other, "launch", "also launched with it") for other in list(others.values())[:_MOST_SIBLINGS]]
+    kernels = tuple(sibling.kernel for sibling in excess.siblings)
+    activation = launch.activation or launch.caller
+    return Fault(
+        site,
+        message,
+        label,
+        help_,
+        evidence.question.seen,
+        activation,
+        launch,
+        evidence,
+        related=notes,
+        kernels=kernels,
+    )
+
+
+def same_line(a: Site, b: Site) -> bool:
+    return a.unit is b.unit and a.unit.source.position(a.node.lo)[0] == b.unit.source.position(b.node.lo)[0]
+
+
+def operands_of(hazard: Hazard) -> tuple[tuple[ir.Node, Int], ...]:
+    node = (hazard.source or hazard.site).node
+    nodes = (
+        node.arguments
+        if hazard.kind == "minmax" and isinstance(node, ir.Call)
+        else [node]
+        if hazard.source
+        else ir.children(node)
+    )
+    return tuple(zip(nodes, hazard.operands, strict=False))
+
+
+def harm(use: Use) -> str:
+    """What the value goes on to do, in a few words."""
+    name = f"`{use.name}`" if use.name else ""
+    return {
+        "address": f"then indexes {name or 'global memory'}",
+        "bound": "then bounds a loop or a guard",
+        "length": "then sizes a device buffer",
+        "launch": "then sizes a launch",
+        "argument": f"then goes to {name or 'a kernel'}",
+        "stored": f"then is stored in {name or 'global memory'}",
+        "call": f"then goes to {name or 'a call'}",
+        "scale": "then scales a floating-point value",
+        "decision": "then decides a branch",
+    }[use.kind]
+
+
+def and_variables(widening: Widening, unit_type: str, start: str) -> str:
+    names = ", ".join(f"`{name}`" for name in widening.variables[:4])
+    return f"{start} {names} as `{unit_type}`" if names else ""

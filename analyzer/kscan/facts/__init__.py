@@ -1,1 +1,0 @@
-"""What the rules may ask about a file."""

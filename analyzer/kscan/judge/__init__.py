@@ -1,0 +1,1 @@
+"""From hazards to outcomes: witnesses, confidence, and the questions that rules ask."""

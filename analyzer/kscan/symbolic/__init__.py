@@ -1,0 +1,1 @@
+"""Terms, values, paths and hazards: what evaluating any language works with and leaves behind."""

@@ -1,0 +1,144 @@
+"""What an evaluation leaves behind for the facts layer."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from kscan.cpp.index.units import Unit
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.types import Type
+from kscan.cpp.machine.values import Buffer, Int, Real, Routine, Scope, Shape, Value
+from kscan.symbolic.integers import IntType
+from kscan.symbolic.paths import Path
+from kscan.symbolic.terms import Symbol, Term
+
+Triple = tuple[Term, Term, Term]
+
+
+class Site(Struct, frozen=True):
+    unit: Unit
+    node: ir.Node
+    function: ir.Function | None
+    role: Literal["expression", "local", "parameter", "field", "result"] = "expression"
+
+
+class Activation(Struct, eq=False):
+    """One call of a function."""
+
+    caller: Activation | None
+    routine: Routine
+    scope: Scope
+    arguments: tuple[Value, ...]
+    launch: Launch | None  # set in device code
+    depth: int
+
+
+class Launch(Struct, eq=False):
+    site: Site | None  # None if the kernel is evaluated on its own
+    kernel: str
+    grid: Triple
+    block: Triple
+    path: Path
+    caller: Activation | None
+    shape_sites: tuple[Site, ...] = ()  # where the grid and block were written
+    shared_bytes: Term | None = None
+    axis_sites: tuple[Site | None, ...] = ()  # where each of the grid's extents was computed
+    buffers: list[Buffer] = []
+    accesses: list[Use] = []  # the first few, to tell how long the buffers must be
+    shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
+    feeds: list[Hazard] = []  # those, and the ones in the arguments
+    activation: Activation | None = None
+    builtins: dict[str, Value] = {}
+    called: bool = False  # evaluated on its own, although something calls or launches it
+    wrapper: str = ""  # a function that is taken to launch it, going by its arguments
+    unread: bool = False  # a long kernel in another file, so the memory that it touches is not known
+    dead: bool = False  # a file-local kernel that nothing launches
+
+
+class Use(Struct, eq=False):
+    """A place where a wrong value does harm."""
+
+    kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call", "decision", "scale"]
+    site: Site
+    path: Path
+    launch: Launch | None
+    name: str = ""
+    buffer: Buffer | None = None
+    offset: Term | None = None  # in bytes; for a length, that of the whole buffer
+    element_size: int = 0  # of the buffer at the time: each branch of a dispatch gives it another type
+    extent: Term | None = None  # the sound 32-bit value that a guard compares it with
+    bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
+
+
+HazardKind = Literal["product", "narrowing", "accumulation", "counter", "step", "round-up", "minmax"]
+
+
+class Hazard(Struct, eq=False):
+    """A value that is wrong if `term` passes the range of `type`."""
+
+    kind: HazardKind
+    site: Site
+    term: Term
+    type: IntType
+    path: Path
+    activation: Activation | None
+    operands: tuple[Int, ...] = ()
+    inner: tuple[Hazard, ...] = ()  # products inside this one, in the same expression
+    source: Site | None = None  # the expression that a narrowing converts
+    uses: list[tuple[Use, Taint]] = []
+    holders: list[Site] = []  # 32-bit variables and casts that the value passes through
+    peers: list[Site] = []  # arguments that must keep the same type as the value
+    pinned: bool = False  # a holder's address is taken, so its type cannot change
+    limit: int = 0
+
+    def __post_init__(self) -> None:
+        self.limit = self.type.maximum
+
+
+class Taint(Struct, frozen=True):
+    hazard: Hazard
+    covered: bool = True  # it reached here through sums and products alone, so the whole is at least as large
+    unit: int = 0  # bytes for each step, once it is part of a pointer
+
+
+class Sighting(Struct, eq=False):
+    """A real number that goes into an absolute maximum, or is rounded and stored."""
+
+    value: Real
+    site: Site
+    path: Path
+    activation: Activation | None
+    type: Type | None = None
+
+
+class Observations(Struct, eq=False):
+    """From one entry point."""
+
+    entry: str
+    doubt: str = ""  # why the entry's arguments may not be free
+    unlikely: str = ""  # why the entry's arguments are most likely not free
+    platforms: tuple[str, ...] = ()
+    hazards: list[Hazard] = []
+    launches: list[Launch] = []
+    maxima: list[Sighting] = []
+    roundings: list[Sighting] = []
+    symbols: list[Symbol] = []  # by their bit in a mask
+    strides: dict[Term, Term] = {}  # and the extents that they step through
+    divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
+    counts: int = 0  # the mask of the fields and scalars that seem to count all the elements
+    strangers: int = 0  # the mask of the extents of tensors whose origin is not known
+    sizes: int = 0  # the mask of the symbols that are, or shape, sizes
+    shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
+    defines: dict[str, Symbol] = {}
+    build_flags: dict[str, Symbol] = {}
+    unresolved_types: set[str] = set()
+
+    def symbols_in(self, mask: int) -> list[Symbol]:
+        found = []
+        while mask:
+            lowest = mask & -mask
+            mask ^= lowest
+            found.append(self.symbols[lowest.bit_length() - 1])
+        return found
