@@ -19,7 +19,7 @@ from kscan.judge.evidence import Evidence
 from kscan.judge.file import Excess
 from kscan.judge.wraps import Wrap
 from kscan.solve.point import Point
-from kscan.symbolic.observations import Activation, Hazard, Launch, Observations, Site, Use
+from kscan.symbolic.observations import Activation, Hazard, Launch, Location, Observations, Use
 
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
@@ -32,7 +32,7 @@ Role = Literal["launch", "grid", "declaration", "use", "argument"]
 class Fault:
     """What a rule yields."""
 
-    site: Site
+    site: Location
     message: str
     label: str
     help: str
@@ -51,7 +51,7 @@ class Fault:
     kernels: tuple[str, ...] = ()
 
 
-def quote(site: Site) -> str:
+def quote(site: Location) -> str:
     """The expression as the user wrote it, or as its macro expands."""
     node = site.node
     text = edits.written(site.unit, node) if edits.is_written(site.unit, node) else dump.text(node)
@@ -60,18 +60,18 @@ def quote(site: Site) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
 
 
-def is_pack(site: Site) -> bool:
+def is_pack(site: Location) -> bool:
     return isinstance(site.node, ir.Unary) and site.node.op == "..."
 
 
-def _lines(site: Site) -> tuple[int, int, int, int, str]:
+def _lines(site: Location) -> tuple[int, int, int, int, str]:
     source = site.unit.source
     (line, column), (end_line, end_column) = source.position(site.node.lo), source.position(site.node.hi)
     text = "\n".join(source.line(number) for number in range(line, min(end_line, line + _MOST_LINES - 1) + 1))
     return line, column, end_line, end_column, text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def related(site: Site, role: Role, message: str) -> Related:
+def related(site: Location, role: Role, message: str) -> Related:
     line, column, end_line, end_column, text = _lines(site)
     return Related(
         path=site.unit.path,
@@ -85,14 +85,14 @@ def related(site: Site, role: Role, message: str) -> Related:
     )
 
 
-def launch_site(launch: Launch) -> Site | None:
+def launch_site(launch: Launch) -> Location | None:
     """The launch without its arguments, which can run to many lines."""
     if launch.site is None:
         return None
     node = launch.site.node
     if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
         end = _CHEVRONS.search(launch.site.unit.source.text, node.shape[-1].hi, node.hi)
-        return Site(launch.site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), launch.site.function)
+        return Location(launch.site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), launch.site.function)
     return launch.site
 
 
@@ -133,7 +133,9 @@ def finding(rule: str, fault: Fault) -> Finding:
     )
 
 
-def wrap_fault(wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Site | None = None) -> Fault:
+def wrap_fault(
+    wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Location | None = None
+) -> Fault:
     hazard, use = wrap.hazard, wrap.use
     notes = launch_notes(use.launch)
     if not same_line(use.site, site or hazard.site) and use.kind != "launch":
@@ -191,7 +193,7 @@ def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str
     )
 
 
-def same_line(a: Site, b: Site) -> bool:
+def same_line(a: Location, b: Location) -> bool:
     return a.unit is b.unit and a.unit.source.position(a.node.lo)[0] == b.unit.source.position(b.node.lo)[0]
 
 

@@ -69,7 +69,7 @@ def _weigh_checks(evidence: Evidence, facts: list[Path], start: Start, grown: in
     for fact in facts:
         mask |= fact.condition.mask if fact.kind in ("branch", "check", "doubt") else 0
     for symbol in evidence.search.repairer.symbols(mask, evidence.found):
-        if symbol.about & grown:
+        if symbol.derived_from & grown:
             evidence.lower("medium", f"`{symbol.name}` may refuse the input")
 
 
@@ -79,7 +79,7 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
         # An index into a tensor can be as large as the tensor; anything else that is loaded is a guess.
         if symbol.kind == "loaded" and not (question.bounded_index and symbol.mask & question.term.mask):
             evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
-        elif symbol.kind == "field" or symbol.mask & question.seen.strangers & question.term.mask:
+        elif symbol.kind == "external" or symbol.mask & question.seen.external_extents & question.term.mask:
             evidence.lower("medium", f"what sets `{symbol.name}` is not known")
         elif symbol.mask & question.seen.counts and evidence.found.value(symbol) > _LONGEST_AXIS:
             evidence.lower("medium", f"`{symbol.name}` is taken to count all the elements")
@@ -146,7 +146,7 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low", "it looks like the packing of bits")
     elif of_data or (stored_product and any(symbol.kind == "loaded" for symbol in symbols)):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
-    elif use.kind in ("call", "decision") and any(symbol.kind == "field" for symbol in large):
+    elif use.kind in ("call", "decision") and any(symbol.kind == "external" for symbol in large):
         evidence.lower("low", "neither where it comes from nor where it goes is known")
     elif use.kind == "scale":
         of_tensors = all(symbol.kind in ("extent", "total") for symbol in large)

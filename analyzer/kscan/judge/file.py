@@ -21,7 +21,7 @@ from kscan.project.root import GPU_SUFFIXES
 from kscan.solve.point import Point
 from kscan.symbolic import terms
 from kscan.symbolic.integers import common_type
-from kscan.symbolic.observations import Hazard, Launch, Observations, Sighting, Site
+from kscan.symbolic.observations import Hazard, Launch, Location, Observations, Sighting
 from kscan.symbolic.terms import Term
 
 __all__ = ["MAX_GRID", "MAX_THREADS", "FileFacts", "Hazard", "Launch"]
@@ -102,7 +102,7 @@ class FileFacts:
         models = self.unit.index.models
         return [terms.negate(flag) for text, flag in seen.build_flags.items() if models.is_a("other_platforms", text)]
 
-    def _compiled(self, site: Site, platform: str) -> bool:
+    def _compiled(self, site: Location, platform: str) -> bool:
         flags = site.unit.build_flags(site.node.lo) if platform == "rocm" else ()
         return not any(holds and self.unit.index.models.is_a("other_platforms", text) for text, holds in flags)
 

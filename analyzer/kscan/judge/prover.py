@@ -67,7 +67,7 @@ class Prover:
         self._bounds = cache(bounds_from)
 
     @property
-    def tired(self) -> bool:
+    def over_budget(self) -> bool:
         """Past this much work on one file, second opinions and low-confidence findings are done without."""
         return self.spent > _WORK_PER_FILE
 
@@ -175,7 +175,7 @@ class Prover:
         if evidence is None and (not blockers.isdisjoint(demands.fits) or (demands.in_threads and search.came_close)):
             evidence = self._after_other_wraps(question, start, demands)
         held_back = search.capped or not blockers.isdisjoint(demands.usual)
-        if evidence is None and held_back and settle_for_low and not self.tired:
+        if evidence is None and held_back and settle_for_low and not self.over_budget:
             evidence = self._at_extremes(question, start, demands)
         if evidence is None:
             return None

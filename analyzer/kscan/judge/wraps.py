@@ -155,8 +155,8 @@ def _varied(candidates: list[tuple[Observations, Hazard]]) -> list[tuple[Observa
 
 def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
     best: Wrap | None = None
-    for seen, hazard in _varied(candidates)[: 2 if prover.tired else None]:
-        for use in _chosen_uses(hazard)[: 1 if prover.tired else None]:
+    for seen, hazard in _varied(candidates)[: 2 if prover.over_budget else None]:
+        for use in _chosen_uses(hazard)[: 1 if prover.over_budget else None]:
             evidence = prover.answer(_question(seen, hazard, use), settle_for_low=best is None)
             if evidence is None:
                 continue

@@ -27,7 +27,7 @@ _ORDER = {
     "scalar": 5,
     "total": 5,
     "extent": 5,
-    "field": 5,
+    "external": 5,
 }
 _ROUND_NUMBERS = (2, 4, 8, 16, 32, 64, 128, 256, 1024, 0, 1, 3)
 _WORK_PER_ATTEMPT = 20
@@ -191,7 +191,7 @@ class Repairer:
                 yield from self._atom_options(roomy, condition, want, frozen)
         if condition.op == "<":
             # A large product needs two large factors.
-            sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "field")][:8]
+            sizes = [symbol for symbol in free if symbol.kind in ("extent", "scalar", "external")][:8]
             for first, second in pairwise(sizes):
                 if point.value(first) < _STEPPING_STONE <= self.cap(first, point):
                     option = self._solve(point.moved(first, _STEPPING_STONE), condition, want, second)

@@ -12,7 +12,7 @@ from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.values import Argument, Int, Items, Object, Pack, Pointer, Reference, Value
 from kscan.symbolic import terms
 from kscan.symbolic.integers import IntType
-from kscan.symbolic.observations import Hazard, HazardKind, Site, Taint, Use
+from kscan.symbolic.observations import Hazard, HazardKind, Location, Taint, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
 
@@ -21,7 +21,9 @@ _MOST_ACCESSES = 40
 _HALF_BYTES = terms.const(2)
 
 
-def suspect(m: Machine, kind: HazardKind, site: Site, term: Term, type_: IntType, operands: tuple[Int, ...]) -> Hazard:
+def suspect(
+    m: Machine, kind: HazardKind, site: Location, term: Term, type_: IntType, operands: tuple[Int, ...]
+) -> Hazard:
     hazard = Hazard(kind, site, term, type_, m.path, m.activation, operands)
     if not m.quiet:
         if site.unit is m.task.unit:

@@ -17,7 +17,7 @@ from kscan.symbolic.terms import Symbol, Term
 Triple = tuple[Term, Term, Term]
 
 
-class Site(Struct, frozen=True):
+class Location(Struct, frozen=True):
     unit: Unit
     node: ir.Node
     function: ir.Function | None
@@ -36,15 +36,15 @@ class Activation(Struct, eq=False):
 
 
 class Launch(Struct, eq=False):
-    site: Site | None  # None if the kernel is evaluated on its own
+    site: Location | None  # None if the kernel is evaluated on its own
     kernel: str
     grid: Triple
     block: Triple
     path: Path
     caller: Activation | None
-    shape_sites: tuple[Site, ...] = ()  # where the grid and block were written
+    shape_sites: tuple[Location, ...] = ()  # where the grid and block were written
     shared_bytes: Term | None = None
-    axis_sites: tuple[Site | None, ...] = ()  # where each of the grid's extents was computed
+    axis_sites: tuple[Location | None, ...] = ()  # where each of the grid's extents was computed
     buffers: list[Buffer] = []
     accesses: list[Use] = []  # the first few, to tell how long the buffers must be
     shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
@@ -61,7 +61,7 @@ class Use(Struct, eq=False):
     """A place where a wrong value does harm."""
 
     kind: Literal["address", "bound", "length", "launch", "argument", "stored", "call", "decision", "scale"]
-    site: Site
+    site: Location
     path: Path
     launch: Launch | None
     name: str = ""
@@ -79,17 +79,17 @@ class Hazard(Struct, eq=False):
     """A value that is wrong if `term` passes the range of `type`."""
 
     kind: HazardKind
-    site: Site
+    site: Location
     term: Term
     type: IntType
     path: Path
     activation: Activation | None
     operands: tuple[Int, ...] = ()
     inner: tuple[Hazard, ...] = ()  # products inside this one, in the same expression
-    source: Site | None = None  # the expression that a narrowing converts
+    source: Location | None = None  # the expression that a narrowing converts
     uses: list[tuple[Use, Taint]] = []
-    holders: list[Site] = []  # 32-bit variables and casts that the value passes through
-    peers: list[Site] = []  # arguments that must keep the same type as the value
+    holders: list[Location] = []  # 32-bit variables and casts that the value passes through
+    peers: list[Location] = []  # arguments that must keep the same type as the value
     pinned: bool = False  # a holder's address is taken, so its type cannot change
     limit: int = 0
 
@@ -107,7 +107,7 @@ class Sighting(Struct, eq=False):
     """A real number that goes into an absolute maximum, or is rounded and stored."""
 
     value: Real
-    site: Site
+    site: Location
     path: Path
     activation: Activation | None
     type: Type | None = None
@@ -128,7 +128,7 @@ class Observations(Struct, eq=False):
     strides: dict[Term, Term] = {}  # and the extents that they step through
     divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
     counts: int = 0  # the mask of the fields and scalars that seem to count all the elements
-    strangers: int = 0  # the mask of the extents of tensors whose origin is not known
+    external_extents: int = 0  # the mask of the extents of tensors whose origin is not known
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
     defines: dict[str, Symbol] = {}

@@ -19,11 +19,11 @@ HUGE = 2**62
 _VAST = HUGE**2  # where intervals stop growing
 
 # extent: one dimension of a tensor.  scalar: an argument, field or -D macro.  total: a whole length.
-# field: of an object whose origin is not known.
+# external: a size whose origin is not known.
 # loaded: read from device memory.  opaque: the result of something that was not understood.
 # setting: a template argument or launch shape that the tree leaves open.  flag: a truth value.
-SymbolKind = Literal["extent", "scalar", "total", "loaded", "field", "opaque", "setting", "flag", "rank"]
-GROWING = frozenset({"extent", "scalar", "total", "loaded", "field"})
+SymbolKind = Literal["extent", "scalar", "total", "loaded", "external", "opaque", "setting", "flag", "rank"]
+GROWING = frozenset({"extent", "scalar", "total", "loaded", "external"})
 
 
 class Term:
@@ -48,7 +48,7 @@ class Term:
 
 
 class Symbol(Term):
-    __slots__ = ("about", "counted", "kind", "measured", "name", "usual")
+    __slots__ = ("counted", "derived_from", "kind", "measured", "name", "usual")
 
     def __init__(self, number: int, name: str, kind: SymbolKind, low: int, high: int, default: int) -> None:
         super().__init__("symbol", (), low, high, 1 << number, False)
@@ -58,7 +58,7 @@ class Symbol(Term):
         self.usual = high  # the largest value that convention allows
         self.counted = False  # the first extent of a tensor whose elements the code counts
         self.measured = False  # and whose sizes it also reads one by one
-        self.about = 0  # for an opaque result: the mask of the sizes that went into it
+        self.derived_from = 0  # for an opaque result: the mask of the sizes that went into it
 
     def __repr__(self) -> str:
         return self.name

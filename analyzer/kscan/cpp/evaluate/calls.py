@@ -32,7 +32,7 @@ from kscan.cpp.resolve import names, overloads, records
 from kscan.cpp.run import following, statements
 from kscan.symbolic import hazards
 from kscan.symbolic.integers import UINT64, IntType
-from kscan.symbolic.observations import Activation, Site
+from kscan.symbolic.observations import Activation, Location
 from kscan.symbolic.terms import Term
 
 _DEEPEST = 28
@@ -70,19 +70,19 @@ def _call(m: Machine, node: ir.Call) -> Place | None:
     if handler := library.modelled(m, callee):
         return handler(m, node)
     found = names.stub(m, name) or names.lookup(m, callee)
-    given = arguments(m, node.arguments)
+    args = arguments(m, node.arguments)
     if isinstance(found, Type):
         cast = ir.Cast(node.lo, node.hi, ir.TypeName(callee.lo, callee.hi, callee), node)
-        return construct.construct(m, found, given, node, m.site(cast))
+        return construct.construct(m, found, args, node, m.site(cast))
     if found is None:
         if meaning := m.models.fallback_call(name):
-            return library.apply(m, meaning, given, node)
-        if refusals.unseen_check(m, name, given, node):
+            return library.apply(m, meaning, args, node)
+        if refusals.unseen_check(m, name, args, node):
             return None
         if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
-            return unfollowed.call(m, name, given, node)
+            return unfollowed.call(m, name, args, node)
         found = Routines(name, ())
-    return call(m, access.read(m, found), given, node)
+    return call(m, access.read(m, found), args, node)
 
 
 def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
@@ -90,19 +90,19 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
     owner = m.evaluate(callee.owner)
     if isinstance(owner, Reference):
         owner = access.read(m, owner.cell)
-    given = arguments(m, node.arguments)
+    args = arguments(m, node.arguments)
     if m.launch is not None and m.launch.builtins and (position := groups.method(m.launch, owner, name)):
         return position
-    if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, given):
+    if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, args):
         owner = inputs.as_tensor(m, owner)
     if isinstance(owner, Tensor):
-        return tensors.member(m, owner, name, given, node)
+        return tensors.member(m, owner, name, args, node)
     if isinstance(owner, (Items, Sizes)):
-        return lists.method(m, owner, name, given)
+        return lists.method(m, owner, name, args)
     if isinstance(owner, (Object, Pointer)) and isinstance(
         found := access.read(m, access.member(m, owner, callee)), (Routine, Routines, Object)
     ):
-        result = call(m, found, given, node)
+        result = call(m, found, args, node)
         if (
             m.tables.members.get(name) == "numel"
             and isinstance(owner, Object)
@@ -114,46 +114,46 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
         return result
     if name in ("value", "value_or", "get") and not isinstance(owner, Object):
         return owner
-    return unfollowed.method(m, owner, name, given, node)
+    return unfollowed.method(m, owner, name, args, node)
 
 
-def call(m: Machine, callee: Value, given: list[Argument], node: ir.Node) -> Value:
+def call(m: Machine, callee: Value, args: list[Argument], node: ir.Node) -> Value:
     if isinstance(callee, Object) and isinstance(callee.type, RecordType):
         owner, operators = records.members_named(callee.type, "operator()")
         callee = records.methods(owner, operators, (), callee) if operators else callee
     if isinstance(callee, Routine):
-        return _follow_or_not(m, callee, given[callee.is_stub :], node)
+        return _follow_or_not(m, callee, args[callee.is_stub :], node)
     if not isinstance(callee, Routines):
-        return unfollowed.call(m, "", given, node, callee)
+        return unfollowed.call(m, "", args, node, callee)
     if callee.conditions:
-        return each_option(m, list(callee.options), lambda option: call(m, option, given, node), callee.conditions[0])
-    chosen = overloads.choose(m, callee, given)
+        return each_option(m, list(callee.options), lambda option: call(m, option, args, node), callee.conditions[0])
+    chosen = overloads.choose(m, callee, args)
     options = [option for option in chosen or callee.options if isinstance(option, Routine)]
     if options and all(refusals.never_returns(m, option) for option in options):
         m.alive = False
         return Unknown("")
     if not chosen:
-        return unfollowed.declared_only(m, callee, given, node)
+        return unfollowed.declared_only(m, callee, args, node)
     relevant = [routine for routine in chosen if routine.function in m.task.relevant]
-    return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, given, node))
+    return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, args, node))
 
 
-def locate(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Place:
+def locate(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Place:
     """A call that may be assigned to, as `T& operator[](int i) { return items[i]; }` can."""
     routine = callee.options[0]
     body = routine.function.body if isinstance(routine, Routine) else None
     last = body.statements[0] if body and len(body.statements) == 1 else None
     if not isinstance(routine, Routine) or not isinstance(last, ir.Jump) or not isinstance(last.value, ir.Index):
-        return call(m, callee, given, node)
+        return call(m, callee, args, node)
     parameters, index = routine.function.parameters, last.value.index
     if len(parameters) != 1 or not isinstance(index, ir.Name) or index.parts != (parameters[0].name,):
-        return call(m, callee, given, node)
+        return call(m, callee, args, node)
     outer, m.scope = m.scope, routine.scope
     items = m.locate(last.value.base) if isinstance(last.value.base, ir.Name) else None
     m.scope = outer
     if isinstance(items, Cell) and isinstance(items.value, Items):
-        return access.element(m, items, given[0].value, node)
-    return call(m, callee, given, node)
+        return access.element(m, items, args[0].value, node)
+    return call(m, callee, args, node)
 
 
 def each_option(
@@ -167,40 +167,40 @@ def each_option(
     return m.fork(first or m.flag(""), lambda: run(options[0]), lambda: each_option(m, options[1:], run))
 
 
-def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir.Node) -> Value:
+def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.Node) -> Value:
     function = routine.function
-    ours = following.leads_to_us(m, routine, given)
+    ours = following.reaches_file(m, routine, args)
     caller = m.activation
     while caller is not None and caller.routine.function is not function:
         caller = caller.caller
     if caller is not None and ours:
         return Unknown("")
     if not ours and m.launch is None and routine.scope.unit.launches_in(function):
-        for argument in given:  # a launcher: no check of its own can mend what has already wrapped
+        for argument in args:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
-    if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, given)):
-        return unfollowed.typed(m, routine, unfollowed.call(m, function.name, given, node), node)
+    if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, args)):
+        return unfollowed.typed(m, routine, unfollowed.call(m, function.name, args, node), node)
     if (
         m.launch is not None
         and function.name
         and routine.scope.unit.preprocessed.text.find("asm", function.lo, function.hi) >= 0
     ):
-        for argument in given:  # the accesses are in assembly
+        for argument in args:  # the accesses are in assembly
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
-    scope = overloads.deduce(m, routine, given)
+    scope = overloads.deduce(m, routine, args)
     key = (node, function, following.integer_signature(m, scope))
     budget = _STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION
     repeated = (m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1) or m.repeats[key[1:]] > budget
-    if repeated and not following.hands_over_a_new_kernel(m, given):
+    if repeated and not following.hands_over_a_new_kernel(m, args):
         return Unknown("")
     steps, foreign = m.steps, not ours and bool(function.name)
     launched = len(m.seen.launches)
     m.foreign_depth += foreign
-    result = run(m, routine, scope, bind(m, routine, scope, given))
+    result = run(m, routine, scope, bind(m, routine, scope, args))
     m.foreign_depth -= foreign
-    if function.name and m.alive and any(map(wrappers.as_kernel, given)):
-        wrappers.through_wrapper(m, function.name, given, node, m.seen.launches[launched:])
+    if function.name and m.alive and any(map(wrappers.as_kernel, args)):
+        wrappers.through_wrapper(m, function.name, args, node, m.seen.launches[launched:])
     m.repeats[key] += m.steps - steps
     cheap = _TRIVIAL if not function.name and scope.unit is not m.task.unit else _CHEAP
     m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > cheap)
@@ -208,21 +208,21 @@ def _follow_or_not(m: Machine, routine: Routine, given: list[Argument], node: ir
     return result
 
 
-def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> tuple[Value, ...]:
+def bind(m: Machine, routine: Routine, scope: Scope, args: list[Argument]) -> tuple[Value, ...]:
     """Convert the arguments, in the caller's context, and name them in the callee's scope."""
     function, caller = routine.function, m.scope
     # A helper that many callers share is not at fault for what one of them passes.
     shared = function.kind != "kernel" and scope.unit is not caller.unit and function not in m.task.relevant
-    computes = function.kind != "kernel" and len(given) <= 3 and isinstance(following.result_type(m, routine), IntType)
+    computes = function.kind != "kernel" and len(args) <= 3 and isinstance(following.result_type(m, routine), IntType)
     values: list[Value] = []
     for position, parameter in enumerate(function.parameters):
         if parameter.variadic:
-            scope.names[parameter.name] = Cell(Pack(tuple(argument.value for argument in given[position:])))
+            scope.names[parameter.name] = Cell(Pack(tuple(argument.value for argument in args[position:])))
             break
         m.scope = scope
         type_ = names.resolve_type(m, parameter.type)
-        if position < len(given):
-            argument = given[position]
+        if position < len(args):
+            argument = args[position]
         else:
             default = parameter.value and m.evaluate(parameter.value)
             argument = Argument(parameter, default or inputs.fresh(m, type_, parameter.name, "opaque"))
@@ -234,7 +234,7 @@ def bind(m: Machine, routine: Routine, scope: Scope, given: list[Argument]) -> t
             scope.names[parameter.name] = argument.cell
             values.append(argument.value)
             continue
-        site = Site(scope.unit, parameter, scope.function, "field" if shared or computes else "parameter")
+        site = Location(scope.unit, parameter, scope.function, "field" if shared or computes else "parameter")
         value = convert.convert(m, argument.value, type_, argument.node, site)
         values.append(value if by_reference else convert.copied(value))
         m.scope, outer, m.in_build_branch = scope, m.in_build_branch, False
@@ -254,7 +254,7 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
     m.returns, m.breaks, m.continues, m.in_build_branch = Landing(len(m.journal)), Landing(0), Landing(0), False
     result = function.result
     m.result_type = (
-        (names.resolve_type(m, result), Site(scope.unit, result, scope.function, "result"))
+        (names.resolve_type(m, result), Location(scope.unit, result, scope.function, "result"))
         if result
         else (types.AUTO, None)
     )

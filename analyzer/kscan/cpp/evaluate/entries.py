@@ -78,8 +78,8 @@ def evaluate_file(task: Task) -> Iterator[Run]:
     for definition, function in _callers_first(task):
         place = (definition.unit.path, function.lo)
         reached = function in task.visited or function in task.launched
-        in_vain = definition.unit is task.unit and not task.sized.get(function, True)
-        if (reached and not in_vain) or place in task.settled or function.name in drivers:
+        unsized = definition.unit is task.unit and not task.sized.get(function, True)
+        if (reached and not unsized) or place in task.settled or function.name in drivers:
             continue
         if function.kind == "kernel" and task.settled and not task.unit.depends_on_target(definition.chunk):
             continue  # it was evaluated on its own for the first target
@@ -98,14 +98,14 @@ def evaluate_file(task: Task) -> Iterator[Run]:
                 start.run_entry(m, definition, function, arguments)
             task.steps += m.steps
             task.foreign_steps += m.steps * foreign
-            task.fruitful |= _fruitful(m)
+            task.found_hazards |= _found_hazards(m)
             differences = _differences(m)
             again = bool(differences) and (task.steps < _STEPS_FOR_ALL_CALLERS or not differences <= task.compared)
             task.compared |= differences
             yield Run(m.seen, place, bool(differences), again)
 
 
-def _fruitful(m: Machine) -> bool:
+def _found_hazards(m: Machine) -> bool:
     return bool(any(hazard.uses for hazard in m.seen.hazards) or m.seen.maxima or _rocm_sites(m))
 
 
@@ -122,12 +122,12 @@ def _differences(m: Machine) -> set[int]:
 
 
 def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> bool:
-    if not _calls_towards_us(task, definition, function):
+    if not _calls_towards_file(task, definition, function):
         return False
     if _enough_from_other_files(task):
-        more = task.fruitful and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
+        more = task.found_hazards and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
         return more and _leads_to_a_new_launcher_call(task, definition)
-    return task.fruitful or definition.unit is task.unit or _takes_a_new_route(task, definition)
+    return task.found_hazards or definition.unit is task.unit or _takes_a_new_route(task, definition)
 
 
 def _takes_a_new_route(task: Task, entry: Definition) -> bool:
@@ -161,7 +161,7 @@ def _enough_from_other_files(task: Task) -> bool:
     return task.foreign_steps > _STEPS_FOR_OTHER_FILES or all(function in task.visited for function in own)
 
 
-def _calls_towards_us(task: Task, definition: Definition, function: ir.Function) -> bool:
+def _calls_towards_file(task: Task, definition: Definition, function: ir.Function) -> bool:
     """A struct in another file leads to ours through some of its methods only."""
     if definition.node is function:
         return True

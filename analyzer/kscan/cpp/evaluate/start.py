@@ -42,17 +42,17 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
         names.bind_template(m, record.template, (), scope)
         scope.record = types.RecordType(record, scope, ())
         records.link_bases(m, scope.record)
-        this = scope.this = Object(scope.record, "", True)
+        this = scope.this = Object(scope.record, "", "scalar")
         inner = (member for member in record.members if isinstance(member, ir.Record))
         record = next((member for member in inner if function in functions_of(member)), None)
     if this is None and function.qualifier and function.qualifier[-1][:1].isupper():
-        scope.names["this"] = Cell(Unknown("this", given=True))  # its class is declared outside the tree
+        scope.names["this"] = Cell(Unknown("this", is_input=True))  # its class is declared outside the tree
     return Routine(function, scope, definition, (), this)
 
 
 def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value]) -> list[Argument]:
     outer, m.scope = m.scope, scope
-    given = []
+    args = []
     outputs = [m.outputs[slot] for slot in sorted(m.outputs)]
     for parameter in routine.function.parameters:
         type_ = names.resolve_type(m, parameter.type)
@@ -60,9 +60,9 @@ def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value])
         if value is None and type_ == types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
             output.name = output.buffer.name = parameter.name
             value = output
-        given.append(Argument(parameter, value or inputs.fresh(m, type_, parameter.name, "scalar")))
+        args.append(Argument(parameter, value or inputs.fresh(m, type_, parameter.name, "scalar")))
     m.scope = outer
-    return given
+    return args
 
 
 def _prologue(m: Machine, definition: Definition, function: ir.Function) -> dict[str, Value]:

@@ -12,7 +12,7 @@ from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.findings import Edit
-from kscan.symbolic.observations import Hazard, Site
+from kscan.symbolic.observations import Hazard, Location
 
 _UNSIGNED = re.compile(r"\b(?:unsigned|uint|u32)")
 _PLAIN_OPERAND = re.compile(r"[\w.>\[\]-]+")
@@ -88,7 +88,7 @@ def _retype(result: Widening, unit: Unit, type_: ir.TypeName) -> None:
         result.edits[unit.path, type_.lo, type_.hi] = edit(unit, type_.lo, type_.hi, prefix + wide_type(unit))
 
 
-def _other_declarations(site: Site) -> list[tuple[Unit, ir.Function | ir.Instantiation]]:
+def _other_declarations(site: Location) -> list[tuple[Unit, ir.Function | ir.Instantiation]]:
     function, unit = site.function, site.unit
     if function is None:
         return []
@@ -104,7 +104,7 @@ def _other_declarations(site: Site) -> list[tuple[Unit, ir.Function | ir.Instant
     ]
 
 
-def _widen_holder(result: Widening, site: Site) -> None:
+def _widen_holder(result: Widening, site: Location) -> None:
     node, unit, function = site.node, site.unit, site.function
     type_ = node if isinstance(node, ir.TypeName) else node.type if isinstance(node, ir.Variable | ir.Cast) else None
     if type_ is None:

@@ -7,14 +7,14 @@ import re
 from kscan.cpp.frontend.macros import Macro
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.symbolic.observations import Site
+from kscan.symbolic.observations import Location
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _CONTINUED_LINES = re.compile(r"(?:.*\\[ \t]*\n)*.*")
 _LINE = re.compile(r"[^\s\\](?:.*[^\s\\])?")
 
 
-def _macros_behind(site: Site) -> list[Macro]:
+def _macros_behind(site: Location) -> list[Macro]:
     """Those of its own file."""
     preprocessed = site.unit.preprocessed
     names = _WORD.findall(preprocessed.text, site.node.lo, site.node.hi)[:1]
@@ -26,7 +26,7 @@ def _macros_behind(site: Site) -> list[Macro]:
     return found
 
 
-def in_definition(site: Site) -> Site | None:
+def in_definition(site: Location) -> Location | None:
     """The line that shares the most words with the expression."""
     wanted, text = set(_WORD.findall(dump.text(site.node))), site.unit.source.text
     best, most = None, 0
@@ -35,5 +35,5 @@ def in_definition(site: Site) -> Site | None:
         lines = list(_LINE.finditer(text, *definition.span())) if definition else []
         for line in lines[1:] or lines:
             if (shared := len(wanted.intersection(_WORD.findall(line[0])))) > most:
-                best, most = Site(site.unit, ir.Opaque(*line.span()), site.function), shared
+                best, most = Location(site.unit, ir.Opaque(*line.span()), site.function), shared
     return best

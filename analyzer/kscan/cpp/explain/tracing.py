@@ -67,11 +67,7 @@ class _Writer:
     def members(self, value: Object | Items | Tensor | Unknown, depth: int) -> tuple[Argument, ...]:
         inner: dict[str, Value | None]
         if isinstance(value, Tensor):
-            read = {
-                "src" if key == "sources" else key[0]: item
-                for key, item in value.extras.items()
-                if key == "sources" or len(key) == 1
-            }
+            read = {key[0]: item for key, item in value.results.items() if len(key) == 1}
             known = (self.argument(str(name), "", item, depth) for name, item in read.items())
             return tuple(member for member in known if member.kind != "unknown")
         if isinstance(value, Object):
@@ -87,21 +83,14 @@ class _Writer:
                 for key in keys or range(count)
             }
         else:
-            inner = {
-                str(key): part.value
-                for key, part in value.parts.items()
-                if isinstance(key, str | int) and isinstance(part, Cell)
-            }
+            inner = {str(key): cell.value for key, cell in value.members.items() if key is not None}
         return tuple(
             self.argument(name, "", item, depth + 1) for name, item in inner.items() if item and not name.endswith(")")
         )
 
     def argument(self, name: str, declared: str, value: Value | None, depth: int = 0) -> Argument:
         if isinstance(value, Unknown):
-            known = (
-                value.parts.get(Tensor) or value.parts.get(Pointer) or value.parts.get(Int) or value.parts.get(Object)
-            )
-            value = known if known and not isinstance(known, Cell) else value
+            value = value.as_tensor or value.as_pointer or value.as_int or value.as_object or value
         if isinstance(value, Reference):
             value = value.cell.value
         if isinstance(value, Int):

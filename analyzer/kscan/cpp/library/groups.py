@@ -22,7 +22,7 @@ _BUILTINS: dict[tuple[Type, str], str] = {
 
 
 def group(meaning: str) -> Object:
-    return Object(LibraryType(meaning), "", False)
+    return Object(LibraryType(meaning), "")
 
 
 def _axes(launch: Launch, builtin: str) -> list[Term]:

@@ -111,8 +111,8 @@ def explicit_type(m: Machine, node: ir.Node, position: int = 0) -> Type | None:
     return found if isinstance(found, Type) else None
 
 
-def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
-    values = [argument.value for argument in given]
+def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
+    values = [argument.value for argument in args]
     first = values[0] if values else Unknown("")
     match meaning:
         case "same":
@@ -125,13 +125,13 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             is_warp = isinstance(node.callee, ir.Name) and "warp" in node.callee.parts[-1]
             return Int(terms.const(m.tables.properties["warpSize"]), INT32) if is_warp else Unknown("properties")
         case "device_memory":
-            for argument in given:
+            for argument in args:
                 hazards.escape(m, argument.value, "length", argument.node, "")
-                access.clobber(m, argument, "field")  # a count that is copied back from the device
+                access.clobber(m, argument, "external")  # a count that is copied back from the device
         case "host_memory":
             return Pointer(Buffer("", local=True), types.AUTO)
         case "min" | "max":
-            return _extreme(m, meaning, given, node)
+            return _extreme(m, meaning, args, node)
         case "abs":
             if isinstance(first, Int) and first.type is not UNRESOLVED:
                 return first
@@ -161,15 +161,15 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
         case "counter":
             type_ = explicit_type(m, node)
             number = inputs.as_int(m, first)
-            return convert.convert(m, number, type_, given[0].node) if given and isinstance(type_, IntType) else number
+            return convert.convert(m, number, type_, args[0].node) if args and isinstance(type_, IntType) else number
         case "tuple":
             made = convert.list_of(m, values)
-            made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(given)}
+            made.cells = {position: a.cell or made.cells[position] for position, a in enumerate(args)}
             return made
         case "block_group" | "grid_group":
             return groups.group(meaning)
         case "int_vector":
-            return convert.make_vector(m, given)
+            return convert.make_vector(m, args)
         case "get":
             listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
             position = m.evaluate(listed[0]) if listed else None
@@ -182,24 +182,24 @@ def apply(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Pla
             axis = terms.add(sizes.start, first.term)
             ends = (sizes.start, axis) if meaning == "product_before" else (axis, sizes.stop)
             return Int(terms.extents(*ends, sizes.shape.dims), INT64)
-        case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(given) == 3:
+        case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(args) == 3:
             # One element stands for all.
             holds = inputs.truth(m, calls.call(m, values[2], [Argument(node, access.read(m, first.cell))], node))
             return Int(terms.negate(holds) if meaning == "none_of" else holds, BOOL)
         case "range":
             start, stop = [Int(terms.ZERO, INT32), first, *values[1:2]][-2:]
-            return Object(types.AUTO, "", False, {"$start": Cell(start), "$stop": Cell(stop)})
-        case "swap" if len(given) == 2 and given[0].cell and given[1].cell:
-            m.write(given[0].cell, values[1])
-            m.write(given[1].cell, first)
+            return Object(types.AUTO, "", fields={"$start": Cell(start), "$stop": Cell(stop)})
+        case "swap" if len(args) == 2 and args[0].cell and args[1].cell:
+            m.write(args[0].cell, values[1])
+            m.write(args[1].cell, first)
         case "global_id" | "global_size" | "local_id" | "group_id" | "local_size" | "group_count":
             return _work_item(m, meaning, first, node)
         case _:
-            return _integer_function(m, meaning, given, node)
+            return _integer_function(m, meaning, args, node)
     return None
 
 
-def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
+def _integer_function(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
     if meaning not in (
         "clamp",
         "ceil_div",
@@ -210,14 +210,14 @@ def _integer_function(m: Machine, meaning: str, given: list[Argument], node: ir.
         "leading_zeros",
         "wrap_dim",
     ):
-        return tensors.function(m, meaning, given, node)
-    if not given or isinstance(given[0].value, (Real, Tensor)):
+        return tensors.function(m, meaning, args, node)
+    if not args or isinstance(args[0].value, (Real, Tensor)):
         return None
-    a, b, c = [*(inputs.as_int(m, argument.value) for argument in given), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
+    a, b, c = [*(inputs.as_int(m, argument.value) for argument in args), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
         :3
     ]
     if isinstance(explicit := explicit_type(m, node), IntType):
-        a = inputs.as_int(m, convert.convert(m, a, explicit, given[0].node))
+        a = inputs.as_int(m, convert.convert(m, a, explicit, args[0].node))
     if meaning.startswith("multiply"):
         product = arithmetic.operate(m, "*", a, b, node)
         return product if meaning == "multiply24" else arithmetic.operate(m, "+", product, c, node)
@@ -248,11 +248,11 @@ def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:
         return Int(part(_THREAD_QUERIES[meaning]), UINT64)
     # The work size is one extent, however it is split into groups.
     key = (m.launch, name)
-    if key not in m.memo:
+    if key not in m.memo.work_items:
         size = m.symbol(f"get_global_size({axis.term.low})", "scalar", 1, terms.HUGE, 1)
         size.usual = 16 * inputs.LARGEST_UNSEEN
-        m.memo[key] = size, terms.below(size)
-    return Int(m.memo[key][meaning == "global_id"], UINT64)
+        m.memo.work_items[key] = size, terms.below(size)
+    return Int(m.memo.work_items[key][meaning == "global_id"], UINT64)
 
 
 def _note_maximum(m: Machine, values: list[Value], node: ir.Node) -> None:
@@ -261,10 +261,10 @@ def _note_maximum(m: Machine, values: list[Value], node: ir.Node) -> None:
             m.seen.maxima.append(Sighting(value.absolute_of, m.site(node), m.path, m.activation))
 
 
-def _extreme(m: Machine, op: str, given: list[Argument], node: ir.Call) -> Value:
-    if len(given) == 1 and isinstance(listed := given[0].value, Items):
-        given = [Argument(given[0].node, access.read(m, cell)) for cell in listed.cells.values()]
-    values = [argument.value for argument in given]
+def _extreme(m: Machine, op: str, args: list[Argument], node: ir.Call) -> Value:
+    if len(args) == 1 and isinstance(listed := args[0].value, Items):
+        args = [Argument(args[0].node, access.read(m, cell)) for cell in listed.cells.values()]
+    values = [argument.value for argument in args]
     explicit = explicit_type(m, node)
     if not values or isinstance(values[0], Tensor):
         return Unknown("")
@@ -275,13 +275,13 @@ def _extreme(m: Machine, op: str, given: list[Argument], node: ir.Call) -> Value
         if explicit is None and len(values) == 2 and isinstance(reals[0].type, types.RealType):
             _suspect_overload(m, node, terms.ZERO, ())
         return Real(reals[0].type)
-    numbers = [inputs.as_int(m, convert.convert(m, a.value, explicit, a.node) if explicit else a.value) for a in given]
+    numbers = [inputs.as_int(m, convert.convert(m, a.value, explicit, a.node) if explicit else a.value) for a in args]
     term, type_ = numbers[0].term, numbers[0].type
     for number in numbers[1:]:
         term, type_ = terms.binary(op, term, number.term), common_type(type_, number.type)
     taints = tuple(Taint(taint.hazard, False) for number in numbers for taint in number.taints)
     if explicit is None and len(node.arguments) == 2:
-        hazards.tie(m, given)
+        hazards.tie(m, args)
         wide = [number.term for number in numbers if number.type is not INT32 and number.type.bits in (32, 64)]
         largest = terms.binary("max", wide[0], wide[-1]) if wide else terms.ZERO
         if largest.high > INT32.maximum:

@@ -23,10 +23,10 @@ def never_returns(m: Machine, routine: Routine) -> bool:
         return False
     if function.noreturn or not function.lower_body or function.hi - function.lo > _LONGEST_HELPER:
         return function.noreturn
-    if ("ends", function) not in m.task.summaries:
+    if function not in m.task.never_returns:
         likely = _ENDS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi)
-        m.task.summaries["ends", function] = bool(likely and function.body and _always_fails(m, function.body))
-    return bool(m.task.summaries["ends", function])
+        m.task.never_returns[function] = bool(likely and function.body and _always_fails(m, function.body))
+    return m.task.never_returns[function]
 
 
 def _always_fails(m: Machine, body: ir.Block) -> bool:
@@ -38,12 +38,12 @@ def _always_fails(m: Machine, body: ir.Block) -> bool:
     return fails and not any(isinstance(node, ir.Jump) and node.kind == "return" for node in ir.walk(body))
 
 
-def unseen_check(m: Machine, name: str, given: list[Argument], node: ir.Node) -> bool:
+def unseen_check(m: Machine, name: str, args: list[Argument], node: ir.Node) -> bool:
     """Assume what an undeclared check demands, if its name and its operands leave no doubt of that."""
     demand = m.models.fallback_guard(name)
-    if demand is None or not given:
+    if demand is None or not args:
         return False
-    first = given[0].value
+    first = args[0].value
     if demand in ("true", "false"):
         # Anything but a truth value may be a status, for which zero is good.
         if not isinstance(first, Int) or first.type is not BOOL:
@@ -51,6 +51,6 @@ def unseen_check(m: Machine, name: str, given: list[Argument], node: ir.Node) ->
         if first.term.op == "const" and not name.isupper():  # a setter, as in `set_bounds_check(false)`
             return False
         m.assume(first.term if demand == "true" else terms.negate(first.term))
-    elif len(given) > 1:
-        m.assume(inputs.truth(m, arithmetic.operate(m, demand, first, given[1].value, node)))
+    elif len(args) > 1:
+        m.assume(inputs.truth(m, arithmetic.operate(m, demand, first, args[1].value, node)))
     return True

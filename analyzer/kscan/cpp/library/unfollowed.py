@@ -19,31 +19,31 @@ from kscan.symbolic.paths import Path
 def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
     type_ = following.result_type(m, routine)
     if isinstance(type_, IntType) and isinstance(result, Unknown):
-        return inputs.integer(m, result.name, type_, "field" if result.sized else "opaque", result.about)
+        return inputs.integer(m, result.name, type_, "external" if result.sized else "opaque", result.derived_from)
     return convert.convert(m, result, type_, node)
 
 
-def declared_only(m: Machine, callee: Routines, given: list[Argument], node: ir.Node) -> Value:
-    result = call(m, callee.name, given, node)
+def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
+    result = call(m, callee.name, args, node)
     first = callee.options[0] if callee.options else None
     return typed(m, first, result, node) if isinstance(first, Routine) else result
 
 
-def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
+def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
-    wrappers.guess(m, name, given, node)
-    algorithms.count_through(m, name, given, node)
-    about = 0
-    for argument in given if not m.models.is_a("blind_to_size", name) else ():
-        about |= inputs.size_mask(argument.value)
+    wrappers.guess(m, name, args, node)
+    algorithms.count_through(m, name, args, node)
+    derived_from = 0
+    for argument in args if not m.models.is_a("blind_to_size", name) else ():
+        derived_from |= inputs.size_mask(argument.value)
     # On the host, a size matters to us only if it travels with device data.
     on_device = (
         m.launch is not None
         or m.models.is_a("layout_makers", name)
-        or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in given)
-        or any(isinstance(inner, (Pointer, Tensor, Object)) for a in given for inner in hazards.contents(a.value))
+        or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in args)
+        or any(isinstance(inner, (Pointer, Tensor, Object)) for a in args for inner in hazards.contents(a.value))
     )
-    for argument in given:
+    for argument in args:
         if isinstance(argument.value, Routine):
             launches.run_unattached(m, argument.value, node)
         elif m.models.is_a("allocators", name):
@@ -51,46 +51,43 @@ def call(m: Machine, name: str, given: list[Argument], node: ir.Node, callee: Va
         elif on_device:
             hazards.escape(m, argument.value, "call", argument.node, name)
         access.clobber(m, argument)
-    if about and m.launch is None and m.models.is_a("checks", name):
+    if derived_from and m.launch is None and m.models.is_a("checks", name):
         doubt = m.flag(name)
-        doubt.about = about
+        doubt.derived_from = derived_from
         m.path = Path(m.path, doubt, "doubt")
-    like = next((argument.value for argument in given if isinstance(argument.value, Tensor)), None)
-    key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
-    has_object = bool(given) or (isinstance(node, ir.Call) and isinstance(node.callee, ir.Member))
-    if m.launch is None and has_object and not about and m.models.gives_a_size(name):
+    like = next((argument.value for argument in args if isinstance(argument.value, Tensor)), None)
+    key = (name, callee, *(a.value.term if isinstance(a.value, Int) else a.value for a in args))
+    has_object = bool(args) or (isinstance(node, ir.Call) and isinstance(node.callee, ir.Member))
+    if m.launch is None and has_object and not derived_from and m.models.gives_a_size(name):
         spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
-        sized: Value = m.memo.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
-        return sized
-    result: Value = m.memo.setdefault(key, Unknown(f"{name}()", about=about, like=like))
-    return result
+        return m.memo.results.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
+    return m.memo.results.setdefault(key, Unknown(f"{name}()", derived_from=derived_from, like=like))
 
 
-def method(m: Machine, owner: Value, name: str, given: list[Argument], node: ir.Call) -> Value:
-    result = call(m, name, given, node)
+def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.Call) -> Value:
+    result = call(m, name, args, node)
     if isinstance(owner, Pointer) and m.launch is None and m.tables.members.get(name) == "numel":
         # Only a tensor has such a method, whatever its class is called.
-        stranger = m.memo.setdefault((owner.buffer, Tensor), Unknown(owner.buffer.name))
-        return Int(shape_of(inputs.as_tensor(m, stranger)).numel, INT64)
+        pointee = m.memo.pointees.setdefault(owner.buffer, Unknown(owner.buffer.name))
+        return Int(shape_of(inputs.as_tensor(m, pointee)).numel, INT64)
     if not isinstance(owner, (Unknown, Object)) or not isinstance(result, Unknown):
         return result
     like = owner.like if isinstance(owner, Unknown) else None
-    if given and result.sized:
+    if args and result.sized:
         key = (owner, result)  # each object has sizes of its own
-        numbers = ", ".join(dump.text(argument.node) for argument in given)
-        sized: Value = m.memo.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
-        return sized
-    if not given:
+        numbers = ", ".join(dump.text(argument.node) for argument in args)
+        return m.memo.results.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
+    if not args:
         result = Unknown("", sized=result.sized)
     result.name, result.like = f"{owner.name}.{name}()", like or result.like
-    if given:
+    if args:
         return result
     if m.launch is None and result.sized and m.models.is_a("element_counts", name) and isinstance(owner, Unknown):
-        result.parts[Int] = inputs.integer(m, result.name, UINT64, "field")
-    result.given = owner.given and m.tables.members.get(name) in ("numel", "size", "data")
+        result.as_int = inputs.integer(m, result.name, UINT64, "external")
+    result.is_input = owner.is_input and m.tables.members.get(name) in ("numel", "size", "data")
     known = (
-        owner.parts.setdefault((name,), result)
+        owner.results.setdefault(name, result)
         if isinstance(owner, Unknown)
         else owner.unset.setdefault(name + "()", result)
     )
-    return access.read(m, known)
+    return known

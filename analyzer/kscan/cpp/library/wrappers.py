@@ -19,11 +19,11 @@ def as_kernel(argument: Argument) -> ir.Function | None:
     return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
 
 
-def through_wrapper(m: Machine, wrapper: str, given: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
+def through_wrapper(m: Machine, wrapper: str, args: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
     """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
     if not seen:
-        guess(m, wrapper, given, node)
-    elif shape := list(filter(_is_dim3, given)):
+        guess(m, wrapper, args, node)
+    elif shape := list(filter(_is_dim3, args)):
         for record in seen:
             record.site, record.shape_sites = (
                 m.site(node),
@@ -43,26 +43,26 @@ def returned_grid(m: Machine, function: ir.Function, grid: Argument) -> None:
         launches.launch(m, grid.node, kernel, [grid, block], [], "its caller")
 
 
-def guess(m: Machine, wrapper: str, given: list[Argument], node: ir.Node) -> None:
+def guess(m: Machine, wrapper: str, args: list[Argument], node: ir.Node) -> None:
     """A call that gets a grid and a block, and in which no launch was seen, launches in some way of its own."""
-    if m.launch is not None or len(given) < 2:
+    if m.launch is not None or len(args) < 2:
         return
-    shape = list(filter(_is_dim3, given))
-    for position, argument in enumerate(given):
+    shape = list(filter(_is_dim3, args))
+    for position, argument in enumerate(args):
         if kernel := as_kernel(argument):
-            first = len(given) - len(kernel.parameters)
+            first = len(args) - len(kernel.parameters)
             if len(shape) < 2:
-                shape = given[position + 1 : max(first, 0)][:2]
+                shape = args[position + 1 : max(first, 0)][:2]
             if (
                 len(shape) >= 2
                 and position < first
                 and all(isinstance(size.value, (Int, Object, Items)) for size in shape)
             ):
-                launches.launch(m, node, argument, shape[:2], given[first:], wrapper or "a function")
+                launches.launch(m, node, argument, shape[:2], args[first:], wrapper or "a function")
             return
     within_wrapper = m.activation is not None and any(
         isinstance(value, Object) and value.type == DIM3 for value in m.activation.arguments
     )
-    if len(shape) == 2 < len(given) and wrapper and not within_wrapper:
+    if len(shape) == 2 < len(args) and wrapper and not within_wrapper:
         callee = ir.Name(node.lo, node.hi, (wrapper,), (None,))
-        launches.launch(m, node, Argument(callee, Unknown("")), shape, given, wrapper)
+        launches.launch(m, node, Argument(callee, Unknown("")), shape, args, wrapper)

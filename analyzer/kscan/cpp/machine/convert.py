@@ -10,7 +10,7 @@ from kscan.cpp.machine.types import LibraryType, PointerType, RealType, RecordTy
 from kscan.cpp.machine.values import Argument, Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
 from kscan.symbolic import hazards, terms
 from kscan.symbolic.integers import BOOL, INT32, UINT32, UNRESOLVED, IntType
-from kscan.symbolic.observations import Site, Taint
+from kscan.symbolic.observations import Location, Taint
 
 AXES = ("x", "y", "z")
 
@@ -26,17 +26,12 @@ def copied(value: Value, depth: int = 0) -> Value:
 
     if isinstance(value, Object):
         return Object(
-            value.type,
-            value.name,
-            value.given,
-            {k: cell(v) for k, v in value.fields.items()},
-            value.unset,
-            value.stranger,
+            value.type, value.name, value.unset_kind, {k: cell(v) for k, v in value.fields.items()}, value.unset
         )
     return Items(value.element, cell(value.length), {k: cell(v) for k, v in value.cells.items()}, value.make)
 
 
-def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site | None = None) -> Value:
+def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Location | None = None) -> Value:
     """`source` is the expression that gave the value, and `target` the declaration or cast that takes it."""
     if type_ is types.AUTO:
         return value
@@ -50,8 +45,8 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site
     if isinstance(type_, LibraryType):
         return _to_library(m, value, type_, source, target)
     if isinstance(type_, RecordType) and isinstance(value, Unknown):
-        known = value.parts.setdefault(Object, Object(type_, value.name, True, stranger=not value.given))
-        return known if isinstance(known, Object) else value
+        value.as_object = value.as_object or Object(type_, value.name, "scalar" if value.is_input else "external")
+        return value.as_object
     if isinstance(type_, UnknownType) and isinstance(value, Real):
         return to_real(value, type_)
     if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
@@ -65,7 +60,7 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Site
     return value
 
 
-def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Site | None) -> Int:
+def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Location | None) -> Int:
     if type_ is BOOL:
         return Int(inputs.truth(m, value), BOOL)
     if type_ is types.ENUM and isinstance(value, Unknown):
@@ -86,7 +81,7 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
     return Int(term, type_, taints, target or number.declared)
 
 
-def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Site | None) -> tuple[Taint, ...]:
+def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Location | None) -> tuple[Taint, ...]:
     if number.type is UINT32:
         # `int i = blockIdx.x * blockDim.x + threadIdx.x` is one fault, which starts at 2^31.
         for taint in number.taints:
@@ -105,11 +100,10 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Si
 def enumerator(m: Machine, value: Unknown) -> terms.Term:
     """A name from outside the tree is some constant, and anything else is some choice among them."""
     if value.undeclared:
-        numbers = m.memo.setdefault("enumerators", {})
+        numbers = m.memo.enumerators
         return terms.const(numbers.setdefault(value.name.rpartition("::")[2].removeprefix("k"), len(numbers) % 64))
-    known = value.parts.setdefault(types.ENUM, inputs.integer(m, value.name, types.ENUM, "flag"))
-    assert isinstance(known, Int)
-    return known.term
+    value.as_enum = value.as_enum or inputs.integer(m, value.name, types.ENUM, "flag")
+    return value.as_enum.term
 
 
 def selector(m: Machine, value: Value) -> terms.Term:
@@ -147,9 +141,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             and isinstance(element, RecordType)
             and inputs.is_settings(element)
         ):
-            handle = Object(element, value.buffer.name, True)
-            known_object: Value = m.memo.setdefault((value.buffer, element), handle)
-            return known_object
+            return m.memo.handles.setdefault((value.buffer, element), Object(element, value.buffer.name, "scalar"))
         if element is types.AUTO or element == value.element:
             return value
         # A tensor that is read in vectors of 16 bytes still holds scalars.
@@ -158,36 +150,36 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             value.buffer.element = element
         return Pointer(value.buffer, element, value.offset, value.taints)
     if isinstance(value, Unknown):
-        if value.given and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
+        if value.is_input and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
             return value  # an array of scalar arguments
         if element is types.AUTO and m.launch is None:
             return value  # `auto*` may as well point to a tensor
-        known = value.parts.get(Pointer)
-        if known is None or isinstance(known, Cell):
-            if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.parts:
+        known = value.as_pointer
+        if known is None:
+            if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.is_used:
                 return value
-            known = value.parts[Pointer] = inputs.fresh(m, type_, value.name, "scalar" if value.given else "field")
+            known = value.as_pointer = inputs.fresh(m, type_, value.name, "scalar" if value.is_input else "external")
         return known if isinstance(known, Unknown) else _to_pointer(m, known, type_)
     if isinstance(value, Int) and value.term.op != "const":
         return Pointer(Buffer(""), element, value.term, tuple(Taint(t.hazard, t.covered, 1) for t in value.taints))
     return value
 
 
-def make_dim3(m: Machine, values: list[Value], site: Site) -> Object:
+def make_dim3(m: Machine, values: list[Value], site: Location) -> Object:
     # Whether an extent fits a launch is the launch rules' business, so this is no narrowing.
     numbers = [inputs.as_int(m, value) for value in values[:3]] + [Int(terms.ONE, UINT32)] * (3 - len(values))
     fields = {
         axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
     }
-    return Object(types.DIM3, "", False, fields)
+    return Object(types.DIM3, "", fields=fields)
 
 
-def make_vector(m: Machine, given: list[Argument]) -> Object:
-    parts = (Cell(convert(m, argument.value, INT32, argument.node), INT32) for argument in given)
-    return Object(types.AUTO, "", False, dict(zip("xyzw", parts, strict=False)))
+def make_vector(m: Machine, args: list[Argument]) -> Object:
+    parts = (Cell(convert(m, argument.value, INT32, argument.node), INT32) for argument in args)
+    return Object(types.AUTO, "", fields=dict(zip("xyzw", parts, strict=False)))
 
 
-def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Site | None) -> Value:
+def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, target: Location | None) -> Value:
     if type_.kind == "dim3" and not isinstance(value, Object):
         listed: list[Value] = (
             [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
@@ -203,7 +195,7 @@ def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, t
     if type_.kind == "sizes" and isinstance(value, Int):
         return list_of(m, [value])
     if type_.kind in ("list", "sizes", "tensors", "accessor") and isinstance(value, Unknown):
-        return inputs.fresh(m, type_, name, "scalar" if value.given else "opaque")
+        return inputs.fresh(m, type_, name, "scalar" if value.is_input else "opaque")
     return value
 
 

@@ -35,7 +35,7 @@ _USUAL_BLOCK = 128
 _LARGEST_OPAQUE = 1 << 16
 
 
-def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int = 0) -> Int:
+def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, derived_from: int = 0) -> Int:
     if type_ is BOOL:
         symbol = m.flag(name)
     elif type_ is types.ENUM:
@@ -52,10 +52,10 @@ def integer(m: Machine, name: str, type_: IntType, kind: SymbolKind, about: int 
         kind = "total" if kind == "scalar" and counts_all else kind
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
-        m.seen.counts |= symbol.mask if kind == "field" and counts_all else 0
+        m.seen.counts |= symbol.mask if kind == "external" and counts_all else 0
         if m.launch is not None and m.launch.site is None and kind != "total":
             symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
-    symbol.about = about
+    symbol.derived_from = derived_from
     return Int(symbol, type_)
 
 
@@ -99,7 +99,8 @@ def is_settings(record: RecordType) -> bool:
 
 def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     """A value of a type, whose integers are symbols of the given kind."""
-    given = kind != "opaque"
+    is_input = kind != "opaque"
+    unset_kind: SymbolKind = kind if kind in ("opaque", "external") else "scalar"
     if isinstance(type_, IntType):
         return integer(m, name, type_, kind)
     if isinstance(type_, RealType):
@@ -113,10 +114,10 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, ArrayType):
         return items(m, type_.element, name, kind, type_.length)
     if isinstance(type_, RecordType):
-        return Object(type_, name, given, stranger=kind == "field")
+        return Object(type_, name, unset_kind)
     if not isinstance(type_, LibraryType):
         return Unknown(name, kind == "scalar", type=type_)
-    if type_.kind in ("list", "sizes") and given and name.endswith(".shape"):
+    if type_.kind in ("list", "sizes") and is_input and name.endswith(".shape"):
         shape = shape_of(free_tensor(m, name.rpartition(".")[0] or name))
         return Sizes(shape, terms.ZERO, shape.rank)
     if type_.kind in ("list", "tensors", "sizes"):
@@ -129,7 +130,7 @@ def fresh(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
         return made
     if type_.kind == "tensor4" or (type_.kind == "tensor" and m.launch is None):
         return free_tensor(m, name, 4, types.FLOAT) if type_.kind == "tensor4" else free_tensor(m, name)
-    return Object(type_, name, given) if type_.kind == "dim3" else Unknown(name, given)
+    return Object(type_, name, unset_kind) if type_.kind == "dim3" else Unknown(name, is_input)
 
 
 def as_int(m: Machine, value: Value, type_: IntType = UNRESOLVED) -> Int:
@@ -137,14 +138,12 @@ def as_int(m: Machine, value: Value, type_: IntType = UNRESOLVED) -> Int:
     if isinstance(value, Int):
         return value
     if isinstance(value, Unknown):
-        known = value.parts.get(Int)
-        if not isinstance(known, Int):
-            kind: SymbolKind = "scalar" if value.given else "field" if value.sized else "opaque"
-            known = integer(m, value.name, UNRESOLVED, kind, value.about)
+        if value.as_int is None:
+            kind: SymbolKind = "scalar" if value.is_input else "external" if value.sized else "opaque"
+            value.as_int = integer(m, value.name, UNRESOLVED, kind, value.derived_from)
             if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):
                 m.seen.unresolved_types.add(value.type.name)
-            value.parts[Int] = known
-        return known
+        return value.as_int
     if isinstance(value, Real) and value.ratio:
         return Int(terms.binary("/", *value.ratio), UNRESOLVED)
     return integer(m, "", type_, "opaque")
@@ -155,13 +154,12 @@ def as_tensor(m: Machine, value: Value, name: str = "") -> Tensor:
         return value
     if not isinstance(value, Unknown):
         return free_tensor(m, name)
-    known = value.parts.get(Tensor)
-    if not isinstance(known, Tensor):
+    if value.as_tensor is None:
         # Most functions of a tensor give one no larger, so the checks on that one carry over.
         name = name or value.name
-        known = value.parts[Tensor] = tensor(name, shape_of(value.like)) if value.like else free_tensor(m, name)
-        m.seen.strangers |= 0 if value.like or value.given else size_mask(known)
-    return known
+        value.as_tensor = tensor(name, shape_of(value.like)) if value.like else free_tensor(m, name)
+        m.seen.external_extents |= 0 if value.like or value.is_input else size_mask(value.as_tensor)
+    return value.as_tensor
 
 
 def truth(m: Machine, value: Value) -> Term:
@@ -172,7 +170,7 @@ def truth(m: Machine, value: Value) -> Term:
     if isinstance(value, Unknown):
         # An optional argument brings checks of its own, so the simplest input leaves it out.
         flag = m.flag(value.name, value, default=not m.models.is_a("presence_tests", value.name))
-        flag.about = value.about
+        flag.derived_from = value.derived_from
         return flag
     return terms.TRUE if isinstance(value, Reference) else m.flag("", value)
 
@@ -185,4 +183,4 @@ def size_mask(value: Value) -> int:
         return shape_of(value).numel.mask
     if isinstance(value, Sizes):
         return value.shape.numel.mask
-    return value.about if isinstance(value, Unknown) else 0
+    return value.derived_from if isinstance(value, Unknown) else 0

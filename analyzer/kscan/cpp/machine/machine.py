@@ -17,10 +17,10 @@ from kscan.cpp.index.callers import CallGraph
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.merge import merge
-from kscan.cpp.machine.types import AUTO, Type
-from kscan.cpp.machine.values import Cell, Int, Place, Scope, Unknown, Value
+from kscan.cpp.machine.types import AUTO, RecordType, Type
+from kscan.cpp.machine.values import Buffer, Cell, Int, Meaning, Object, Place, Scope, Unknown, Value
 from kscan.symbolic import paths, terms
-from kscan.symbolic.observations import Activation, Launch, Observations, Site
+from kscan.symbolic.observations import Activation, Launch, Location, Observations
 from kscan.symbolic.paths import Kind, Path
 from kscan.symbolic.terms import Symbol, SymbolKind, Term
 
@@ -47,6 +47,12 @@ class Landing(Struct, eq=False):
     exits: list[Exit] = []
 
 
+class LoopSummary(Struct, eq=False):
+    updates: dict[str, list[ir.Assign]]
+    changing: set[str]  # assigned or declared in the loop
+    returns: bool  # an element of some table
+
+
 class Task(Struct, eq=False):
     """What all the evaluations for one file share."""
 
@@ -62,11 +68,28 @@ class Task(Struct, eq=False):
     switched_off: set[str] = set()  # kernels with a launch that a constant of the host code rules out
     settled: set[tuple[str, int]] = set()  # evaluated for another target, to the same result
     compared: set[int] = set()  # the places for which a run for another target is due
-    fruitful: bool = False  # some run has met a hazard or a launch in the file
+    found_hazards: bool = False  # some run has met a hazard or a launch in the file
     steps: int = 0
     foreign_steps: int = 0  # spent on entry points in other files
     definitions: dict[object, list[Definition]] = {}  # of names, by where they were looked up
-    summaries: dict[object, Any] = {}  # of loops and lambdas, from their syntax
+    # What the syntax alone says.
+    loops: dict[ir.Node, LoopSummary] = {}
+    addresses_memory: dict[ir.Function, bool] = {}
+    never_returns: dict[ir.Function, bool] = {}
+
+
+class Memo(Struct, eq=False):
+    """Values that are made up once for each entry point, so that every mention gets the same symbols."""
+
+    globals: dict[tuple[object, ...], Meaning | None] = {}
+    undeclared: dict[tuple[object, ...], Value] = {}
+    records: dict[tuple[object, ...], RecordType] = {}
+    members: dict[tuple[object, ...], Meaning | None] = {}  # static ones
+    enumerators: dict[str, int] = {}  # from outside the tree
+    results: dict[tuple[object, ...], Unknown] = {}  # of calls that are not followed
+    handles: dict[tuple[Buffer, RecordType], Object] = {}  # what a `void*` is cast to
+    pointees: dict[Buffer, Unknown] = {}
+    work_items: dict[tuple[Launch, str], tuple[Term, Term]] = {}  # OpenCL's global size and id
 
 
 class Machine:
@@ -93,7 +116,7 @@ class Machine:
         self.returns = Landing(0)
         self.breaks = Landing(0)
         self.continues = Landing(0)
-        self.result_type: tuple[Type, Site | None] = (AUTO, None)
+        self.result_type: tuple[Type, Location | None] = (AUTO, None)
         self.arms_run: set[ir.Node] = set()
         self.arms_skipped: defaultdict[ir.Function, set[ir.Node]] = defaultdict(set)  # by the kernel that was running
         self.last_launches: dict[ir.Function, Callable[[], None]] = {}  # that were passed over, ready to be evaluated
@@ -103,7 +126,8 @@ class Machine:
         self.quiet = False  # evaluating ahead of time, so nothing is recorded
         self.steps = 0
         self.repeats: defaultdict[object, int] = defaultdict(int)
-        self.memo: dict[object, Any] = {}
+        self.memo = Memo()
+        self._flags: dict[object, Symbol] = {}
         self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
         self.outputs: dict[int, Value] = {}
         self.varies_by_target: set[tuple[Unit, int]] = set()  # where it ran code that another target has otherwise
@@ -126,8 +150,8 @@ class Machine:
             return place.value
         return place if type(place) is Int else Machine.reader(self, place)
 
-    def site(self, node: ir.Node) -> Site:
-        return Site(self.scope.unit, node, self.scope.function)
+    def site(self, node: ir.Node) -> Location:
+        return Location(self.scope.unit, node, self.scope.function)
 
     def symbol(self, name: str, kind: SymbolKind, low: int, high: int, default: int) -> Symbol:
         symbol = Symbol(len(self.seen.symbols), name, kind, low, high, default)
@@ -139,10 +163,9 @@ class Machine:
         """A truth value that the input decides. Equal keys give the same one."""
         if key is None:
             return self.symbol(name, "flag", 0, 1, default)
-        if ("flag", key) not in self.memo:
-            self.memo["flag", key] = self.symbol(name, "flag", 0, 1, int(default))
-        found: Symbol = self.memo["flag", key]
-        return found
+        if key not in self._flags:
+            self._flags[key] = self.symbol(name, "flag", 0, 1, int(default))
+        return self._flags[key]
 
     def build_flag(self, condition: str) -> Symbol:
         flag = self.seen.build_flags[condition] = self.flag(condition, condition, default=0)

@@ -78,7 +78,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
         return _shapes(condition, a, b)
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         shape = _shapes(condition, shape_of(a), shape_of(b))
-        return Tensor(a.name, Cell(shape), Buffer(a.buffer.name, a.buffer.element, shape), a.index_type, a.extras)
+        return Tensor(a.name, Cell(shape), Buffer(a.buffer.name, a.buffer.element, shape), a.index_type, a.results)
     if isinstance(a, Sizes) and isinstance(b, Sizes):
         start, stop = terms.select(condition, a.start, b.start), terms.select(condition, a.stop, b.stop)
         return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit)
@@ -86,7 +86,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
         fields = {
             name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}
         }
-        return Object(a.type, a.name, a.given, fields, a.unset, a.stranger)
+        return Object(a.type, a.name, a.unset_kind, fields, a.unset)
     if isinstance(a, Items) and isinstance(b, Items):
         cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}
         return Items(a.element, _cells(condition, a.length, b.length, depth), cells, a.make)

@@ -11,11 +11,11 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.types import AUTO, RecordType, Type
 from kscan.symbolic import terms
 from kscan.symbolic.integers import IntType
-from kscan.symbolic.terms import Term
+from kscan.symbolic.terms import SymbolKind, Term
 
 if TYPE_CHECKING:
     from kscan.cpp.index.units import Definition, Unit
-    from kscan.symbolic.observations import Site, Taint
+    from kscan.symbolic.observations import Location, Taint
 
 
 class Int(Struct, eq=False):
@@ -24,7 +24,7 @@ class Int(Struct, eq=False):
     term: Term
     type: IntType
     taints: tuple[Taint, ...] = ()
-    declared: Site | None = None  # the declaration that gave it its type
+    declared: Location | None = None  # the declaration that gave it its type
 
 
 class Real(Struct, eq=False):
@@ -69,7 +69,7 @@ class Tensor(Struct, eq=False):
     shape: Cell  # holds a Shape, which `resize_` replaces
     buffer: Buffer
     index_type: IntType | None = None  # set for an accessor
-    extras: dict[str | tuple[object, ...], Value] = {}
+    results: dict[tuple[object, ...], Value] = {}  # of methods that no model describes, by name and arguments
 
 
 class Sizes(Struct, eq=False):
@@ -95,21 +95,38 @@ class Object(Struct, eq=False):
 
     type: Type
     name: str
-    given: bool  # an input, so that its unset fields are free
+    unset_kind: SymbolKind = "opaque"  # of the integers in fields that the code did not set: free ones, for an input
     fields: dict[str, Cell] = {}
     unset: dict[str, Value] = {}  # shared between copies
-    stranger: bool = False  # it came out of a call that was not followed
+
+    @property
+    def is_input(self) -> bool:
+        return self.unset_kind != "opaque"
 
 
 class Unknown(Struct, eq=False):
+    """A value whose type is not known. It turns into whatever the code uses it as."""
+
     name: str
-    given: bool = False
-    about: int = 0  # the mask of the sizes that went into it
+    is_input: bool = False
+    derived_from: int = 0  # the mask of the sizes that went into it
     like: Tensor | None = None  # the first tensor that went into it
     type: Type = AUTO
     undeclared: bool = False  # a name from outside the tree
     sized: bool = False  # it comes from an accessor that, by its name, gives a size
-    parts: dict[object, Value | Cell] = {}
+    # What the code has used it as, so that each later use meets the same value.
+    as_int: Int | None = None
+    as_enum: Int | None = None
+    as_tensor: Tensor | None = None
+    as_pointer: Value | None = None
+    as_object: Object | None = None
+    members: dict[str | int | None, Cell] = {}  # fields by name, and elements by position
+    results: dict[str, Value] = {}  # of its methods
+
+    @property
+    def is_used(self) -> bool:
+        views = self.as_int or self.as_enum or self.as_tensor or self.as_pointer or self.as_object
+        return bool(views or self.members or self.results)
 
 
 class Reference(Struct, eq=False):
@@ -146,7 +163,7 @@ Value = Int | Real | Shape | Pointer | Tensor | Sizes | Items | Object | Unknown
 class Cell(Struct, eq=False):
     value: Value | None
     type: Type = AUTO
-    declared: Site | None = None
+    declared: Location | None = None
     depth: int = 0  # of the call whose local it is
     position: Term | None = None  # of an element that a loop fills: the iteration number that its value is written in
     within: Items | None = None  # set if it is only a view of such an element, at a position that the input decides

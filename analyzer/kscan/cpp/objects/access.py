@@ -31,7 +31,7 @@ from kscan.cpp.objects import arithmetic, lists, tensors
 from kscan.cpp.resolve import names, records
 from kscan.symbolic import hazards, terms
 from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
-from kscan.symbolic.observations import Sighting, Site, Use
+from kscan.symbolic.observations import Location, Sighting, Use
 from kscan.symbolic.terms import SymbolKind
 
 
@@ -86,7 +86,7 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
         if m.launch is not None:
             hazards.access(m, pointer, place.node)
         value = convert.convert(
-            m, value, pointer.element, source, Site(m.scope.unit, target, m.scope.function, "field")
+            m, value, pointer.element, source, Location(m.scope.unit, target, m.scope.function, "field")
         )
         if not pointer.buffer.local:
             hazards.escape(m, value, "stored", target, pointer.buffer.name)
@@ -121,7 +121,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
                 return found
         if name in convert.AXES and owner.type == types.DIM3:
             owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
-        value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.given))
+        value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.is_input))
         return owner.fields.setdefault(name, Cell(value))
     if isinstance(owner, Tensor):
         return tensors.member(m, owner, name, [], node)
@@ -133,17 +133,17 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
 
 
 def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
-    if name not in owner.parts:
-        value: Value = Unknown(f"{owner.name}.{name}", owner.given, owner.about)
-        if owner.given and owner.type in types.INT_VECTORS:
+    if name not in owner.members:
+        value: Value = Unknown(f"{owner.name}.{name}", owner.is_input, owner.derived_from)
+        if owner.is_input and owner.type in types.INT_VECTORS:
             value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
         elif name in m.tables.properties:
             value = Int(terms.const(m.tables.properties[name]), INT32)
         elif f"{name}[0]" in m.tables.properties:
             limits = (m.tables.properties.get(f"{name}[{axis}]", 1) for axis in range(3))
             value = convert.list_of(m, [Int(terms.const(limit), INT32) for limit in limits])
-        owner.parts[name] = Cell(value)
-    return owner.parts[name]
+        owner.members[name] = Cell(value)
+    return owner.members[name]
 
 
 def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Place:
@@ -174,7 +174,9 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         key = number.term.constant
         name = f"{value.name}[{'i' if key is None else key}]"
         is_shape = m.models.is_a("shape_accessors", value.name.rpartition(".")[2].removesuffix("()"))
-        return value.parts.setdefault(key, Cell(Unknown(name, value.given, value.about, value.like, sized=is_shape)))
+        return value.members.setdefault(
+            key, Cell(Unknown(name, value.is_input, value.derived_from, value.like, sized=is_shape))
+        )
     # Whatever it is, device code indexes it.
     pointer = convert.convert(m, value, types.PointerType(types.AUTO), node)
     if not isinstance(pointer, Pointer):
@@ -214,7 +216,7 @@ def address(m: Machine, place: Place | None) -> Value:
         if isinstance(value, Int):
             for taint in value.taints:
                 taint.hazard.pinned |= place.declared in taint.hazard.holders
-        return value if isinstance(value, Unknown) and value.parts else Reference(place)
+        return value if isinstance(value, Unknown) and value.is_used else Reference(place)
     return value
 
 

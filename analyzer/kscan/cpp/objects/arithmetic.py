@@ -35,7 +35,9 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return a
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return Unknown("", like=a if isinstance(a, Tensor) else b if isinstance(b, Tensor) else None)
-    sized = any(isinstance(side, Int) or (isinstance(side, Unknown) and (side.given or side.sized)) for side in (a, b))
+    sized = any(
+        isinstance(side, Int) or (isinstance(side, Unknown) and (side.is_input or side.sized)) for side in (a, b)
+    )
     if not sized or any(isinstance(side, Real) and side.type is not types.AUTO for side in (a, b)):
         hazards.scale(m, b, node)
         return _reals(op, a, b)

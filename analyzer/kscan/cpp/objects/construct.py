@@ -13,18 +13,18 @@ from kscan.cpp.objects import access, lists
 from kscan.cpp.resolve import names, records
 from kscan.symbolic import terms
 from kscan.symbolic.integers import INT32, IntType
-from kscan.symbolic.observations import Site
+from kscan.symbolic.observations import Location
 
 
-def from_braces(m: Machine, type_: Type, node: ir.Braces, target: Site | None) -> Value:
+def from_braces(m: Machine, type_: Type, node: ir.Braces, target: Location | None) -> Value:
     return construct(m, type_, calls.arguments(m, node.items), node, target)
 
 
-def _name(target: Site | None) -> str:
+def _name(target: Location | None) -> str:
     return target.node.name if target and isinstance(target.node, ir.Variable) else ""
 
 
-def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node, target: Site | None) -> Value:
+def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node, target: Location | None) -> Value:
     values = [argument.value for argument in arguments]
     if isinstance(type_, RecordType):
         return _record(m, type_, arguments, node, _name(target))
@@ -59,7 +59,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
     return unfollowed.call(m, name, arguments, node)
 
 
-def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:
+def base_initializer(m: Machine, target: ir.Node, args: ir.Braces) -> bool:
     """Run `Base(a, b)` in a constructor's list of initializers, if that is what this is."""
     this = m.activation.routine.this if m.activation else None
     if not isinstance(target, ir.Member) or not isinstance(this, Object) or not isinstance(this.type, RecordType):
@@ -68,7 +68,7 @@ def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:
     for base in this.type.bases if isinstance(named, RecordType) else ():
         if isinstance(named, RecordType) and base.node is named.node and base.node.name in base.node.by_name:
             constructors = records.methods(base, base.node.by_name[base.node.name], (), this)
-            calls.call(m, constructors, calls.arguments(m, given.items), given)
+            calls.call(m, constructors, calls.arguments(m, args.items), args)
             return True
     return False
 
@@ -76,7 +76,7 @@ def base_initializer(m: Machine, target: ir.Node, given: ir.Braces) -> bool:
 def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.Node, name: str) -> Value:
     if len(arguments) == 1 and isinstance(original := arguments[0].value, Object) and original.type is type_:
         return convert.copied(original)
-    made = Object(type_, name, False)
+    made = Object(type_, name)
     constructors = type_.node.by_name.get(type_.node.name, [])
     if any(
         isinstance(member, ir.Function) and (member.lower_body or (member.parameters and arguments))

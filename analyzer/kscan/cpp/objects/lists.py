@@ -8,7 +8,7 @@ from kscan.cpp.machine.merge import merge
 from kscan.cpp.machine.values import Argument, Cell, Int, Items, Place, Reference, Shape, Sizes, Unknown, Value
 from kscan.symbolic import terms
 from kscan.symbolic.integers import BOOL, INT64, UINT64
-from kscan.symbolic.observations import Site
+from kscan.symbolic.observations import Location
 from kscan.symbolic.terms import MAX_RANK, Term
 
 
@@ -33,7 +33,7 @@ def size_at(sizes: Sizes, index: Term) -> Int:
     return Int(stride, INT64)
 
 
-def cell_at(items: Items, index: Term, declared: Site | None = None) -> Cell:
+def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell:
     position = index.constant
     cell = items.cells.get(position)
     if cell is None:

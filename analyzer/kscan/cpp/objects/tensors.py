@@ -26,12 +26,12 @@ _BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
 _INT_MAX = terms.const(INT32.maximum)
 
 
-def implies_tensor(m: Machine, owner: Unknown, name: str, given: list[Argument]) -> bool:
+def implies_tensor(m: Machine, owner: Unknown, name: str, args: list[Argument]) -> bool:
     meaning = m.tables.members.get(name)
-    if Tensor in owner.parts or (owner.like is not None and meaning not in (None, "operand", "item")):
+    if owner.as_tensor is not None or (owner.like is not None and meaning not in (None, "operand", "item")):
         return True
     return (
-        (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(given)) or name.endswith("data_ptr")
+        (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(args)) or name.endswith("data_ptr")
     )
 
 
@@ -64,10 +64,10 @@ def _without_axis(shape: Shape, axis: Term, total: Term | None) -> Shape:
     return _rebuilt(terms.sub(shape.rank, terms.ONE), dim_at, total)
 
 
-def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given: list[Argument]) -> Shape:
+def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> Shape:
     axis = wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
     if meaning == "view":
-        new = _requested(m, given)
+        new = _requested(m, args)
         if new is None:
             return shape
         known = terms.extents(terms.ZERO, new.rank, tuple(terms.ONE if dim.high < 0 else dim for dim in new.dims))
@@ -97,12 +97,12 @@ def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given
     return Shape(terms.ONE, (shape.numel,)) if meaning == "flatten" and not numbers else shape
 
 
-def _requested(m: Machine, given: list[Argument]) -> Shape | None:
+def _requested(m: Machine, args: list[Argument]) -> Shape | None:
     """The shape that a factory or `resize_` is asked for."""
-    shape = lists.as_shape(m, given[0].value) if given else None
+    shape = lists.as_shape(m, args[0].value) if args else None
     if shape is not None:
-        hazards.allocate(m, given[0].value, given[0].node, shape.numel)
-        for dim in shape.dims if shape.rank.op == "const" and isinstance(given[0].value, Items) else ():
+        hazards.allocate(m, args[0].value, args[0].node, shape.numel)
+        for dim in shape.dims if shape.rank.op == "const" and isinstance(args[0].value, Items) else ():
             if dim.op == "-" and dim.low < 0 and not dim.varying:
                 m.assume(terms.at_most(terms.ZERO, dim), "implied")
         if len(shape.dims) == 1:
@@ -139,32 +139,32 @@ def _data(m: Machine, tensor: Tensor, node: ir.Node) -> Pointer:
     return Pointer(buffer, element or (buffer.element if tensor.index_type else types.VOID))
 
 
-def member(m: Machine, tensor: Tensor, name: str, given: list[Argument], node: ir.Node) -> Place:
+def member(m: Machine, tensor: Tensor, name: str, args: list[Argument], node: ir.Node) -> Place:
     meaning = m.tables.members.get(name)
     if meaning is None:
         # Dtype, device, layout and the like: whatever the code asks for, an input can have.
-        key = (name, *(a.value.term if isinstance(a.value, Int) else a.value for a in given))
+        key = (name, *(a.value.term if isinstance(a.value, Int) else a.value for a in args))
         is_field = isinstance(node, ir.Member)
         unknown = Unknown(
             f"{tensor.name}.{name}{'' if is_field else '()'}",
             is_field and name.endswith("params"),
-            like=tensor if given else None,
+            like=tensor if args else None,
             sized=not is_field and m.models.gives_a_size(name),
         )
-        return tensor.extras.setdefault(key, unknown)
-    return _apply(m, meaning, tensor, given, node)
+        return tensor.results.setdefault(key, unknown)
+    return _apply(m, meaning, tensor, args, node)
 
 
-def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node: ir.Node) -> Place:
+def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node: ir.Node) -> Place:
     shape = shape_of(tensor)
-    if meaning in ("sizes", "strides") and given:
+    if meaning in ("sizes", "strides") and args:
         meaning = meaning.removesuffix("s")  # `x.shape(0)`
     numbers = [
         inputs.as_int(m, a.value).term
-        for a in given
+        for a in args
         if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))
     ]
-    other = next((shape_of(argument.value) for argument in given if isinstance(argument.value, Tensor)), None)
+    other = next((shape_of(argument.value) for argument in args if isinstance(argument.value, Tensor)), None)
     if shape.dims and isinstance(first := shape.dims[0], terms.Symbol):
         first.counted |= meaning == "numel"
         first.measured |= meaning in ("size", "sizes", "stride", "strides", "accessor", "accessor32")
@@ -206,27 +206,27 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, given: list[Argument], node
         case "check_same_numel" if numbers:
             m.assume(terms.equal(shape.numel, numbers[0]))
         case "check_rank" | "check_size" | "check_shape_at":
-            _check(m, meaning, shape, numbers, given)
-        case "contiguous" if given and tensor.index_type is None:
-            return inputs.tensor(tensor.name, _in_format(m, shape, given[0]), tensor.buffer.element)
+            _check(m, meaning, shape, numbers, args)
+        case "contiguous" if args and tensor.index_type is None:
+            return inputs.tensor(tensor.name, _in_format(m, shape, args[0]), tensor.buffer.element)
         case "same" | "operand" | "contiguous":
             return tensor
         case "like":
             return inputs.tensor("", shape)
         case "new":
-            return _new(m, _requested(m, given))
+            return _new(m, _requested(m, args))
         case "expand":
-            listed = bool(given) and isinstance(given[0].node, (ir.Braces, ir.Call))
-            wanted = lists.as_shape(m, given[0].value) if listed else None
+            listed = bool(args) and isinstance(args[0].node, (ir.Braces, ir.Call))
+            wanted = lists.as_shape(m, args[0].value) if listed else None
             dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
             return inputs.tensor(
                 tensor.name,
                 Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape,
             )
         case "resize" | "resize_as":
-            return _resize(m, tensor, other or _requested(m, given))
+            return _resize(m, tensor, other or _requested(m, args))
         case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":
-            return inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, given), tensor.buffer.element)
+            return inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, args), tensor.buffer.element)
         case "sources":
             return _sources(m, tensor)
         case "item":
@@ -245,16 +245,16 @@ def _in_format(m: Machine, shape: Shape, memory_format: Argument) -> Shape:
 
 
 def _sources(m: Machine, tensor: Tensor) -> Value:
-    if "sources" not in tensor.extras:
+    if ("src",) not in tensor.results:
         rank = shape_of(tensor).rank.constant
         count = Cell(Int(terms.const(8), UINT64))
-        tensor.extras["sources"] = Items(
+        tensor.results["src",] = Items(
             types.AUTO,
             count,
             {},
             lambda at: inputs.free_tensor(m, f"{tensor.name}.src[{at or 0}]", rank, tensor.buffer.element),
         )
-    return tensor.extras["sources"]
+    return tensor.results["src",]
 
 
 def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor:
@@ -271,30 +271,30 @@ def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor
     return Tensor(tensor.name, Cell(shape), buffer, index_type if isinstance(index_type, IntType) else UNRESOLVED)
 
 
-def _check(m: Machine, meaning: str, shape: Shape, numbers: list[Term], given: list[Argument]) -> None:
+def _check(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> None:
     if meaning != "check_size" and numbers:
         m.assume(terms.equal(shape.rank, numbers[0]))
     if meaning != "check_rank" and len(numbers) >= 2:
         m.assume(terms.equal(_dim(shape, _axis(m, shape, numbers[-2])), numbers[-1]))
-    elif meaning == "check_size" and given and (wanted := lists.as_shape(m, given[0].value)):
+    elif meaning == "check_size" and args and (wanted := lists.as_shape(m, args[0].value)):
         m.assume(lists.same_shape(shape, wanted))
 
 
-def function(m: Machine, meaning: str, given: list[Argument], node: ir.Call) -> Place | None:
+def function(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
     """A free function, whose first tensor argument takes the place of `this`."""
-    first = given[0].value if given else None
+    first = args[0].value if args else None
     if meaning in ("new", "new_1d"):
-        return _new(m, _requested(m, given))
+        return _new(m, _requested(m, args))
     if meaning == "element_size" and not isinstance(first, Tensor):
         return Int(terms.const(_BYTE_STRIDE), UINT64)
     if meaning in ("set_output", "output"):
         slot = (first.term.constant if isinstance(first, Int) else 0) or 0
         if meaning == "set_output":
-            m.outputs[slot] = _new(m, _requested(m, given[1:]))
+            m.outputs[slot] = _new(m, _requested(m, args[1:]))
         return m.outputs.get(slot)
-    position = next((i for i, argument in enumerate(given) if isinstance(argument.value, Tensor)), None)
+    position = next((i for i, argument in enumerate(args) if isinstance(argument.value, Tensor)), None)
     if position is None and isinstance(first, Unknown) and not meaning.startswith("check"):
-        return _apply(m, meaning, inputs.as_tensor(m, first), given[1:], node)
+        return _apply(m, meaning, inputs.as_tensor(m, first), args[1:], node)
     if position is None:
         return None
-    return _apply(m, meaning, inputs.as_tensor(m, given[position].value), given[position + 1 :], node)
+    return _apply(m, meaning, inputs.as_tensor(m, args[position].value), args[position + 1 :], node)

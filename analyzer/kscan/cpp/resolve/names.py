@@ -12,7 +12,7 @@ from kscan.cpp.machine.values import Arguments, Cell, Int, Meaning, Routine, Rou
 from kscan.cpp.resolve import library_types, records
 from kscan.symbolic import integers, terms
 from kscan.symbolic.integers import INT32, IntType
-from kscan.symbolic.observations import Site
+from kscan.symbolic.observations import Location
 
 _LONGEST_LOCAL_ARRAY = 1 << 14
 _LARGEST_TUNING = 256
@@ -84,26 +84,26 @@ def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], argu
     for position, parameter in enumerate(parameters):
         if parameter.name in scope.names and position >= len(arguments):
             continue
-        given = arguments[position] if position < len(arguments) else None
-        if given is None and parameter.default is not None:
-            given = template_argument(m, parameter.default)
+        bound = arguments[position] if position < len(arguments) else None
+        if bound is None and parameter.default is not None:
+            bound = template_argument(m, parameter.default)
         if parameter.type is None:
-            unknown = UnknownType(given.name if isinstance(given, Unknown) else parameter.name)
-            scope.names[parameter.name] = given if isinstance(given, Type) else unknown
+            unknown = UnknownType(bound.name if isinstance(bound, Unknown) else parameter.name)
+            scope.names[parameter.name] = bound if isinstance(bound, Type) else unknown
             continue
         type_ = resolve_type(m, parameter.type)
-        if isinstance(given, UnknownType):
-            given = Unknown(given.name, undeclared="::" in given.name)
-        if given is None or isinstance(given, Type):
-            given = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else types.ENUM, "setting")
-        target = Site(
+        if isinstance(bound, UnknownType):
+            bound = Unknown(bound.name, undeclared="::" in bound.name)
+        if bound is None or isinstance(bound, Type):
+            bound = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else types.ENUM, "setting")
+        target = Location(
             scope.unit,
             ir.Variable(parameter.lo, parameter.hi, parameter.name, parameter.type),
             scope.function,
             "parameter",
         )
         m.scope = outer
-        scope.names[parameter.name] = Cell(convert.convert(m, given, type_, parameter, target), type_, target)
+        scope.names[parameter.name] = Cell(convert.convert(m, bound, type_, parameter, target), type_, target)
         m.scope = scope
     m.scope = outer
 
@@ -172,9 +172,8 @@ def _global(
 ) -> Meaning | None:
     scope = m.scope
     key = (scope.unit, scope.namespace, qualifier, word, want_type)
-    if listed is None and key in m.memo:
-        known: Meaning | None = m.memo[key]
-        return known
+    if listed is None and key in m.memo.globals:
+        return m.memo.globals[key]
     if m.lookup_depth > DEEPEST_LOOKUP:
         return None
     m.lookup_depth += 1
@@ -183,7 +182,7 @@ def _global(
     finally:
         m.lookup_depth -= 1
     if listed is None:
-        m.memo[key] = found
+        m.memo.globals[key] = found
     return found
 
 
@@ -276,7 +275,7 @@ def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments:
         if not isinstance(node, ir.Variable):
             return None
         type_ = resolve_type(m, node.type)
-        site = Site(scope.unit, node, scope.function, "field")
+        site = Location(scope.unit, node, scope.function, "field")
         if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
             return Cell(inputs.fresh(m, type_, node.name, "opaque"), type_, site)
         value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value
@@ -298,7 +297,7 @@ def undeclared(m: Machine, name: ir.Name) -> Value:
     word = name.parts[-1]
     on_its_own = m.launch is not None and m.launch.site is None
     key = (name.parts, on_its_own)
-    if key not in m.memo:
+    if key not in m.memo.undeclared:
         macro = m.scope.unit.macro(word, name.lo)
         value: Value = Unknown("::".join(name.parts), undeclared=True)
         if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
@@ -312,6 +311,5 @@ def undeclared(m: Machine, name: ir.Name) -> Value:
             m.seen.defines[word] = value.term
         elif macro is not None and is_default_size(macro):
             value = Int(terms.const(int(macro.body[0])), INT32)
-        m.memo[key] = value
-    found: Value = m.memo[key]
-    return found
+        m.memo.undeclared[key] = value
+    return m.memo.undeclared[key]

@@ -86,11 +86,11 @@ def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> lis
         found = [item for item in m.index.visible(m.scope.unit, name) if isinstance(item.node, ir.Function)]
     if not found and (kernel or like is not None):
         found = m.index.anywhere(m.scope.unit, name)
-    given = like.template_arguments if like else ()
+    bound = like.template_arguments if like else ()
     if like and like.scope.record:
         owner = like.scope.record.node.name
         return [
-            Routine(item.node, _out_of_line(item.unit, like), item, given, like.this)
+            Routine(item.node, _out_of_line(item.unit, like), item, bound, like.this)
             for item in found
             if isinstance(item.node, ir.Function) and item.node.qualifier[-1:] == (owner,)
         ]
@@ -102,7 +102,7 @@ def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> lis
         if not home or home <= {*item.chunk.scope, *getattr(item.node, "qualifier", ())} or not item.chunk.scope
     ]
     return [
-        Routine(item.node, names.file_scope(item), item, given) for item in found if isinstance(item.node, ir.Function)
+        Routine(item.node, names.file_scope(item), item, bound) for item in found if isinstance(item.node, ir.Function)
     ]
 
 
@@ -177,10 +177,10 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
                 if not isinstance(earlier, IntType) or (isinstance(actual, IntType) and actual.bits > earlier.bits):
                     scope.names[base.parts[0]] = actual
         elif isinstance(actual, RecordType):
-            for node, given in zip(base.arguments[-1] or (), actual.arguments, strict=False):
+            for node, bound in zip(base.arguments[-1] or (), actual.arguments, strict=False):
                 inner = node.base if isinstance(node, ir.TypeName) else node
                 if isinstance(inner, ir.Name) and inner.parts[0] in free:
-                    scope.names[inner.parts[0]] = given if isinstance(given, Type) else Cell(given)
+                    scope.names[inner.parts[0]] = bound if isinstance(bound, Type) else Cell(bound)
     for tied in sharing.values():
         hazards.tie(m, tied)
     for name in sharing.keys() - scope.names.keys():

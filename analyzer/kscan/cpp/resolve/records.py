@@ -9,7 +9,7 @@ from kscan.cpp.machine.types import RecordType, Type
 from kscan.cpp.machine.values import Arguments, Cell, Int, Meaning, Object, Routine, Routines, Scope, Unknown, Value
 from kscan.cpp.resolve import names
 from kscan.symbolic.integers import IntType
-from kscan.symbolic.observations import Site
+from kscan.symbolic.observations import Location
 
 
 def measure(m: Machine, record: RecordType) -> None:
@@ -49,9 +49,8 @@ def matches(
 
 def instantiate(m: Machine, records: list[tuple[ir.Record, Scope]], arguments: Arguments) -> RecordType:
     key = (records[0][0], records[0][1].record, *map(_key, arguments))
-    if key in m.memo:
-        known: RecordType = m.memo[key]
-        return known
+    if key in m.memo.records:
+        return m.memo.records[key]
     node, home = next((pair for pair in records if pair[0].specialization is None), records[0])
     scope = home.inner()
     for special, special_home in records:
@@ -62,7 +61,7 @@ def instantiate(m: Machine, records: list[tuple[ir.Record, Scope]], arguments: A
             node, scope = special, trial
             break
     names.bind_template(m, node.template, arguments if node.specialization is None else (), scope)
-    record = m.memo[key] = RecordType(node, scope, arguments)
+    record = m.memo.records[key] = RecordType(node, scope, arguments)
     link_bases(m, record)
     return record
 
@@ -100,14 +99,13 @@ def member_of_type(
     if isinstance(first, ir.Function):
         return methods(owner, found, arguments, this)
     key = (owner, word, *map(_key, arguments))
-    if key not in m.memo:
-        m.memo[key] = None  # so that a member that refers to itself is unknown
+    if key not in m.memo.members:
+        m.memo.members[key] = None  # so that a member that refers to itself is unknown
         if m.lookup_depth <= DEEPEST_LOOKUP:
             m.lookup_depth += 1
-            m.memo[key] = names.meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
+            m.memo.members[key] = names.meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
             m.lookup_depth -= 1
-    known: Meaning | None = m.memo[key]
-    return known
+    return m.memo.members[key]
 
 
 def record_scope(record: RecordType, this: Value | None) -> Scope:
@@ -129,17 +127,11 @@ def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> C
     if cell is None:
         outer, m.scope = m.scope, record_scope(owner, None)
         type_ = names.resolve_type(m, node.type)
-        site = Site(owner.scope.unit, node, None, "field")
+        site = Location(owner.scope.unit, node, None, "field")
         if node.name not in target.unset:
             name = f"{target.name}.{node.name}".lstrip(".")
-            default = m.evaluate(node.value) if node.value is not None and not target.given else None
-            value = (
-                default
-                if isinstance(default, Int)
-                else inputs.fresh(
-                    m, type_, name, "field" if target.stranger else "scalar" if target.given else "opaque"
-                )
-            )
+            default = m.evaluate(node.value) if node.value is not None and not target.is_input else None
+            value = default if isinstance(default, Int) else inputs.fresh(m, type_, name, target.unset_kind)
             target.unset[node.name] = (
                 Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
             )

@@ -30,39 +30,39 @@ def result_type(m: Machine, routine: Routine) -> Type:
 
 
 def _addresses(m: Machine, function: ir.Function) -> bool:
-    if function not in m.task.summaries:
+    if function not in m.task.addresses_memory:
         found = ir.walk(function.body) if function.body else []
-        m.task.summaries[function] = any(
+        m.task.addresses_memory[function] = any(
             isinstance(node, (ir.Index, ir.Launch)) or (isinstance(node, ir.Unary) and node.op == "*") for node in found
         )
-    return bool(m.task.summaries[function])
+    return m.task.addresses_memory[function]
 
 
-def brings_our_code(m: Machine, value: Type | Value) -> bool:
+def holds_code_of_file(m: Machine, value: Type | Value) -> bool:
     """Whether a lambda, functor or function from the scanned file goes along, and could index memory."""
     if isinstance(value, Routines):
-        return any(brings_our_code(m, option) for option in value.options)
+        return any(holds_code_of_file(m, option) for option in value.options)
     if isinstance(value, Routine):
         return value.function in m.task.relevant or (value.scope.unit is m.task.unit and _addresses(m, value.function))
     if isinstance(value, Pack):
-        return any(brings_our_code(m, inner) for inner in value.values)
+        return any(holds_code_of_file(m, inner) for inner in value.values)
     record = value.type if isinstance(value, Object) else value
     if not isinstance(record, RecordType) or record.scope.unit is not m.task.unit:
         return False
     return any(isinstance(member, ir.Function) and _addresses(m, member) for member in record.node.members)
 
 
-def leads_to_us(m: Machine, routine: Routine, given: list[Argument]) -> bool:
+def reaches_file(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     return (
         routine.scope.unit is m.task.unit
         or routine.function in m.task.relevant
-        or any(brings_our_code(m, value) for value in (*routine.template_arguments, *(a.value for a in given)))
+        or any(holds_code_of_file(m, value) for value in (*routine.template_arguments, *(a.value for a in args)))
     )
 
 
-def hands_over_a_new_kernel(m: Machine, given: list[Argument]) -> bool:
+def hands_over_a_new_kernel(m: Machine, args: list[Argument]) -> bool:
     """A shared launcher is worth another visit for each kernel of the scanned file that it is given."""
-    named = (argument.value.name for argument in given if isinstance(argument.value, Routines))
+    named = (argument.value.name for argument in args if isinstance(argument.value, Routines))
     kernels = (item for name in named for item in m.task.relevant_by_name.get(name, ()) if item.unit is m.task.unit)
     return any(
         isinstance(k.node, ir.Function) and k.node.kind == "kernel" and k.node not in m.task.launched for k in kernels
@@ -74,7 +74,7 @@ def _checks_32_bits(routine: Routine) -> bool:
     return CHECK_OF_32_BITS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi) is not None
 
 
-def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool:
+def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     """For a helper in another file: it may compute a size or make a check."""
     function = routine.function
     if not function.name:
@@ -82,22 +82,22 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
     longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
     if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
         return False
-    if m.launch is None and _checks_32_bits(routine) and any(inputs.size_mask(a.value) for a in given):
+    if m.launch is None and _checks_32_bits(routine) and any(inputs.size_mask(a.value) for a in args):
         return True
     if routine.scope.unit.launches_in(function):
         return False
-    if any(isinstance(argument.value, Routine) for argument in given):
+    if any(isinstance(argument.value, Routine) for argument in args):
         return False
     if m.launch is not None:
-        sized = routine.this is not None or not given or any(isinstance(a.value, (Int, Object)) for a in given)
+        sized = routine.this is not None or not args or any(isinstance(a.value, (Int, Object)) for a in args)
         rounds = (
-            len(given) in (1, 2) and all(isinstance(a.value, Real) for a in given) and function.hi - function.lo < 300
+            len(args) in (1, 2) and all(isinstance(a.value, Real) for a in args) and function.hi - function.lo < 300
         )
         result = result_type(m, routine)
         return rounds or (
             sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None)
         )
-    if given and all(isinstance(argument.value, (Real, Unknown)) for argument in given):
+    if args and all(isinstance(argument.value, (Real, Unknown)) for argument in args):
         return False
     if function.hi - function.lo < _SHORT or routine.this is not None:
         return True
@@ -106,7 +106,7 @@ def worth_following(m: Machine, routine: Routine, given: list[Argument]) -> bool
         text = routine.scope.unit.preprocessed.text[function.lo : function.hi]
         writes = any(p.type.pointers or (p.type.reference and not p.type.constant) for p in function.parameters)
         return writes or _CHECKS.search(text) is not None
-    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, (Object, Items)) for argument in given)
+    sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, (Object, Items)) for argument in args)
     return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
 
 
@@ -119,7 +119,9 @@ def integer_signature(m: Machine, scope: Scope | None) -> tuple[object, ...]:
             for name, meaning in scope.names.items()
             if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits)
             or (
-                isinstance(meaning, RecordType) and "operator()" in meaning.node.by_name and brings_our_code(m, meaning)
+                isinstance(meaning, RecordType)
+                and "operator()" in meaning.node.by_name
+                and holds_code_of_file(m, meaning)
             )
         ]
         scope = scope.parent

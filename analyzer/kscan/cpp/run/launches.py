@@ -33,7 +33,7 @@ from kscan.cpp.run import following
 from kscan.models import Launcher
 from kscan.symbolic import hazards, terms, totals
 from kscan.symbolic.integers import UINT32
-from kscan.symbolic.observations import Hazard, Launch, Site, Triple
+from kscan.symbolic.observations import Hazard, Launch, Location, Triple
 from kscan.symbolic.terms import Term
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -46,8 +46,8 @@ _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry poi
 def _chevrons(m: Machine, node: ir.Launch) -> None:
     shape = calls.arguments(m, node.shape)
     if len(shape) >= 2:
-        given = calls.arguments(m, node.arguments)
-        launch(m, node, Argument(node.kernel, m.evaluate(node.kernel)), shape, given)
+        args = calls.arguments(m, node.arguments)
+        launch(m, node, Argument(node.kernel, m.evaluate(node.kernel)), shape, args)
 
 
 def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
@@ -61,15 +61,15 @@ def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
         shape = [Argument(config, access.read(m, access.member(m, owner, member))) for member in members]
     else:
         shape = calls.arguments(m, [node.arguments[model.grid or 0], node.arguments[model.block or 0]])
-    given = calls.arguments(m, node.arguments[model.arguments :])
-    if model.packed and given and isinstance(array := given[0].value, Items):
+    args = calls.arguments(m, node.arguments[model.arguments :])
+    if model.packed and args and isinstance(array := args[0].value, Items):
         listed = (access.read(m, cell) for cell in array.cells.values())
-        given = [Argument(given[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
+        args = [Argument(args[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
     kernel = node.arguments[model.kernel]
-    launch(m, node, Argument(kernel, m.evaluate(kernel)), shape, given)
+    launch(m, node, Argument(kernel, m.evaluate(kernel)), shape, args)
 
 
-def extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
+def extent(m: Machine, argument: Argument) -> tuple[Triple, Location]:
     value = convert.convert(m, argument.value, DIM3, argument.node)
     member = (ir.Member(argument.node.lo, argument.node.hi, argument.node, axis) for axis in AXES)
     x, y, z = (inputs.as_int(m, access.read(m, access.member(m, value, node))) for node in member)
@@ -81,7 +81,7 @@ def extent(m: Machine, argument: Argument) -> tuple[Triple, Site]:
 
 
 def launch(
-    m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], given: list[Argument], wrapper: str = ""
+    m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], args: list[Argument], wrapper: str = ""
 ) -> None:
     (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
@@ -93,7 +93,7 @@ def launch(
             return
         if not isinstance(option, Routine):
             chosen = overloads.choose(
-                m, option if isinstance(option, Routines) else Routines(name, ()), given, kernel=True
+                m, option if isinstance(option, Routines) else Routines(name, ()), args, kernel=True
             )
             if chosen:
                 calls.each_option(m, chosen[:3], start)
@@ -117,12 +117,12 @@ def launch(
                 site if site and site.role in ("local", "expression") else None for site in places
             )
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
-        record.feeds = record.shaped_by + _suspects([argument.value for argument in given])
+        record.feeds = record.shaped_by + _suspects([argument.value for argument in args])
         outer, m.launch = m.launch, record
         for argument in shape[:2]:
             hazards.escape(m, argument.value, "launch", argument.node, "")
         m.launch = outer
-        _start(m, record, routine, given)
+        _start(m, record, routine, args)
 
     start(kernel.value)
 
@@ -132,53 +132,51 @@ def _suspects(values: Iterable[Value]) -> list[Hazard]:
     return list(dict.fromkeys(taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints))
 
 
-def _start(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argument]) -> None:
     if m.quiet:
         return
-    for argument in given:
+    for argument in args:
         for value in hazards.contents(argument.value):
             if isinstance(value, (Pointer, Tensor)) and value.buffer not in record.buffers:
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
-    _note_sizes(m, record, routine, given)
-    if routine is None or not following.leads_to_us(m, routine, given):
+    _note_sizes(m, record, routine, args)
+    if routine is None or not following.reaches_file(m, routine, args):
         record.unread = routine is not None and routine.function.hi - routine.function.lo > _SHORT_KERNEL
-        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
         return
     m.task.launched.add(routine.function)
     unit, function = routine.scope.unit, routine.function
     if (unit.path, function.lo) in m.task.settled and not unit.differs_by_target(function.lo, function.hi):
-        _pass_arguments(m, record, [(argument.node, argument.value) for argument in given])
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
         return
-    scope = overloads.deduce(m, routine, given)
+    scope = overloads.deduce(m, routine, args)
     key = (routine.function, following.integer_signature(m, scope))
     site = record.site and record.site.node
     if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
         steps = m.steps
-        _run_kernel(m, record, routine, scope, given)
+        _run_kernel(m, record, routine, scope, args)
         m.repeats[key] += m.steps - steps
         m.repeats[site, key] += 1
-    elif m.arms_skipped[function] - m.arms_run and not any(isinstance(a.value, Routine) for a in given):
-        kept = [Argument(argument.node, convert.copied(argument.value)) for argument in given]
+    elif m.arms_skipped[function] - m.arms_run and not any(isinstance(a.value, Routine) for a in args):
+        kept = [Argument(argument.node, convert.copied(argument.value)) for argument in args]
         m.last_launches[function] = partial(_run_later, m, m.scope, record, routine, scope, kept)
 
 
-def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, given: list[Argument]) -> None:
+def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
     path, mark = m.path, len(m.journal)
-    values = calls.bind(m, routine, scope, given)
+    values = calls.bind(m, routine, scope, args)
     record.feeds += _suspects(values)
     on_device(m, record, routine, scope, values)
     # A size that wraps on the host is wrong in whatever way the kernel uses it.
-    _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(given, values, strict=False)])
+    _pass_arguments(m, record, [(argument.node, value) for argument, value in zip(args, values, strict=False)])
     m.undo(mark)
     m.path, m.alive = path, True
 
 
-def _run_later(
-    m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, given: list[Argument]
-) -> None:
+def _run_later(m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
     m.scope, m.path, m.activation, m.alive = caller, record.path, record.caller, True
-    _run_kernel(m, record, routine, scope, given)
+    _run_kernel(m, record, routine, scope, args)
 
 
 def revisit(m: Machine) -> None:
@@ -188,13 +186,15 @@ def revisit(m: Machine) -> None:
             run()
 
 
-def _note_sizes(m: Machine, record: Launch, routine: Routine | None, given: list[Argument]) -> None:
+def _note_sizes(m: Machine, record: Launch, routine: Routine | None, args: list[Argument]) -> None:
     """A launch whose sizes all come from code that was not understood says nothing of the kernel."""
-    values = [value for argument in given for value in hazards.contents(argument.value)]
+    values = [value for argument in args for value in hazards.contents(argument.value)]
     x, y, z = (size.mask for size in record.grid)
     everything = reduce(or_, map(inputs.size_mask, values), x | y | z)
     kinds = ({symbol.kind for symbol in m.seen.symbols_in(mask)} for mask in (everything, y, z))
-    sized = all("opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "field")) for some in kinds)
+    sized = all(
+        "opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "external")) for some in kinds
+    )
     functions = [routine.function] if routine else []
     caller = m.activation
     while caller is not None:
@@ -212,7 +212,7 @@ def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Valu
 
 
 def _triple(values: list[Term]) -> Object:
-    return Object(DIM3, "", False, {axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
+    return Object(DIM3, "", fields={axis: Cell(Int(term, UINT32)) for axis, term in zip(AXES, values, strict=True)})
 
 
 def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> None:
@@ -262,8 +262,8 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
         run_in_library_kernel(m, routine, [])
 
 
-def run_in_library_kernel(m: Machine, routine: Routine, given: list[Argument]) -> None:
+def run_in_library_kernel(m: Machine, routine: Routine, args: list[Argument]) -> None:
     """Run a device lambda that a library launches."""
     m.repeats[routine.function] += 1
-    scope = overloads.deduce(m, routine, given)
-    on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, given))
+    scope = overloads.deduce(m, routine, args)
+    on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, args))

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, inputs
-from kscan.cpp.machine.machine import Landing, Machine
+from kscan.cpp.machine.machine import Landing, LoopSummary, Machine
 from kscan.cpp.machine.merge import union
 from kscan.cpp.machine.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
 from kscan.cpp.objects import arithmetic, lists
@@ -30,12 +30,6 @@ from kscan.symbolic.terms import Term
 _SMALLEST_RISKY_STEP = 1 << 16  # a smaller one wraps only for counts within a hair of the limit
 _MOST_UNROLLED = 8
 _FLIPPED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "!=": "!="}
-
-
-class _Summary(Struct, eq=False):
-    updates: dict[str, list[ir.Assign]]
-    changing: set[str]  # assigned or declared in the loop
-    returns: bool  # an element of some table
 
 
 class _Iteration(Struct, eq=False):
@@ -54,8 +48,8 @@ class Running(Struct, eq=False):
     hazard: Hazard | None
 
 
-def _summary(m: Machine, node: ir.Loop | ir.Each) -> _Summary:
-    if node not in m.task.summaries:
+def _summary(m: Machine, node: ir.Loop | ir.Each) -> LoopSummary:
+    if node not in m.task.loops:
         updates, declared, returns = defaultdict(list), set(), False
         for inner in ir.walk(node):
             if isinstance(inner, ir.Assign) and isinstance(inner.target, ir.Name):
@@ -65,9 +59,8 @@ def _summary(m: Machine, node: ir.Loop | ir.Each) -> _Summary:
             elif isinstance(inner, ir.Jump):
                 returns |= inner.kind == "return" and isinstance(inner.value, ir.Index)
         kept = {name: found for name, found in updates.items() if name not in declared}
-        m.task.summaries[node] = _Summary(kept, declared | updates.keys(), returns)
-    summary: _Summary = m.task.summaries[node]
-    return summary
+        m.task.loops[node] = LoopSummary(kept, declared | updates.keys(), returns)
+    return m.task.loops[node]
 
 
 def _uses(node: ir.Node) -> set[str]:
@@ -83,7 +76,7 @@ def _peek(m: Machine, node: ir.Node) -> Value:
     return value
 
 
-def _prepare(m: Machine, summary: _Summary) -> _Iteration:
+def _prepare(m: Machine, summary: LoopSummary) -> _Iteration:
     iteration = _Iteration()
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
@@ -126,7 +119,7 @@ def _suspect(
     return hazard
 
 
-def _start(m: Machine, iteration: _Iteration, summary: _Summary, counters: dict[Cell, tuple[Taint, ...]]) -> None:
+def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: dict[Cell, tuple[Taint, ...]]) -> None:
     iteration.number = terms.below(iteration.trips)
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
@@ -200,7 +193,7 @@ def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], obj
                             taint.hazard.term = product
 
 
-def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) -> dict[Cell, tuple[Taint, ...]]:
+def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> dict[Cell, tuple[Taint, ...]]:
     """Count the trips from the loop's condition, and return its counters with their own hazards."""
     counters: dict[Cell, tuple[Taint, ...]] = {}
     trips: Term | None = None
@@ -235,7 +228,9 @@ def _limit(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) 
     return counters
 
 
-def _check_steps(m: Machine, summary: _Summary, iteration: _Iteration, counters: dict[Cell, tuple[Taint, ...]]) -> None:
+def _check_steps(
+    m: Machine, summary: LoopSummary, iteration: _Iteration, counters: dict[Cell, tuple[Taint, ...]]
+) -> None:
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
         if cell in counters and cell and not counters[cell] and isinstance(now := cell.value, Int) and m.launch:
@@ -250,7 +245,7 @@ def _conjuncts(node: ir.Node | None) -> int:
     return _conjuncts(node.left) + _conjuncts(node.right) if isinstance(node, ir.Binary) and node.op == "&&" else 1
 
 
-def _cofactor(m: Machine, node: ir.Node, name: str, summary: _Summary) -> Term | None:
+def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Term | None:
     """What a variable is multiplied by, if the node is that variable or such a product."""
     if isinstance(node, ir.Name):
         return terms.ONE if node.parts == (name,) else None
@@ -262,7 +257,7 @@ def _cofactor(m: Machine, node: ir.Node, name: str, summary: _Summary) -> Term |
     return None
 
 
-def _settle_scaling(m: Machine, node: ir.Loop, summary: _Summary, iteration: _Iteration) -> None:
+def _settle_scaling(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> None:
     """`while (x < n) x *= 2` and its halving twin, which choose block sizes."""
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
@@ -366,7 +361,7 @@ def _each(m: Machine, node: ir.Each) -> None:
         start = source.start if isinstance(source, Sizes) else start
         position = terms.add(start, iteration.number)
     elif not is_range:
-        element = Unknown("", isinstance(source, Unknown) and source.given)
+        element = Unknown("", isinstance(source, Unknown) and source.is_input)
     iteration.ranges[position] = (start, terms.add(start, iteration.trips))
     _visit(m, node, iteration, element)
 

@@ -13,7 +13,7 @@ from kscan.cpp.machine.values import Buffer, Cell, Int, Items, Object, Pointer, 
 from kscan.cpp.objects import access, construct, lists
 from kscan.cpp.resolve import names, records
 from kscan.symbolic import hazards, terms
-from kscan.symbolic.observations import Site, Use
+from kscan.symbolic.observations import Location, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
 
@@ -31,7 +31,7 @@ def run_block(m: Machine, node: ir.Block) -> None:
     m.scope = outer
 
 
-def declare(m: Machine, name: str, value: Value, type_: Type, site: Site | None) -> None:
+def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | None) -> None:
     if type_ is types.AUTO and isinstance(value, Int):
         type_ = value.type
         value = Int(value.term, value.type, value.taints, site) if site and not value.declared else value
@@ -53,7 +53,7 @@ def declare(m: Machine, name: str, value: Value, type_: Type, site: Site | None)
 @Machine.handles(ir.Variable)
 def _variable(m: Machine, node: ir.Variable) -> None:
     type_ = names.resolve_type(m, node.type)
-    site = Site(m.scope.unit, node, m.scope.function, "local")
+    site = Location(m.scope.unit, node, m.scope.function, "local")
     value: Value
     if node.value is None:
         value = _uninitialised(m, type_, node, site)
@@ -69,7 +69,7 @@ def _variable(m: Machine, node: ir.Variable) -> None:
     declare(m, node.name, value, type_, site)
 
 
-def _uninitialised(m: Machine, type_: Type, node: ir.Variable, site: Site) -> Value:
+def _uninitialised(m: Machine, type_: Type, node: ir.Variable, site: Location) -> Value:
     if isinstance(type_, ArrayType) and type_.length is None:  # dynamic shared memory
         return Pointer(Buffer(node.name, type_.element, local=True), type_.element)
     if isinstance(type_, RecordType) or (isinstance(type_, LibraryType) and type_.kind != "tensor"):
