@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kscan.explain.describe import Fault
+    from kscan.explain.syntax import Syntax
     from kscan.judge.file import FileFacts
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    check: Callable[[FileFacts], Iterable[Fault]]
+    check: Callable[[FileFacts, Syntax], Iterable[Fault]]
 
     @property
     def manual(self) -> str:

@@ -31,18 +31,19 @@ from collections.abc import Iterator
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for mismatch in file.maxima_before_rounding():
         maximum, stored = mismatch.maximum, mismatch.stored_type
         launch = maximum.activation.launch if maximum.activation else None
         certain = launch is not None and launch.site is not None and mismatch.is_narrower
         yield Fault(
             maximum.site,
-            f"`{describe.quote(maximum.site)}` takes the maximum before the value is rounded to `{stored}`",
+            f"`{describe.quote(syntax, maximum.site)}` takes the maximum before the value is rounded to `{stored}`",
             "the stored value can be larger than this",
             f"round first: take the maximum of the value converted to `{stored}` and back",
             mismatch.seen,
@@ -54,7 +55,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
             type=stored,
             related=[
                 describe.related(mismatch.rounding.site, "use", "rounded and stored here, unscaled"),
-                *describe.launch_notes(launch),
+                *describe.launch_notes(syntax, launch),
             ],
         )
 

@@ -31,10 +31,13 @@ from collections.abc import Iterator
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge import confidence
-from kscan.judge.file import MAX_GRID, MAX_THREADS, FileFacts, Launch
+from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 from kscan.symbolic import terms
+from kscan.symbolic.grids import MAX_GRID, MAX_THREADS
+from kscan.symbolic.observations import Launch
 from kscan.symbolic.terms import Term
 
 _MAX_BLOCK_Z = 64
@@ -49,7 +52,7 @@ def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
     yield "block.z", z, _MAX_BLOCK_Z
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for excess in file.launches_past("cuda", _limits):
         limit = excess.evidence.question.limit
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
@@ -66,6 +69,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
             else "move it to grid.x, or clamp it and loop in the kernel"
         )
         yield describe.launch_fault(
+            syntax,
             excess,
             f"{excess.what} of `{excess.launch.kernel}` can pass the limit of {limit:,} {unit}",
             "the launch fails",

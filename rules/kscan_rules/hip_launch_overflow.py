@@ -32,10 +32,13 @@ from collections.abc import Iterator
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge import confidence
-from kscan.judge.file import MAX_THREADS, FileFacts, Launch
+from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 from kscan.symbolic import terms
+from kscan.symbolic.grids import MAX_THREADS
+from kscan.symbolic.observations import Launch
 from kscan.symbolic.terms import Term
 
 
@@ -44,12 +47,13 @@ def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
         yield axis, terms.mul(grid, terms.binary("min", block, terms.const(MAX_THREADS))), 2**32 - 1
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for excess in file.launches_past("rocm", _limits):
         confidence.weigh_threads(excess.launch, excess.evidence)
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
         grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))
         yield describe.launch_fault(
+            syntax,
             excess,
             f"on ROCm, grid.{axis} * block.{axis} of `{launch.kernel}` can reach 2^32",
             f"{grid:,} blocks of {block:,} threads: ROCm refuses this, or runs only some of them",

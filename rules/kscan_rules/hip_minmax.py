@@ -28,38 +28,25 @@ to `std::min(` only in projects built on torch. `-D __HIP_DEFINE_EXTENDED_HOST_M
 import re
 from collections.abc import Iterator
 
-from kscan.cpp.explain import edits
 from kscan.explain import describe
 from kscan.explain.describe import Fault
-from kscan.judge.file import FileFacts, Hazard
+from kscan.explain.syntax import Syntax, edit
+from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
-_REWRITTEN = re.compile(r"(?<![\w:])std::(min|max)\(")
-_BARE = re.compile(r"(?:::)?(min|max)\s*\(")
+_CALLEE = re.compile(r"(?:std)?(?:::)?(min|max)")
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
-    text = file.unit.source.text
-    if file.unit.index.defines.get("__HIP_DEFINE_EXTENDED_HOST_MIN_MAX__", "0") != "0":
-        return
-
-    def call(hazard: Hazard) -> re.Match[str] | None:
-        start = hazard.site.node.lo
-        return (
-            (file.hipified and _REWRITTEN.match(text, start))
-            or (file.compiled_as_hip and _BARE.match(text, start))
-            or None
-        )
-
-    for overload in file.host_extremes(lambda hazard: call(hazard) is not None):
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
+    for overload in file.host_extremes():
         hazard = overload.hazard
-        match = call(hazard)
+        match = _CALLEE.match(file.unit.source.text, hazard.site.node.lo)
         assert match is not None
         name, wide = match[1], overload.operand_type
         how = "hipify turns this into" if match[0].startswith("std") else "this is"
         yield Fault(
             hazard.site,
-            f"on ROCm, `{describe.quote(hazard.site)}` truncates its `{wide}` operands to `int`",
+            f"on ROCm, `{describe.quote(syntax, hazard.site)}` truncates its `{wide}` operands to `int`",
             f"{how} HIP's host `{name}(int, int)`",
             f"write `std::{name}<{wide}>(...)`",
             overload.seen,
@@ -67,8 +54,8 @@ def check(file: FileFacts) -> Iterator[Fault]:
             evidence=overload.evidence,
             doubt="the operands are floating point, and their values are not known",
             type="int",
-            fix=(edits.edit(hazard.site.unit, match.start(), match.end(1), f"std::{name}<{wide}>"),),
-            operands=describe.operands_of(hazard),
+            fix=(edit(hazard.site.unit, match.start(), match.end(1), f"std::{name}<{wide}>"),),
+            hazard=hazard,
         )
 
 

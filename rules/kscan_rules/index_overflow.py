@@ -32,24 +32,24 @@ choice between 32- and 64-bit kernels, also silences the rule.
 
 from collections.abc import Iterator
 
-from kscan.cpp.explain import edits
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge.file import FileFacts
 from kscan.judge.wraps import Wrap, rounds_up
 from kscan.rule import Rule
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for wrap in file.wraps:
         if wrap.hazard.kind == "accumulation" or (wrap.hazard.kind == "product" and not rounds_up(wrap)):
-            yield _fault(wrap)
+            yield _fault(syntax, wrap)
 
 
-def _fault(wrap: Wrap) -> Fault:
+def _fault(syntax: Syntax, wrap: Wrap) -> Fault:
     hazard, culprit = wrap.hazard, wrap.culprit
-    widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
-    text, wide = describe.quote(culprit.site), edits.wide_type(hazard.site.unit)
+    widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
+    text, wide = describe.quote(syntax, culprit.site), syntax.wide_type(hazard.site)
     if hazard.limit < culprit.type.maximum:
         message = f"`{text}` can overflow the `int` that it is stored in"
     else:
@@ -63,7 +63,7 @@ def _fault(wrap: Wrap) -> Fault:
             widening, wide, ", and declare"
         )
     fault = describe.wrap_fault(
-        wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site
+        syntax, wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site
     )
     for operand in culprit.operands:
         # The declaration is news only where it is far from the arithmetic.

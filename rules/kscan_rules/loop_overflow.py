@@ -25,21 +25,21 @@ A step below 65,536 is not reported, since only counts within that distance of t
 
 from collections.abc import Iterator
 
-from kscan.cpp.explain import edits
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge.file import FileFacts
 from kscan.judge.wraps import rounds_up
 from kscan.rule import Rule
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for wrap in file.wraps:
         hazard = wrap.hazard
         if hazard.kind not in ("counter", "step", "round-up") and not rounds_up(wrap):
             continue
-        widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
-        text, wide = describe.quote(hazard.site), edits.wide_type(hazard.site.unit)
+        widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
+        text, wide = describe.quote(syntax, hazard.site), syntax.wide_type(hazard.site)
         narrow = "int" if hazard.limit < hazard.type.maximum else hazard.type.name
         help_ = describe.and_variables(widening, wide, "declare") or f"count in `{wide}`"
         if hazard.kind == "counter":
@@ -52,7 +52,7 @@ def check(file: FileFacts) -> Iterator[Fault]:
         else:
             message, label = f"rounding up in `{text}` can overflow `{narrow}`", "wraps although the count fits"
             help_ = f"widen first: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
-        yield describe.wrap_fault(wrap, message, label, help_, widening)
+        yield describe.wrap_fault(syntax, wrap, message, label, help_, widening)
 
 
 RULE = Rule("loop-overflow", check)

@@ -32,29 +32,29 @@ value comes too late.
 
 from collections.abc import Iterator
 
-from kscan.cpp.explain import edits
 from kscan.explain import describe
 from kscan.explain.describe import Fault
+from kscan.explain.syntax import Syntax
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
 
-def check(file: FileFacts) -> Iterator[Fault]:
+def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for wrap in file.wraps:
         hazard = wrap.hazard
         if hazard.kind != "narrowing" or hazard.source is None:
             continue
-        widening = edits.widen(hazard, [*wrap.twins, *wrap.dependents])
-        value, narrow, wide = describe.quote(hazard.source), hazard.type.name, edits.wide_type(hazard.site.unit)
+        widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
+        value, narrow, wide = describe.quote(syntax, hazard.source), hazard.type.name, syntax.wide_type(hazard.site)
         is_parameter = hazard.site.role == "parameter"
         message = f"`{value}` may not fit `{narrow}`"
         if is_parameter:
-            argument = "a forwarded argument" if describe.is_pack(hazard.source) else f"the argument `{value}`"
-            message = f"{argument} may not fit the `{narrow}` parameter `{describe.quote(hazard.site)}`"
+            argument = "a forwarded argument" if syntax.is_forwarded(hazard.source) else f"the argument `{value}`"
+            message = f"{argument} may not fit the `{narrow}` parameter `{describe.quote(syntax, hazard.site)}`"
         keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
         label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
         fault = describe.wrap_fault(
-            wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening
+            syntax, wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening
         )
         if is_parameter and not describe.same_line(hazard.source, hazard.site):
             fault.related.insert(0, describe.related(hazard.source, "argument", "the wider value is passed here"))

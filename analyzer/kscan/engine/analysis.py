@@ -13,13 +13,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kscan.cpp.evaluate import entries
+from kscan.cpp.explain.syntax import CppSyntax
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.lookup import Index, Platform
 from kscan.cpp.index.units import Unit
-from kscan.cpp.machine import types
-from kscan.cpp.machine.machine import Task
-from kscan.cpp.machine.types import Type
+from kscan.cpp.machine.task import Task
 from kscan.engine.report import FileReport
 from kscan.errors import KscanError, LimitExceeded
 from kscan.explain import describe
@@ -30,8 +29,9 @@ from kscan.models import Models
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
 from kscan.rule import Rule
-from kscan.symbolic import integers
+from kscan.symbolic import integers, types
 from kscan.symbolic.observations import Observations
+from kscan.symbolic.types import Type
 
 _FEWEST_HIP_INCLUDES = 5
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
@@ -104,11 +104,6 @@ class Analyzer:
         hip = sum("hip/" in name for name in included)
         return hip >= _FEWEST_HIP_INCLUDES and hip > 4 * sum("cuda" in name for name in included)
 
-    @cached_property
-    def built_on_torch(self) -> bool:
-        signs = self.models.tables.names["hipify_words"]
-        return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
-
     @property
     def traits(self) -> tuple[int, ...]:
         """What all findings depend on, besides source files."""
@@ -116,7 +111,7 @@ class Analyzer:
         return (
             int(self.builds_for_rocm),
             int(self.only_rocm),
-            int(self.built_on_torch),
+            int(self.indexes["cuda"].built_on_torch),
             *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file()),
         )
 
@@ -176,11 +171,12 @@ class Analyzer:
             except KscanError as error:
                 warnings.append(Problem(path=path, reason=str(error)))
         unit = self.indexes[self.platforms(path)[0]].unit(path)
-        hipified = (
-            path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch
-        )
-        facts = FileFacts(unit, runs, options.gpu_memory, hipified)
-        found = [(describe.finding(rule.name, fault), fault) for rule in self.rules for fault in rule.check(facts)]
+        facts = FileFacts(unit, runs, options.gpu_memory)
+        found = [
+            (describe.finding(rule.name, fault), fault)
+            for rule in self.rules
+            for fault in rule.check(facts, CppSyntax())
+        ]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()
         for finding, fault in found:

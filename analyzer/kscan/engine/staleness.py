@@ -70,7 +70,7 @@ class Changes:
     def _implied(self) -> set[str]:
         """The words that the models' macros, or -D, can put into any file."""
         index = self._analyzer.indexes["cuda"]
-        macros = filter(None, (*index.fixed_macros.values(), *index.models.fallback_macros.values()))
+        macros = filter(None, (*index.fixed_macros.values(), *index.fallback_macros.values()))
         return {token for macro in macros for token in macro.body}
 
     @cached_property

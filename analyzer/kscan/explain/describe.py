@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kscan.cpp.explain import edits
-from kscan.cpp.explain.edits import Widening
-from kscan.cpp.explain.macro_lines import in_definition
-from kscan.cpp.ir import dump
-from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine.convert import AXES
-from kscan.cpp.machine.values import Int
+from kscan.explain.syntax import Syntax, Widening
 from kscan.findings import Confidence, Edit, Finding, Related
 from kscan.judge.evidence import Evidence
 from kscan.judge.file import Excess
 from kscan.judge.wraps import Wrap
 from kscan.solve.point import Point
-from kscan.symbolic.observations import Activation, Hazard, Launch, Location, Observations, Use
+from kscan.symbolic.grids import AXES
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Activation, Hazard, Launch, Observations, Use
 
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
-_CHEVRONS = re.compile(r">\s*>\s*>")
 _MOST_SIBLINGS = 3
 Role = Literal["launch", "grid", "declaration", "use", "argument"]
 
@@ -47,21 +41,13 @@ class Fault:
     related: list[Related] = field(default_factory=list)
     widening: Widening | None = None
     fix: tuple[Edit, ...] = ()
-    operands: tuple[tuple[ir.Node, Int], ...] = ()
+    hazard: Hazard | None = None  # whose operands a repro needs
     kernels: tuple[str, ...] = ()
 
 
-def quote(site: Location) -> str:
-    """The expression as the user wrote it, or as its macro expands."""
-    node = site.node
-    text = edits.written(site.unit, node) if edits.is_written(site.unit, node) else dump.text(node)
-    if isinstance(node, ir.Variable):
-        text = node.name
+def quote(syntax: Syntax, site: Location) -> str:
+    text = syntax.spell(site)
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
-
-
-def is_pack(site: Location) -> bool:
-    return isinstance(site.node, ir.Unary) and site.node.op == "..."
 
 
 def _lines(site: Location) -> tuple[int, int, int, int, str]:
@@ -85,19 +71,8 @@ def related(site: Location, role: Role, message: str) -> Related:
     )
 
 
-def launch_site(launch: Launch) -> Location | None:
-    """The launch without its arguments, which can run to many lines."""
-    if launch.site is None:
-        return None
-    node = launch.site.node
-    if isinstance(node, ir.Launch) and node.shape and node.lo < node.shape[-1].hi < node.hi:
-        end = _CHEVRONS.search(launch.site.unit.source.text, node.shape[-1].hi, node.hi)
-        return Location(launch.site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), launch.site.function)
-    return launch.site
-
-
-def launch_notes(launch: Launch | None) -> list[Related]:
-    site = launch_site(launch) if launch else None
+def launch_notes(syntax: Syntax, launch: Launch | None) -> list[Related]:
+    site = syntax.launch_head(launch.site) if launch and launch.site else None
     return [related(site, "launch", f"`{launch.kernel}` is launched here")] if launch and site else []
 
 
@@ -134,10 +109,10 @@ def finding(rule: str, fault: Fault) -> Finding:
 
 
 def wrap_fault(
-    wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Location | None = None
+    syntax: Syntax, wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Location | None = None
 ) -> Fault:
     hazard, use = wrap.hazard, wrap.use
-    notes = launch_notes(use.launch)
+    notes = launch_notes(syntax, use.launch)
     if not same_line(use.site, site or hazard.site) and use.kind != "launch":
         notes.append(related(use.site, "use", harm(use).replace("then ", "")))
     kernels = tuple(use.launch.kernel for twin in wrap.twins for use, _ in twin.uses if use.launch)
@@ -154,19 +129,19 @@ def wrap_fault(
         type=hazard.type.name,
         related=notes,
         widening=widening,
-        operands=operands_of(wrap.culprit),
+        hazard=wrap.culprit,
         kernels=kernels,
     )
 
 
-def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str = "") -> Fault:
+def launch_fault(syntax: Syntax, excess: Excess, message: str, label: str, help_: str, axis: str = "") -> Fault:
     """`axis` is the grid's; without one, the block is at fault."""
     of_block = not axis
     launch, evidence = excess.launch, excess.evidence
-    site, shape = launch_site(launch), launch.shape_sites[of_block]
-    assert site is not None
+    assert launch.site is not None
+    site, shape = syntax.launch_head(launch.site), launch.shape_sites[of_block]
     inside = site.unit is shape.unit and site.node.lo <= shape.node.lo < site.node.hi
-    place = shape if not inside else None if edits.is_written(shape.unit, shape.node) else in_definition(shape)
+    place = syntax.definition_of(shape) if inside else shape
     notes = [related(place, "grid", f"the {'block' if of_block else 'grid'} is set here")] if place else []
     origin = launch.axis_sites[AXES.index(axis)] if axis and launch.axis_sites else None
     if origin and not any(same_line(origin, other) for other in (site, shape)):
@@ -174,7 +149,7 @@ def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str
     others = {
         other.node.lo: other
         for sibling in excess.siblings
-        if (other := launch_site(sibling)) and not same_line(other, site)
+        if sibling.site and not same_line(other := syntax.launch_head(sibling.site), site)
     }
     notes += [related(other, "launch", "also launched with it") for other in list(others.values())[:_MOST_SIBLINGS]]
     kernels = tuple(sibling.kernel for sibling in excess.siblings)
@@ -195,18 +170,6 @@ def launch_fault(excess: Excess, message: str, label: str, help_: str, axis: str
 
 def same_line(a: Location, b: Location) -> bool:
     return a.unit is b.unit and a.unit.source.position(a.node.lo)[0] == b.unit.source.position(b.node.lo)[0]
-
-
-def operands_of(hazard: Hazard) -> tuple[tuple[ir.Node, Int], ...]:
-    node = (hazard.source or hazard.site).node
-    nodes = (
-        node.arguments
-        if hazard.kind == "minmax" and isinstance(node, ir.Call)
-        else [node]
-        if hazard.source
-        else ir.children(node)
-    )
-    return tuple(zip(nodes, hazard.operands, strict=False))
 
 
 def harm(use: Use) -> str:

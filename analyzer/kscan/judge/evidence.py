@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
-from kscan.cpp.machine import types
-from kscan.cpp.machine.values import Buffer
 from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import Search
+from kscan.symbolic import types
 from kscan.symbolic.integers import INT64
 from kscan.symbolic.observations import Hazard, Launch, Observations, Use
 from kscan.symbolic.paths import Path, common_ancestor
 from kscan.symbolic.terms import GROWING, Term
+from kscan.symbolic.values import Buffer
 
 
 @dataclass
@@ -122,7 +122,7 @@ def _reach(use: Use, point: Point) -> int:
         return 0
     if use.bounds is None:
         use.bounds = bounds_from(part for fact in use.path.since() for part in fact.parts if part.varying)
-    return max(Ranges(point, use.bounds).of(use.offset)[1], 0) + types.size_of(use.buffer.element)
+    return max(Ranges(point, use.bounds).of(use.offset)[1], 0) + use.buffer.element.byte_size()
 
 
 def buffer_bytes(launch: Launch | None, point: Point) -> dict[Buffer, int]:

@@ -8,23 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
-from kscan.cpp.index.units import Unit
-from kscan.cpp.machine.merge import alternatives
-from kscan.cpp.machine.types import RealType
-from kscan.cpp.machine.values import Real
-from kscan.cpp.run.launches import MAX_GRID, MAX_THREADS
 from kscan.judge import wraps
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.prover import Prover
 from kscan.judge.wraps import Wrap
-from kscan.project.root import GPU_SUFFIXES
 from kscan.solve.point import Point
 from kscan.symbolic import terms
 from kscan.symbolic.integers import common_type
-from kscan.symbolic.observations import Hazard, Launch, Location, Observations, Sighting
+from kscan.symbolic.locations import SourceUnit
+from kscan.symbolic.merge import alternatives
+from kscan.symbolic.observations import Hazard, Launch, Observations, Sighting
 from kscan.symbolic.terms import Term
-
-__all__ = ["MAX_GRID", "MAX_THREADS", "FileFacts", "Hazard", "Launch"]
+from kscan.symbolic.types import RealType
+from kscan.symbolic.values import Real
 
 _ATTEMPTS_PER_SITE = 6
 Limits = Callable[[Launch], Iterator[tuple[str, Term, int]]]
@@ -87,10 +83,8 @@ def _varied(launches: list[tuple[Observations, Launch]]) -> list[tuple[Observati
 
 
 class FileFacts:
-    def __init__(self, unit: Unit, runs: list[Observations], gpu_memory: int, hipified: bool) -> None:
+    def __init__(self, unit: SourceUnit, runs: list[Observations], gpu_memory: int) -> None:
         self.unit = unit
-        self.hipified = hipified  # PyTorch's hipify rewrites this file
-        self.compiled_as_hip = unit.path.endswith(GPU_SUFFIXES) or unit.index.project.mentions(unit.path, b"__global__")
         self._runs = runs
         self._prover = Prover(gpu_memory)
 
@@ -99,19 +93,18 @@ class FileFacts:
         return wraps.prove(self._prover, self._runs)
 
     def _built_for_rocm(self, seen: Observations) -> list[Term]:
-        models = self.unit.index.models
-        return [terms.negate(flag) for text, flag in seen.build_flags.items() if models.is_a("other_platforms", text)]
-
-    def _compiled(self, site: Location, platform: str) -> bool:
-        flags = site.unit.build_flags(site.node.lo) if platform == "rocm" else ()
-        return not any(holds and self.unit.index.models.is_a("other_platforms", text) for text, holds in flags)
+        return list(map(terms.negate, seen.not_for_rocm))
 
     def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
         """At most one for each grid in this file. `limits` names each quantity and its largest value."""
         sites = defaultdict(list)
         for seen in self._runs:
             for launch in seen.launches if platform in seen.platforms else ():
-                if launch.site and launch.site.unit.path == self.unit.path and self._compiled(launch.site, platform):
+                if (
+                    launch.site
+                    and launch.site.unit.path == self.unit.path
+                    and launch.site.unit.is_built_for(platform, launch.site.node.lo)
+                ):
                     grid = launch.shape_sites[0]
                     sites[grid.node.lo if grid.unit is launch.site.unit else launch.site.node.lo].append((seen, launch))
         for launches in sites.values():
@@ -127,15 +120,11 @@ class FileFacts:
             if best is not None:
                 yield best
 
-    def host_extremes(self, counts: Callable[[Hazard], bool]) -> Iterator[Overload]:
+    def host_extremes(self) -> Iterator[Overload]:
         sites = defaultdict(list)
         for seen in self._runs:
             for hazard in seen.hazards if "rocm" in seen.platforms else ():
-                if (
-                    hazard.kind == "minmax"
-                    and counts(hazard)
-                    and self._prover.feasible(seen, hazard.path, self._built_for_rocm(seen))
-                ):
+                if hazard.kind == "minmax" and self._prover.feasible(seen, hazard.path, self._built_for_rocm(seen)):
                     sites[hazard.site.node.lo, hazard.site.node.hi].append((seen, hazard))
         for candidates in sites.values():
             best: Overload | None = None

@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from kscan.cpp.machine import types
 from kscan.judge import confidence
 from kscan.judge.evidence import Evidence, Question
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import Goal, Search, Start, Starts
-from kscan.symbolic import terms
+from kscan.symbolic import terms, types
 from kscan.symbolic.observations import Hazard, Observations
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Symbol, Term

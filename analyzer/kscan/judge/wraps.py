@@ -6,11 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
-from kscan.cpp.machine import types
 from kscan.judge import confidence
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.prover import Prover
-from kscan.symbolic import terms
+from kscan.symbolic import terms, types
 from kscan.symbolic.observations import Hazard, Observations, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
@@ -200,8 +199,7 @@ def _one_a_line(roots: list[Wrap]) -> list[Wrap]:
     kept: dict[object, Wrap] = {}
     for wrap in sorted(roots, key=lambda wrap: (-wrap.evidence.rank, wrap.hazard.site.node.lo)):
         site = wrap.hazard.site
-        text = site.unit.preprocessed.text
-        statement = max(text.rfind(end, 0, site.node.lo) for end in ";{},\n")
+        statement = site.unit.statement_start(site.node.lo)
         first = kept.setdefault(statement if wrap.hazard.kind == "product" else wrap, wrap)
         if first is not wrap and wrap.evidence.rank:
             first.dependents += [*wrap.twins, *wrap.dependents]

@@ -14,7 +14,6 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from kscan.cpp.frontend.macros import Macro, parse_macro
 from kscan.errors import KscanError
 from kscan.models.meanings import MEANINGS, TYPE_KINDS
 
@@ -73,11 +72,6 @@ class Tables(Struct, forbid_unknown_fields=True):
     names: dict[str, list[str]] = {}
 
 
-def _macros(table: Mapping[str, str]) -> dict[str, Macro]:
-    parsed = (parse_macro(f"{head} {body}") for head, body in table.items())
-    return {macro.name: macro for macro in parsed if macro}
-
-
 def _pattern(globs: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
 
@@ -97,8 +91,6 @@ class Models:
         self.target_macros = frozenset(
             name for name, _ in tables.defines["cuda"].items() ^ tables.defines["rocm"].items()
         )
-        self.macros = _macros(tables.macros)
-        self.fallback_macros = _macros(tables.fallback_macros)
         self.stubs = frozenset(tables.names["stubs"])
         self.drivers = frozenset(tables.names["drivers"])
         self.types = {name.rpartition("::")[2]: (name.split("::")[:-1], kind) for name, kind in tables.types.items()}

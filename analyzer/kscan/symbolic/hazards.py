@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from kscan.cpp.ir import dump
-from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import types
-from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.values import Argument, Int, Items, Object, Pack, Pointer, Reference, Value
-from kscan.symbolic import terms
+from kscan.symbolic import terms, types
 from kscan.symbolic.integers import IntType
-from kscan.symbolic.observations import Hazard, HazardKind, Location, Taint, Use
+from kscan.symbolic.locations import Location, Span
+from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
+from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Int, Items, Object, Pack, Pointer, Reference, Value
 
 _MOST_USES = 12
 _MOST_ACCESSES = 40
@@ -22,11 +20,11 @@ _HALF_BYTES = terms.const(2)
 
 
 def suspect(
-    m: Machine, kind: HazardKind, site: Location, term: Term, type_: IntType, operands: tuple[Int, ...]
+    m: State, kind: HazardKind, site: Location, term: Term, type_: IntType, operands: tuple[Int, ...]
 ) -> Hazard:
     hazard = Hazard(kind, site, term, type_, m.path, m.activation, operands)
     if not m.quiet:
-        if site.unit is m.task.unit:
+        if site.unit is m.scanned:
             m.seen.hazards.append(hazard)
         if not term.varying and kind in ("product", "narrowing"):
             # What follows is judged as if this had gone well: a finding is the first thing to go wrong.
@@ -34,7 +32,7 @@ def suspect(
     return hazard
 
 
-def record(m: Machine, taints: Iterable[Taint], use: Use) -> None:
+def record(m: State, taints: Iterable[Taint], use: Use) -> None:
     if m.quiet:
         return
     for taint in taints:
@@ -43,21 +41,21 @@ def record(m: Machine, taints: Iterable[Taint], use: Use) -> None:
             uses.append((use, taint))
 
 
-def scale(m: Machine, value: Value, node: ir.Node) -> None:
+def scale(m: State, value: Value, node: Span) -> None:
     """A count becomes a real number, as the divisor of a mean does."""
     if isinstance(value, Int) and value.taints and not value.term.varying:
         products = [taint for taint in value.taints if taint.hazard.kind == "product" and taint.covered]
         record(m, products, Use("scale", m.site(node), m.path, m.launch))
 
 
-def allocate(m: Machine, sizes: Value, node: ir.Node, count: Term) -> None:
+def allocate(m: State, sizes: Value, node: Span, count: Term) -> None:
     """These sizes make a tensor of `count` elements."""
     for inner in contents(sizes):
         if isinstance(inner, Int) and inner.taints:
             record(m, inner.taints, Use("length", m.site(node), m.path, m.launch, offset=terms.mul(count, _HALF_BYTES)))
 
 
-def access(m: Machine, pointer: Pointer, node: ir.Node) -> None:
+def access(m: State, pointer: Pointer, node: Span) -> None:
     """A pointer is read or written through, or handed to code that will."""
     buffer, launch = pointer.buffer, m.launch
     sizing = launch is not None and len(launch.accesses) < _MOST_ACCESSES
@@ -94,7 +92,7 @@ def contents(value: Value | None, depth: int = 0) -> list[Value]:
 
 
 def escape(
-    m: Machine, value: Value, kind: Literal["length", "launch", "argument", "stored", "call"], node: ir.Node, name: str
+    m: State, value: Value, kind: Literal["length", "launch", "argument", "stored", "call"], node: Span, name: str
 ) -> None:
     """A value leaves the code that is evaluated."""
     for inner in contents(value):
@@ -102,23 +100,3 @@ def escape(
             access(m, inner, node)
         elif isinstance(inner, Int) and inner.taints:
             record(m, inner.taints, Use(kind, m.site(node), m.path, m.launch, name))
-
-
-def tie(m: Machine, arguments: list[Argument]) -> None:
-    """These arguments must share a type, so widening one means widening the others."""
-    for argument in arguments:
-        value = argument.value
-        if not isinstance(value, Int) or value.type.bits != 32:
-            continue
-        declared = argument.cell.declared if argument.cell else None
-        spelled = (
-            declared is not None
-            and isinstance(declared.node, ir.Variable)
-            and dump.text(declared.node.type.base) != "auto"
-        )
-        for taint in value.taints:
-            if spelled and declared not in taint.hazard.holders:
-                continue  # this variable stays as it is
-            # Unless this one is sure to become `int64_t`, it gets the cast as well.
-            sure = spelled and value.type.signed
-            taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument or not sure]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from kscan.symbolic.types import Type
+
 
 @dataclass(frozen=True, eq=False)
-class IntType:
+class IntType(Type):
     name: str
     bits: int
     signed: bool
@@ -17,6 +19,9 @@ class IntType:
     def __post_init__(self) -> None:
         object.__setattr__(self, "minimum", -(2 ** (self.bits - 1)) if self.signed else 0)
         object.__setattr__(self, "maximum", self.minimum + 2**self.bits - 1)
+
+    def byte_size(self) -> int:
+        return (min(self.bits, 64) + 7) // 8
 
     def wrap(self, value: int) -> int:
         """The value after conversion to this type."""
@@ -34,6 +39,7 @@ INT32 = IntType("int", 32, True)
 UINT32 = IntType("unsigned int", 32, False)
 INT64 = IntType("int64_t", 64, True)
 UINT64 = IntType("uint64_t", 64, False)
+ENUM = IntType("int", 31, True)  # narrower than `int`, so that it promotes and is never taken for a size
 # A type that could not be resolved. It counts as wide, so that nothing is reported on a guess.
 UNRESOLVED = IntType("auto", 65, True)
 

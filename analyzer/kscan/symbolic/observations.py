@@ -1,4 +1,4 @@
-"""What an evaluation leaves behind for the facts layer."""
+"""What an evaluation leaves behind to be judged."""
 
 from __future__ import annotations
 
@@ -6,33 +6,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from kscan.cpp.index.units import Unit
-from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine.types import Type
-from kscan.cpp.machine.values import Buffer, Int, Real, Routine, Scope, Shape, Value
 from kscan.symbolic.integers import IntType
+from kscan.symbolic.locations import Function, Location
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Symbol, Term
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Buffer, Int, Real, Shape, Value
 
 Triple = tuple[Term, Term, Term]
-
-
-class Location(Struct, frozen=True):
-    unit: Unit
-    node: ir.Node
-    function: ir.Function | None
-    role: Literal["expression", "local", "parameter", "field", "result"] = "expression"
 
 
 class Activation(Struct, eq=False):
     """One call of a function."""
 
     caller: Activation | None
-    routine: Routine
-    scope: Scope
+    function: Function
     arguments: tuple[Value, ...]
     launch: Launch | None  # set in device code
-    depth: int
 
 
 class Launch(Struct, eq=False):
@@ -133,6 +123,7 @@ class Observations(Struct, eq=False):
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
     defines: dict[str, Symbol] = {}
     build_flags: dict[str, Symbol] = {}
+    not_for_rocm: list[Term] = []  # those of the build flags that rule ROCm out
     unresolved_types: set[str] = set()
 
     def symbols_in(self, mask: int) -> list[Symbol]:

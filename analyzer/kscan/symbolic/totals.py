@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import terms
 from kscan.symbolic.integers import UINT32
 from kscan.symbolic.observations import Launch
+from kscan.symbolic.state import State
 
 
-def mark(m: Machine, launch: Launch) -> None:
+def mark(m: State, launch: Launch) -> None:
     """A 64-bit count alone decides how far some buffer is indexed, and no offset multiplies it by another size."""
     offsets = [use.offset for use in launch.accesses if use.offset and use.offset.varying]
     growing = sum(s.mask for s in m.seen.symbols if s.kind in terms.GROWING)

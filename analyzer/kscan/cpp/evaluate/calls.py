@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import groups, library, refusals, unfollowed, wrappers
-from kscan.cpp.machine import convert, inputs, types
-from kscan.cpp.machine.machine import Landing, Machine
-from kscan.cpp.machine.types import RecordType, Type
-from kscan.cpp.machine.values import (
-    Argument,
-    Cell,
-    Int,
-    Items,
-    Object,
-    Pack,
-    Place,
-    Pointer,
-    Reference,
-    Routine,
-    Routines,
-    Scope,
-    Sizes,
-    Tensor,
-    Unknown,
-    Value,
-)
+from kscan.cpp.library import groups, meanings, refusals, unfollowed, wrappers
+from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Argument, Place, Routine, Routines
+from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists, tensors
 from kscan.cpp.resolve import names, overloads, records
-from kscan.cpp.run import following, statements
-from kscan.symbolic import hazards
-from kscan.symbolic.integers import UINT64, IntType
-from kscan.symbolic.observations import Activation, Location
-from kscan.symbolic.terms import Term
+from kscan.cpp.run import following, functions
+from kscan.symbolic import hazards, inputs
+from kscan.symbolic.integers import UINT64
+from kscan.symbolic.observations import Activation
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Int, Items, Object, Pointer, Reference, Sizes, Tensor, Unknown, Value
 
 _DEEPEST = 28
 # Steps that one function may take, with the same integer types, before further calls are passed over.
@@ -44,39 +25,26 @@ _CHEAP = 40  # a call of fewer steps counts for nothing
 _TRIVIAL = 8  # the same for another file's lambda, which a table may call for hundreds of kernels
 
 
-def arguments(m: Machine, nodes: Sequence[ir.Node]) -> list[Argument]:
-    found = []
-    for node in nodes:
-        place = m.locate(node)
-        value = access.read(m, place)
-        if isinstance(value, Pack):
-            found += [Argument(node, inner) for inner in value.values]
-        else:
-            found.append(Argument(node, value, place if isinstance(place, Cell) else None))
-    return found
-
-
-@Machine.handles(ir.Call)
 def _call(m: Machine, node: ir.Call) -> Place | None:
     m.step()
     callee = node.callee
     if isinstance(callee, ir.Member):
         return _method(m, callee, node)
     if isinstance(callee, ir.TypeName):
-        return construct.construct(m, names.resolve_type(m, callee), arguments(m, node.arguments), node, None)
+        return construct.construct(m, m.resolve_type(callee), access.arguments(m, node.arguments), node, None)
     if not isinstance(callee, ir.Name):
-        return call(m, m.evaluate(callee), arguments(m, node.arguments), node)
+        return call(m, m.evaluate(callee), access.arguments(m, node.arguments), node)
     name = callee.parts[-1]
-    if handler := library.modelled(m, callee):
+    if handler := meanings.modelled(m, callee):
         return handler(m, node)
-    found = names.stub(m, name) or names.lookup(m, callee)
-    args = arguments(m, node.arguments)
+    found = names.stub(m, name) or m.lookup(callee)
+    args = access.arguments(m, node.arguments)
     if isinstance(found, Type):
         cast = ir.Cast(node.lo, node.hi, ir.TypeName(callee.lo, callee.hi, callee), node)
         return construct.construct(m, found, args, node, m.site(cast))
     if found is None:
         if meaning := m.models.fallback_call(name):
-            return library.apply(m, meaning, args, node)
+            return meanings.apply(m, meaning, args, node)
         if refusals.unseen_check(m, name, args, node):
             return None
         if callee.parts[0] in ("std", "at", "cub", "thrust") and len(callee.parts) == 2:
@@ -90,7 +58,7 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
     owner = m.evaluate(callee.owner)
     if isinstance(owner, Reference):
         owner = access.read(m, owner.cell)
-    args = arguments(m, node.arguments)
+    args = access.arguments(m, node.arguments)
     if m.launch is not None and m.launch.builtins and (position := groups.method(m.launch, owner, name)):
         return position
     if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, args):
@@ -126,7 +94,7 @@ def call(m: Machine, callee: Value, args: list[Argument], node: ir.Node) -> Valu
     if not isinstance(callee, Routines):
         return unfollowed.call(m, "", args, node, callee)
     if callee.conditions:
-        return each_option(m, list(callee.options), lambda option: call(m, option, args, node), callee.conditions[0])
+        return m.one_of(list(callee.options), lambda option: call(m, option, args, node), callee.conditions[0])
     chosen = overloads.choose(m, callee, args)
     options = [option for option in chosen or callee.options if isinstance(option, Routine)]
     if options and all(refusals.never_returns(m, option) for option in options):
@@ -135,69 +103,50 @@ def call(m: Machine, callee: Value, args: list[Argument], node: ir.Node) -> Valu
     if not chosen:
         return unfollowed.declared_only(m, callee, args, node)
     relevant = [routine for routine in chosen if routine.function in m.task.relevant]
-    return each_option(m, relevant[:4] or chosen[:1], lambda routine: call(m, routine, args, node))
-
-
-def locate(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Place:
-    """A call that may be assigned to, as `T& operator[](int i) { return items[i]; }` can."""
-    routine = callee.options[0]
-    body = routine.function.body if isinstance(routine, Routine) else None
-    last = body.statements[0] if body and len(body.statements) == 1 else None
-    if not isinstance(routine, Routine) or not isinstance(last, ir.Jump) or not isinstance(last.value, ir.Index):
-        return call(m, callee, args, node)
-    parameters, index = routine.function.parameters, last.value.index
-    if len(parameters) != 1 or not isinstance(index, ir.Name) or index.parts != (parameters[0].name,):
-        return call(m, callee, args, node)
-    outer, m.scope = m.scope, routine.scope
-    items = m.locate(last.value.base) if isinstance(last.value.base, ir.Name) else None
-    m.scope = outer
-    if isinstance(items, Cell) and isinstance(items.value, Items):
-        return access.element(m, items, args[0].value, node)
-    return call(m, callee, args, node)
-
-
-def each_option(
-    m: Machine,
-    options: Sequence[Routine | Routines],
-    run: Callable[[Routine | Routines], Value | None],
-    first: Term | None = None,
-) -> Value:
-    if len(options) == 1:
-        return run(options[0]) or Unknown("")
-    return m.fork(first or m.flag(""), lambda: run(options[0]), lambda: each_option(m, options[1:], run))
+    return m.one_of(relevant[:4] or chosen[:1], lambda routine: call(m, routine, args, node))
 
 
 def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.Node) -> Value:
+    """Evaluate the body if it leads to the scanned file, or may compute a size or make a check."""
     function = routine.function
-    ours = following.reaches_file(m, routine, args)
-    caller = m.activation
-    while caller is not None and caller.routine.function is not function:
-        caller = caller.caller
-    if caller is not None and ours:
+    reaches_file, recursive = following.reaches_file(m, routine, args), _is_running(m, function)
+    if recursive and reaches_file:
         return Unknown("")
-    if not ours and m.launch is None and routine.scope.unit.launches_in(function):
+    if not reaches_file and m.launch is None and routine.scope.unit.launches_in(function):
         for argument in args:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
-    if caller is not None or m.depth >= _DEEPEST or not (ours or following.worth_following(m, routine, args)):
+    if recursive or m.depth >= _DEEPEST or not (reaches_file or following.worth_following(m, routine, args)):
         return unfollowed.typed(m, routine, unfollowed.call(m, function.name, args, node), node)
-    if (
-        m.launch is not None
-        and function.name
-        and routine.scope.unit.preprocessed.text.find("asm", function.lo, function.hi) >= 0
-    ):
-        for argument in args:  # the accesses are in assembly
+    if m.launch is not None and _has_assembly(routine):
+        for argument in args:
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
-    scope = overloads.deduce(m, routine, args)
+    return _follow(m, routine, args, node, foreign=not reaches_file and bool(function.name))
+
+
+def _is_running(m: Machine, function: ir.Function) -> bool:
+    caller: Activation | None = m.frame
+    while caller is not None and caller.function is not function:
+        caller = caller.caller
+    return caller is not None
+
+
+def _has_assembly(routine: Routine) -> bool:
+    """Such a function makes accesses that its IR does not show."""
+    function = routine.function
+    return bool(function.name) and routine.scope.unit.code.find("asm", function.lo, function.hi) >= 0
+
+
+def _follow(m: Machine, routine: Routine, args: list[Argument], node: ir.Node, foreign: bool) -> Value:
+    function, scope = routine.function, overloads.deduce(m, routine, args)
     key = (node, function, following.integer_signature(m, scope))
     budget = _STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION
     repeated = (m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1) or m.repeats[key[1:]] > budget
     if repeated and not following.hands_over_a_new_kernel(m, args):
         return Unknown("")
-    steps, foreign = m.steps, not ours and bool(function.name)
-    launched = len(m.seen.launches)
+    steps, launched = m.steps, len(m.seen.launches)
     m.foreign_depth += foreign
-    result = run(m, routine, scope, bind(m, routine, scope, args))
+    result = functions.run(m, routine, scope, functions.bind(m, routine, scope, args))
     m.foreign_depth -= foreign
     if function.name and m.alive and any(map(wrappers.as_kernel, args)):
         wrappers.through_wrapper(m, function.name, args, node, m.seen.launches[launched:])
@@ -208,66 +157,4 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
     return result
 
 
-def bind(m: Machine, routine: Routine, scope: Scope, args: list[Argument]) -> tuple[Value, ...]:
-    """Convert the arguments, in the caller's context, and name them in the callee's scope."""
-    function, caller = routine.function, m.scope
-    # A helper that many callers share is not at fault for what one of them passes.
-    shared = function.kind != "kernel" and scope.unit is not caller.unit and function not in m.task.relevant
-    computes = function.kind != "kernel" and len(args) <= 3 and isinstance(following.result_type(m, routine), IntType)
-    values: list[Value] = []
-    for position, parameter in enumerate(function.parameters):
-        if parameter.variadic:
-            scope.names[parameter.name] = Cell(Pack(tuple(argument.value for argument in args[position:])))
-            break
-        m.scope = scope
-        type_ = names.resolve_type(m, parameter.type)
-        if position < len(args):
-            argument = args[position]
-        else:
-            default = parameter.value and m.evaluate(parameter.value)
-            argument = Argument(parameter, default or inputs.fresh(m, type_, parameter.name, "opaque"))
-        m.scope = caller
-        by_reference = parameter.type.reference or (
-            parameter.type.pointers and isinstance(argument.value, (Object, Items))
-        )
-        if parameter.type.reference and not parameter.type.constant and argument.cell is not None:
-            scope.names[parameter.name] = argument.cell
-            values.append(argument.value)
-            continue
-        site = Location(scope.unit, parameter, scope.function, "field" if shared or computes else "parameter")
-        value = convert.convert(m, argument.value, type_, argument.node, site)
-        values.append(value if by_reference else convert.copied(value))
-        m.scope, outer, m.in_build_branch = scope, m.in_build_branch, False
-        statements.declare(m, parameter.name, values[-1], type_, site)
-        m.scope, m.in_build_branch = caller, outer
-    return tuple(values)
-
-
-def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> Value:
-    """Evaluate a body whose parameters are bound."""
-    function, definition = routine.function, routine.definition or m.task.relevant.get(routine.function)
-    if function.body is None:
-        return Unknown("")
-    saved = m.scope, m.activation, m.returns, m.result_type, m.in_build_branch, m.breaks, m.continues
-    m.depth += 1
-    m.scope, m.activation = scope, Activation(m.activation, routine, scope, values, m.launch, m.depth)
-    m.returns, m.breaks, m.continues, m.in_build_branch = Landing(len(m.journal)), Landing(0), Landing(0), False
-    result = function.result
-    m.result_type = (
-        (names.resolve_type(m, result), Location(scope.unit, result, scope.function, "result"))
-        if result
-        else (types.AUTO, None)
-    )
-    if definition is not None and definition.unit.depends_on_target(definition.chunk):
-        m.varies_by_target.add((definition.unit, function.lo))
-    if not m.quiet:
-        m.task.visited.add(function)
-        if m.launch is not None and m.launch.activation is None:
-            m.launch.activation = m.activation
-    statements.run_block(m, function.body)
-    if not m.quiet:
-        m.task.finished.add(function)
-    m.depth -= 1
-    value = m.land(m.returns)
-    m.scope, m.activation, m.returns, m.result_type, m.in_build_branch, m.breaks, m.continues = saved
-    return value or Unknown("")
+HANDLERS: Handlers = {ir.Call: _call}

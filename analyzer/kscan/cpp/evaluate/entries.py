@@ -12,16 +12,19 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kscan.cpp.evaluate import start
+from kscan.cpp.evaluate.evaluator import Evaluator
 from kscan.cpp.index.callers import call_graph, functions_of
 from kscan.cpp.index.seeds import seeds
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine.machine import Machine, OutOfSteps, Task
-from kscan.cpp.machine.types import Type
-from kscan.cpp.run import expressions  # noqa: F401
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.task import Task
+from kscan.cpp.resolve import names
 from kscan.project.root import GPU_SUFFIXES
 from kscan.symbolic.observations import Observations
+from kscan.symbolic.state import OutOfSteps
+from kscan.symbolic.types import Type
 
 _MOST_INSTANTIATIONS = 3
 _STEPS_PER_FILE = 40_000  # after which methods and device functions that nothing was seen to call are left out
@@ -93,7 +96,7 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         if task.steps > _STEPS_PER_FILE and is_helper:
             continue
         for arguments in _instantiations(definition, function):
-            m = Machine(task, definition.unit, function.name)
+            m = Evaluator(task, names.file_scope(definition), function.name)
             with suppress(OutOfSteps):  # what was not reached gets its own turn
                 start.run_entry(m, definition, function, arguments)
             task.steps += m.steps
@@ -165,7 +168,7 @@ def _calls_towards_file(task: Task, definition: Definition, function: ir.Functio
     """A struct in another file leads to ours through some of its methods only."""
     if definition.node is function:
         return True
-    text = definition.unit.preprocessed.text[function.lo : function.hi]
+    text = definition.unit.code[function.lo : function.hi]
     callees = (ir.declared_name(callee.node) for callee in task.graph.callees[definition])
     return function.name == "operator()" or any(name in text for name in callees)
 

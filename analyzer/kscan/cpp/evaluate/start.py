@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 
-from kscan.cpp.evaluate import calls
 from kscan.cpp.index.callers import functions_of, is_private, is_test
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import wrappers
-from kscan.cpp.machine import inputs, types
+from kscan.cpp.machine import cpp_types, fresh
+from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.values import Argument, Cell, Object, Routine, Scope, Tensor, Unknown, Value
-from kscan.cpp.resolve import names, overloads, records
-from kscan.cpp.run import following, launches
+from kscan.cpp.resolve import names, overloads, records, templates
+from kscan.cpp.run import following, functions, launches
 from kscan.project.root import UNIT_SUFFIXES
-from kscan.symbolic import hazards, terms
+from kscan.symbolic import grids, hazards, terms
 from kscan.symbolic.integers import INT32
+from kscan.symbolic.values import Cell, Object, Tensor, Unknown, Value
 
 
 def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], scope: Scope) -> None:
@@ -30,7 +30,7 @@ def _open_index_types(m: Machine, parameters: tuple[ir.TemplateParameter, ...], 
 
 
 def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routine:
-    scope = m.scope = names.file_scope(definition)
+    scope = m.scope
     record: ir.Declaration | None = definition.node
     if function.qualifier:
         found = names.definitions(m, (), function.qualifier[-1], want_type=True)
@@ -39,8 +39,8 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
     while isinstance(record, ir.Record):
         scope = scope.inner()
         _open_index_types(m, record.template, scope)
-        names.bind_template(m, record.template, (), scope)
-        scope.record = types.RecordType(record, scope, ())
+        templates.bind_template(m, record.template, (), scope)
+        scope.record = cpp_types.RecordType(record, scope, ())
         records.link_bases(m, scope.record)
         this = scope.this = Object(scope.record, "", "scalar")
         inner = (member for member in record.members if isinstance(member, ir.Record))
@@ -51,17 +51,16 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
 
 
 def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value]) -> list[Argument]:
-    outer, m.scope = m.scope, scope
     args = []
     outputs = [m.outputs[slot] for slot in sorted(m.outputs)]
     for parameter in routine.function.parameters:
-        type_ = names.resolve_type(m, parameter.type)
+        with m.within(scope):
+            type_ = m.resolve_type(parameter.type)
         value = known.get(parameter.name) or known.get(parameter.name.rstrip("_")) or known.get(parameter.name + "_")
-        if value is None and type_ == types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
+        if value is None and type_ == cpp_types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
             output.name = output.buffer.name = parameter.name
             value = output
-        args.append(Argument(parameter, value or inputs.fresh(m, type_, parameter.name, "scalar")))
-    m.scope = outer
+        args.append(Argument(parameter, value or fresh.value(m, type_, parameter.name, "scalar")))
     return args
 
 
@@ -86,8 +85,8 @@ def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, mai
     m.index.reads.files.add(definition.unit.path)
     routine = Routine(prologue, names.file_scope(definition), definition)
     scope = overloads.deduce(m, routine, [])
-    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, {}))
-    calls.run(m, routine, scope, values)
+    values = functions.bind(m, routine, scope, _inputs(m, routine, scope, {}))
+    functions.run(m, routine, scope, values)
     m.alive = True
     known = {name: cell.value for name, cell in scope.names.items() if isinstance(cell, Cell) and cell.value}
     for theirs, ours, value in zip(prologue.parameters, main.parameters, values, strict=False):
@@ -117,13 +116,13 @@ def _is_file_local(definition: Definition) -> bool:
         return True
     name = ir.declared_name(definition.node)
     template = isinstance(definition.node, (ir.Function, ir.Record)) and definition.node.template
-    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.preprocessed.text:
+    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.code:
         return False
     return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
 
 
 def _is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
-    if not method.name.isidentifier() or definition.unit.preprocessed.text.count(method.name) > 1:
+    if not method.name.isidentifier() or definition.unit.code.count(method.name) > 1:
         return False
     return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
 
@@ -148,7 +147,7 @@ def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, ins
         return "its sizes are tied to an image, which the device keeps small"
     direct = graph.callers.get(definition, [])
     for caller in direct:
-        if following.CHECK_OF_32_BITS.search(caller.unit.preprocessed.text, caller.chunk.start, caller.chunk.stop):
+        if following.CHECK_OF_32_BITS.search(caller.unit.code, caller.chunk.start, caller.chunk.stop):
             return f"`{ir.declared_name(caller.node)}` calls it and checks for 32 bits"
     tester = graph.below_tests_of_32_bits.get(definition)
     return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
@@ -162,10 +161,10 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
     known = _prologue(m, definition, function)
     scope = routine.scope.inner()
     scope.function = function
-    explicit = names.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
+    explicit = templates.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
     if not task.graph.callers.get(definition):
         _open_index_types(m, function.template[len(explicit) :], scope)
-    names.bind_template(m, function.template, explicit, scope)
+    templates.bind_template(m, function.template, explicit, scope)
     callers = task.graph.callers.get(definition)
     if callers or definition in task.graph.cut_off:
         m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
@@ -173,17 +172,17 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
     m.seen.unlikely = _why_unlikely(m, definition, function, instantiation)
     if function.kind == "host":
-        values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
-        result = calls.run(m, routine, scope, values)
+        values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))
+        result = functions.run(m, routine, scope, values)
         if m.alive and function.result is not None:
-            m.scope = scope
-            _leave(m, function, [result, routine.this or result], values)
+            with m.within(scope):
+                _leave(m, function, [result, routine.this or result], values)
         launches.revisit(m)
         return
-    launch = m.launch = launches.unseen_launch(m, function.name if function.kind == "kernel" else "")
+    launch = m.launch = grids.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
     launch.dead = not callers and (_is_file_local(definition) or _only_tests_call(definition, function))
     launch.dead |= function.name in task.switched_off
     launch.dead |= definition.node is not function and _is_never_named(m, definition, function)
-    values = calls.bind(m, routine, scope, _inputs(m, routine, scope, known))
+    values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

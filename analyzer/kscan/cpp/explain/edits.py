@@ -4,34 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from kscan.cpp.frontend.tokens import WORD
 from kscan.cpp.index.callers import is_private
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.findings import Edit
-from kscan.symbolic.observations import Hazard, Location
+from kscan.explain.syntax import Widening, edit
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Hazard
 
 _UNSIGNED = re.compile(r"\b(?:unsigned|uint|u32)")
 _PLAIN_OPERAND = re.compile(r"[\w.>\[\]-]+")
 
 
-@dataclass
-class Widening:
-    edits: dict[tuple[str, int, int], Edit] = field(default_factory=dict)
-    safe: bool = True  # every edit is local, and together they cure the fault
-    example: str = ""  # the widened expression
-    variables: list[str] = field(default_factory=list)  # whose type changes
-
-    def listed(self) -> tuple[Edit, ...]:
-        return tuple(self.edits[key] for key in sorted(self.edits))
-
-
-def edit(unit: Unit, lo: int, hi: int, text: str) -> Edit:
-    (line, column), (end_line, end_column) = unit.source.position(lo), unit.source.position(hi)
-    return Edit(path=unit.path, line=line, column=column, end_line=end_line, end_column=end_column, text=text)
+def opened(site: Location) -> tuple[Unit, ir.Node]:
+    """The core holds C++'s units and nodes without knowing them."""
+    assert isinstance(site.unit, Unit) and isinstance(site.node, ir.Node)
+    return site.unit, site.node
 
 
 def wide_type(unit: Unit) -> str:
@@ -89,8 +79,8 @@ def _retype(result: Widening, unit: Unit, type_: ir.TypeName) -> None:
 
 
 def _other_declarations(site: Location) -> list[tuple[Unit, ir.Function | ir.Instantiation]]:
-    function, unit = site.function, site.unit
-    if function is None:
+    function, unit = site.function, opened(site)[0]
+    if not isinstance(function, ir.Function):
         return []
     found = unit.index.visible(unit, function.name)
     if not any(item.node is function and is_private(item) for item in found):
@@ -105,7 +95,7 @@ def _other_declarations(site: Location) -> list[tuple[Unit, ir.Function | ir.Ins
 
 
 def _widen_holder(result: Widening, site: Location) -> None:
-    node, unit, function = site.node, site.unit, site.function
+    (unit, node), function = opened(site), site.function
     type_ = node if isinstance(node, ir.TypeName) else node.type if isinstance(node, ir.Variable | ir.Cast) else None
     if type_ is None:
         result.safe = False
@@ -114,7 +104,7 @@ def _widen_holder(result: Widening, site: Location) -> None:
     result.safe &= site.role != "field" and (not isinstance(node, ir.Variable) or node.alone)
     if isinstance(node, ir.Variable) and node.name.isidentifier():
         result.variables.append(node.name)
-    if site.role in ("parameter", "result") and function is not None:
+    if site.role in ("parameter", "result") and isinstance(function, ir.Function):
         for other_unit, other in _other_declarations(site):
             result.safe = False  # its signature is written in more places, and other builds may rely on it
             if node in function.parameters:
@@ -128,18 +118,18 @@ def _innermost(hazard: Hazard) -> list[Hazard]:
 def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
     result = Widening()
     for hazard in (main, *others):
-        unit = hazard.site.unit
+        unit = opened(hazard.site)[0]
         if hazard.kind in ("product", "round-up"):
             for part in _innermost(hazard):
-                whole, operand = part.site.node, _operand_to_widen(part.site.node)
+                whole, operand = part.site.node, _operand_to_widen(opened(part.site)[1])
                 _wrap(result, unit, operand)
                 result.safe &= (operand.lo, operand.hi) != (whole.lo, whole.hi)  # else it is all inside a macro
         for holder in hazard.holders:
             _widen_holder(result, holder)
         for peer in hazard.peers:
-            already_wide = isinstance(peer.node, ir.Cast) and dump.text(peer.node.type) == wide_type(peer.unit)
+            already_wide = isinstance(peer.node, ir.Cast) and dump.text(peer.node.type) == wide_type(opened(peer)[0])
             if not already_wide and not any(holder.node is peer.node for holder in hazard.holders):
-                _wrap(result, peer.unit, peer.node)
+                _wrap(result, *opened(peer))
         result.safe &= not hazard.pinned
         if hazard is main and hazard.kind in ("product", "round-up"):
             result.example = _example(hazard)
@@ -149,7 +139,7 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
 
 
 def _example(hazard: Hazard) -> str:
-    unit, node = hazard.site.unit, _innermost(hazard)[0].site.node
+    unit, node = opened(_innermost(hazard)[0].site)
     operand = _operand_to_widen(node)
     whole, part = (written(unit, item) if is_written(unit, node) else dump.text(item) for item in (node, operand))
     opening, closing = _cast(unit, part)

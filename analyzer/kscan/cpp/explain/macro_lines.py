@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from kscan.cpp.explain import edits
 from kscan.cpp.frontend.macros import Macro
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.symbolic.observations import Location
+from kscan.symbolic.locations import Location
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _CONTINUED_LINES = re.compile(r"(?:.*\\[ \t]*\n)*.*")
@@ -16,11 +17,12 @@ _LINE = re.compile(r"[^\s\\](?:.*[^\s\\])?")
 
 def _macros_behind(site: Location) -> list[Macro]:
     """Those of its own file."""
-    preprocessed = site.unit.preprocessed
+    unit, _ = edits.opened(site)
+    preprocessed = unit.preprocessed
     names = _WORD.findall(preprocessed.text, site.node.lo, site.node.hi)[:1]
     found = []
     for name in names:
-        if (macro := site.unit.macro(name, site.node.lo)) and macro in preprocessed.macros.get(name, ()):
+        if (macro := unit.macro(name, site.node.lo)) and macro in preprocessed.macros.get(name, ()):
             found.append(macro)
             names += [word for word in dict.fromkeys(macro.body) if word in preprocessed.macros and word not in names]
     return found
@@ -28,7 +30,7 @@ def _macros_behind(site: Location) -> list[Macro]:
 
 def in_definition(site: Location) -> Location | None:
     """The line that shares the most words with the expression."""
-    wanted, text = set(_WORD.findall(dump.text(site.node))), site.unit.source.text
+    wanted, text = set(_WORD.findall(dump.text(edits.opened(site)[1]))), site.unit.source.text
     best, most = None, 0
     for macro in _macros_behind(site):
         definition = _CONTINUED_LINES.match(text, macro.offset)

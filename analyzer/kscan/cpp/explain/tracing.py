@@ -5,10 +5,18 @@ from __future__ import annotations
 from kscan.cpp.explain import edits
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import types
-from kscan.cpp.machine.merge import shape_of
-from kscan.cpp.machine.types import Type
-from kscan.cpp.machine.values import (
+from kscan.cpp.machine import cpp_types
+from kscan.cpp.machine.cpp_values import Routine, Routines
+from kscan.cpp.machine.machine import Frame
+from kscan.explain.describe import Fault
+from kscan.judge.evidence import buffer_bytes
+from kscan.solve.point import Point, Ranges
+from kscan.symbolic import types
+from kscan.symbolic.integers import ENUM
+from kscan.symbolic.observations import Hazard
+from kscan.symbolic.terms import Term
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import (
     Buffer,
     Cell,
     Int,
@@ -17,21 +25,27 @@ from kscan.cpp.machine.values import (
     Pointer,
     Real,
     Reference,
-    Routine,
-    Routines,
     Sizes,
     Tensor,
     Unknown,
     Value,
+    shape_of,
 )
-from kscan.explain.describe import Fault
-from kscan.judge.evidence import buffer_bytes
-from kscan.solve.point import Point, Ranges
-from kscan.symbolic.observations import Activation
-from kscan.symbolic.terms import Term
 from kscan.trace import Argument, Call, Run, Trace
 
 _MOST_ELEMENTS = 8
+
+
+def _operands(hazard: Hazard) -> tuple[tuple[ir.Node, Int], ...]:
+    node = edits.opened(hazard.source or hazard.site)[1]
+    nodes = (
+        node.arguments
+        if hazard.kind == "minmax" and isinstance(node, ir.Call)
+        else [node]
+        if hazard.source
+        else ir.children(node)
+    )
+    return tuple(zip(nodes, hazard.operands, strict=False))
 
 
 class _Writer:
@@ -55,7 +69,7 @@ class _Writer:
             name=name,
             type=declared,
             kind="tensor" if tensor else "pointer",
-            element="" if element == types.VOID else types.spell(element) or "",
+            element="" if element == types.VOID else cpp_types.spell(element) or "",
             buffer=self.names.setdefault(buffer, f"{buffer.name or name}#{len(self.names)}"),
             length=length,
             shape=tuple(map(self.number, shape.dims[: self.number(shape.rank)])) if shape else None,
@@ -96,7 +110,7 @@ class _Writer:
         if isinstance(value, Int):
             return Argument(name=name, type=declared or value.type.name, kind="integer", value=self.number(value.term))
         if isinstance(value, Real):
-            return Argument(name=name, type=declared, kind="real", element=types.spell(value.type) or "")
+            return Argument(name=name, type=declared, kind="real", element=cpp_types.spell(value.type) or "")
         if isinstance(value, Pointer):
             return self.memory(name, declared, value.buffer, value.element, None)
         if isinstance(value, Tensor):
@@ -124,13 +138,13 @@ class _Writer:
 
     def template_argument(self, meaning: Cell | Type | None) -> str | None:
         if not isinstance(meaning, Cell):
-            return types.spell(meaning) if meaning else None
-        if not isinstance(meaning.value, Int) or meaning.type is types.ENUM:
+            return cpp_types.spell(meaning) if meaning else None
+        if not isinstance(meaning.value, Int) or meaning.type is ENUM:
             return None
         number = self.number(meaning.value.term)
         return str(bool(number)).lower() if meaning.value.type.bits == 1 else str(number)
 
-    def call(self, activation: Activation) -> Call:
+    def call(self, activation: Frame) -> Call:
         function, scope = activation.routine.function, activation.scope
         owner = activation.routine.scope.record
         return Call(
@@ -151,7 +165,7 @@ class _Writer:
         fault, launch = self.fault, self.fault.launch
         chain, activation = [], fault.activation
         while activation is not None:
-            chain += [activation] if activation.routine.function.name else []
+            chain += [activation] if isinstance(activation, Frame) and activation.function.name else []
             activation = activation.caller
         x, y, z, *block = [self.number(term) for term in (*launch.grid, *launch.block)] if launch else [0] * 6
         if launch and launch.site is None:
@@ -159,7 +173,7 @@ class _Writer:
             x, y, z = (
                 max(n, -(-sizes.get(f"get_global_size({axis})", 1) // block[axis])) for axis, n in enumerate((x, y, z))
             )
-        unit = fault.site.unit
+        unit, operands = edits.opened(fault.site)[0], _operands(fault.hazard) if fault.hazard else ()
         return Run(
             calls=tuple(self.call(activation) for activation in reversed(chain)),
             grid=(x, y, z) if launch else None,
@@ -167,7 +181,7 @@ class _Writer:
             shared_bytes=self.number(launch.shared_bytes) if launch and launch.shared_bytes else None,
             defines={name: self.point.value(symbol) for name, symbol in fault.seen.defines.items()},
             conditions={text: bool(self.point.value(flag)) for text, flag in fault.seen.build_flags.items()},
-            operands=tuple(self.argument(edits.written(unit, node), "", value) for node, value in fault.operands),
+            operands=tuple(self.argument(edits.written(unit, node), "", value) for node, value in operands),
         )
 
 

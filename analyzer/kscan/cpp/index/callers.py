@@ -51,7 +51,7 @@ class CallGraph:
         queue = [
             (item, item)
             for item in self.callers
-            if _TEST_OF_32_BITS.search(item.unit.preprocessed.text, item.chunk.start, item.chunk.stop)
+            if _TEST_OF_32_BITS.search(item.unit.code, item.chunk.start, item.chunk.stop)
         ]
         found: dict[Definition, Definition] = {}
         for caller, tester in queue:
@@ -110,7 +110,7 @@ class _Search:
         """The functions and structs in a file whose text uses a name."""
         self.index.reads.files.add(unit.path)
         self.index.reads.traced.add(name)
-        text = unit.preprocessed.text
+        text = unit.code
         in_macro = any(name in macro.body for macros in unit.preprocessed.macros.values() for macro in macros)
         found: list[Definition] = []
         for chunk in unit.chunks:
@@ -123,16 +123,16 @@ class _Search:
     def uses(self, unit: Unit, chunk: Chunk, name: str) -> bool:
         if chunk.kind == "declaration" or name not in unit.words(chunk):
             return False
-        if unit is not self.unit and unit.preprocessed.text.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
+        if unit is not self.unit and unit.code.count("case ", chunk.start, chunk.stop) > _MOST_CASES:
             return False  # a table of operators, which checks nothing
         hosts = self.index.models.tables.names["host_devices"]
         if name in self.graph.aliases and any(
-            f"{name}({host}" in unit.preprocessed.text[chunk.start : chunk.stop] for host in hosts
+            f"{name}({host}" in unit.code[chunk.start : chunk.stop] for host in hosts
         ):
             return False
         if chunk.kind == "function" and name in chunk.names:
             # One overload can call another, but a definition's own name is no use of it.
-            return len(re.findall(rf"\b{re.escape(name)}\b", unit.preprocessed.text[chunk.start : chunk.stop])) > 1
+            return len(re.findall(rf"\b{re.escape(name)}\b", unit.code[chunk.start : chunk.stop])) > 1
         return not self.index.models.drivers.intersection(chunk.names[:1])
 
     def stub_names(self, definition: Definition) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal
 
@@ -21,6 +21,11 @@ Platform = Literal["cuda", "rocm"]
 MOST_FILES_FOR_A_GUESS = 24  # a name that more files use belongs to some library
 
 
+def _macros(table: Mapping[str, str]) -> dict[str, Macro]:
+    parsed = (parse_macro(f"{head} {body}") for head, body in table.items())
+    return {macro.name: macro for macro in parsed if macro}
+
+
 class Index:
     def __init__(self, project: Project, models: Models, platform: Platform, store: Store | None = None) -> None:
         self.project = project
@@ -29,7 +34,10 @@ class Index:
         given = project.options.defines
         self.defines = models.defines[platform] | {name: value or "1" for name, value in given.items()}
         self.fixed_macros: dict[str, Macro | None] = dict.fromkeys(models.modelled_names)
-        self.fixed_macros |= dict.fromkeys(filter(models.dispatcher, project.macro_files)) | models.macros
+        self.fixed_macros |= dict.fromkeys(filter(models.dispatcher, project.macro_files)) | _macros(
+            models.tables.macros
+        )
+        self.fallback_macros = _macros(models.tables.fallback_macros)
         for name, value in given.items():
             self.fixed_macros[name.partition("(")[0]] = parse_macro(f"{name} {value}")
         self.reads = Reads()
@@ -42,11 +50,20 @@ class Index:
 
     @cached_property
     def macro_names(self) -> frozenset[str]:
-        return frozenset((*self.project.macro_files, *self.fixed_macros, *self.models.fallback_macros))
+        return frozenset((*self.project.macro_files, *self.fixed_macros, *self.fallback_macros))
 
     @cached_property
     def operators(self) -> dict[str, str]:
         return operators(self.project.root, self.models.tables.names["operator_lists"])
+
+    @cached_property
+    def built_on_torch(self) -> bool:
+        signs = self.models.tables.names["hipify_words"]
+        return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
+
+    def is_hipified(self, path: str) -> bool:
+        """Whether PyTorch's hipify rewrites a file."""
+        return path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch
 
     def unit(self, path: str) -> Unit:
         if path not in self._units:

@@ -29,7 +29,7 @@ def _launches(unit: Unit, name: str, offset: int) -> bool:
 
 
 def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
-    text = unit.preprocessed.text[chunk.start : chunk.stop]
+    text = unit.code[chunk.start : chunk.stop]
     words, models = unit.words(chunk), unit.index.models
     if "<<<" in text or not words.isdisjoint(_KERNEL_WORDS) or not words.isdisjoint(models.tables.launchers):
         return True

@@ -124,6 +124,17 @@ class Unit:
         """The `#if` conditions that hold at an offset."""
         return [(text, value) for lo, hi, text, value in self.preprocessed.regions if lo <= offset < hi]
 
+    @cached_property
+    def code(self) -> str:
+        return self.preprocessed.text
+
+    def statement_start(self, offset: int) -> int:
+        return max(self.code.rfind(end, 0, offset) for end in ";{},\n")
+
+    def is_built_for(self, platform: str, offset: int) -> bool:
+        flags = self.build_flags(offset) if platform == "rocm" else ()
+        return not any(holds and self.index.models.is_a("other_platforms", text) for text, holds in flags)
+
     def _expandable(self, name: str, offset: int) -> Macro | None:
         macro = self.macro(name, offset)
         return None if macro is None or is_default_size(macro) else macro
@@ -181,7 +192,7 @@ class Unit:
             macro = self.index.unit(paths[0])._exported_macro(name)
             if macro and (macro.usual or macro.parameters is not None):
                 return macro
-        return self.index.models.fallback_macros.get(name)
+        return self.index.fallback_macros.get(name)
 
 
 def is_default_size(macro: Macro) -> bool:

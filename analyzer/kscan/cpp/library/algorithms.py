@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import inputs
+from kscan.cpp.machine.cpp_values import Argument, Routine
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.values import Argument, Int, Routine
 from kscan.cpp.run import launches
-from kscan.symbolic import terms
+from kscan.symbolic import inputs, terms
+from kscan.symbolic.values import Int
 
 
 def count_through(m: Machine, name: str, args: list[Argument], node: ir.Node) -> None:

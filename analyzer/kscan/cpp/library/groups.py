@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from kscan.cpp.machine.types import LibraryType, Type
-from kscan.cpp.machine.values import Int, Object, Value
+from kscan.cpp.machine.cpp_types import LibraryType
 from kscan.symbolic import terms
 from kscan.symbolic.integers import UINT32, UINT64
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.terms import Term
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Int, Object, Value
 
 _BLOCK, _GRID = LibraryType("block_group"), LibraryType("grid_group")
 _BUILTINS: dict[tuple[Type, str], str] = {

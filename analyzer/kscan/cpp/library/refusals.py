@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import inputs
+from kscan.cpp.machine.cpp_values import Argument, Routine
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.values import Argument, Int, Routine
-from kscan.cpp.objects import arithmetic
-from kscan.symbolic import terms
+from kscan.cpp.objects import operators
+from kscan.symbolic import inputs, terms
 from kscan.symbolic.integers import BOOL
+from kscan.symbolic.values import Int
 
 _ENDS = re.compile(r"\b(?:throw|abort|exit)\b")
 _LONGEST_HELPER = 2_000  # characters
@@ -24,7 +24,7 @@ def never_returns(m: Machine, routine: Routine) -> bool:
     if function.noreturn or not function.lower_body or function.hi - function.lo > _LONGEST_HELPER:
         return function.noreturn
     if function not in m.task.never_returns:
-        likely = _ENDS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi)
+        likely = _ENDS.search(routine.scope.unit.code, function.lo, function.hi)
         m.task.never_returns[function] = bool(likely and function.body and _always_fails(m, function.body))
     return m.task.never_returns[function]
 
@@ -52,5 +52,5 @@ def unseen_check(m: Machine, name: str, args: list[Argument], node: ir.Node) -> 
             return False
         m.assume(first.term if demand == "true" else terms.negate(first.term))
     elif len(args) > 1:
-        m.assume(inputs.truth(m, arithmetic.operate(m, demand, first, args[1].value, node)))
+        m.assume(inputs.truth(m, operators.operate(m, demand, first, args[1].value, node)))
     return True

@@ -5,15 +5,15 @@ from __future__ import annotations
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import algorithms, wrappers
-from kscan.cpp.machine import convert, inputs
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.merge import shape_of
-from kscan.cpp.machine.values import Argument, Int, Object, Pointer, Routine, Routines, Tensor, Unknown, Value
 from kscan.cpp.objects import access
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards
+from kscan.symbolic import hazards, inputs
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.paths import Path
+from kscan.symbolic.values import Int, Object, Pointer, Tensor, Unknown, Value, shape_of
 
 
 def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.cpp_types import DIM3
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import DIM3
-from kscan.cpp.machine.values import Argument, Int, Items, Object, Routine, Routines, Unknown
 from kscan.cpp.run import launches
 from kscan.symbolic import terms
 from kscan.symbolic.integers import UINT32
 from kscan.symbolic.observations import Launch
+from kscan.symbolic.values import Int, Items, Object, Unknown
 
 
 def as_kernel(argument: Argument) -> ir.Function | None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import inputs, types
+from kscan.cpp.machine import cpp_types, fresh
+from kscan.cpp.machine.cpp_types import LibraryType, RecordType
+from kscan.cpp.machine.cpp_values import Argument
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.merge import union
-from kscan.cpp.machine.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.cpp.machine.values import Argument, Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
-from kscan.symbolic import hazards, terms
-from kscan.symbolic.integers import BOOL, INT32, UINT32, UNRESOLVED, IntType
-from kscan.symbolic.observations import Location, Taint
-
-AXES = ("x", "y", "z")
+from kscan.symbolic import hazards, inputs, terms, types
+from kscan.symbolic.grids import AXES
+from kscan.symbolic.integers import BOOL, ENUM, INT32, UINT32, UNRESOLVED, IntType
+from kscan.symbolic.locations import Location
+from kscan.symbolic.merge import union
+from kscan.symbolic.observations import Taint
+from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
+from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
 
 
 def copied(value: Value, depth: int = 0) -> Value:
@@ -63,7 +65,7 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
 def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Location | None) -> Int:
     if type_ is BOOL:
         return Int(inputs.truth(m, value), BOOL)
-    if type_ is types.ENUM and isinstance(value, Unknown):
+    if type_ is ENUM and isinstance(value, Unknown):
         return Int(enumerator(m, value), type_)
     number = inputs.as_int(m, value, type_)
     term, taints = number.term, number.taints
@@ -102,7 +104,7 @@ def enumerator(m: Machine, value: Unknown) -> terms.Term:
     if value.undeclared:
         numbers = m.memo.enumerators
         return terms.const(numbers.setdefault(value.name.rpartition("::")[2].removeprefix("k"), len(numbers) % 64))
-    value.as_enum = value.as_enum or inputs.integer(m, value.name, types.ENUM, "flag")
+    value.as_enum = value.as_enum or inputs.integer(m, value.name, ENUM, "flag")
     return value.as_enum.term
 
 
@@ -139,14 +141,14 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
             m.launch is None
             and value.element == types.VOID
             and isinstance(element, RecordType)
-            and inputs.is_settings(element)
+            and fresh.is_settings(element)
         ):
             return m.memo.handles.setdefault((value.buffer, element), Object(element, value.buffer.name, "scalar"))
         if element is types.AUTO or element == value.element:
             return value
         # A tensor that is read in vectors of 16 bytes still holds scalars.
         widest = 8 if value.buffer.shape else terms.HUGE
-        if value.buffer.element in (types.AUTO, types.VOID) and 1 < types.size_of(element) <= widest:
+        if value.buffer.element in (types.AUTO, types.VOID) and 1 < element.byte_size() <= widest:
             value.buffer.element = element
         return Pointer(value.buffer, element, value.offset, value.taints)
     if isinstance(value, Unknown):
@@ -158,7 +160,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
         if known is None:
             if isinstance(element, UnknownType) and element is not types.VOID and m.launch is None and value.is_used:
                 return value
-            known = value.as_pointer = inputs.fresh(m, type_, value.name, "scalar" if value.is_input else "external")
+            known = value.as_pointer = fresh.value(m, type_, value.name, "scalar" if value.is_input else "external")
         return known if isinstance(known, Unknown) else _to_pointer(m, known, type_)
     if isinstance(value, Int) and value.term.op != "const":
         return Pointer(Buffer(""), element, value.term, tuple(Taint(t.hazard, t.covered, 1) for t in value.taints))
@@ -171,7 +173,7 @@ def make_dim3(m: Machine, values: list[Value], site: Location) -> Object:
     fields = {
         axis: Cell(Int(n.term, UINT32, n.taints, site), types.AUTO) for axis, n in zip(AXES, numbers, strict=True)
     }
-    return Object(types.DIM3, "", fields=fields)
+    return Object(cpp_types.DIM3, "", fields=fields)
 
 
 def make_vector(m: Machine, args: list[Argument]) -> Object:
@@ -195,11 +197,11 @@ def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, t
     if type_.kind == "sizes" and isinstance(value, Int):
         return list_of(m, [value])
     if type_.kind in ("list", "sizes", "tensors", "accessor") and isinstance(value, Unknown):
-        return inputs.fresh(m, type_, name, "scalar" if value.is_input else "opaque")
+        return fresh.value(m, type_, name, "scalar" if value.is_input else "opaque")
     return value
 
 
 def list_of(m: Machine, values: list[Value], element: Type = types.AUTO) -> Items:
-    made = inputs.items(m, element, "", "opaque", terms.const(len(values)))
+    made = fresh.items(m, element, "", "opaque", terms.const(len(values)))
     made.cells = {position: Cell(value, element) for position, value in enumerate(values)}
     return made

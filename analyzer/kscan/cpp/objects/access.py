@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from kscan.cpp.evaluate import calls
+from collections.abc import Sequence
+
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import convert, cpp_types, fresh
+from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Argument, Memory, Place, Routine, Routines
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.merge import shape_of
-from kscan.cpp.machine.types import RecordType, Type
-from kscan.cpp.machine.values import (
-    Argument,
+from kscan.cpp.objects import lists, tensors
+from kscan.cpp.resolve import records, templates
+from kscan.symbolic import arithmetic, hazards, inputs, shapes, terms, types
+from kscan.symbolic.grids import AXES
+from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Sighting, Use
+from kscan.symbolic.terms import SymbolKind
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import (
     Buffer,
     Cell,
     Int,
     Items,
-    Memory,
     Object,
-    Place,
+    Pack,
     Pointer,
     Real,
     Reference,
@@ -26,13 +34,8 @@ from kscan.cpp.machine.values import (
     Tensor,
     Unknown,
     Value,
+    shape_of,
 )
-from kscan.cpp.objects import arithmetic, lists, tensors
-from kscan.cpp.resolve import names, records
-from kscan.symbolic import hazards, terms
-from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
-from kscan.symbolic.observations import Location, Sighting, Use
-from kscan.symbolic.terms import SymbolKind
 
 
 def read(m: Machine, place: Place | None) -> Value:
@@ -44,13 +47,10 @@ def read(m: Machine, place: Place | None) -> Value:
     if m.launch is not None:
         hazards.access(m, pointer, place.node)
     if buffer.local or isinstance(pointer.element, types.RealType):
-        return inputs.fresh(m, pointer.element, buffer.name, "opaque")
+        return fresh.value(m, pointer.element, buffer.name, "opaque")
     if pointer.offset not in buffer.loads:
-        buffer.loads[pointer.offset] = inputs.fresh(m, pointer.element, f"{buffer.name}[i]", "loaded")
+        buffer.loads[pointer.offset] = fresh.value(m, pointer.element, f"{buffer.name}[i]", "loaded")
     return buffer.loads[pointer.offset]
-
-
-Machine.reader = read
 
 
 def within_bounds(m: Machine, name: str, value: Value) -> None:
@@ -75,10 +75,10 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
         value = convert.copied(convert.convert(m, value, place.type, source, place.declared))
         m.write(place, value)
         for cell in place.within.cells.values() if place.within else ():
-            m.write(cell, inputs.fresh(m, place.type, "", "opaque"))  # any of them may have changed
+            m.write(cell, fresh.value(m, place.type, "", "opaque"))  # any of them may have changed
         if isinstance(target, ir.Member):
             within_bounds(m, target.name, value)
-            if target.name in convert.AXES and place.type is types.AUTO:
+            if target.name in AXES and place.type is types.AUTO:
                 place.declared = m.site(source)  # for a note on a launch
     elif isinstance(place, Memory):
         pointer = place.pointer
@@ -116,10 +116,10 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
         if name in owner.fields:
             return owner.fields[name]
         if isinstance(owner.type, RecordType):
-            found = records.member_of_type(m, owner.type, name, names.template_arguments(m, node.arguments), owner)
+            found = records.member_of_type(m, owner.type, name, templates.template_arguments(m, node.arguments), owner)
             if found is not None and not isinstance(found, Type):
                 return found
-        if name in convert.AXES and owner.type == types.DIM3:
+        if name in AXES and owner.type == cpp_types.DIM3:
             owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
         value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.is_input))
         return owner.fields.setdefault(name, Cell(value))
@@ -135,7 +135,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
 def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
     if name not in owner.members:
         value: Value = Unknown(f"{owner.name}.{name}", owner.is_input, owner.derived_from)
-        if owner.is_input and owner.type in types.INT_VECTORS:
+        if owner.is_input and owner.type in cpp_types.INT_VECTORS:
             value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
         elif name in m.tables.properties:
             value = Int(terms.const(m.tables.properties[name]), INT32)
@@ -153,7 +153,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Object) and isinstance(value.type, RecordType):
         owner, operators = records.members_named(value.type, "operator[]")
         if operators:
-            return calls.locate(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+            return _subscript(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
     if isinstance(value, (Object, Real)):
         return value
     number = inputs.as_int(m, index)
@@ -162,7 +162,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Items):
         return lists.cell_at(value, number.term, base.declared if isinstance(base, Cell) else None)
     if isinstance(value, Sizes):
-        found = lists.size_at(value, number.term)
+        found = shapes.size_at(value, number.term)
         if not number.term.varying and number.term.low > 0 and m.launch is None:
             m.assume(terms.less(number.term, lists.length(m, value)), "implied")
         if value.stride_unit and value.shape.dims:
@@ -192,7 +192,7 @@ def _tensor_element(m: Machine, tensor: Tensor, index: Int, node: ir.Node) -> Pl
     if tensor.index_type is not None and (shape.rank.high <= 1 or not shape.dims):
         element_type = tensor.buffer.element
         return Memory(
-            Pointer(tensor.buffer, element_type, terms.mul(index.term, terms.const(types.size_of(element_type)))), node
+            Pointer(tensor.buffer, element_type, terms.mul(index.term, terms.const(element_type.byte_size()))), node
         )
     inner = Shape(terms.sub(shape.rank, terms.ONE), shape.dims[1:])
     buffer = tensor.buffer if tensor.index_type else Buffer(tensor.name, tensor.buffer.element, inner)
@@ -210,7 +210,7 @@ def address(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Memory):
         return place.pointer
     value = read(m, place)
-    if isinstance(place, Cell) and isinstance(value, Object) and value.type == types.DIM3:
+    if isinstance(place, Cell) and isinstance(value, Object) and value.type == cpp_types.DIM3:
         return Reference(place)
     if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
         if isinstance(value, Int):
@@ -225,4 +225,33 @@ def clobber(m: Machine, argument: Argument, kind: SymbolKind = "opaque") -> None
     if isinstance(argument.value, Reference):
         cell = argument.value.cell
         if isinstance(cell.type, (IntType, types.PointerType)) and cell.type is not BOOL:
-            m.write(cell, inputs.fresh(m, cell.type, dump.text(argument.node).lstrip("&"), kind))
+            m.write(cell, fresh.value(m, cell.type, dump.text(argument.node).lstrip("&"), kind))
+
+
+def arguments(m: Machine, nodes: Sequence[ir.Node]) -> list[Argument]:
+    found = []
+    for node in nodes:
+        place = m.locate(node)
+        value = read(m, place)
+        if isinstance(value, Pack):
+            found += [Argument(node, inner) for inner in value.values]
+        else:
+            found.append(Argument(node, value, place if isinstance(place, Cell) else None))
+    return found
+
+
+def _subscript(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Place:
+    """A call that may be assigned to, as `T& operator[](int i) { return items[i]; }` can."""
+    routine = callee.options[0]
+    body = routine.function.body if isinstance(routine, Routine) else None
+    last = body.statements[0] if body and len(body.statements) == 1 else None
+    if not isinstance(routine, Routine) or not isinstance(last, ir.Jump) or not isinstance(last.value, ir.Index):
+        return m.call(callee, args, node)
+    parameters, index = routine.function.parameters, last.value.index
+    if len(parameters) != 1 or not isinstance(index, ir.Name) or index.parts != (parameters[0].name,):
+        return m.call(callee, args, node)
+    with m.within(routine.scope):
+        items = m.locate(last.value.base) if isinstance(last.value.base, ir.Name) else None
+    if isinstance(items, Cell) and isinstance(items.value, Items):
+        return element(m, items, args[0].value, node)
+    return m.call(callee, args, node)

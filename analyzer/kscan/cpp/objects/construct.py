@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from kscan.cpp.evaluate import calls
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import unfollowed
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import convert, cpp_types, fresh
+from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
+from kscan.cpp.machine.cpp_values import Argument
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type
-from kscan.cpp.machine.values import Argument, Int, Items, Object, Real, Sizes, Value
 from kscan.cpp.objects import access, lists
-from kscan.cpp.resolve import names, records
-from kscan.symbolic import terms
+from kscan.cpp.resolve import records
+from kscan.symbolic import terms, types
 from kscan.symbolic.integers import INT32, IntType
-from kscan.symbolic.observations import Location
+from kscan.symbolic.locations import Location
+from kscan.symbolic.types import PointerType, RealType, Type
+from kscan.symbolic.values import Int, Items, Object, Real, Sizes, Value
 
 
 def from_braces(m: Machine, type_: Type, node: ir.Braces, target: Location | None) -> Value:
-    return construct(m, type_, calls.arguments(m, node.items), node, target)
+    return construct(m, type_, access.arguments(m, node.items), node, target)
 
 
 def _name(target: Location | None) -> str:
@@ -40,23 +40,23 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
             if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple":
                 return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
-            element = inputs.element_type(type_)
+            element = fresh.element_type(type_)
             if type_.kind != "tuple" and values and isinstance(values[0], Int) and not isinstance(element, IntType):
-                return inputs.items(m, element, _name(target), "opaque", values[0].term)
-            return convert.list_of(m, values, inputs.element_type(type_) if type_.kind != "tuple" else types.AUTO)
+                return fresh.items(m, element, _name(target), "opaque", values[0].term)
+            return convert.list_of(m, values, fresh.element_type(type_) if type_.kind != "tuple" else types.AUTO)
         if values:
             return convert.convert(m, values[0], type_, arguments[0].node, target)
     if isinstance(type_, (IntType, RealType, PointerType)) or (len(values) == 1 and isinstance(values[0], (Int, Real))):
         value, source = (values[0], arguments[0].node) if values else (Int(terms.ZERO, INT32), node)
         return convert.convert(m, value, type_, source, target)
     if not values or isinstance(type_, LibraryType):
-        return inputs.fresh(m, type_, _name(target), "opaque")
+        return fresh.value(m, type_, _name(target), "opaque")
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
-    if type_ in types.INT_VECTORS and len(values) > 1:
+    if type_ in cpp_types.INT_VECTORS and len(values) > 1:
         return convert.make_vector(m, arguments)
     name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
-    return unfollowed.call(m, name, arguments, node)
+    return m.call_unfollowed(name, arguments, node)
 
 
 def base_initializer(m: Machine, target: ir.Node, args: ir.Braces) -> bool:
@@ -64,11 +64,11 @@ def base_initializer(m: Machine, target: ir.Node, args: ir.Braces) -> bool:
     this = m.activation.routine.this if m.activation else None
     if not isinstance(target, ir.Member) or not isinstance(this, Object) or not isinstance(this.type, RecordType):
         return False
-    named = names.lookup(m, ir.Name(target.lo, target.hi, (target.name,), (None,))) if this.type.bases else None
+    named = m.lookup(ir.Name(target.lo, target.hi, (target.name,), (None,))) if this.type.bases else None
     for base in this.type.bases if isinstance(named, RecordType) else ():
         if isinstance(named, RecordType) and base.node is named.node and base.node.name in base.node.by_name:
             constructors = records.methods(base, base.node.by_name[base.node.name], (), this)
-            calls.call(m, constructors, calls.arguments(m, args.items), args)
+            m.call(constructors, access.arguments(m, args.items), args)
             return True
     return False
 
@@ -82,7 +82,7 @@ def _record(m: Machine, type_: RecordType, arguments: list[Argument], node: ir.N
         isinstance(member, ir.Function) and (member.lower_body or (member.parameters and arguments))
         for member in constructors
     ):
-        calls.call(m, records.methods(type_, constructors, (), made), arguments, node)
+        m.call(records.methods(type_, constructors, (), made), arguments, node)
         return made
     fields = [member for member in type_.node.members if isinstance(member, ir.Variable) and not member.static]
     if isinstance(node, ir.Braces) and node.designators:

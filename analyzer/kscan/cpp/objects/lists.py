@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_values import Argument, Place
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.merge import merge
-from kscan.cpp.machine.values import Argument, Cell, Int, Items, Place, Reference, Shape, Sizes, Unknown, Value
-from kscan.symbolic import terms
+from kscan.symbolic import inputs, shapes, terms, types
 from kscan.symbolic.integers import BOOL, INT64, UINT64
-from kscan.symbolic.observations import Location
+from kscan.symbolic.locations import Location
+from kscan.symbolic.merge import merge
 from kscan.symbolic.terms import MAX_RANK, Term
+from kscan.symbolic.values import Cell, Int, Items, Reference, Shape, Sizes, Unknown, Value
 
 
 def length(m: Machine, value: Items | Sizes) -> Term:
     if isinstance(value, Sizes):
         return terms.sub(value.stop, value.start)
     return inputs.as_int(m, value.length.value or Unknown("")).term
-
-
-def size_at(sizes: Sizes, index: Term) -> Int:
-    shape, axis = sizes.shape, terms.add(sizes.start, index)
-    if not sizes.stride_unit:
-        return Int(terms.pick(axis, shape.dims) if shape.dims else terms.ONE, INT64)
-    if sizes.stride_unit > 1:  # in bytes, with the first axis innermost
-        return Int(terms.mul(terms.extents(terms.ZERO, axis, shape.dims), terms.const(sizes.stride_unit)), UINT64)
-    stride = terms.extents(terms.add(axis, terms.ONE), shape.rank, shape.dims)
-    if shape.channels_last is not terms.FALSE and len(shape.dims) > 1:
-        spatial = terms.select(terms.equal(axis, terms.ZERO), stride, terms.mul(stride, shape.dims[1]))
-        stride = terms.select(
-            shape.channels_last, terms.select(terms.equal(axis, terms.ONE), terms.ONE, spatial), stride
-        )
-    return Int(stride, INT64)
 
 
 def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell:
@@ -64,7 +50,7 @@ def _at(cell: Cell, index: Term) -> Value | None:
 
 
 def item(items: Items | Sizes, index: Term) -> Value:
-    return size_at(items, index) if isinstance(items, Sizes) else cell_at(items, index).value or Unknown("")
+    return shapes.size_at(items, index) if isinstance(items, Sizes) else cell_at(items, index).value or Unknown("")
 
 
 def as_shape(m: Machine, value: Value) -> Shape | None:
@@ -84,21 +70,14 @@ def as_items(m: Machine, sizes: Sizes) -> Items:
     return Items(
         INT64,
         Cell(Int(length(m, sizes), UINT64)),
-        {axis: Cell(size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)},
+        {axis: Cell(shapes.size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)},
         lambda _: Int(terms.ONE, INT64),
     )
 
 
-def same_shape(a: Shape, b: Shape) -> Term:
-    condition = terms.equal(a.rank, b.rank)
-    for axis, (x, y) in enumerate(zip(a.dims, b.dims, strict=False)):
-        condition = terms.both(condition, terms.either(terms.at_most(a.rank, terms.const(axis)), terms.equal(x, y)))
-    return condition
-
-
 def same_items(m: Machine, a: Items | Sizes, b: Items | Sizes) -> Term:
     x, y = as_shape(m, a), as_shape(m, b)
-    return same_shape(x, y) if x and y else m.flag("")
+    return shapes.same_shape(x, y) if x and y else m.flag("")
 
 
 def product(m: Machine, first: Value, last: Value | None) -> Value:

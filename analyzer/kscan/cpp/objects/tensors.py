@@ -1,23 +1,17 @@
-"""The meanings that models give to the methods and functions of tensors.
-
-A tensor is taken to be contiguous: that is the cheapest way to reach any offset.
-"""
+"""The meanings that models give to the methods and functions of tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import library
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import convert, fresh
+from kscan.cpp.machine.cpp_values import Argument, Place
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.merge import shape_of
-from kscan.cpp.machine.values import Argument, Cell, Int, Items, Place, Pointer, Shape, Sizes, Tensor, Unknown, Value
 from kscan.cpp.objects import lists
-from kscan.cpp.resolve import names
-from kscan.symbolic import hazards, terms
+from kscan.cpp.resolve import templates
+from kscan.symbolic import hazards, inputs, shapes, terms, types
 from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Int, Items, Pointer, Shape, Sizes, Tensor, Unknown, Value, shape_of
 
 _ONLY_TENSORS = frozenset(
     {"numel", "byte_size", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
@@ -35,65 +29,18 @@ def implies_tensor(m: Machine, owner: Unknown, name: str, args: list[Argument]) 
     )
 
 
-def wrapped_axis(axis: Term, rank: Term) -> Term:
-    # A free axis is taken to count from the front: every axis can be named that way.
-    return terms.add(axis, rank) if axis.high < 0 else axis
-
-
-def _axis(m: Machine, shape: Shape, axis: Term) -> Term:
-    if not axis.varying:
-        m.assume(terms.less(terms.sub(terms.const(-1), axis) if axis.high < 0 else axis, shape.rank), "implied")
-    return wrapped_axis(axis, shape.rank)
-
-
-def _dim(shape: Shape, axis: Term) -> Term:
-    return terms.pick(axis, shape.dims) if shape.dims else terms.ONE
-
-
-def _rebuilt(rank: Term, dim_at: Callable[[Term], Term], total: Term | None) -> Shape:
-    count = min(rank.high, terms.MAX_RANK + 2)
-    return Shape(rank, tuple(dim_at(terms.const(position)) for position in range(count)), total)
-
-
-def _without_axis(shape: Shape, axis: Term, total: Term | None) -> Shape:
-    def dim_at(position: Term) -> Term:
-        return terms.select(
-            terms.less(position, axis), _dim(shape, position), _dim(shape, terms.add(position, terms.ONE))
-        )
-
-    return _rebuilt(terms.sub(shape.rank, terms.ONE), dim_at, total)
-
-
 def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> Shape:
-    axis = wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
+    axis = shapes.wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
     if meaning == "view":
-        new = _requested(m, args)
-        if new is None:
-            return shape
-        known = terms.extents(terms.ZERO, new.rank, tuple(terms.ONE if dim.high < 0 else dim for dim in new.dims))
-        dims = tuple(terms.binary("/", shape.numel, known) if dim.high < 0 else dim for dim in new.dims)
-        return Shape(new.rank, dims, shape.numel)
+        return shapes.viewed(shape, new) if (new := _requested(m, args)) else shape
     if meaning == "unsqueeze":
-        axis = terms.add(axis, terms.ONE) if numbers and numbers[0].high < 0 else axis
-
-        def dim_at(position: Term) -> Term:
-            after = terms.select(terms.equal(position, axis), terms.ONE, _dim(shape, terms.sub(position, terms.ONE)))
-            return terms.select(terms.less(position, axis), _dim(shape, position), after)
-
-        return _rebuilt(terms.add(shape.rank, terms.ONE), dim_at, shape.numel)
+        return shapes.unsqueezed(shape, numbers[0] if numbers else terms.ZERO)
     if meaning in ("squeeze", "select") and numbers:
-        return _without_axis(shape, axis, shape.numel if meaning == "squeeze" else None)
+        return shapes.without_axis(shape, axis, shape.numel if meaning == "squeeze" else None)
     if meaning == "narrow" and len(numbers) == 3:
-        return _rebuilt(shape.rank, lambda at: terms.select(terms.equal(at, axis), numbers[2], _dim(shape, at)), None)
+        return shapes.narrowed(shape, axis, numbers[2])
     if meaning == "transpose":
-        other = wrapped_axis(numbers[1], shape.rank) if numbers[1:] else terms.ONE
-
-        def swapped(at: Term) -> Term:
-            return _dim(
-                shape, terms.select(terms.equal(at, axis), other, terms.select(terms.equal(at, other), axis, at))
-            )
-
-        return _rebuilt(shape.rank, swapped, shape.numel)
+        return shapes.transposed(shape, axis, shapes.wrapped_axis(numbers[1], shape.rank) if numbers[1:] else terms.ONE)
     return Shape(terms.ONE, (shape.numel,)) if meaning == "flatten" and not numbers else shape
 
 
@@ -106,17 +53,8 @@ def _requested(m: Machine, args: list[Argument]) -> Shape | None:
             if dim.op == "-" and dim.low < 0 and not dim.varying:
                 m.assume(terms.at_most(terms.ZERO, dim), "implied")
         if len(shape.dims) == 1:
-            _mark_total(shape.dims[0])
+            shapes.mark_total(shape.dims[0])
     return shape
-
-
-def _mark_total(length: Term) -> None:
-    """The length of a flat tensor counts all of its elements."""
-    if isinstance(length, terms.Symbol) and length.kind == "scalar":
-        length.kind = "total"
-    elif length.op == "select":
-        for option in length.args[1:]:
-            _mark_total(option)
 
 
 def _new(m: Machine, shape: Shape | None) -> Tensor:
@@ -133,7 +71,7 @@ def _data(m: Machine, tensor: Tensor, node: ir.Node) -> Pointer:
     buffer = tensor.buffer
     if tensor.index_type is None:
         buffer.shape = shape_of(tensor)
-    element = library.explicit_type(m, node)
+    element = templates.explicit_type(m, node)
     if element is not None and not isinstance(element, types.UnknownType):
         buffer.element = element
     return Pointer(buffer, element or (buffer.element if tensor.index_type else types.VOID))
@@ -174,18 +112,19 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "rank":
             return Int(shape.rank, INT64)
         case "size" | "stride" if numbers:
-            found = lists.size_at(
-                Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")), _axis(m, shape, numbers[0])
+            found = shapes.size_at(
+                Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")),
+                shapes.checked_axis(m, shape, numbers[0]),
             )
             if meaning == "stride":
-                m.seen.strides[found.term] = _dim(shape, wrapped_axis(numbers[0], shape.rank))
+                m.seen.strides[found.term] = shapes.extent(shape, shapes.wrapped_axis(numbers[0], shape.rank))
             return Int(found.term, tensor.index_type or INT64)
         case "size":
             return Int(shape.numel, INT64)
         case "sizes" | "strides" | "byte_strides":
             return Sizes(shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE))
         case "element_size" | "byte_size":
-            size = terms.const(types.size_of(tensor.buffer.element))
+            size = terms.const(tensor.buffer.element.byte_size())
             return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
         case "data":
             return _data(m, tensor, node)
@@ -199,7 +138,7 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             return convert.list_of(m, [part])
         case "same_shape" | "check_same_shape" | "check_same_numel" if other:
             same = (
-                terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else lists.same_shape(shape, other)
+                terms.equal(shape.numel, other.numel) if meaning.endswith("numel") else shapes.same_shape(shape, other)
             )
             m.assume(same if meaning.startswith("check") else terms.TRUE)
             return Int(same, BOOL)
@@ -230,8 +169,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "sources":
             return _sources(m, tensor)
         case "item":
-            type_ = library.explicit_type(m, node)
-            return inputs.fresh(m, type_, f"{tensor.name}.item()", "loaded") if type_ else Unknown("")
+            type_ = templates.explicit_type(m, node)
+            return fresh.value(m, type_, f"{tensor.name}.item()", "loaded") if type_ else Unknown("")
     return Unknown("")
 
 
@@ -259,11 +198,11 @@ def _sources(m: Machine, tensor: Tensor) -> Value:
 
 def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor:
     shape = shape_of(tensor)
-    index_type = INT32 if meaning == "accessor32" else library.explicit_type(m, node, 3) or INT64
+    index_type = INT32 if meaning == "accessor32" else templates.explicit_type(m, node, 3) or INT64
     if meaning == "accessor32":
         m.assume(terms.at_most(shape.numel, _INT_MAX))
     listed = node.callee.arguments if isinstance(node, ir.Call) and isinstance(node.callee, ir.Member) else None
-    rank = names.template_argument(m, listed[1]) if listed and len(listed) > 1 else None
+    rank = templates.template_argument(m, listed[1]) if listed and len(listed) > 1 else None
     if isinstance(rank, Int) and rank.term.constant:
         m.assume(terms.equal(shape.rank, rank.term), "implied")
         shape = Shape(rank.term, shape.dims[: rank.term.low], shape.total)
@@ -275,9 +214,9 @@ def _check(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: li
     if meaning != "check_size" and numbers:
         m.assume(terms.equal(shape.rank, numbers[0]))
     if meaning != "check_rank" and len(numbers) >= 2:
-        m.assume(terms.equal(_dim(shape, _axis(m, shape, numbers[-2])), numbers[-1]))
+        m.assume(terms.equal(shapes.extent(shape, shapes.checked_axis(m, shape, numbers[-2])), numbers[-1]))
     elif meaning == "check_size" and args and (wanted := lists.as_shape(m, args[0].value)):
-        m.assume(lists.same_shape(shape, wanted))
+        m.assume(shapes.same_shape(shape, wanted))
 
 
 def function(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:

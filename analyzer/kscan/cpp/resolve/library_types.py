@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from kscan.cpp.machine import types
+from kscan.cpp.machine import cpp_types
+from kscan.cpp.machine.cpp_types import LibraryType
+from kscan.cpp.machine.cpp_values import Arguments
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import LibraryType, RealType, Type, UnknownType
-from kscan.cpp.machine.values import Arguments, Int, Value
-from kscan.symbolic import integers, terms
-from kscan.symbolic.integers import BOOL, INT32, IntType
+from kscan.symbolic import integers, terms, types
+from kscan.symbolic.integers import BOOL, ENUM, INT32, IntType
+from kscan.symbolic.types import RealType, Type
+from kscan.symbolic.values import Int, Value
 
 
 def builtin_type(m: Machine, word: str) -> Type | None:
-    found = types.KEYWORDS.get(word) or integers.from_keywords(word) or types.REALS.get(word)
+    found = cpp_types.KEYWORDS.get(word) or integers.from_keywords(word) or types.REALS.get(word)
     if found is None and word in m.tables.types and m.tables.types[word] != word:
         return integers.from_keywords(m.tables.types[word])
     return found
@@ -37,17 +39,12 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
     chosen: Type | Value | None = {"first": first, "second": second or types.VOID}.get(kind)
     if kind == "conditional":
         condition = first.term.constant if isinstance(first, Int) else None
-        chosen = UnknownType(word) if condition is None else second if condition else third
-    elif (
-        kind in ("signed", "unsigned")
-        and isinstance(first, IntType)
-        and 8 <= first.bits <= 64
-        and first is not types.ENUM
-    ):
+        chosen = cpp_types.unknown(word) if condition is None else second if condition else third
+    elif kind in ("signed", "unsigned") and isinstance(first, IntType) and 8 <= first.bits <= 64 and first is not ENUM:
         chosen = integers.sized(first.bits, kind == "signed")
     if kind in ("first", "second", "conditional", "signed", "unsigned"):
-        return chosen if isinstance(chosen, Type) else UnknownType(word)
-    return types.ENUM if kind == "enum" else builtin_type(m, kind) or LibraryType(kind, arguments)
+        return chosen if isinstance(chosen, Type) else cpp_types.unknown(word)
+    return ENUM if kind == "enum" else builtin_type(m, kind) or LibraryType(kind, arguments)
 
 
 def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | None:
@@ -57,7 +54,7 @@ def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | 
     if owner.kind == "limits" and word == "digits" and isinstance(first, RealType):
         return Int(terms.const({64: 53, 32: 24}.get(first.bits, 11)), INT32)
     if owner.kind == "is_same":
-        known = all(isinstance(t, (IntType, RealType)) and types.spell(t) for t in (first, second))
+        known = all(isinstance(t, (IntType, RealType)) and cpp_types.spell(t) for t in (first, second))
         return Int(terms.const(first == second) if known else m.flag("", owner), BOOL)
     if owner.kind == "constant":
         return owner.arguments[-1] if owner.arguments else None

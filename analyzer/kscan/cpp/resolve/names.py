@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from kscan.cpp.index.units import Definition, is_default_size
+from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import cpp_types
+from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
+from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, Scope
 from kscan.cpp.machine.machine import DEEPEST_LOOKUP, Machine
-from kscan.cpp.machine.types import ArrayType, LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.cpp.machine.values import Arguments, Cell, Int, Meaning, Routine, Routines, Scope, Unknown, Value
-from kscan.cpp.resolve import library_types, records
-from kscan.symbolic import integers, terms
+from kscan.cpp.resolve import library_types, records, templates
+from kscan.symbolic import integers, terms, types
 from kscan.symbolic.integers import INT32, IntType
-from kscan.symbolic.observations import Location
+from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
+from kscan.symbolic.values import Cell, Int, Value
 
 _LONGEST_LOCAL_ARRAY = 1 << 14
-_LARGEST_TUNING = 256
-_KEYWORDS = types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
+_KEYWORDS = cpp_types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
 _LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
 
@@ -33,7 +33,7 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
         found = _KEYWORDS.get(base.parts[0]) or lookup(m, base, want_type=True)
     if not isinstance(found, Type) or (m.task.known_types and isinstance(found, UnknownType)):
         spelling = dump.text(base)
-        found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else UnknownType(spelling))
+        found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else cpp_types.unknown(spelling))
     if node.pointers and isinstance(found, RecordType) and not found.size:
         records.measure(m, found)
     for _ in range(node.pointers):
@@ -54,60 +54,6 @@ def type_of(value: Value) -> Type:
     return PointerType(element) if isinstance(element, Type) else types.AUTO
 
 
-def template_argument(m: Machine, node: ir.Node) -> Type | Value:
-    """The parser cannot tell a type from a constant, so the name decides."""
-    if isinstance(node, ir.TypeName) and (node.pointers or node.dims or node.of_expression):
-        return resolve_type(m, node)
-    name = node.base if isinstance(node, ir.TypeName) else node
-    if not isinstance(name, ir.Name):
-        return m.evaluate(name)
-    found = lookup(m, name)
-    if isinstance(found, LibraryType) and found.kind == "is_same":
-        return library_types.library_member(m, found, "value") or Unknown("")
-    if isinstance(found, Cell):
-        return found.value or Unknown("")
-    if found is None and isinstance(node, ir.TypeName) and not (name.parts[-1].isupper() and len(name.parts[-1]) > 3):
-        return resolve_type(m, node)
-    return found or undeclared(m, name)
-
-
-def template_arguments(m: Machine, nodes: tuple[ir.Node, ...] | None) -> Arguments:
-    if not nodes:
-        return ()
-    m.step()  # template metaprograms are code too
-    return tuple([template_argument(m, node) for node in nodes])
-
-
-def bind_template(m: Machine, parameters: tuple[ir.TemplateParameter, ...], arguments: Arguments, scope: Scope) -> None:
-    """Bind the parameters that `scope` lacks: to the arguments, to their defaults, or to something open."""
-    outer, m.scope = m.scope, scope
-    for position, parameter in enumerate(parameters):
-        if parameter.name in scope.names and position >= len(arguments):
-            continue
-        bound = arguments[position] if position < len(arguments) else None
-        if bound is None and parameter.default is not None:
-            bound = template_argument(m, parameter.default)
-        if parameter.type is None:
-            unknown = UnknownType(bound.name if isinstance(bound, Unknown) else parameter.name)
-            scope.names[parameter.name] = bound if isinstance(bound, Type) else unknown
-            continue
-        type_ = resolve_type(m, parameter.type)
-        if isinstance(bound, UnknownType):
-            bound = Unknown(bound.name, undeclared="::" in bound.name)
-        if bound is None or isinstance(bound, Type):
-            bound = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else types.ENUM, "setting")
-        target = Location(
-            scope.unit,
-            ir.Variable(parameter.lo, parameter.hi, parameter.name, parameter.type),
-            scope.function,
-            "parameter",
-        )
-        m.scope = outer
-        scope.names[parameter.name] = Cell(convert.convert(m, bound, type_, parameter, target), type_, target)
-        m.scope = scope
-    m.scope = outer
-
-
 def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None:
     parts = name.parts
     if len(parts) == 1:
@@ -122,7 +68,7 @@ def lookup(m: Machine, name: ir.Name, want_type: bool = False) -> Meaning | None
     for position, (part, listed) in enumerate(zip(parts, name.arguments, strict=True)):
         last = position == len(parts) - 1
         if isinstance(owner, RecordType):
-            owner = records.member_of_type(m, owner, part, template_arguments(m, listed), _this(m, owner))
+            owner = records.member_of_type(m, owner, part, templates.template_arguments(m, listed), _this(m, owner))
         elif isinstance(owner, LibraryType) and owner.kind != "enum":
             owner = library_types.library_member(m, owner, part)
         elif isinstance(owner, (IntType, RealType)) and part == "type":
@@ -160,7 +106,9 @@ def _in_scopes(m: Machine, word: str, listed: tuple[ir.Node, ...] | None) -> Mea
             if word == "this":
                 return scope.this
             if records.members_named(scope.record, word)[1]:
-                found = records.member_of_type(m, scope.record, word, template_arguments(m, listed), scope.this)
+                found = records.member_of_type(
+                    m, scope.record, word, templates.template_arguments(m, listed), scope.this
+                )
                 if found is not None:
                     return found
         scope = scope.parent
@@ -178,7 +126,7 @@ def _global(
         return None
     m.lookup_depth += 1
     try:
-        found = _find_global(m, qualifier, word, template_arguments(m, listed), want_type)
+        found = _find_global(m, qualifier, word, templates.template_arguments(m, listed), want_type)
     finally:
         m.lookup_depth -= 1
     if listed is None:
@@ -189,7 +137,7 @@ def _global(
 def _find_global(
     m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments, want_type: bool
 ) -> Meaning | None:
-    if keyword := types.KEYWORDS.get(word) or integers.from_keywords(word):
+    if keyword := cpp_types.KEYWORDS.get(word) or integers.from_keywords(word):
         return keyword
     if literal := integers.parse_literal(m.tables.constants.get(word, "")):
         return Int(terms.const(literal[0]), literal[1])
@@ -205,7 +153,7 @@ def _find_global(
     if not found:
         return None
     if not isinstance(found[0].node, (ir.Function, ir.Instantiation)):
-        return meaning_of(m, [(item.node, file_scope(item)) for item in found], arguments)
+        return records.meaning_of(m, [(item.node, file_scope(item)) for item in found], arguments)
     functions = [(item, item.node) for item in found if isinstance(item.node, ir.Function)]
     return Routines(word, tuple(Routine(node, file_scope(item), item, arguments) for item, node in functions))
 
@@ -255,61 +203,9 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
     return sorted(found, key=distance) if len(found) > 1 else found
 
 
-def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:
-    node, scope = found[0]
-    structs = [(item, home) for item, home in found if isinstance(item, ir.Record)]
-    if structs and all(method in structs[0][0].by_name for method in m.tables.names["tensor_methods"]):
-        return types.TENSOR
-    if structs:
-        return records.instantiate(m, structs, arguments)
-    if isinstance(node, ir.Variable):
-        node, scope = next((pair for pair in found if getattr(pair[0], "value", None)), found[0])
-    if isinstance(node, ir.Template):
-        scope = scope.inner()
-        bind_template(m, node.parameters, arguments, scope)
-        node = node.declaration
-    outer, m.scope = m.scope, scope
-    try:
-        if isinstance(node, ir.Alias):
-            return resolve_type(m, node.type)
-        if not isinstance(node, ir.Variable):
-            return None
-        type_ = resolve_type(m, node.type)
-        site = Location(scope.unit, node, scope.function, "field")
-        if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
-            return Cell(inputs.fresh(m, type_, node.name, "opaque"), type_, site)
-        value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value
-        return Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)
-    finally:
-        m.scope = outer
-
-
 def stub(m: Machine, name: str) -> Routine | None:
     """The function of this file's call graph that a dispatch stub leads to."""
     target = m.task.graph.aliases.get(name)
     if target is None or not isinstance(target.node, ir.Function):
         return None
     return Routine(target.node, file_scope(target), target, is_stub=True)
-
-
-def undeclared(m: Machine, name: ir.Name) -> Value:
-    """A name that nothing declares. In a kernel with no launch, a macro-like one is a size passed with -D."""
-    word = name.parts[-1]
-    on_its_own = m.launch is not None and m.launch.site is None
-    key = (name.parts, on_its_own)
-    if key not in m.memo.undeclared:
-        macro = m.scope.unit.macro(word, name.lo)
-        value: Value = Unknown("::".join(name.parts), undeclared=True)
-        if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
-            value = inputs.integer(m, word, INT32, "scalar")
-            assert isinstance(value.term, terms.Symbol)
-            if m.models.is_a("tuning_macros", word):
-                value.term.usual = min(value.term.usual, _LARGEST_TUNING)
-            # A literal's type grows with its value.
-            value.term.high = terms.HUGE
-            value.term.kind = "scalar"
-            m.seen.defines[word] = value.term
-        elif macro is not None and is_default_size(macro):
-            value = Int(terms.const(int(macro.body[0])), INT32)
-        m.memo.undeclared[key] = value
-    return m.memo.undeclared[key]

@@ -3,29 +3,16 @@
 from __future__ import annotations
 
 from kscan.cpp.index.units import Unit
+from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import types
+from kscan.cpp.machine.cpp_types import LibraryType, RecordType
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import LibraryType, PointerType, RealType, RecordType, Type, UnknownType
-from kscan.cpp.machine.values import (
-    Argument,
-    Cell,
-    Int,
-    Items,
-    Object,
-    Pointer,
-    Real,
-    Routine,
-    Routines,
-    Scope,
-    Sizes,
-    Tensor,
-    Unknown,
-    Value,
-)
-from kscan.cpp.resolve import names, records
-from kscan.symbolic import hazards
+from kscan.cpp.resolve import names, templates
+from kscan.symbolic import types
 from kscan.symbolic.integers import IntType
+from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Real, Sizes, Tensor, Unknown, Value
 
 _MOST_COMPARED = 12
 
@@ -66,16 +53,15 @@ def _score(m: Machine, routine: Routine, arguments: list[Argument]) -> int:
     if function.specialization is not None:
         score = (
             5
-            if records.matches(m, function.specialization, routine.template_arguments, function.template, scope)
+            if templates.matches(m, function.specialization, routine.template_arguments, function.template, scope)
             else -3
         )
     elif len(routine.template_arguments) > len(function.template) and not any(p.variadic for p in function.template):
         score = -9
     scope.names.update({parameter.name: types.AUTO for parameter in function.template})
-    outer, m.scope = m.scope, scope
-    for parameter, argument in zip(function.parameters, arguments, strict=False):
-        score += _fit(names.resolve_type(m, parameter.type), argument.value)
-    m.scope = outer
+    with m.within(scope):
+        for parameter, argument in zip(function.parameters, arguments, strict=False):
+            score += _fit(m.resolve_type(parameter.type), argument.value)
     return score
 
 
@@ -182,8 +168,28 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
                 if isinstance(inner, ir.Name) and inner.parts[0] in free:
                     scope.names[inner.parts[0]] = bound if isinstance(bound, Type) else Cell(bound)
     for tied in sharing.values():
-        hazards.tie(m, tied)
+        tie(m, tied)
     for name in sharing.keys() - scope.names.keys():
         scope.names[name] = types.AUTO
-    names.bind_template(m, template, explicit, scope)
+    templates.bind_template(m, template, explicit, scope)
     return scope
+
+
+def tie(m: Machine, arguments: list[Argument]) -> None:
+    """These arguments must share a type, so widening one means widening the others."""
+    for argument in arguments:
+        value = argument.value
+        if not isinstance(value, Int) or value.type.bits != 32:
+            continue
+        declared = argument.cell.declared if argument.cell else None
+        spelled = (
+            declared is not None
+            and isinstance(declared.node, ir.Variable)
+            and dump.text(declared.node.type.base) != "auto"
+        )
+        for taint in value.taints:
+            if spelled and declared not in taint.hazard.holders:
+                continue  # this variable stays as it is
+            # Unless this one is sure to become `int64_t`, it gets the cast as well.
+            sure = spelled and value.type.signed
+            taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument or not sure]

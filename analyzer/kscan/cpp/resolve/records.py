@@ -3,73 +3,47 @@
 from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.machine import convert, cpp_types, fresh
+from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, Scope
 from kscan.cpp.machine.machine import DEEPEST_LOOKUP, Machine
-from kscan.cpp.machine.types import RecordType, Type
-from kscan.cpp.machine.values import Arguments, Cell, Int, Meaning, Object, Routine, Routines, Scope, Unknown, Value
-from kscan.cpp.resolve import names
+from kscan.cpp.resolve import templates
 from kscan.symbolic.integers import IntType
-from kscan.symbolic.observations import Location
+from kscan.symbolic.locations import Location
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Cell, Int, Object, Unknown, Value
 
 
 def measure(m: Machine, record: RecordType) -> None:
     record.size = 2  # while its fields are resolved, one of which may point to it
-    if not inputs.is_settings(record):
-        outer, m.scope = m.scope, record_scope(record, None)
+    if not fresh.is_settings(record):
         fields = [member for member in record.node.members if isinstance(member, ir.Variable) and not member.static]
-        record.size = max(sum(types.size_of(names.resolve_type(m, member.type)) for member in fields), 1)
-        m.scope = outer
-
-
-def _key(argument: Type | Value) -> object:
-    return argument.term if isinstance(argument, Int) else argument
-
-
-def matches(
-    m: Machine,
-    pattern: tuple[ir.Node, ...],
-    arguments: Arguments,
-    template: tuple[ir.TemplateParameter, ...],
-    scope: Scope,
-) -> bool:
-    """Whether a specialisation is for these arguments. Binds its own parameters in `scope`."""
-    free = {parameter.name for parameter in template}
-    outer, m.scope = m.scope, scope
-    try:
-        for node, argument in zip(pattern, arguments, strict=False):
-            name = node.base if isinstance(node, ir.TypeName) and not node.pointers else node
-            if isinstance(name, ir.Name) and name.parts[0] in free and len(name.parts) == 1:
-                scope.names[name.parts[0]] = argument if isinstance(argument, Type) else Cell(argument)
-            elif _key(names.template_argument(m, node)) != _key(argument):
-                return False
-        return bool(arguments)
-    finally:
-        m.scope = outer
+        with m.within(record_scope(record, None)):
+            record.size = max(sum(m.resolve_type(member.type).byte_size() for member in fields), 1)
 
 
 def instantiate(m: Machine, records: list[tuple[ir.Record, Scope]], arguments: Arguments) -> RecordType:
-    key = (records[0][0], records[0][1].record, *map(_key, arguments))
+    key = (records[0][0], records[0][1].record, *map(templates.identity, arguments))
     if key in m.memo.records:
         return m.memo.records[key]
     node, home = next((pair for pair in records if pair[0].specialization is None), records[0])
     scope = home.inner()
     for special, special_home in records:
         trial = special_home.inner()
-        if special.specialization is not None and matches(
+        if special.specialization is not None and templates.matches(
             m, special.specialization, arguments, special.template, trial
         ):
             node, scope = special, trial
             break
-    names.bind_template(m, node.template, arguments if node.specialization is None else (), scope)
+    templates.bind_template(m, node.template, arguments if node.specialization is None else (), scope)
     record = m.memo.records[key] = RecordType(node, scope, arguments)
     link_bases(m, record)
     return record
 
 
 def link_bases(m: Machine, record: RecordType) -> None:
-    outer, m.scope = m.scope, record.scope
-    bases = [names.lookup(m, base, want_type=True) for base in record.node.bases if isinstance(base, ir.Name)]
-    m.scope = outer
+    with m.within(record.scope):
+        bases = [m.lookup(base, want_type=True) for base in record.node.bases if isinstance(base, ir.Name)]
     direct = [base for base in bases if isinstance(base, RecordType) and base is not record]
     record.bases = tuple(dict.fromkeys(ancestor for base in direct for ancestor in (base, *base.bases)))[
         :DEEPEST_LOOKUP
@@ -98,12 +72,12 @@ def member_of_type(
         return field(m, this, owner, first) if isinstance(this, Object) else Unknown(word)
     if isinstance(first, ir.Function):
         return methods(owner, found, arguments, this)
-    key = (owner, word, *map(_key, arguments))
+    key = (owner, word, *map(templates.identity, arguments))
     if key not in m.memo.members:
         m.memo.members[key] = None  # so that a member that refers to itself is unknown
         if m.lookup_depth <= DEEPEST_LOOKUP:
             m.lookup_depth += 1
-            m.memo.members[key] = names.meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
+            m.memo.members[key] = meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
             m.lookup_depth -= 1
     return m.memo.members[key]
 
@@ -123,18 +97,47 @@ def methods(owner: RecordType, found: list[ir.Declaration], arguments: Arguments
 
 
 def field(m: Machine, target: Object, owner: RecordType, node: ir.Variable) -> Cell:
-    cell = target.fields.get(node.name)
-    if cell is None:
-        outer, m.scope = m.scope, record_scope(owner, None)
-        type_ = names.resolve_type(m, node.type)
+    if node.name not in target.fields:
         site = Location(owner.scope.unit, node, None, "field")
-        if node.name not in target.unset:
-            name = f"{target.name}.{node.name}".lstrip(".")
-            default = m.evaluate(node.value) if node.value is not None and not target.is_input else None
-            value = default if isinstance(default, Int) else inputs.fresh(m, type_, name, target.unset_kind)
-            target.unset[node.name] = (
-                Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
-            )
-        m.scope = outer
-        cell = target.fields[node.name] = Cell(convert.copied(target.unset[node.name]), type_, site)
-    return cell
+        with m.within(record_scope(owner, None)):
+            type_ = m.resolve_type(node.type)
+            if node.name not in target.unset:
+                target.unset[node.name] = _unset_field(m, target, node, type_, site)
+        target.fields[node.name] = Cell(convert.copied(target.unset[node.name]), type_, site)
+    return target.fields[node.name]
+
+
+def _unset_field(m: Machine, target: Object, node: ir.Variable, type_: Type, site: Location) -> Value:
+    value = m.evaluate(node.value) if node.value is not None and not target.is_input else None
+    if not isinstance(value, Int):
+        value = fresh.value(m, type_, f"{target.name}.{node.name}".lstrip("."), target.unset_kind)
+    return Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
+
+
+def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments: Arguments) -> Meaning | None:
+    """Of the declarations of one name, at file scope or as a static member."""
+    node, scope = found[0]
+    structs = [(item, home) for item, home in found if isinstance(item, ir.Record)]
+    if structs and all(method in structs[0][0].by_name for method in m.tables.names["tensor_methods"]):
+        return cpp_types.TENSOR
+    if structs:
+        return instantiate(m, structs, arguments)
+    if isinstance(node, ir.Variable):
+        node, scope = next((pair for pair in found if getattr(pair[0], "value", None)), found[0])
+    if isinstance(node, ir.Template):
+        scope = scope.inner()
+        templates.bind_template(m, node.parameters, arguments, scope)
+        node = node.declaration
+    with m.within(scope):
+        if isinstance(node, ir.Alias):
+            return m.resolve_type(node.type)
+        return _static_variable(m, node) if isinstance(node, ir.Variable) else None
+
+
+def _static_variable(m: Machine, node: ir.Variable) -> Cell:
+    type_ = m.resolve_type(node.type)
+    site = Location(m.scope.unit, node, m.scope.function, "field")
+    if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
+        return Cell(fresh.value(m, type_, node.name, "opaque"), type_, site)
+    value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value
+    return Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)

@@ -5,28 +5,26 @@ from __future__ import annotations
 from fractions import Fraction
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs, types
-from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import LibraryType, Type
-from kscan.cpp.machine.values import Cell, Int, Pack, Place, Real, Routine, Unknown, Value
-from kscan.cpp.objects import access, arithmetic, construct
-from kscan.cpp.resolve import names
-from kscan.cpp.run import loops
-from kscan.symbolic import terms
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_types import LibraryType
+from kscan.cpp.machine.cpp_values import Place, Routine
+from kscan.cpp.machine.machine import Handlers, Machine
+from kscan.cpp.objects import access, construct, operators
+from kscan.cpp.resolve import names, templates, undeclared
+from kscan.symbolic import inputs, terms, types
 from kscan.symbolic.integers import BOOL, UINT64, promote
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Cell, Int, Pack, Real, Unknown, Value
 
 
-@Machine.handles(ir.Opaque, ir.TypeName, ir.Template, ir.Instantiation)
 def _opaque(m: Machine, node: ir.Node) -> None:
     return None
 
 
-@Machine.handles(ir.Number)
 def _number(m: Machine, node: ir.Number) -> Value:
     return Int(terms.const(node.value), node.type)
 
 
-@Machine.handles(ir.Decimal)
 def _decimal(m: Machine, node: ir.Decimal) -> Value:
     if not 1e-3 < node.value < 1e19:
         return Real(types.FLOAT, exact_in=types.FLOAT)
@@ -34,18 +32,16 @@ def _decimal(m: Machine, node: ir.Decimal) -> Value:
     return Real(types.FLOAT, (terms.const(fraction.numerator), terms.const(fraction.denominator)))
 
 
-@Machine.handles(ir.Name)
 def _name(m: Machine, node: ir.Name) -> Place:
-    found = names.lookup(m, node)
+    found = m.lookup(node)
     if isinstance(found, Cell) and node.parts[-1] not in m.task.graph.aliases:
         return found
     found = names.stub(m, node.parts[-1]) or found
     if isinstance(found, LibraryType) and found.kind == "is_same":
-        found = names.template_argument(m, node)
-    return names.undeclared(m, node) if found is None or isinstance(found, Type) else found
+        found = templates.template_argument(m, node)
+    return undeclared.value(m, node) if found is None or isinstance(found, Type) else found
 
 
-@Machine.handles(ir.BuildFlag)
 def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
     name = node.text.removeprefix("defined(").removesuffix(")")
     if name.isidentifier() and name != node.text and m.scope.unit.is_decided_by_target(name):
@@ -55,14 +51,13 @@ def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
     return Int(m.build_flag(node.text), BOOL)
 
 
-@Machine.handles(ir.Unary)
 def _unary(m: Machine, node: ir.Unary) -> Place:
     if node.op == "sizeof":
         was_quiet, m.quiet = m.quiet, True
-        measured = names.template_argument(m, node.operand)
+        measured = templates.template_argument(m, node.operand)
         m.quiet = was_quiet
         return Int(
-            terms.const(types.size_of(measured if isinstance(measured, Type) else names.type_of(measured))), UINT64
+            terms.const((measured if isinstance(measured, Type) else names.type_of(measured)).byte_size()), UINT64
         )
     if node.op == "..." and not isinstance(node.operand, ir.Name) and (pack := _expanded(m, node.operand)):
         return pack
@@ -96,13 +91,12 @@ def _expanded(m: Machine, pattern: ir.Node) -> Pack | None:
     return Pack(tuple(results))
 
 
-@Machine.handles(ir.Binary)
 def _binary(m: Machine, node: ir.Binary) -> Value:
     left = m.evaluate(node.left)
     if node.op == ",":
         return m.evaluate(node.right)
     if node.op not in ("&&", "||"):
-        return arithmetic.operate(m, node.op, left, m.evaluate(node.right), node)
+        return operators.operate(m, node.op, left, m.evaluate(node.right), node)
     first = inputs.truth(m, left)
     goes_on = first if node.op == "&&" else terms.negate(first)
     if goes_on is terms.FALSE:
@@ -114,7 +108,6 @@ def _binary(m: Machine, node: ir.Binary) -> Value:
     return Int(terms.apply(node.op, first, second), BOOL)
 
 
-@Machine.handles(ir.Assign)
 def _assign(m: Machine, node: ir.Assign) -> Value:
     if isinstance(node.value, ir.Braces) and construct.base_initializer(m, node.target, node.value):
         return Unknown("")
@@ -127,20 +120,18 @@ def _assign(m: Machine, node: ir.Assign) -> Value:
         return access.store(m, place, value, node.target, node.value)
     old = access.read(m, place)
     if isinstance(place, Cell) and place in m.carried and node.op == "+":
-        value = loops.accumulate(m, place, value, node)
-    new = access.store(m, place, arithmetic.operate(m, node.op, old, value, node), node.target, node)
+        value = m.carried[place](value, node)
+    new = access.store(m, place, operators.operate(m, node.op, old, value, node), node.target, node)
     return old if node.postfix else new
 
 
-@Machine.handles(ir.Choice)
 def _choice(m: Machine, node: ir.Choice) -> Value:
     condition = inputs.truth(m, m.evaluate(node.condition))
     return m.fork(condition, lambda: m.evaluate(node.then), lambda: m.evaluate(node.otherwise))
 
 
-@Machine.handles(ir.Cast)
 def _cast(m: Machine, node: ir.Cast) -> Place | None:
-    type_ = names.resolve_type(m, node.type)
+    type_ = m.resolve_type(node.type)
     if isinstance(node.operand, ir.Braces):
         return construct.from_braces(m, type_, node.operand, m.site(node))
     place = m.locate(node.operand)
@@ -149,21 +140,38 @@ def _cast(m: Machine, node: ir.Cast) -> Place | None:
     return convert.convert(m, access.read(m, place), type_, node.operand, m.site(node))
 
 
-@Machine.handles(ir.Member)
 def _member(m: Machine, node: ir.Member) -> Place:
     return access.member(m, m.evaluate(node.owner), node)
 
 
-@Machine.handles(ir.Index)
 def _index(m: Machine, node: ir.Index) -> Place:
     return access.element(m, m.locate(node.base), m.evaluate(node.index), node)
 
 
-@Machine.handles(ir.Braces)
 def _braces(m: Machine, node: ir.Braces) -> Value:
     return convert.list_of(m, [m.evaluate(item) for item in node.items])
 
 
-@Machine.handles(ir.Lambda)
 def _lambda(m: Machine, node: ir.Lambda) -> Value:
     return Routine(node.function, m.scope)
+
+
+HANDLERS: Handlers = {
+    ir.Opaque: _opaque,
+    ir.TypeName: _opaque,
+    ir.Template: _opaque,
+    ir.Instantiation: _opaque,
+    ir.Number: _number,
+    ir.Decimal: _decimal,
+    ir.Name: _name,
+    ir.BuildFlag: _build_flag,
+    ir.Unary: _unary,
+    ir.Binary: _binary,
+    ir.Assign: _assign,
+    ir.Choice: _choice,
+    ir.Cast: _cast,
+    ir.Member: _member,
+    ir.Index: _index,
+    ir.Braces: _braces,
+    ir.Lambda: _lambda,
+}

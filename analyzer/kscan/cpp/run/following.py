@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import inputs, types
+from kscan.cpp.machine import cpp_types
+from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import RealType, RecordType, Type
-from kscan.cpp.machine.values import Argument, Int, Items, Object, Pack, Real, Routine, Routines, Scope, Unknown, Value
-from kscan.cpp.resolve import names
+from kscan.symbolic import inputs, types
 from kscan.symbolic.integers import INT32, IntType
+from kscan.symbolic.types import RealType, Type
+from kscan.symbolic.values import Int, Items, Object, Pack, Real, Unknown, Value
 
 _DEEPEST_HELPER = 3  # in other files
 _LONGEST_HOST_HELPER = 12_000  # characters
@@ -23,10 +25,8 @@ _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 def result_type(m: Machine, routine: Routine) -> Type:
     if routine.function.result is None or routine.function.template:
         return types.AUTO
-    outer, m.scope = m.scope, routine.scope
-    found = names.resolve_type(m, routine.function.result)
-    m.scope = outer
-    return found
+    with m.within(routine.scope):
+        return m.resolve_type(routine.function.result)
 
 
 def _addresses(m: Machine, function: ir.Function) -> bool:
@@ -71,7 +71,7 @@ def hands_over_a_new_kernel(m: Machine, args: list[Argument]) -> bool:
 
 def _checks_32_bits(routine: Routine) -> bool:
     function = routine.function
-    return CHECK_OF_32_BITS.search(routine.scope.unit.preprocessed.text, function.lo, function.hi) is not None
+    return CHECK_OF_32_BITS.search(routine.scope.unit.code, function.lo, function.hi) is not None
 
 
 def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
@@ -103,11 +103,11 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
         return True
     result = result_type(m, routine)
     if result == types.VOID:
-        text = routine.scope.unit.preprocessed.text[function.lo : function.hi]
+        text = routine.scope.unit.code[function.lo : function.hi]
         writes = any(p.type.pointers or (p.type.reference and not p.type.constant) for p in function.parameters)
         return writes or _CHECKS.search(text) is not None
     sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, (Object, Items)) for argument in args)
-    return sized and (result != types.TENSOR or function.hi - function.lo < 3 * _SHORT)
+    return sized and (result != cpp_types.TENSOR or function.hi - function.lo < 3 * _SHORT)
 
 
 def integer_signature(m: Machine, scope: Scope | None) -> tuple[object, ...]:

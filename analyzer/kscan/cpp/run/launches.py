@@ -6,47 +6,32 @@ from collections.abc import Iterable
 from functools import partial, reduce
 from operator import or_
 
-from kscan.cpp.evaluate import calls
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs
-from kscan.cpp.machine.convert import AXES
-from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import DIM3
-from kscan.cpp.machine.values import (
-    Argument,
-    Cell,
-    Int,
-    Items,
-    Object,
-    Pointer,
-    Reference,
-    Routine,
-    Routines,
-    Scope,
-    Tensor,
-    Value,
-)
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_types import DIM3
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
+from kscan.cpp.machine.machine import Frame, Handlers, Machine
 from kscan.cpp.objects import access
 from kscan.cpp.resolve import overloads
-from kscan.cpp.run import following
+from kscan.cpp.run import following, functions
 from kscan.models import Launcher
-from kscan.symbolic import hazards, terms, totals
+from kscan.symbolic import grids, hazards, inputs, terms, totals
+from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import UINT32
-from kscan.symbolic.observations import Hazard, Launch, Location, Triple
+from kscan.symbolic.locations import Function, Location
+from kscan.symbolic.observations import Activation, Hazard, Launch, Triple
 from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Reference, Tensor, Value
 
-MAX_GRID = (2**31 - 1, 65535, 65535)
-MAX_THREADS = 1024
 _SHORT_KERNEL = 2_000  # characters
 _STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
 
-@Machine.handles(ir.Launch)
 def _chevrons(m: Machine, node: ir.Launch) -> None:
-    shape = calls.arguments(m, node.shape)
+    shape = access.arguments(m, node.shape)
     if len(shape) >= 2:
-        args = calls.arguments(m, node.arguments)
+        args = access.arguments(m, node.arguments)
         launch(m, node, Argument(node.kernel, m.evaluate(node.kernel)), shape, args)
 
 
@@ -60,8 +45,8 @@ def wrapped(m: Machine, node: ir.Call, model: Launcher) -> None:
         members = [ir.Member(config.lo, config.hi, config, name) for name in ("gridDim", "blockDim")]
         shape = [Argument(config, access.read(m, access.member(m, owner, member))) for member in members]
     else:
-        shape = calls.arguments(m, [node.arguments[model.grid or 0], node.arguments[model.block or 0]])
-    args = calls.arguments(m, node.arguments[model.arguments :])
+        shape = access.arguments(m, [node.arguments[model.grid or 0], node.arguments[model.block or 0]])
+    args = access.arguments(m, node.arguments[model.arguments :])
     if model.packed and args and isinstance(array := args[0].value, Items):
         listed = (access.read(m, cell) for cell in array.cells.values())
         args = [Argument(args[0].node, access.read(m, v.cell) if isinstance(v, Reference) else v) for v in listed]
@@ -89,14 +74,14 @@ def launch(
 
     def start(option: Value) -> None:
         if isinstance(option, Routines) and option.conditions:
-            calls.each_option(m, option.options, start, option.conditions[0])
+            m.one_of(option.options, start, option.conditions[0])
             return
         if not isinstance(option, Routine):
             chosen = overloads.choose(
                 m, option if isinstance(option, Routines) else Routines(name, ()), args, kernel=True
             )
             if chosen:
-                calls.each_option(m, chosen[:3], start)
+                m.one_of(chosen[:3], start)
                 return
         routine = option if isinstance(option, Routine) else None
         record = Launch(
@@ -165,7 +150,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
 
 def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
     path, mark = m.path, len(m.journal)
-    values = calls.bind(m, routine, scope, args)
+    values = functions.bind(m, routine, scope, args)
     record.feeds += _suspects(values)
     on_device(m, record, routine, scope, values)
     # A size that wraps on the host is wrong in whatever way the kernel uses it.
@@ -175,8 +160,10 @@ def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, args
 
 
 def _run_later(m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
-    m.scope, m.path, m.activation, m.alive = caller, record.path, record.caller, True
-    _run_kernel(m, record, routine, scope, args)
+    assert isinstance(record.caller, Frame | None)
+    m.path, m.frame, m.alive = record.path, record.caller, True
+    with m.within(caller):
+        _run_kernel(m, record, routine, scope, args)
 
 
 def revisit(m: Machine) -> None:
@@ -195,12 +182,12 @@ def _note_sizes(m: Machine, record: Launch, routine: Routine | None, args: list[
     sized = all(
         "opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "external")) for some in kinds
     )
-    functions = [routine.function] if routine else []
-    caller = m.activation
+    sharing: list[Function] = [routine.function] if routine else []
+    caller: Activation | None = m.frame
     while caller is not None:
-        functions.append(caller.routine.function)
+        sharing.append(caller.function)
         caller = caller.caller
-    for function in functions:
+    for function in sharing:
         m.task.sized[function] = sized or m.task.sized.get(function, False)
 
 
@@ -217,13 +204,7 @@ def _triple(values: list[Term]) -> Object:
 
 def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> None:
     outer, path = m.launch, m.path
-    # A launch past a limit fails, so the kernel only ever sees shapes within them.
-    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(record.grid, MAX_GRID, strict=True)]
-    block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in record.block]
-    for size, most in zip((*record.grid, *record.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
-        m.assume(terms.at_most(size, terms.const(most)), "implied")
-    if m.index.platform == "rocm" and not routine.scope.unit.path.endswith(".cl"):
-        m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
+    grid, block = grids.enter(m, record, m.index.platform == "rocm" and not routine.scope.unit.path.endswith(".cl"))
     record.builtins = {
         "gridDim": _triple(grid),
         "blockDim": _triple(block),
@@ -231,22 +212,13 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
         "threadIdx": _triple([terms.below(size) for size in block]),
     }
     m.launch = record
-    result = calls.run(m, routine, scope, values)
+    result = functions.run(m, routine, scope, values)
     returned_at = routine.function.result or routine.function.body
     if isinstance(result, Pointer) and m.alive and returned_at:  # the helper's unseen caller will use it
         hazards.access(m, result, returned_at)
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)
-
-
-def unseen_launch(m: Machine, kernel: str) -> Launch:
-    """For device code whose launch is not in the tree."""
-    x, y, z = (m.symbol(f"gridDim.{axis}", "scalar", 1, most, 1) for axis, most in zip(AXES, MAX_GRID, strict=True))
-    x.usual = 32 * inputs.LARGEST_UNSEEN
-    threads = m.symbol("blockDim.x", "setting", 1, MAX_THREADS, 256)
-    others = [m.symbol(f"blockDim.{axis}", "setting", 1, MAX_THREADS, 1) for axis in AXES[1:]]
-    return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)
 
 
 def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
@@ -256,7 +228,7 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
         return
     if function.kind == "host" or m.launch is not None:
         path = m.path
-        calls.call(m, routine, [], node)
+        m.call(routine, [], node)
         m.path, m.alive = path, True
     elif not m.repeats[function]:
         run_in_library_kernel(m, routine, [])
@@ -266,4 +238,7 @@ def run_in_library_kernel(m: Machine, routine: Routine, args: list[Argument]) ->
     """Run a device lambda that a library launches."""
     m.repeats[routine.function] += 1
     scope = overloads.deduce(m, routine, args)
-    on_device(m, unseen_launch(m, ""), routine, scope, calls.bind(m, routine, scope, args))
+    on_device(m, grids.unseen_launch(m, ""), routine, scope, functions.bind(m, routine, scope, args))
+
+
+HANDLERS: Handlers = {ir.Launch: _chevrons}

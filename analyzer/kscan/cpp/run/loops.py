@@ -10,22 +10,25 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs
-from kscan.cpp.machine.machine import Landing, LoopSummary, Machine
-from kscan.cpp.machine.merge import union
-from kscan.cpp.machine.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
-from kscan.cpp.objects import arithmetic, lists
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.machine import Handlers, Machine
+from kscan.cpp.machine.task import LoopSummary
+from kscan.cpp.objects import lists
 from kscan.cpp.resolve import names
 from kscan.cpp.run import statements
-from kscan.symbolic import hazards, terms
+from kscan.symbolic import arithmetic, hazards, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
+from kscan.symbolic.merge import union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
+from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
 
 _SMALLEST_RISKY_STEP = 1 << 16  # a smaller one wraps only for counts within a hair of the limit
 _MOST_UNROLLED = 8
@@ -39,13 +42,6 @@ class _Iteration(Struct, eq=False):
     steps: dict[Cell, Int] = {}
     limits: tuple[Taint, ...] = ()  # of the values that set the number of trips
     ranges: dict[Term, tuple[Term, Term]] = {}  # the values that each counter takes
-
-
-class Running(Struct, eq=False):
-    """A sum whose steps are known only inside the body."""
-
-    iteration: _Iteration
-    hazard: Hazard | None
 
 
 def _summary(m: Machine, node: ir.Loop | ir.Each) -> LoopSummary:
@@ -144,38 +140,41 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
             ):
                 hazard.term = terms.ZERO  # until the body says what is added
                 m.write(cell, Int(first.term, first.type, (*first.taints, Taint(hazard)), first.declared))
-            m.carried[cell] = Running(iteration, hazard)
+            m.carried[cell] = partial(_accumulate, m, iteration, first, hazard)
 
 
-def accumulate(m: Machine, cell: Cell, step: Value, node: ir.Assign) -> Value:
-    """What `cell += step` has added by the end of the loop, if every step is like this one."""
-    running: Running = m.carried[cell]
-    if not isinstance(step, Int) or not isinstance(first := running.iteration.first[cell], (Int, Pointer)):
+def _accumulate(
+    m: Machine, iteration: _Iteration, first: Value, hazard: Hazard | None, step: Value, node: ir.Assign
+) -> Value:
+    """What `+= step` has added by the end of the loop, if every step is like this one."""
+    if not isinstance(step, Int):
         return step
-    total = terms.mul(running.iteration.trips, step.term)
-    if running.hazard and isinstance(first, Int) and step.term.high > 1:
-        running.hazard.term, running.hazard.operands = terms.add(first.term, total), (first, step)
-        running.hazard.path, running.hazard.site = m.path, m.site(node)
+    total = terms.mul(iteration.trips, step.term)
+    if hazard and isinstance(first, Int) and step.term.high > 1:
+        hazard.term, hazard.operands = terms.add(first.term, total), (first, step)
+        hazard.path, hazard.site = m.path, m.site(node)
     return Int(total, step.type, step.taints)
 
 
 def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], object]) -> None:
-    outer, carried = (m.breaks, m.continues, m.scope), m.carried
-    m.breaks, m.continues, m.scope = Landing(len(m.journal)), Landing(len(m.journal)), m.scope.inner()
+    frame = m.running
+    outer = frame.breaks, frame.continues
+    frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
     m.loop_depth += 1
-    body()
+    with m.within(m.scope.inner()):
+        body()
     m.loop_depth -= 1
-    m.land(m.continues)
-    m.land(m.breaks)
+    m.land(m.running.continues)
+    m.land(m.running.breaks)
     if not m.alive:
-        m.undo(m.breaks.mark)
-    m.breaks, m.continues, m.scope = outer
+        m.undo(m.running.breaks.mark)
+    frame.breaks, frame.continues = outer
     facts, m.path, m.alive = m.path.since(before), before, True
     for fact in facts:
         if fact.kind != "branch" and not fact.condition.varying and m.launch is None:
             m.path = Path(m.path, fact.condition, fact.kind, fact.hazard)
     for cell, first in iteration.first.items():
-        carried.pop(cell, None)
+        m.carried.pop(cell, None)
         last = cell.value
         if cell in iteration.steps:
             taints = last.taints if isinstance(last, Int) else ()
@@ -290,19 +289,18 @@ def _followers(step: ir.Node | None) -> list[ir.Node]:
 
 def _unroll(m: Machine, node: ir.Loop, trips: int) -> None:
     """For a search through a short table, which returns one particular entry."""
-    outer, m.breaks = (m.breaks, m.continues), Landing(len(m.journal))
+    outer, m.running.breaks = (m.running.breaks, m.running.continues), Landing(len(m.journal))
     for _ in range(trips):
         if m.alive:
-            m.continues = Landing(len(m.journal))
+            m.running.continues = Landing(len(m.journal))
             m.locate(node.body)
-            m.land(m.continues)
+            m.land(m.running.continues)
         if m.alive and node.step is not None:
             m.locate(node.step)
-    m.land(m.breaks)
-    m.breaks, m.continues = outer
+    m.land(m.running.breaks)
+    m.running.breaks, m.running.continues = outer
 
 
-@Machine.handles(ir.Loop)
 def _loop(m: Machine, node: ir.Loop) -> None:
     summary = _summary(m, node)
     iteration = _prepare(m, summary)
@@ -330,11 +328,10 @@ def _bind(m: Machine, variable: ir.Variable | ir.Unpack, value: Value) -> None:
     if isinstance(variable, ir.Unpack):
         statements.unpack(m, variable, value)
     else:
-        type_ = names.resolve_type(m, variable.type)
+        type_ = m.resolve_type(variable.type)
         statements.declare(m, variable.name, convert.convert(m, value, type_, variable), type_, None)
 
 
-@Machine.handles(ir.Each)
 def _each(m: Machine, node: ir.Each) -> None:
     source, summary = m.evaluate(node.source), _summary(m, node)
     iteration = _prepare(m, summary)
@@ -372,3 +369,6 @@ def _visit(m: Machine, node: ir.Each, iteration: _Iteration, element: Value) -> 
         m.locate(node.body)
 
     _run(m, iteration, m.path, body)
+
+
+HANDLERS: Handlers = {ir.Loop: _loop, ir.Each: _each}

@@ -6,32 +6,38 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine import convert, inputs, types
-from kscan.cpp.machine.machine import Landing, Machine
-from kscan.cpp.machine.types import ArrayType, LibraryType, RecordType, Type
-from kscan.cpp.machine.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value
+from kscan.cpp.machine import convert, cpp_types, fresh
+from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
+from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists
 from kscan.cpp.resolve import names, records
-from kscan.symbolic import hazards, terms
-from kscan.symbolic.observations import Location, Use
+from kscan.symbolic import hazards, inputs, terms, types
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
+from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
+from kscan.symbolic.types import Type
+from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value
 
 
-@Machine.handles(ir.Block)
 def run_block(m: Machine, node: ir.Block) -> None:
-    outer = m.scope
     if node.scoped:
-        m.scope = outer.inner()
-    for statement in node.statements:
+        with m.within(m.scope.inner()):
+            _run_all(m, node.statements)
+    else:
+        _run_all(m, node.statements)
+
+
+def _run_all(m: Machine, statements: tuple[ir.Node, ...]) -> None:
+    for statement in statements:
         if not m.alive:
             break
         m.step()
         m.locate(statement)
-    m.scope = outer
 
 
-def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | None) -> None:
+def new_variable(m: Machine, name: str, value: Value, type_: Type, site: Location | None) -> Cell:
     if type_ is types.AUTO and isinstance(value, Int):
         type_ = value.type
         value = Int(value.term, value.type, value.taints, site) if site and not value.declared else value
@@ -40,19 +46,23 @@ def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | N
     elif isinstance(value, (Unknown, Object)) and not value.name:
         value.name = name
     access.within_bounds(m, name, value)
-    if m.in_build_branch:
-        # The other branch of the `#if` may declare it too, and the two are joined.
-        cell = m.scope.names.get(name)
-        if not isinstance(cell, Cell):
-            cell = m.scope.names[name] = Cell(None, type_, site, m.depth)
-        m.write(cell, value)
-    else:
-        m.scope.names[name] = Cell(value, type_, site, m.depth)
+    return Cell(value, type_, site, m.depth)
 
 
-@Machine.handles(ir.Variable)
+def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | None) -> None:
+    cell = new_variable(m, name, value, type_, site)
+    if not m.running.in_build_branch:
+        m.scope.names[name] = cell
+        return
+    # The other branch of the `#if` may declare it too, and the two are joined.
+    shared = m.scope.names.get(name)
+    if not isinstance(shared, Cell):
+        shared = m.scope.names[name] = Cell(None, cell.type, site, m.depth)
+    m.write(shared, cell.value)
+
+
 def _variable(m: Machine, node: ir.Variable) -> None:
-    type_ = names.resolve_type(m, node.type)
+    type_ = m.resolve_type(node.type)
     site = Location(m.scope.unit, node, m.scope.function, "local")
     value: Value
     if node.value is None:
@@ -74,10 +84,9 @@ def _uninitialised(m: Machine, type_: Type, node: ir.Variable, site: Location) -
         return Pointer(Buffer(node.name, type_.element, local=True), type_.element)
     if isinstance(type_, RecordType) or (isinstance(type_, LibraryType) and type_.kind != "tensor"):
         return construct.construct(m, type_, [], node, site)
-    return Unknown(node.name) if type_ == types.TENSOR else inputs.fresh(m, type_, node.name, "opaque")
+    return Unknown(node.name) if type_ == cpp_types.TENSOR else fresh.value(m, type_, node.name, "opaque")
 
 
-@Machine.handles(ir.Unpack)
 def _unpack(m: Machine, node: ir.Unpack) -> None:
     unpack(m, node, m.evaluate(node.value))
 
@@ -94,21 +103,18 @@ def unpack(m: Machine, node: ir.Unpack, whole: Value) -> None:
         declare(m, name, fields[position] if position < len(fields) else part, types.AUTO, None)
 
 
-@Machine.handles(ir.Alias)
 def _alias(m: Machine, node: ir.Alias) -> None:
-    m.scope.names[node.name] = names.resolve_type(m, node.type)
+    m.scope.names[node.name] = m.resolve_type(node.type)
 
 
-@Machine.handles(ir.Record)
 def _record(m: Machine, node: ir.Record) -> None:
     m.scope.names[node.name] = RecordType(node, m.scope.inner(), ())
 
 
-@Machine.handles(ir.If)
 def _if(m: Machine, node: ir.If) -> None:
     flag = node.condition.operand if isinstance(node.condition, ir.Unary) else node.condition
-    outer = m.in_build_branch
-    m.in_build_branch = outer or isinstance(flag, ir.BuildFlag)
+    outer = m.running.in_build_branch
+    m.running.in_build_branch = outer or isinstance(flag, ir.BuildFlag)
 
     def run(arm: ir.Node | None) -> None:
         if arm is not None:
@@ -123,7 +129,7 @@ def _if(m: Machine, node: ir.If) -> None:
         yield terms.TRUE, partial(run, rest)
 
     m.choose(arms())
-    m.in_build_branch = outer
+    m.running.in_build_branch = outer
     for arm in (node.then, node.otherwise):
         if arm is not None and arm not in m.arms_run and not m.quiet:
             _note_skipped(m, node.condition, arm)
@@ -131,7 +137,7 @@ def _if(m: Machine, node: ir.If) -> None:
 
 def _note_skipped(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
     if m.launch is not None and m.launch.activation is not None and m.scope.unit is m.task.unit:
-        m.arms_skipped[m.launch.activation.routine.function].add(arm)
+        m.arms_skipped[m.launch.activation.function].add(arm)
     cell = names.local(m, condition.parts[0]) if isinstance(condition, ir.Name) and m.launch is None else None
     declared = cell.declared if cell and isinstance(cell.value, Int) and cell.value.term.op == "const" else None
     if declared and declared.role == "local" and isinstance(getattr(declared.node, "value", None), ir.Number):
@@ -139,7 +145,6 @@ def _note_skipped(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
         m.task.switched_off.update(kernel.parts[-1] for kernel in launched if isinstance(kernel, ir.Name))
 
 
-@Machine.handles(ir.Switch)
 def _switch(m: Machine, node: ir.Switch) -> None:
     subject = convert.selector(m, m.evaluate(node.subject))
     labels = [convert.selector(m, m.evaluate(case.label)) if case.label else None for case in node.cases]
@@ -147,7 +152,7 @@ def _switch(m: Machine, node: ir.Switch) -> None:
     unmatched = terms.TRUE
     for labelled in filter(None, matches):
         unmatched = terms.both(unmatched, terms.negate(labelled))
-    outer, m.breaks = m.breaks, Landing(len(m.journal))
+    outer, m.running.breaks = m.running.breaks, Landing(len(m.journal))
     start, taken, arms = m.path, terms.FALSE, []
     for position, (case, match) in enumerate(zip(node.cases, matches, strict=True)):
         taken = terms.either(taken, match or unmatched)
@@ -160,31 +165,42 @@ def _switch(m: Machine, node: ir.Switch) -> None:
         for following in node.cases[position:]:
             if m.alive:
                 run_block(m, following.body)
-        m.jump(m.breaks)
-        m.undo(m.breaks.mark)
+        m.jump(m.running.breaks)
+        m.undo(m.running.breaks.mark)
     m.path, m.alive = start, None not in matches
     m.assume(unmatched, "branch")
-    landing, m.breaks = m.breaks, outer
+    landing, m.running.breaks = m.running.breaks, outer
     m.land(landing)
 
 
-@Machine.handles(ir.Jump)
 def _jump(m: Machine, node: ir.Jump) -> None:
     if node.kind == "throw":
         m.alive = False
     elif node.kind != "return":
-        m.jump(m.breaks if node.kind == "break" else m.continues)
+        m.jump(m.running.breaks if node.kind == "break" else m.running.continues)
     elif node.value is None:
-        m.jump(m.returns)
+        m.jump(m.running.returns)
     else:
-        type_, site = m.result_type
+        type_, site = m.running.result_type, m.running.result_site
         if isinstance(node.value, ir.Braces):
             value = construct.from_braces(m, type_, node.value, None)
         else:
             value = convert.convert(m, m.evaluate(node.value), type_, node.value, site)
-        in_method = m.activation is not None and m.activation.routine.this is not None
+        in_method = m.running.routine.this is not None
         if isinstance(value, Int) and not isinstance(node.value, ir.Braces) and m.launch is None and in_method:
             # A size accessor that narrows is wrong for whichever caller asks it about a large tensor.
             own = [taint for taint in value.taints if taint.hazard.site.node is node.value]
             hazards.record(m, own, Use("call", m.site(node), m.path, None))
-        m.jump(m.returns, convert.copied(value))
+        m.jump(m.running.returns, convert.copied(value))
+
+
+HANDLERS: Handlers = {
+    ir.Block: run_block,
+    ir.Variable: _variable,
+    ir.Unpack: _unpack,
+    ir.Alias: _alias,
+    ir.Record: _record,
+    ir.If: _if,
+    ir.Switch: _switch,
+    ir.Jump: _jump,
+}

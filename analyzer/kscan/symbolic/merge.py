@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from kscan.cpp.machine.values import (
+from kscan.symbolic import terms
+from kscan.symbolic.integers import UNRESOLVED, common_type
+from kscan.symbolic.observations import Taint
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import (
     Buffer,
     Cell,
     Int,
@@ -10,18 +14,13 @@ from kscan.cpp.machine.values import (
     Object,
     Pointer,
     Real,
-    Routine,
-    Routines,
     Shape,
     Sizes,
     Tensor,
     Unknown,
     Value,
+    shape_of,
 )
-from kscan.symbolic import terms
-from kscan.symbolic.integers import UNRESOLVED, common_type
-from kscan.symbolic.observations import Taint
-from kscan.symbolic.terms import Term
 
 _MOST_TAINTS = 24
 _MOST_OPTIONS = 8
@@ -31,11 +30,6 @@ def union(a: tuple[Taint, ...], b: tuple[Taint, ...]) -> tuple[Taint, ...]:
     if not a or not b or a is b:
         return a or b
     return tuple(dict.fromkeys(a + b))[-_MOST_TAINTS:]
-
-
-def shape_of(tensor: Tensor) -> Shape:
-    assert isinstance(tensor.shape.value, Shape)
-    return tensor.shape.value
 
 
 def alternatives(value: Real) -> tuple[tuple[Term, Real], ...]:
@@ -90,10 +84,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if isinstance(a, Items) and isinstance(b, Items):
         cells = {key: _cells(condition, a.cells.get(key), b.cells.get(key), depth) for key in {**a.cells, **b.cells}}
         return Items(a.element, _cells(condition, a.length, b.length, depth), cells, a.make)
-    if isinstance(a, (Routine, Routines)) and isinstance(b, (Routine, Routines)):
-        rest, count = b, 0
-        while isinstance(rest, Routines) and rest.conditions:
-            rest, count = rest.options[1], count + 1
-        return Routines("", (a, b), (condition,)) if count < _MOST_OPTIONS else b
+    if joined := a.joined(condition, b):
+        return joined
     null = isinstance(a, Int) and not isinstance(b, Unknown)
     return b if isinstance(a, Unknown) or null else a

@@ -7,18 +7,25 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from kscan.cpp.ir import nodes as ir
-from kscan.cpp.machine.types import AUTO, RecordType, Type
 from kscan.symbolic import terms
 from kscan.symbolic.integers import IntType
 from kscan.symbolic.terms import SymbolKind, Term
+from kscan.symbolic.types import AUTO, Type
 
 if TYPE_CHECKING:
-    from kscan.cpp.index.units import Definition, Unit
-    from kscan.symbolic.observations import Location, Taint
+    from kscan.symbolic.locations import Location
+    from kscan.symbolic.observations import Taint
 
 
-class Int(Struct, eq=False):
+class Value(Struct, eq=False):
+    """A language adds values of its own, such as functions, as subclasses."""
+
+    def joined(self, condition: Term, other: Value) -> Value | None:
+        """For such a value: this one where the condition holds, else the other. None if they do not combine."""
+        return None
+
+
+class Int(Value):
     """`term` is the true value, as if nothing ever wrapped. `taints` are the wraps it may have been through."""
 
     term: Term
@@ -27,7 +34,7 @@ class Int(Struct, eq=False):
     declared: Location | None = None  # the declaration that gave it its type
 
 
-class Real(Struct, eq=False):
+class Real(Value):
     type: Type = AUTO
     ratio: tuple[Term, Term] | None = None  # for sizes that pass through floating point
     origin: Real | None = None  # the same number in another type
@@ -37,7 +44,7 @@ class Real(Struct, eq=False):
     options: tuple[tuple[Term, Real], ...] = ()  # what it is on each of the paths that were joined
 
 
-class Shape(Struct, eq=False):
+class Shape(Value):
     rank: Term
     dims: tuple[Term, ...]  # those past the rank do not count
     total: Term | None = None  # the element count, if it is known more directly
@@ -57,14 +64,14 @@ class Buffer(Struct, eq=False):
     loads: dict[Term, Value] = {}
 
 
-class Pointer(Struct, eq=False):
+class Pointer(Value):
     buffer: Buffer
     element: Type
     offset: Term = terms.ZERO  # in bytes
     taints: tuple[Taint, ...] = ()
 
 
-class Tensor(Struct, eq=False):
+class Tensor(Value):
     name: str
     shape: Cell  # holds a Shape, which `resize_` replaces
     buffer: Buffer
@@ -72,7 +79,7 @@ class Tensor(Struct, eq=False):
     results: dict[tuple[object, ...], Value] = {}  # of methods that no model describes, by name and arguments
 
 
-class Sizes(Struct, eq=False):
+class Sizes(Value):
     """A stretch of a tensor's sizes or strides, or an iterator at its start."""
 
     shape: Shape
@@ -81,7 +88,7 @@ class Sizes(Struct, eq=False):
     stride_unit: int = 0  # 0 for sizes
 
 
-class Items(Struct, eq=False):
+class Items(Value):
     """An array, vector or tuple. The cell under None stands for the elements at unknown positions."""
 
     element: Type
@@ -90,7 +97,7 @@ class Items(Struct, eq=False):
     make: Callable[[int | None], Value]  # gives an element that was never written
 
 
-class Object(Struct, eq=False):
+class Object(Value):
     """A struct, or a pointer to one. Fields come into being when they are first used."""
 
     type: Type
@@ -104,7 +111,7 @@ class Object(Struct, eq=False):
         return self.unset_kind != "opaque"
 
 
-class Unknown(Struct, eq=False):
+class Unknown(Value):
     """A value whose type is not known. It turns into whatever the code uses it as."""
 
     name: str
@@ -129,35 +136,13 @@ class Unknown(Struct, eq=False):
         return bool(views or self.members or self.results)
 
 
-class Reference(Struct, eq=False):
+class Reference(Value):
     cell: Cell
     within: Items | None = None  # set for an iterator
 
 
-class Routine(Struct, eq=False):
-    """A function or lambda, with the scope that its body sees."""
-
-    function: ir.Function
-    scope: Scope
-    definition: Definition | None = None  # the top-level declaration that holds it
-    template_arguments: tuple[Type | Value, ...] = ()
-    this: Value | None = None
-    is_stub: bool = False  # called through a dispatch stub, whose first argument is the device
-
-
-class Routines(Struct, eq=False):
-    """Overloads, of which a call picks one; or the values of a function pointer, which are all called."""
-
-    name: str
-    options: tuple[Routine | Routines, ...]
-    conditions: tuple[Term, ...] = ()  # empty for overloads
-
-
-class Pack(Struct, eq=False):
+class Pack(Value):
     values: tuple[Value, ...]
-
-
-Value = Int | Real | Shape | Pointer | Tensor | Sizes | Items | Object | Unknown | Reference | Routine | Routines | Pack
 
 
 class Cell(Struct, eq=False):
@@ -169,32 +154,6 @@ class Cell(Struct, eq=False):
     within: Items | None = None  # set if it is only a view of such an element, at a position that the input decides
 
 
-class Memory(Struct, eq=False):
-    """The place that a pointer points at."""
-
-    pointer: Pointer
-    node: ir.Node
-
-
-Place = Cell | Memory | Value
-Meaning = Cell | Type | Value  # of a name
-Arguments = tuple[Type | Value, ...]  # of a template
-
-
-class Argument(Struct, eq=False):
-    node: ir.Node
-    value: Value
-    cell: Cell | None = None
-
-
-class Scope(Struct, eq=False):
-    parent: Scope | None
-    unit: Unit
-    namespace: tuple[str, ...]
-    function: ir.Function | None = None  # the enclosing named function
-    record: RecordType | None = None
-    this: Value | None = None
-    names: dict[str, Cell | Type] = {}
-
-    def inner(self) -> Scope:
-        return Scope(self, self.unit, self.namespace, self.function)
+def shape_of(tensor: Tensor) -> Shape:
+    assert isinstance(tensor.shape.value, Shape)
+    return tensor.shape.value

@@ -5,35 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from kscan.cpp.evaluate import calls
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import groups
-from kscan.cpp.machine import convert, inputs, types
+from kscan.cpp.library import extremes, groups
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_values import Argument, Place, Routine
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.machine.types import Type
-from kscan.cpp.machine.values import (
-    Argument,
+from kscan.cpp.objects import access, lists, operators, tensors
+from kscan.cpp.resolve import library_types, templates
+from kscan.cpp.run import launches
+from kscan.symbolic import hazards, inputs, shapes, terms, types
+from kscan.symbolic.grids import AXES
+from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
+from kscan.symbolic.observations import Taint
+from kscan.symbolic.values import (
     Buffer,
     Cell,
     Int,
     Items,
     Object,
-    Place,
     Pointer,
     Real,
     Reference,
-    Routine,
     Sizes,
     Tensor,
     Unknown,
     Value,
 )
-from kscan.cpp.objects import access, arithmetic, lists, tensors
-from kscan.cpp.resolve import library_types, names
-from kscan.cpp.run import launches
-from kscan.symbolic import hazards, terms
-from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
-from kscan.symbolic.observations import Sighting, Taint
 
 Handler = Callable[[Machine, ir.Call], Place | None]
 _THREAD_QUERIES = {"local_id": "threadIdx", "group_id": "blockIdx", "local_size": "blockDim", "group_count": "gridDim"}
@@ -53,7 +50,7 @@ def modelled(m: Machine, callee: ir.Name) -> Handler | None:
         and (callee.parts[0] != "at" or meaning not in ("min", "max", "abs"))
         and (meaning not in ("min", "max") or not _is_limit(callee))
     ):
-        return lambda m, node: apply(m, meaning, calls.arguments(m, node.arguments), node)
+        return lambda m, node: apply(m, meaning, access.arguments(m, node.arguments), node)
     if callee.parts[1:] and _is_limit(callee) and name in ("min", "max", "lowest"):
         return lambda m, node: m.evaluate(callee)
     dispatched = m.models.dispatcher(name)
@@ -71,20 +68,16 @@ def _guard(m: Machine, node: ir.Call, position: int) -> None:
 
 def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> Value:
     """Call the lambda of a dispatch macro, once for each choice of the types that it defines."""
-    outer = m.scope
     options = []
     body = next((argument for argument in node.arguments if isinstance(argument, ir.Lambda)), None)
     for name, spellings in alternatives.items():
         for spelling in spellings:
-            m.scope = outer.inner()
-            m.scope.names[name] = library_types.builtin_type(m, spelling) or types.ANY_DTYPE
-            last = m.evaluate(body or node.arguments[-1]) if node.arguments else None
+            with m.within(m.scope.inner()):
+                m.scope.names[name] = library_types.builtin_type(m, spelling) or types.ANY_DTYPE
+                last = m.evaluate(body or node.arguments[-1]) if node.arguments else None
             options += [last] if isinstance(last, Routine) else []
-    m.scope = outer
     first = _picks_int(m, node.arguments[0]) if len(options) == 2 else None
-    return (
-        calls.each_option(m, options, lambda option: calls.call(m, option, [], node), first) if options else Unknown("")
-    )
+    return m.one_of(options, lambda option: m.call(option, [], node), first) if options else Unknown("")
 
 
 def _picks_int(m: Machine, selector: ir.Node) -> terms.Term | None:
@@ -96,19 +89,6 @@ def _picks_int(m: Machine, selector: ir.Node) -> terms.Term | None:
         return None
     condition = inputs.truth(m, m.evaluate(selector.condition))
     return condition if selector.then.parts[-1].endswith("Int") else terms.negate(condition)
-
-
-def explicit_type(m: Machine, node: ir.Node, position: int = 0) -> Type | None:
-    callee = node.callee if isinstance(node, ir.Call) else node
-    listed = (
-        callee.arguments[-1]
-        if isinstance(callee, ir.Name)
-        else callee.arguments
-        if isinstance(callee, ir.Member)
-        else None
-    )
-    found = names.template_argument(m, listed[position]) if listed and position < len(listed) else None
-    return found if isinstance(found, Type) else None
 
 
 def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
@@ -131,7 +111,7 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case "host_memory":
             return Pointer(Buffer("", local=True), types.AUTO)
         case "min" | "max":
-            return _extreme(m, meaning, args, node)
+            return extremes.extreme(m, meaning, args, node)
         case "abs":
             if isinstance(first, Int) and first.type is not UNRESOLVED:
                 return first
@@ -151,15 +131,15 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             if meaning != "load" and isinstance(first, Pointer):
                 first.buffer.written = True
             if meaning == "atomic_max":
-                _note_maximum(m, values[1:], node)
+                extremes.note_maximum(m, values[1:], node)
             return access.read(m, place)
         case "checked_cast":
-            number, type_ = inputs.as_int(m, first), explicit_type(m, node)
+            number, type_ = inputs.as_int(m, first), templates.explicit_type(m, node)
             type_ = type_ if isinstance(type_, IntType) else INT32
             m.assume(terms.at_most(number.term, terms.const(type_.maximum)))
             return Int(number.term, type_, number.taints)
         case "counter":
-            type_ = explicit_type(m, node)
+            type_ = templates.explicit_type(m, node)
             number = inputs.as_int(m, first)
             return convert.convert(m, number, type_, args[0].node) if args and isinstance(type_, IntType) else number
         case "tuple":
@@ -184,7 +164,7 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             return Int(terms.extents(*ends, sizes.shape.dims), INT64)
         case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(args) == 3:
             # One element stands for all.
-            holds = inputs.truth(m, calls.call(m, values[2], [Argument(node, access.read(m, first.cell))], node))
+            holds = inputs.truth(m, m.call(values[2], [Argument(node, access.read(m, first.cell))], node))
             return Int(terms.negate(holds) if meaning == "none_of" else holds, BOOL)
         case "range":
             start, stop = [Int(terms.ZERO, INT32), first, *values[1:2]][-2:]
@@ -216,14 +196,14 @@ def _integer_function(m: Machine, meaning: str, args: list[Argument], node: ir.C
     a, b, c = [*(inputs.as_int(m, argument.value) for argument in args), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
         :3
     ]
-    if isinstance(explicit := explicit_type(m, node), IntType):
+    if isinstance(explicit := templates.explicit_type(m, node), IntType):
         a = inputs.as_int(m, convert.convert(m, a, explicit, args[0].node))
     if meaning.startswith("multiply"):
-        product = arithmetic.operate(m, "*", a, b, node)
-        return product if meaning == "multiply24" else arithmetic.operate(m, "+", product, c, node)
+        product = operators.operate(m, "*", a, b, node)
+        return product if meaning == "multiply24" else operators.operate(m, "+", product, c, node)
     if meaning == "wrap_dim":
         m.assume(terms.less(a.term, b.term), "implied")
-        return Int(tensors.wrapped_axis(a.term, b.term), INT64)
+        return Int(shapes.wrapped_axis(a.term, b.term), INT64)
     term = {
         "clamp": lambda: terms.binary("min", terms.binary("max", a.term, b.term), c.term),
         "ceil_div": lambda: terms.ceil_div(a.term, b.term),
@@ -238,7 +218,7 @@ def _integer_function(m: Machine, meaning: str, args: list[Argument], node: ir.C
 def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:
     if m.launch is None or not isinstance(axis, Int) or axis.term.constant not in (0, 1, 2):
         return Unknown("")
-    builtins, name = m.launch.builtins, convert.AXES[axis.term.low]
+    builtins, name = m.launch.builtins, AXES[axis.term.low]
 
     def part(builtin: str) -> terms.Term:
         member = ir.Member(node.lo, node.hi, node, name)
@@ -253,46 +233,3 @@ def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:
         size.usual = 16 * inputs.LARGEST_UNSEEN
         m.memo.work_items[key] = size, terms.below(size)
     return Int(m.memo.work_items[key][meaning == "global_id"], UINT64)
-
-
-def _note_maximum(m: Machine, values: list[Value], node: ir.Node) -> None:
-    for value in values:
-        if isinstance(value, Real) and value.absolute_of is not None and m.launch is not None and not m.quiet:
-            m.seen.maxima.append(Sighting(value.absolute_of, m.site(node), m.path, m.activation))
-
-
-def _extreme(m: Machine, op: str, args: list[Argument], node: ir.Call) -> Value:
-    if len(args) == 1 and isinstance(listed := args[0].value, Items):
-        args = [Argument(args[0].node, access.read(m, cell)) for cell in listed.cells.values()]
-    values = [argument.value for argument in args]
-    explicit = explicit_type(m, node)
-    if not values or isinstance(values[0], Tensor):
-        return Unknown("")
-    reals = [value for value in values if isinstance(value, Real)]
-    if op == "max":
-        _note_maximum(m, values, node)
-    if reals and not any(isinstance(value, Int) for value in values):
-        if explicit is None and len(values) == 2 and isinstance(reals[0].type, types.RealType):
-            _suspect_overload(m, node, terms.ZERO, ())
-        return Real(reals[0].type)
-    numbers = [inputs.as_int(m, convert.convert(m, a.value, explicit, a.node) if explicit else a.value) for a in args]
-    term, type_ = numbers[0].term, numbers[0].type
-    for number in numbers[1:]:
-        term, type_ = terms.binary(op, term, number.term), common_type(type_, number.type)
-    taints = tuple(Taint(taint.hazard, False) for number in numbers for taint in number.taints)
-    if explicit is None and len(node.arguments) == 2:
-        hazards.tie(m, args)
-        wide = [number.term for number in numbers if number.type is not INT32 and number.type.bits in (32, 64)]
-        largest = terms.binary("max", wide[0], wide[-1]) if wide else terms.ZERO
-        if largest.high > INT32.maximum:
-            _suspect_overload(m, node, largest, tuple(numbers))
-    return Int(term, type_, taints)
-
-
-def _suspect_overload(m: Machine, node: ir.Call, largest: terms.Term, operands: tuple[Int, ...]) -> None:
-    """On the host, HIP has `min` and `max` for `int` alone."""
-    function = m.activation.routine.function if m.activation else None
-    callee = node.callee
-    on_host = m.launch is None and function is not None and function.kind == "host"
-    if on_host and isinstance(callee, ir.Name) and callee.parts in (("min",), ("max",), ("std", "min"), ("std", "max")):
-        hazards.suspect(m, "minmax", m.site(node), largest, INT32, operands)

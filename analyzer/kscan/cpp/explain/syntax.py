@@ -1,0 +1,43 @@
+"""C++'s answers to what a report asks of a language."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from kscan.cpp.explain import edits
+from kscan.cpp.explain.macro_lines import in_definition
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.explain.syntax import Widening
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Hazard
+
+_CHEVRONS = re.compile(r">\s*>\s*>")
+
+
+class CppSyntax:
+    def spell(self, site: Location) -> str:
+        unit, node = edits.opened(site)
+        if isinstance(node, ir.Variable):
+            return node.name
+        return edits.written(unit, node) if edits.is_written(unit, node) else dump.text(node)
+
+    def is_forwarded(self, site: Location) -> bool:
+        return isinstance(site.node, ir.Unary) and site.node.op == "..."
+
+    def launch_head(self, site: Location) -> Location:
+        node = site.node
+        if not isinstance(node, ir.Launch) or not node.shape or not node.lo < node.shape[-1].hi < node.hi:
+            return site
+        end = _CHEVRONS.search(site.unit.source.text, node.shape[-1].hi, node.hi)
+        return Location(site.unit, ir.Opaque(node.lo, end.end() if end else node.hi), site.function)
+
+    def definition_of(self, site: Location) -> Location | None:
+        return None if edits.is_written(*edits.opened(site)) else in_definition(site)
+
+    def wide_type(self, site: Location) -> str:
+        return edits.wide_type(edits.opened(site)[0])
+
+    def widen(self, main: Hazard, others: Iterable[Hazard]) -> Widening:
+        return edits.widen(main, others)

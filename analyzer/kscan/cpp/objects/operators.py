@@ -1,0 +1,96 @@
+"""Binary operators, with C's conversions."""
+
+from __future__ import annotations
+
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine import convert
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.objects import lists
+from kscan.symbolic import arithmetic, hazards, inputs, terms, types
+from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, common_type, promote
+from kscan.symbolic.intervals import EXACT
+from kscan.symbolic.terms import Term
+from kscan.symbolic.types import RealType
+from kscan.symbolic.values import Int, Items, Object, Pointer, Real, Reference, Sizes, Tensor, Unknown, Value
+
+COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!="})
+
+
+def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
+    if isinstance(a, Int) and isinstance(b, Int):
+        return arithmetic.compare(m, op, a, b, node) if op in COMPARISONS else _integers(m, op, a, b, node)
+    if op in COMPARISONS:
+        return _compare_others(m, op, a, b, node)
+    if op == "+" and isinstance(b, Pointer):
+        a, b = b, a
+    if isinstance(a, Pointer) and op in "+-" and not isinstance(b, Pointer):
+        return arithmetic.advance(a, inputs.as_int(m, b), op)
+    if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
+        return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit)
+    if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
+        return a
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        return Unknown("", like=a if isinstance(a, Tensor) else b if isinstance(b, Tensor) else None)
+    sized = any(
+        isinstance(side, Int) or (isinstance(side, Unknown) and (side.is_input or side.sized)) for side in (a, b)
+    )
+    if not sized or any(isinstance(side, Real) and side.type is not types.AUTO for side in (a, b)):
+        hazards.scale(m, b, node)
+        return _reals(op, a, b)
+    return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
+
+
+def _ratio(value: Value) -> tuple[Term, Term] | None:
+    return (value.term, terms.ONE) if isinstance(value, Int) else value.ratio if isinstance(value, Real) else None
+
+
+def _reals(op: str, a: Value, b: Value) -> Real:
+    known = [side.type for side in (a, b) if isinstance(side, Real) and side.type is not types.AUTO]
+    type_ = max(known, key=lambda t: t.bits if isinstance(t, RealType) else 33, default=types.AUTO)
+    x, y = _ratio(a), _ratio(b)
+    if x is None or y is None or op not in "+-*/":
+        return Real(type_)
+    if op == "/":
+        y = y[::-1]
+    if op in "*/":
+        return Real(type_, (terms.mul(x[0], y[0]), terms.mul(x[1], y[1])))
+    return Real(type_, (terms.binary(op, terms.mul(x[0], y[1]), terms.mul(y[0], x[1])), terms.mul(x[1], y[1])))
+
+
+def _integers(m: Machine, op: str, a: Int, b: Int, node: ir.Node) -> Int:
+    if op not in EXACT:
+        return inputs.integer(m, "", UNRESOLVED, "opaque")
+    type_ = promote(a.type) if op in ("<<", ">>") else common_type(a.type, b.type)
+    left = node.left if op == "/" and isinstance(node, ir.Binary) else None
+    return arithmetic.operate(m, op, a, b, type_, node, left if _is_sum(left) else None)
+
+
+def _is_sum(node: ir.Node | None) -> bool:
+    return isinstance(node, ir.Binary) and (
+        node.op == "+" or (isinstance(node.left, ir.Binary) and node.left.op == "+")
+    )
+
+
+def _compare_others(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
+    equality = op in ("==", "!=")
+    if equality and isinstance(a, (Sizes, Items)) and isinstance(b, (Sizes, Items)):
+        return Int(terms.apply(op, lists.same_items(m, a, b), terms.TRUE), BOOL)
+    for pointer, other in ((a, b), (b, a)):
+        if (
+            equality
+            and isinstance(other, Int)
+            and other.term is terms.ZERO
+            and not isinstance(pointer, (Unknown, Real))
+        ):
+            return Int(terms.apply(op, inputs.truth(m, pointer), terms.FALSE), BOOL)
+    if isinstance(a, (Int, Unknown)) and isinstance(b, (Int, Unknown)):
+        chosen = equality and all(isinstance(side, Unknown) or side.type is ENUM for side in (a, b))
+        x, y = (
+            Int(convert.enumerator(m, side), ENUM) if chosen and isinstance(side, Unknown) else inputs.as_int(m, side)
+            for side in (a, b)
+        )
+        return arithmetic.compare(m, op, x, y, node)
+    left, right = _ratio(a), _ratio(b)
+    if left and right:
+        return Int(terms.apply(op, terms.mul(left[0], right[1]), terms.mul(right[0], left[1])), BOOL)
+    return Int(m.flag(""), BOOL)

@@ -1,0 +1,34 @@
+"""The shape of a launch, and the device's limits on it."""
+
+from __future__ import annotations
+
+from kscan.symbolic import inputs, terms
+from kscan.symbolic.observations import Launch
+from kscan.symbolic.state import State
+from kscan.symbolic.terms import Term
+
+AXES = ("x", "y", "z")
+MAX_GRID = (2**31 - 1, 65535, 65535)
+
+
+MAX_THREADS = 1024
+
+
+def unseen_launch(m: State, kernel: str) -> Launch:
+    """For device code whose launch is not in the tree."""
+    x, y, z = (m.symbol(f"gridDim.{axis}", "scalar", 1, most, 1) for axis, most in zip(AXES, MAX_GRID, strict=True))
+    x.usual = 32 * inputs.LARGEST_UNSEEN
+    threads = m.symbol("blockDim.x", "setting", 1, MAX_THREADS, 256)
+    others = [m.symbol(f"blockDim.{axis}", "setting", 1, MAX_THREADS, 1) for axis in AXES[1:]]
+    return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)
+
+
+def enter(m: State, launch: Launch, counts_threads_in_32_bits: bool) -> tuple[list[Term], list[Term]]:
+    """The grid and block as the kernel sees them: a launch past a limit fails, so they are within the limits."""
+    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(launch.grid, MAX_GRID, strict=True)]
+    block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in launch.block]
+    for size, most in zip((*launch.grid, *launch.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
+        m.assume(terms.at_most(size, terms.const(most)), "implied")
+    if counts_threads_in_32_bits:
+        m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
+    return grid, block

@@ -1,0 +1,172 @@
+"""The state of an evaluation, and how it forks and joins at branches.
+
+Both arms of a branch run, one after the other: writes go through a journal so that the first arm can
+be undone, and the two results are then joined with `select`. A `return` or `break` saves its state,
+to be joined where it lands.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from kscan.models import Models
+from kscan.symbolic import paths, terms
+from kscan.symbolic.locations import Location, SourceUnit, Span
+from kscan.symbolic.merge import merge
+from kscan.symbolic.observations import Activation, Launch, Observations
+from kscan.symbolic.paths import Kind, Path
+from kscan.symbolic.terms import Symbol, SymbolKind, Term
+from kscan.symbolic.values import Cell, Unknown, Value
+
+STEPS_PER_ENTRY = 20_000
+_MOST_ARMS = 24
+Option = TypeVar("Option")
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+class Exit(Struct, eq=False):
+    path: Path
+    writes: dict[Cell, Value | None]
+    value: Value | None = None
+
+
+class Landing(Struct, eq=False):
+    """Where `return`, `break` or `continue` arrive."""
+
+    mark: int
+    exits: list[Exit] = []
+
+
+class State(ABC):
+    """A language subclasses this with its scopes, and with the meaning of its nodes."""
+
+    def __init__(self, scanned: SourceUnit, models: Models, entry: str) -> None:
+        self.scanned = scanned  # hazards are kept only if they lie in this file
+        self.models = models
+        self.seen = Observations(entry)
+        self.path = Path(None, terms.TRUE, "check")
+        self.alive = True
+        self.launch: Launch | None = None  # set in device code
+        self.depth = 0  # of calls
+        self.journal: list[tuple[Cell, Value | None]] = []
+        self.quiet = False  # evaluating ahead of time, so nothing is recorded
+        self.steps = 0
+        self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
+        self._flags: dict[object, Symbol] = {}
+
+    @abstractmethod
+    def site(self, node: Span) -> Location:
+        """Of a node in the function that is running."""
+
+    @property
+    @abstractmethod
+    def activation(self) -> Activation | None:
+        """The call that is running."""
+
+    def symbol(self, name: str, kind: SymbolKind, low: int, high: int, default: int) -> Symbol:
+        symbol = Symbol(len(self.seen.symbols), name, kind, low, high, default)
+        self.seen.symbols.append(symbol)
+        self.seen.sizes |= symbol.mask if kind not in ("flag", "opaque") else 0
+        return symbol
+
+    def flag(self, name: str, key: object = None, default: int = 1) -> Symbol:
+        """A truth value that the input decides. Equal keys give the same one."""
+        if key is None:
+            return self.symbol(name, "flag", 0, 1, default)
+        if key not in self._flags:
+            self._flags[key] = self.symbol(name, "flag", 0, 1, int(default))
+        return self._flags[key]
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > STEPS_PER_ENTRY:
+            raise OutOfSteps
+
+    def assume(self, condition: Term, kind: Kind = "check") -> None:
+        if condition.op == "const":
+            self.alive = self.alive and (bool(condition.low) or kind not in ("branch", "check"))
+        elif kind == "branch" or self.path.decides(condition) is not True:
+            self.path = Path(self.path, condition, kind)
+
+    def write(self, cell: Cell, value: Value | None) -> None:
+        self.journal.append((cell, cell.value))
+        cell.value = value
+
+    def undo(self, mark: int) -> None:
+        journal = self.journal
+        while len(journal) > mark:
+            cell, earlier = journal.pop()
+            cell.value = earlier
+
+    def exit(self, mark: int, value: Value | None = None) -> Exit:
+        return Exit(self.path, {cell: cell.value for cell, _ in self.journal[mark:]}, value)
+
+    def jump(self, landing: Landing, value: Value | None = None) -> None:
+        if self.alive:
+            landing.exits.append(self.exit(landing.mark, value))
+        self.alive = False
+
+    def land(self, landing: Landing) -> Value | None:
+        """Join the states that jumped here with the one that fell through."""
+        if not landing.exits:
+            return None
+        self.jump(landing)
+        self.undo(landing.mark)
+        return self._resume(landing.exits)
+
+    def _resume(self, exits: list[Exit]) -> Value | None:
+        self.alive = bool(exits)
+        if not exits:
+            return None
+        state = exits[-1]
+        for earlier in exits[-2::-1]:
+            path, taken = paths.join(earlier.path, state.path, self.seen.sizes if len(exits) < _MOST_ARMS else 0)
+            writes = {
+                cell: merge(taken, earlier.writes.get(cell, cell.value), state.writes.get(cell, cell.value))
+                for cell in {**earlier.writes, **state.writes}
+                if cell.depth <= self.depth
+            }
+            state = Exit(path, writes, merge(taken, earlier.value, state.value))
+        self.path = state.path
+        for cell, value in state.writes.items():
+            self.write(cell, value)
+        return state.value
+
+    def choose(self, arms: Iterable[tuple[Term, Callable[[], Value | None]]]) -> Value:
+        """Run the first arm whose condition holds. Each condition is read after those before it have failed."""
+        mark, exits = len(self.journal), list[Exit]()
+        for condition, arm in arms:
+            decided = bool(condition.low) if condition.op == "const" else self.path.decides(condition)
+            if decided is False:
+                continue
+            if decided and not exits and self.alive:
+                return arm() or Unknown("")
+            start, before = self.path, len(self.journal)
+            self.path = start if decided else Path(start, condition, "branch")
+            value = arm()
+            if self.alive:
+                exits.append(self.exit(mark, value))
+            if decided:
+                break
+            self.undo(before)
+            self.path, self.alive = Path(start, terms.negate(condition), "branch"), True
+        self.undo(mark)
+        return self._resume(exits) or Unknown("")
+
+    def fork(self, condition: Term, then: Callable[[], Value | None], otherwise: Callable[[], Value | None]) -> Value:
+        return self.choose(((condition, then), (terms.TRUE, otherwise)))
+
+    def one_of(
+        self, options: Sequence[Option], run: Callable[[Option], Value | None], first: Term | None = None
+    ) -> Value:
+        """Run each option on a path of its own. `first` is the condition for the first one, where that is known."""
+        if len(options) == 1:
+            return run(options[0]) or Unknown("")
+        return self.fork(first or self.flag(""), lambda: run(options[0]), lambda: self.one_of(options[1:], run))
