@@ -64,7 +64,7 @@ class Cache:
 
     def refresh(self, analyzer: Analyzer, targets: int) -> None:
         """Move to the analyzer's project, and keep the reports that no change can have altered."""
-        old, new = self.snapshot, Snapshot(analyzer.project.files, analyzer.traits)
+        old, new = self.snapshot, Snapshot(analyzer.project.files, analyzer.cpp.traits)
         self.snapshot = new
         if not old.digests:
             return

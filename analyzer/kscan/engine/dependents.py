@@ -117,7 +117,7 @@ class _Calls:
 
 def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> list[str]:
     """`before` holds the old contents of each changed file: empty if it is new, or if they are not known."""
-    project, index = analyzer.project, analyzer.indexes["cuda"]
+    project, index = analyzer.project, analyzer.cpp.indexes["cuda"]
     found: set[str] = set()
     queue: list[tuple[Unit, Chunk, int]] = []
     for path, data in before.items():

@@ -54,7 +54,7 @@ class Workspace:
         if old.options != options or old.unlisted or not old.files.keys() >= set(named):
             project = Project(root, options, named, sibling=old)
             # What was lowered records the macros that it used, but not the names that were no macros.
-            lowered = analyzer.store if project.macro_files.keys() == old.macro_files.keys() else None
+            lowered = analyzer.cpp.store if project.macro_files.keys() == old.macro_files.keys() else None
             analyzer = Analyzer(project, analyzer.models, self._rules, lowered)
         self._last = analyzer, cache
         return self._last

@@ -69,7 +69,7 @@ class Changes:
     @cached_property
     def _implied(self) -> set[str]:
         """The words that the models' macros, or -D, can put into any file."""
-        index = self._analyzer.indexes["cuda"]
+        index = self._analyzer.cpp.indexes["cuda"]
         macros = filter(None, (*index.fixed_macros.values(), *index.fallback_macros.values()))
         return {token for macro in macros for token in macro.body}
 
@@ -98,7 +98,7 @@ class Changes:
             self._differences[path] = None
             if text is not None:
                 with suppress(LimitExceeded, RecursionError), limited():
-                    self._differences[path] = difference(self._analyzer.indexes.values(), path, text)
+                    self._differences[path] = difference(self._analyzer.cpp.indexes.values(), path, text)
         return self._differences[path]
 
     @cached_property

@@ -51,7 +51,7 @@ def limited() -> Iterator[None]:
 
 def _take_outlined(analyzer: Analyzer) -> dict[str, dict[str, bytes]]:
     outlined: dict[str, dict[str, bytes]] = {}
-    for index in analyzer.indexes.values():
+    for index in analyzer.cpp.indexes.values():
         outlined[index.platform], index.outlined = index.outlined, {}
     return outlined
 
@@ -69,8 +69,8 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
                 raise
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
     outlined = _take_outlined(analyzer)
-    if analyzer.store.size > _MOST_BYTES_KEPT:
-        analyzer.start_afresh(Store())
+    if analyzer.cpp.store.size > _MOST_BYTES_KEPT:
+        analyzer.cpp.start_afresh(Store())
         gc.collect()
     return path, report, outlined
 

@@ -1,0 +1,63 @@
+"""List a file's kernels, also those that could not be parsed or evaluated."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from kscan.cpp.index.callers import functions_of
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.task import Task
+from kscan.judge.survey import Kernel
+
+_KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
+_NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
+
+
+class Kernels:
+    """By the offset of the definition, so that two targets count one kernel."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, str], Kernel] = {}
+
+    def listed(self) -> list[Kernel]:
+        return [self._found[key] for key in sorted(self._found)]
+
+    def add(self, task: Task) -> None:
+        unit = task.unit
+        by_chunk = defaultdict(list)
+        for definition in task.graph.callers:
+            by_chunk[definition.chunk].append(definition)
+        for chunk in unit.chunks:
+            kernels = [f for item in by_chunk[chunk] for f in functions_of(item.node) if f.kind == "kernel"]
+            for kernel in kernels:
+                self._note(
+                    Kernel(
+                        name=kernel.name,
+                        lo=kernel.lo,
+                        hi=kernel.hi,
+                        launched=kernel in task.launched,
+                        problem=_problem(task, kernel),
+                    )
+                )
+            if not kernels and (written := _KERNEL_HEAD.search(unit.code, chunk.start, chunk.stop)):
+                name = _NAME_BEFORE_PARAMETERS.search(written[0])
+                self._note(
+                    Kernel(
+                        name=name[1] if name else "",
+                        lo=written.start(),
+                        hi=chunk.stop,
+                        problem="it could not be parsed",
+                    )
+                )
+
+    def _note(self, kernel: Kernel) -> None:
+        known = self._found.setdefault((kernel.lo, kernel.name), kernel)
+        known.launched |= kernel.launched
+        known.problem = kernel.problem and known.problem
+
+
+def _problem(task: Task, kernel: ir.Function) -> str:
+    if kernel.garbled:
+        return "part of it could not be parsed"
+    return "" if kernel in task.finished else "it is too long to evaluate"

@@ -1,0 +1,135 @@
+"""C++ as the engine sees it: evaluate one file for each of its targets."""
+
+from __future__ import annotations
+
+import zlib
+from functools import cached_property
+from pathlib import Path
+
+from kscan.cpp.evaluate import entries
+from kscan.cpp.evaluate.kernels import Kernels
+from kscan.cpp.explain.syntax import CppSyntax
+from kscan.cpp.frontend.variants import Store
+from kscan.cpp.index.lookup import Index, Platform
+from kscan.errors import KscanError, LimitExceeded
+from kscan.findings import Problem
+from kscan.judge.survey import Survey
+from kscan.models import Models
+from kscan.project.reads import Reads
+from kscan.project.tree import Project
+from kscan.symbolic import integers, types
+from kscan.symbolic.observations import Observations
+from kscan.symbolic.types import Type
+
+_FEWEST_HIP_INCLUDES = 5
+
+
+class Cpp:
+    syntax = CppSyntax()
+
+    def __init__(self, project: Project, models: Models, store: Store | None = None) -> None:
+        self.project = project
+        self.models = models
+        self.start_afresh(store or Store())
+
+    def start_afresh(self, store: Store) -> None:
+        """Let go of every file that was read or lowered into another store. Nothing is lost but time."""
+        self.store = store
+        self.indexes: dict[Platform, Index] = {
+            name: Index(self.project, self.models, name, self.store) for name in ("cuda", "rocm")
+        }
+
+    @cached_property
+    def builds_for_rocm(self) -> bool:
+        target = self.project.options.target
+        if target is not None:
+            return target != "cuda"
+        signs = self.models.tables.names["rocm_words"]
+        return any(path.endswith(".hip") for path in self.project.files) or self.project.any_mentions(signs)
+
+    @cached_property
+    def only_rocm(self) -> bool:
+        """A tree that names HIP's headers far more often than CUDA's is written for HIP."""
+        if self.project.options.target is not None:
+            return self.project.options.target == "rocm"
+        included = [name for file in self.project.files.values() for name in file.includes]
+        hip = sum("hip/" in name for name in included)
+        return hip >= _FEWEST_HIP_INCLUDES and hip > 4 * sum("cuda" in name for name in included)
+
+    @property
+    def traits(self) -> tuple[int, ...]:
+        """What all findings depend on, besides source files."""
+        lists = (self.project.root / name for name in self.models.tables.names["operator_lists"])
+        return (
+            int(self.builds_for_rocm),
+            int(self.only_rocm),
+            int(self.indexes["cuda"].built_on_torch),
+            *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file()),
+        )
+
+    def platforms(self, path: str) -> list[Platform]:
+        if path.endswith(".hip") or self.only_rocm:
+            return ["rocm"]
+        return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
+
+    def _evaluate(self, path: str, known_types: dict[str, Type], kernels: Kernels) -> list[Observations]:
+        platforms = self.platforms(path)
+        runs: list[Observations] = []
+        settled: set[tuple[str, int]] = set()  # functions that the next target would evaluate to the same result
+        for platform in platforms:
+            unit = self.indexes[platform].unit(path)
+            if not unit.preprocessed.text and unit.problem:
+                raise LimitExceeded(unit.problem)
+            task = entries.new_task(unit, known_types)
+            task.settled, again = settled, set()
+            for run in entries.evaluate_file(task):
+                run.seen.platforms = (platform,) if run.varies or platform != platforms[0] else tuple(platforms)
+                again |= {run.place} if run.again else set()
+                runs.append(run.seen)
+            kernels.add(task)
+            if not again and not unit.preprocessed.target_ranges:
+                break
+            done = task.launched | {function for function in task.visited if function.kind != "kernel"}
+            settled = {
+                (definition.unit.path, function.lo)
+                for function, definition in task.relevant.items()
+                if function in done or definition.unit is not unit
+            } - again
+        return runs
+
+    def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:
+        from kscan.cpp.clang import resolve_types
+
+        names = {name for seen in runs for name in seen.unresolved_types}
+        if not names:
+            return {}
+        options, compiled = self.project.options, (".cu", ".hip")
+        # With a build, its commands say which source compiles a header.
+        includers = [] if options.build_dir or path.endswith(compiled) else self.project.includers(path)
+        source = next((Path(other) for other in includers if other.endswith(compiled)), None)
+        answers = resolve_types(Path(path), sorted(names), options, source)
+        resolved = {
+            name: integers.from_keywords(spelling) or types.REALS.get(spelling) for name, spelling in answers.items()
+        }
+        return {name: type_ for name, type_ in resolved.items() if type_}
+
+    def survey(self, path: str, reads: Reads) -> Survey:
+        """Adds to `reads` what it asks of other files."""
+        for index in self.indexes.values():
+            index.reads = reads
+        options, kernels, warnings = self.project.options, Kernels(), []
+        runs = self._evaluate(path, {}, kernels)
+        if options.clang or options.build_dir:
+            try:
+                known = self._clang_types(path, runs)
+                runs = self._evaluate(path, known, kernels) if known else runs
+            except KscanError as error:
+                warnings.append(Problem(path=path, reason=str(error)))
+        unit = self.indexes[self.platforms(path)[0]].unit(path)
+        return Survey(unit=unit, runs=runs, kernels=kernels.listed(), warnings=warnings)
+
+    def complete(self, reads: Reads) -> None:
+        """Once the report is made, add the macros that the files which it read drew on."""
+        reached = self.project.reach(reads.files)
+        for index in self.indexes.values():
+            index.note_macros(reached)
