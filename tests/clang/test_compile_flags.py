@@ -39,6 +39,27 @@ def database(folder, **commands):
     return Options(build_dir=folder)
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (
+            r""""C:\Program Files\CUDA\bin\nvcc.exe" -Isrc\gpu -I"two words" -DA=\"it's\" -DB,C -Xcompiler=/DHOST""",
+            [r"-I{}/src\gpu", "-I{}/two words", '-DA="it\'s"', "-DB", "-DC", "-DHOST"],
+        ),
+        (
+            r"C:\PROGRA~1\cl.exe /nologo /DWIN32 /D A=1 /Iinc -external:Isys /FI pre.h -std:c++17 /Foa.obj @more.rsp",
+            ["-DWIN32", "-DA=1", "-I{}/inc", "-isystem{}/sys", "-includepre.h", "-std=c++17", r"-I{}/a\b"],
+        ),
+    ],
+    ids=["nvcc", "cl"],
+)
+def test_a_windows_command_is_split_by_windows_rules(tmp_path, command, expected):
+    pytest.importorskip("mslex")
+    (tmp_path / "more.rsp").write_bytes(b"-Ia\\b\r\n")
+    flags = command_for(tmp_path / "a.cu", database(tmp_path, a_cu=command)).flags
+    assert flags == [flag.format(tmp_path) for flag in expected]
+
+
 def test_flag_files_are_read(tmp_path):
     (tmp_path / "includes.rsp").write_text('-I"two words" @more.rsp')
     (tmp_path / "more.rsp").write_text("-DMORE")

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import msgspec
 
-from kscan.cpp.clang.flags import translate
+from kscan.cpp.clang.flags import split_command, translate
 from kscan.errors import KscanError
 from kscan.options import Options
+from kscan.project.nearness import distance
 from kscan.source import decode
 
 _LANGUAGE_OF_SUFFIX = {".cu": "cuda", ".hip": "hip", ".cl": "cl"}
 _LANGUAGE_OF_FLAG = {"-xcu": "cuda", "-xcuda": "cuda", "-xhip": "hip", "-xcl": "cl"}
+_WINDOWS_PROGRAM = re.compile(r'"?[a-z]:[\\/]|\S+\.exe\b', re.IGNORECASE)
 _INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"\n]+)')
 
 
@@ -81,7 +82,7 @@ def _nearest(path: Path, database: dict[Path, Entry]) -> tuple[Path, bool]:
     """The closest source that includes a header, and so instantiates its templates; else the closest of all."""
     sources = sorted(
         database,
-        key=lambda source: (-len(os.path.commonpath([source, path])), source.suffix not in _LANGUAGE_OF_SUFFIX, source),
+        key=lambda source: (distance(str(path), str(source))[0], source.suffix not in _LANGUAGE_OF_SUFFIX, source),
     )
     searched: set[Path] = set()
     for source in sources:
@@ -106,9 +107,11 @@ def _included_by(source: Path, folders: list[Path], searched: set[Path]) -> Iter
 
 def _flags_of(source: Path, entry: Entry) -> tuple[list[str], str]:
     try:
-        words = entry.arguments or shlex.split(entry.command)
-        programs = {Path(word).stem: Path(word) for word in words[:2]}  # the first may be a wrapper, such as ccache
-        flags = list(translate(words, Path(entry.directory), nvcc="nvcc" in programs))
+        windows = os.name == "nt" or bool(_WINDOWS_PROGRAM.match(" ".join(entry.arguments) or entry.command))
+        words = entry.arguments or split_command(entry.command, windows)
+        # The first word may be a wrapper, such as ccache.
+        programs = {PureWindowsPath(word).stem.lower(): Path(word) for word in words[:2]}
+        flags = list(translate(words, Path(entry.directory), nvcc="nvcc" in programs, windows=windows))
     except (OSError, ValueError) as error:
         raise ClangError(f"cannot read the compile command of {source.name}: {error}") from error
     if "nvcc" in programs and (toolkit := programs["nvcc"].parent.parent).is_absolute() and has_cuda(toolkit):

@@ -49,14 +49,27 @@ _SWITCHES = {
 }
 _HOST_FLAGS = frozenset({"-Xcompiler", "--compiler-options"})
 _FLAG_FILES = frozenset({"-optf", "--options-file"})
+_OF_MSVC = {"D": "-D", "U": "-U", "I": "-I", "external:I": "-isystem", "std:": "-std=", "FI": "-include="}
+_MSVC_FLAG = re.compile(rf"[-/]({'|'.join(_OF_MSVC)})(.*)", re.DOTALL)
 _DEEPEST_NESTING = 4  # of flag files, which may name each other
 
 
-def translate(arguments: Iterable[str], directory: Path, *, nvcc: bool, depth: int = 0) -> Iterator[str]:
+def split_command(command: str, windows: bool) -> list[str]:
+    """On Windows a backslash escapes only a quote, and a single quote is an ordinary character."""
+    if not windows:
+        return shlex.split(command)
+    import mslex
+
+    return list(mslex.split(command, like_cmd=False, ucrt=True))
+
+
+def translate(
+    arguments: Iterable[str], directory: Path, *, nvcc: bool, windows: bool = False, depth: int = 0
+) -> Iterator[str]:
     """Each flag comes out as one word, with its path made absolute. Raises OSError or ValueError on a bad flag file."""
     if depth > _DEEPEST_NESTING:
         raise ValueError("its flag files include each other")
-    words = iter(arguments)
+    words = map(_from_msvc, arguments) if windows else iter(arguments)
     for word in words:
         name, value = _split(word)
         if name in _SWITCHES:
@@ -69,12 +82,23 @@ def translate(arguments: Iterable[str], directory: Path, *, nvcc: bool, depth: i
         items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),", value)] if nvcc else [value]
         for item in filter(None, items):
             if name in _FLAG_FILES:
-                listed = shlex.split(decode((directory / item).read_bytes()))
-                yield from translate(listed, directory, nvcc=nvcc, depth=depth + 1)
+                listed = split_command(decode((directory / item).read_bytes()), windows)
+                yield from translate(listed, directory, nvcc=nvcc, windows=windows, depth=depth + 1)
             elif name in _HOST_FLAGS:
-                yield from translate(shlex.split(item), directory, nvcc=False, depth=depth + 1)
+                listed = split_command(item, windows)
+                yield from translate(listed, directory, nvcc=False, windows=windows, depth=depth + 1)
             elif flag := _WITH_VALUE.get(name):
                 yield flag + (item if flag in _NOT_PATHS else _located(flag, item, directory))
+
+
+def _from_msvc(word: str) -> str:
+    flag = _MSVC_FLAG.fullmatch(word)
+    if flag is None:
+        return word
+    name, value = _OF_MSVC[flag[1]], flag[2]
+    if name == "-std=":
+        value = value.replace("latest", "23")
+    return name + value if value else name.rstrip("=")
 
 
 def _split(word: str) -> tuple[str, str | None]:
