@@ -22,7 +22,9 @@ inputs:
     description: Whether `scan` fails when it reports a finding.
     default: "false"
   sarif-file:
-    description: A file to which `scan` also writes a SARIF report.
+    description: >-
+      A file to which `scan` also writes a SARIF report. A job that uploads it needs the permission
+      `security-events: write`.
     default: ""
   artifact:
     description: The name under which the bundle is uploaded. The confirmed scripts go to NAME-results.
@@ -72,7 +74,7 @@ runs:
         kscan() { PYTHONPATH="$RUNNER_TEMP/kscan${PYTHONPATH:+:$PYTHONPATH}" "$RUNNER_TEMP/kscan/bin/kscan" "$@"; }
         bundle=$RUNNER_TEMP/kscan-bundle
         read -r -d '' -a flags <<<"$ARGS" || true
-        mapfile -t paths < <(grep . <<<"$PATHS")
+        IFS=$'\n' read -r -d '' -a paths <<<"$PATHS" || true
         selection=(${DIFF:+--diff "$DIFF"} "${flags[@]}" -- "${paths[@]}")
 
         case $COMMAND in

@@ -7,19 +7,23 @@ kscan-scan:
   image: python:3.12
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    # The Code Quality widget compares a merge request's report with its target branch's, and is empty without one.
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_COMMIT_BRANCH && $CI_COMMIT_REF_PROTECTED == "true"
   variables:
     GIT_DEPTH: 0 # kscan compares with the commit at which the branch left its target
   before_script:
     - pip install "$KSCAN"
   script:
-    - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
+    - kscan --format gitlab > kscan-quality.json || [ $? = 1 ]
+    - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-${CI_MERGE_REQUEST_DIFF_BASE_SHA:-HEAD}}
     - kscan --diff "$base" --format gitlab > kscan-findings.json || [ $? = 1 ]
     - kscan --diff "$base" --fail-on-skipped || [ $? = 1 ]
   artifacts:
     when: always
     paths: [kscan-findings.json]
     reports:
-      codequality: kscan-findings.json
+      codequality: kscan-quality.json
 
 kscan-repro:
   stage: test

@@ -14,6 +14,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 GITLAB = yaml.safe_load((ROOT / "examples/ci/gitlab.yml").read_text())
+AS_ON_MACOS = "enable -n mapfile readarray\n"  # its bash is 3.2
 
 # hip-minmax is confirmed on the host, so the GPU job can run here from end to end.
 CLAMP = """\
@@ -54,7 +55,7 @@ def action(pull_request, release, runner_temp):
         shared = {**os.environ, **files, "RUNNER_TEMP": runner_temp, "GITHUB_ACTION_PATH": release}
         for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
             own = {key: inputs[re.fullmatch(r"\$\{\{ inputs\.(\S+) }}", text)[1]] for key, text in step["env"].items()}
-            done = pull_request.run("bash", "-eo", "pipefail", "-c", step["run"], env=shared | own)
+            done = pull_request.run("bash", "-eo", "pipefail", "-c", AS_ON_MACOS + step["run"], env=shared | own)
             if done.returncode:
                 break
         return done.returncode, done.stdout + done.stderr, *(path.read_text() for path in files.values())
@@ -99,10 +100,10 @@ def test_the_confirm_job_turns_a_finding_into_an_error(pull_request, action, run
     assert "confirmed-in-kernel" in summary
 
 
-def gitlab_job(project, name):
+def gitlab_job(project, name, merge_request=True):
     """kscan is installed already, so the lines that install things are left out."""
     lines = [line for line in GITLAB[name]["before_script"] + GITLAB[name]["script"] if " install " not in line]
-    variables = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": project.git("rev-parse", "origin/main")}
+    variables = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": project.git("rev-parse", "origin/main")} if merge_request else {}
     return project.run("bash", "-eo", "pipefail", "-c", "\n".join(lines), env=os.environ | variables)
 
 
@@ -110,6 +111,19 @@ def test_the_gitlab_jobs_pass_when_nothing_is_new(pull_request):
     statuses = [gitlab_job(pull_request, name).returncode for name in ("kscan-scan", "kscan-repro", "kscan-confirm")]
     assert statuses == [0, 0, 0]
     assert json.loads(pull_request.read("kscan-findings.json")) == []
+
+
+def test_gitlab_gets_reports_of_both_branches_that_differ_in_what_is_new(pull_request):
+    def issues(merge_request):
+        assert gitlab_job(pull_request, "kscan-scan", merge_request).returncode == 0
+        report = json.loads(pull_request.read(GITLAB["kscan-scan"]["artifacts"]["reports"]["codequality"]))
+        return {(issue["location"]["path"], issue["fingerprint"]) for issue in report}
+
+    assert {"if": "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH"} in GITLAB["kscan-scan"]["rules"]
+    on_target = issues(merge_request=False)
+    pull_request.write("new.cu", pull_request.faulty())
+    pull_request.commit()
+    assert [path for path, _ in issues(merge_request=True) ^ on_target] == ["new.cu"]
 
 
 @needs_hipcc
