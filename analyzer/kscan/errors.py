@@ -7,3 +7,8 @@ class KscanError(Exception):
 
 class LimitExceeded(KscanError):
     """One file passed a stated limit, and is skipped."""
+
+
+# Why a file was skipped, when it is the machine's fault and not the file's. The scan has then failed.
+OUT_OF_MEMORY = "kscan ran out of memory"
+WORKER_DIED = "its worker process died, as it does when the system runs out of memory"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import gc
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -13,7 +15,7 @@ from typing import Any
 import click
 
 from kscan.cli.output import tell
-from kscan.errors import KscanError
+from kscan.errors import OUT_OF_MEMORY, KscanError
 
 EXIT_FINDINGS = 1
 EXIT_FAILURE = 2
@@ -40,10 +42,23 @@ class _Dispatcher(click.Command):
             return command.make_context(info_name, args, parent, help_option_names=["-h", "--help"], **extra)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _exit_status():
+        with _exit_status(), _termination_as_interrupt():
             if sys.stdout is None:
                 raise KscanError("standard output is closed")
             return ctx.command.invoke(ctx)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A CI job that is cancelled, or times out, then leaves no half-written file and no worker behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 @contextmanager
@@ -62,6 +77,8 @@ def _exit_status() -> Iterator[None]:
 
 
 def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"error: {OUT_OF_MEMORY}"
     if isinstance(error, OSError) and error.filename:
         return f"error: {error.filename}: {error.strerror}"
     if isinstance(error, KscanError | OSError):

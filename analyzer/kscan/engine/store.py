@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
+import time
 import zlib
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ import platformdirs
 from kscan.version import __version__
 
 MOST_BYTES = 512 * 2**20
+_SECONDS_FOR_A_WRITE = 60
 Stored = TypeVar("Stored")
 
 
@@ -56,16 +57,22 @@ def save(path: Path, value: object) -> None:
     with suppress(OSError, UnicodeEncodeError):
         data = msgspec.msgpack.encode(value)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
-            file.writelines((zlib.crc32(data).to_bytes(4, "big"), data))
-        os.replace(file.name, path)
+        draft = path.with_suffix(f".{os.urandom(6).hex()}.part")
+        try:
+            with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:  # it holds the user's source
+                file.writelines((zlib.crc32(data).to_bytes(4, "big"), data))
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
         _trim(path.parent)
 
 
 def _trim(parent: Path) -> None:
+    """Drop the oldest files, and the drafts of runs that were killed outright."""
     entries = [entry for entry in os.scandir(parent) if entry.name.endswith((".msgpack", ".part"))]
     total = 0
     for entry in sorted(entries, key=lambda entry: -entry.stat().st_mtime):
         total += entry.stat().st_size
-        if total > MOST_BYTES:
+        abandoned = entry.name.endswith(".part") and time.time() - entry.stat().st_mtime > _SECONDS_FOR_A_WRITE
+        if abandoned or total > MOST_BYTES:
             os.unlink(entry.path)

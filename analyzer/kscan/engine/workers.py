@@ -14,7 +14,7 @@ from kscan import limits
 from kscan.cpp.frontend.variants import Store
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
-from kscan.errors import LimitExceeded
+from kscan.errors import OUT_OF_MEMORY, WORKER_DIED, LimitExceeded
 
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20
@@ -64,12 +64,14 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
             report = FileReport(skipped=str(error))
         except RecursionError:
             report = FileReport(skipped="it nests too deeply")
+        except MemoryError:
+            report = FileReport(skipped=OUT_OF_MEMORY)
         except Exception as error:  # a bug in kscan must not cost the other files their findings
             if os.environ.get("KSCAN_DEBUG"):
                 raise
             report = FileReport(skipped=f"kscan failed on it ({error!r}); set KSCAN_DEBUG=1 for a traceback")
     outlined = _take_outlined(analyzer)
-    if analyzer.cpp.store.size > _MOST_BYTES_KEPT:
+    if analyzer.cpp.store.size > _MOST_BYTES_KEPT or report.skipped == OUT_OF_MEMORY:
         analyzer.cpp.start_afresh(Store())
         gc.collect()
     return path, report, outlined
@@ -79,15 +81,18 @@ def _work(paths: list[str]) -> list[Result]:
     return [_analyse(_inherited[-1], path) for path in paths]
 
 
+def _leave_signals_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
     """Yields what finishes, and stops early if a worker dies."""
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from concurrent.futures.process import BrokenProcessPool
 
-    pool = ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _leave_signals_to_the_parent)
     before = set(multiprocessing.active_children())
     try:
         for future in as_completed([pool.submit(_work, paths[at : at + batch]) for at in range(0, len(paths), batch)]):
@@ -117,8 +122,6 @@ def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Itera
             # After a crash, the files that were under way go one by one, to find the one at fault.
             for path in list(pending)[: jobs * _BATCH]:
                 del pending[path]
-                yield next(
-                    iter(list(_in_pool([path], 1, 1))), (path, FileReport(skipped="its worker process died"), {})
-                )
+                yield next(iter(list(_in_pool([path], 1, 1))), (path, FileReport(skipped=WORKER_DIED), {}))
     finally:
         _inherited.pop()
