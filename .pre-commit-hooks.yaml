@@ -1,10 +1,12 @@
 # `files`, not `types`: pre-commit knows no type for .hip or .cl.
+# `always_run`: it counts no file that is not on disk, such as a deleted one, or one on a branch that is not checked out.
 - id: kscan
   name: kscan
   description: Block a commit that introduces a high-confidence overflow or launch fault in a GPU kernel.
-  entry: kscan --staged --min-confidence high
+  entry: kscan --staged --pre-commit --min-confidence high
   language: python
-  files: &sources \.(cu|cuh|hip|cl|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl)$
+  files: &sources \.(cu|cuh|hip|cl|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl)$|(^|/)kscan\.toml$
+  always_run: true
   require_serial: true
   stages: [pre-commit, pre-merge-commit, pre-push, manual]
   minimum_pre_commit_version: "3.2.0"
@@ -12,9 +14,10 @@
 - id: kscan-fix
   name: kscan --fix
   description: The same, but also write the fixes that are safe, for you to review and stage.
-  entry: kscan --staged --min-confidence high --fix
+  entry: kscan --staged --pre-commit --min-confidence high --fix
   language: python
   files: *sources
+  always_run: true
   require_serial: true
   stages: [pre-commit, manual]
   minimum_pre_commit_version: "3.2.0"

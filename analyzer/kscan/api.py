@@ -81,14 +81,17 @@ class Scanner:
 
     def affected_files(self, before: Mapping[Path, bytes | None], options: Options) -> list[Path]:
         """The files whose findings a change can alter. `before` holds the old contents of the changed files."""
+        return [Path(path) for reach in self.reach(before, options) for path in reach.files]
+
+    def reach(self, before: Mapping[Path, bytes | None], options: Options) -> list[dependents.Reach]:
         by_root: defaultdict[Path, dict[str, bytes]] = defaultdict(dict)
         for path, data in before.items():
             by_root[options.root or find_root(path.parent)][os.path.realpath(path)] = data or b""
         found = []
         for root, old in by_root.items():
             analyzer, _ = self._workspace.open(root, discovery.Request(files=list(old)), options)
-            found += dependents.affected(analyzer, old)
-        return [Path(path) for path in found]
+            found.append(dependents.affected(analyzer, old))
+        return found
 
 
 def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[str, Trace]:

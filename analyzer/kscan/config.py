@@ -14,8 +14,10 @@ from kscan.errors import KscanError
 from kscan.findings import Confidence
 from kscan.options import Target
 from kscan.source import decode
+from kscan.workflow.files import Reader, on_disk
 
 CONFIG_VERSION = 1
+CONFIG_NAMES = ("kscan.toml", "pyproject.toml")
 _MODEL_TABLES = (
     "bounds",
     "conventions",
@@ -69,22 +71,23 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
         return {name: str(int(value) if isinstance(value, bool) else value) for name, value in self.defines.items()}
 
 
-def find_config(folder: Path) -> Path | None:
+def find_config(folder: Path, read: Reader = on_disk) -> Path | None:
     """The nearest config file at or above `folder`, going no higher than the top of its git checkout."""
     for candidate in (folder, *folder.parents):
-        own, shared = candidate / "kscan.toml", candidate / "pyproject.toml"
-        if own.is_file():
+        own, shared = (candidate / name for name in CONFIG_NAMES)
+        if read(own) is not None:
             return own
         # The text is searched first so that a broken pyproject.toml with nothing for kscan stops no scan.
-        if shared.is_file() and b"kscan" in shared.read_bytes() and _table(shared) is not None:
+        if (data := read(shared)) and b"kscan" in data and _table(shared, data) is not None:
             return shared
         if (candidate / ".git").exists():
             break
     return None
 
 
-def load_config(path: Path) -> Config:
-    table = _table(path)
+def load_config(path: Path, read: Reader = on_disk) -> Config:
+    data = read(path)
+    table = _table(path, path.read_bytes() if data is None else data)  # --config may name a pipe
     if table is None:
         raise KscanError(f"{path}: there is no [tool.kscan] table")
     try:
@@ -99,14 +102,14 @@ def load_config(path: Path) -> Config:
         raise KscanError(f"{path}: {error}".replace("`$.", "`")) from error
 
 
-def _table(path: Path) -> dict[str, Any] | None:
+def _table(path: Path, data: bytes) -> dict[str, Any] | None:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
     try:
-        document = tomllib.loads(decode(path.read_bytes()))
+        document = tomllib.loads(decode(data))
     except tomllib.TOMLDecodeError as error:
         raise KscanError(f"{path}: not valid TOML in UTF-8: {error}") from error
     tools = document.get("tool")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from kscan.cli.analyzer import Analyzer
 from kscan.cli.output import tell
-from kscan.cli.run import Analyzer, collect
+from kscan.cli.run import collect
 from kscan.cli.settings import Settings
 from kscan.errors import KscanError
+from kscan.project.root import relative
 from kscan.report.model import Report, Rewrite
 from kscan.report.phrases import count
 from kscan.workflow import baseline
@@ -57,7 +58,7 @@ def _plan(paths: Sequence[str], settings: Settings) -> tuple[Report, Fixer]:
 
 def _rewrites(fixer: Fixer) -> list[Rewrite]:
     return [
-        Rewrite(path=Path(os.path.relpath(path)).as_posix(), before=fixer.originals[path], after=after)
+        Rewrite(path=relative(path), before=fixer.originals[path], after=after)
         for path, after in sorted(fixer.contents.items())
         if after is not None and after != fixer.originals[path]
     ]

@@ -10,7 +10,7 @@ import click
 from kscan.cli import EXIT_FINDINGS
 from kscan.cli.flags import FILE, report_flags, scan_flags
 from kscan.cli.output import emit, tell, write
-from kscan.errors import KscanError
+from kscan.errors import OUT_OF_MEMORY, WORKER_DIED, KscanError
 from kscan.source import decode
 from kscan.version import __version__
 
@@ -34,6 +34,7 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @report_flags
 @click.option("--list-unanalyzed", is_flag=True, help="Name each kernel that could not be analyzed.")
 @click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file could not be scanned.")
+@click.option("--pre-commit", is_flag=True, help="The paths come from pre-commit, which leaves out deleted files.")
 @click.option("--fix", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--patch", is_flag=True, help="Print those fixes as a diff, and change nothing.")
 @click.option("--write-baseline", type=FILE, help="Record today's findings in this file as accepted.")
@@ -60,6 +61,8 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
         _print_patch(report)
     else:
         emit(report, flags)
+    if lost := [problem for problem in report.summary.skipped if problem.reason in (OUT_OF_MEMORY, WORKER_DIED)]:
+        raise KscanError(f"{count(len(lost), 'file')} could not be scanned: {lost[0].reason}; fewer --jobs need less")
     if settings.fail_on_skipped and report.summary.skipped:
         raise KscanError(f"{count(len(report.summary.skipped), 'file')} could not be scanned")
     # lintrunner reads any other status as a crash of the adapter.
@@ -71,6 +74,8 @@ def _refuse_conflicts(flags: dict[str, Any]) -> None:
         for name in ("fix", "patch", "staged", "diff"):
             if flags[name]:
                 raise click.UsageError(f"--write-baseline records every finding, and cannot be used with --{name}")
+    if flags["pre_commit"] and not (flags["staged"] or flags["diff"]):
+        raise click.UsageError("--pre-commit checks a change, and needs --staged or --diff")
     if flags["patch"] and flags["format"] != "text":
         raise click.UsageError("--patch prints a diff, and cannot be used with --format")
 

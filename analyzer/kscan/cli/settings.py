@@ -6,14 +6,21 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kscan.config import Config, find_config, load_config, parse_size, pattern_from, require_known
 from kscan.errors import KscanError
 from kscan.findings import Confidence
 from kscan.options import DEFAULT_GPU_MEMORY, Options
+from kscan.workflow.files import Reader, absolute, on_disk
+
+if TYPE_CHECKING:
+    from kscan.workflow.changes import Change, Range
+
+_RANGE_VARIABLES = ("FROM_REF", "TO_REF", "REMOTE_NAME")
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -27,16 +34,58 @@ class Settings(Struct, frozen=True, kw_only=True):
     fail_on_skipped: bool
     confirm: dict[str, Any]  # the [confirm] table, as written
     config_path: Path | None
+    start: Path  # where the search for the config began
+    flags: Mapping[str, Any]
+    staged: Change | None = None  # with `from_index`, the change that these settings were read from
 
 
 def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Settings:
+    start = common_folder(paths)
+    if not flags["staged"]:
+        return _merge(start, flags, on_disk)
+    change = change_to_check(start, flags, from_index=True)
+    return replace(_merge(start, flags, change.after.read), staged=change)
+
+
+def change_to_check(start: Path, flags: Mapping[str, Any], from_index: bool) -> Change:
+    from kscan.project.root import find_root
+    from kscan.workflow.changes import read_change
+
+    return read_change(find_root(start), _range(flags), from_index)
+
+
+def _range(flags: Mapping[str, Any]) -> Range:
+    """`pre-commit run --from-ref` and the pre-push stage check a range of commits, whatever is checked out."""
+    from kscan.workflow.changes import Range
+
+    if not (flags["staged"] and os.environ.get("PRE_COMMIT_FROM_REF")):
+        return Range(flags["diff"])
+    since, until, remote = (os.environ.get(f"PRE_COMMIT_{name}") or None for name in _RANGE_VARIABLES)
+    return Range(since if flags["diff"] is None else flags["diff"], until, remote)
+
+
+def earlier_options(settings: Settings, read: Reader) -> Options:
+    """What an earlier version's config said about the code. Which findings to report is for today's to say."""
+    if (named := settings.flags["config"]) and read(absolute(named)) is None:
+        return settings.options
+    try:
+        options = _merge(settings.start, settings.flags, read).options
+    except KscanError:  # the change mends the config
+        return settings.options
+    now = settings.options
+    return replace(options, exclude=now.exclude, root=now.root, overlay=now.overlay)
+
+
+def _merge(start: Path, flags: Mapping[str, Any], read: Reader) -> Settings:
     from kscan import models
     from kscan.project.root import find_root
     from kscan_rules import RULES
 
-    start = common_folder(paths)
-    config_path = flags["config"] or find_config(start)
-    config = load_config(config_path) if config_path else Config()
+    def through_links(path: Path) -> bytes | None:
+        return read(absolute(path))
+
+    config_path = flags["config"] or find_config(start, through_links)
+    config = load_config(config_path, through_links) if config_path else Config()
     folder = config_path.resolve().parent if config_path else Path.cwd()
 
     known = [rule.name for rule in RULES]
@@ -51,11 +100,6 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
     require_known([*select, *ignore], known, "rule")
     # Naming a rule on the command line runs it even if the config ignores it.
     chosen = select or [name for name in config.select or known if name not in config.ignore]
-
-    diff = flags["diff"]
-    if diff is None and flags["staged"]:
-        # `pre-commit run --from-ref` and the pre-push stage check a range of commits, with nothing staged.
-        diff = os.environ.get("PRE_COMMIT_FROM_REF") or None
 
     options = Options(
         target=flags["target"] or config.target,
@@ -74,17 +118,22 @@ def load_settings(paths: Sequence[str | Path], flags: Mapping[str, Any]) -> Sett
         min_confidence=flags["min_confidence"] or config.min_confidence,
         rules=tuple(name for name in known if name in chosen and name not in ignore),
         only_new=flags["diff"] is not None or flags["staged"],
-        diff=diff,
+        diff=_range(flags).since if flags["staged"] else flags["diff"],
         from_index=flags["staged"],
         baseline=flags["baseline"] or (folder / config.baseline if config.baseline else None),
         fail_on_skipped=flags.get("fail_on_skipped") or config.fail_on_skipped,
         confirm=config.confirm,
         config_path=config_path,
+        start=start,
+        flags=flags,
     )
 
 
 def common_folder(paths: Sequence[str | Path]) -> Path:
-    shared = Path(os.path.commonpath([os.path.realpath(path) for path in paths or ["."]]))
+    try:
+        shared = Path(os.path.commonpath([os.path.realpath(path) for path in paths or ["."]]))
+    except ValueError as error:
+        raise KscanError("the paths are on several drives; scan each drive's by themselves") from error
     return shared if shared.is_dir() else shared.parent
 
 

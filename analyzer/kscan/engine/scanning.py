@@ -19,6 +19,7 @@ from kscan.engine.cache import Cache
 from kscan.engine.report import FileReport
 from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Problem, Related, ScanResult, Summary
 from kscan.options import Options
+from kscan.project.root import relative
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
@@ -89,6 +90,8 @@ def _reports(
                 progress(done, len(missing))
     finally:
         cache.save(project)
+    for path, problem in discovery.unfetched_headers(project, targets):
+        found[path] = replace(found[path], warnings=(*found[path].warnings, problem))
     return found
 
 
@@ -98,7 +101,7 @@ def _relative(path: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _relative_to(folder: str, path: str) -> str:
-    return os.path.relpath(path, folder).replace(os.sep, "/")
+    return relative(path, folder)
 
 
 def with_relative_path(item: Placed) -> Placed:

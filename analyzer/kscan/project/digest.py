@@ -35,7 +35,7 @@ def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
     return Digest(
         stamp,
         checksum(data),
-        tuple(path.decode(errors="replace") for path, _ in directives if path),
+        tuple(path.decode(errors="replace").replace("\\", "/") for path, _ in directives if path),
         tuple(dict.fromkeys(name.decode() for _, name in directives if name)),
         b" " + b" ".join(words) + (b" <<< " if b"<<<" in data else b" "),
     )

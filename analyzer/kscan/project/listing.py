@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from kscan.errors import KscanError
+from kscan.git import Git
 from kscan.project.root import SOURCE_SUFFIXES
+from kscan.project.sparse import SparseFiles
 from kscan.source import decode
 
-# A repository's config may name a program as its file monitor, and a scan runs nothing from the tree.
-_GIT_LIST = ("git", "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+_LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
@@ -42,19 +41,15 @@ def walk(top: Path) -> list[str]:
     return found
 
 
-def source_files(root: Path) -> list[str]:
-    if not (root / ".git").exists():
-        return walk(root)
+def source_files(root: Path) -> tuple[list[str], SparseFiles]:
     # Hooks run with GIT_DIR and its like set, perhaps for another checkout than this one.
-    environment = {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES}
-    try:
-        listed = subprocess.run(_GIT_LIST, cwd=root, env=environment, capture_output=True, check=False)
-    except OSError as error:
-        raise KscanError(f"git is needed to list the files of {root}: {error}") from error
-    if listed.returncode:
-        raise KscanError(f"git cannot list the files of {root}: {decode(listed.stderr).strip()}")
-    names = os.fsdecode(listed.stdout).split("\0")
-    return [os.path.normpath(f"{root}/{name}") for name in names if name.endswith(SOURCE_SUFFIXES)]
+    git = Git(root, {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES})
+    if not (root / ".git").exists():
+        return walk(root), SparseFiles(git, {})
+    files = git.files()
 
+    def placed(names: Iterable[str]) -> dict[str, str]:
+        return {os.path.normpath(f"{root}/{name}"): name for name in names if name.endswith(SOURCE_SUFFIXES)}
 
-_LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    absent = {path: files.skipped[name] for path, name in placed(files.skipped).items() if not os.path.lexists(path)}
+    return [*placed(files.tracked + files.untracked)], SparseFiles(git, absent)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl")
@@ -18,3 +19,12 @@ def find_root(path: Path) -> Path:
             if (candidate / mark).exists():
                 return candidate
     return folder
+
+
+def relative(path: str | Path, folder: str | Path = ".") -> str:
+    """With forward slashes. On Windows no relative path leads to another drive, so that one stays whole."""
+    try:
+        path = os.path.relpath(path, folder)
+    except ValueError:
+        path = os.path.abspath(path)
+    return path.replace(os.sep, "/")

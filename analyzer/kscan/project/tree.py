@@ -15,6 +15,7 @@ from kscan.project.digest import Digest, digest
 from kscan.project.listing import source_files, walk
 from kscan.project.nearness import nearest_first
 from kscan.project.root import SOURCE_SUFFIXES
+from kscan.project.sparse import SparseFiles
 from kscan.project.words import Words
 from kscan.source import decode
 
@@ -40,7 +41,9 @@ class Project:
         self.root = root
         self.options = options
         self._overlay = {str(path): data for path, data in options.overlay.items()}
-        self._listed: list[str] = sibling._listed if sibling else source_files(root)
+        self._listed: list[str]
+        self._sparse: SparseFiles
+        self._listed, self._sparse = (sibling._listed, sibling._sparse) if sibling else source_files(root)
         paths = set(self._listed)
         for path in named:
             # What is named is read even if git ignores it. A folder's name ends with a separator.
@@ -57,7 +60,12 @@ class Project:
                 paths.update(walk(folder.resolve()))
         known = sibling.files if sibling else known or {}
         same = known.keys() - {*self._overlay, *sibling._overlay} if sibling else ()
-        found = ((path, known[path] if path in same else self._digest(path, known.get(path))) for path in sorted(paths))
+        in_git = {path: summary for path, summary in self._sparse.digests(known).items() if path not in self._overlay}
+        self.not_checked_out = in_git.keys()
+        found = (
+            (path, in_git.get(path) or (known[path] if path in same else self._digest(path, known.get(path))))
+            for path in sorted(paths)
+        )
         self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
         self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
         self.words = Words(self.files)
@@ -97,6 +105,8 @@ class Project:
         data = self._overlay.get(path)
         if data is not None:
             return data
+        if path in self._sparse:
+            return self._sparse.read(path)
         with open(path, "rb") as file:
             return file.read()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,9 +10,11 @@ from msgspec.structs import replace
 
 from kscan.errors import KscanError
 from kscan.findings import Finding
+from kscan.project.root import relative
 from kscan.source import decode
-from kscan.workflow.compare import fault, pair
-from kscan.workflow.files import absolute, replace_files
+from kscan.workflow.compare import BASELINE_KEYS, pair
+from kscan.workflow.files import Reader, absolute, on_disk, replace_files
+from kscan.workflow.lineage import Lineage
 
 VERSION = 1
 
@@ -34,10 +35,11 @@ class _Baseline(_Header):
     accepted: list[Entry]
 
 
-def load(path: Path) -> list[Entry]:
-    if not path.is_file():
+def load(path: Path, read: Reader = on_disk) -> list[Entry]:
+    data = read(absolute(path))
+    if data is None:
         raise KscanError(f"{path}: there is no such baseline; write it with `kscan --write-baseline {path}`")
-    text = decode(path.read_bytes()).encode(errors="replace")
+    text = decode(data).encode(errors="replace")
     try:
         if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
             raise KscanError(f"{path}: this is version {version} of the format, and kscan reads {VERSION}; upgrade it")
@@ -46,16 +48,12 @@ def load(path: Path) -> list[Entry]:
         raise KscanError(f"{path}: not a kscan baseline ({error})") from error
 
 
-def unknown(findings: Sequence[Finding], entries: Sequence[Entry], path: Path) -> list[Finding]:
-    """The findings that the baseline at `path` does not hold."""
+def unknown(findings: Sequence[Finding], entries: Sequence[Entry], path: Path, read: Reader) -> list[Finding]:
+    """The findings that the baseline at `path` does not hold. `read` gives the tree that they were found in."""
     folder = absolute(path).parent
     placed = [replace(finding, path=entry.path, message=entry.message) for finding, entry in _entries(findings, folder)]
-    partners = pair(placed, entries, [lambda item: (item.path, item.id), lambda item: (item.path, fault(item))])
-    left = [index for index, partner in enumerate(partners) if partner is None]
-    # A finding may have moved with its file. One that was copied from a file that is still there is new.
-    orphans = [entry for entry in entries if left and not (folder / entry.path).exists()]
-    moved = pair([placed[index] for index in left], orphans, [fault])
-    return [findings[index] for index, partner in zip(left, moved, strict=True) if partner is None]
+    partners = pair(placed, entries, BASELINE_KEYS, Lineage(folder, read).continues)
+    return [finding for finding, partner in zip(findings, partners, strict=True) if partner is None]
 
 
 def load_for_update(path: Path) -> list[Entry]:
@@ -81,7 +79,7 @@ def write(
 
 def _entries(findings: Sequence[Finding], folder: Path) -> list[tuple[Finding, Entry]]:
     def entry(finding: Finding) -> Entry:
-        path = Path(os.path.relpath(absolute(finding.path), folder)).as_posix()
+        path = relative(absolute(finding.path), folder)
         fields = (path, finding.function, finding.rule, " ".join(finding.message.split()), finding.id)
         return Entry(*(field.encode(errors="replace").decode() for field in fields))
 

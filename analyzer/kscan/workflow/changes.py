@@ -1,56 +1,110 @@
-"""The two sides of a change, as overlays on the working tree. Nothing is checked out."""
+"""The sides of a change, each as the files in which it differs from the working tree. Nothing is checked out."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from kscan.errors import KscanError
 from kscan.project.root import SOURCE_SUFFIXES
-from kscan.workflow.files import Overlay, read
-from kscan.workflow.git import Difference, Repository
+from kscan.workflow.files import Overlay, on_disk, read
+from kscan.workflow.history import Repository
+
+Blobs = dict[Path, str | None]  # None is a missing file
+
+
+class Range(NamedTuple):
+    """What to compare."""
+
+    since: str | None = None  # where the branch left this ref, or else HEAD
+    until: str | None = None  # this commit, or else the index or the working tree
+    remote: str | None = None  # the one that is pushed to: nothing that it has already is new
+
+
+class Version:
+    """The tree at one commit, in the index, or on disk."""
+
+    def __init__(self, repository: Repository, blobs: Blobs, sparse: Mapping[Path, str]) -> None:
+        """`blobs` has each file that may differ from the disk. `sparse` has the index's files that are not on it."""
+        self._repository = repository
+        self._blobs = blobs
+        self._sparse = sparse
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        """The source files that differ from the checkout's. A scan reads the rest of a sparse one by itself."""
+        blobs = {path: blob for path, blob in self._blobs.items() if _is_source(path)}
+        contents = self._repository.blobs(filter(None, blobs.values()))
+        versions = {path: contents[blob] if blob else None for path, blob in blobs.items()}
+        return {path: data for path, data in versions.items() if path in self._sparse or not _same(data, on_disk(path))}
+
+    def read(self, path: Path) -> bytes | None:
+        """Any file, source or not."""
+        if path in self._blobs and _is_source(path):
+            return read(path, self.overlay)
+        if path not in self._blobs and path not in self._sparse:
+            return on_disk(path)
+        blob = self._blobs.get(path, self._sparse.get(path))
+        return self._repository.blobs([blob])[blob] if blob else None
+
+    def overlay_with(self, paths: Iterable[Path]) -> Overlay:
+        """With these files too, if a sparse checkout lacks them, so that they are reported on."""
+        return {path: self.read(path) for path in paths if path in self._sparse} | self.overlay
 
 
 class Change(NamedTuple):
-    files: list[Path]
-    after: Overlay
-    parents: list[Overlay]  # a merge has two, and what either of them held is not new
+    files: list[Path]  # the source files that differ from the first parent's
+    after: Version
+    parents: list[Version]  # a merge has several, and what any of them held is not new
 
 
-def read_change(root: Path, ref: str | None, from_index: bool) -> Change:
-    """What changed since the branch left `ref`, or else since HEAD; in the index, or else in the working tree."""
+def read_change(root: Path, compared: Range, from_index: bool) -> Change:
     repository = Repository(root)
-    bases = [repository.head() if ref is None else repository.fork_point(ref)]
-    if merging := repository.commit("MERGE_HEAD"):
-        bases.append(merging)
+    tip = _tip(repository, compared.until, from_index)
+    bases = [repository.head() if compared.since is None else repository.fork_point(compared.since, tip or "HEAD")]
+    if tip is None:
+        bases += repository.merging()
+    elif compared.remote:
+        bases += repository.published_bases(tip, compared.remote)
 
-    staged = [_sources(repository.staged(base)) for base in bases]
-    unstaged = _sources(repository.unstaged())
-    untracked = [path for path in repository.untracked() if _is_source(path)]
-    # Each side, as the blobs in which it may differ from the working tree.
-    index: dict[Path, str | None] = {
-        **dict.fromkeys(untracked),
-        **{path: difference.new for path, difference in staged[0].items()},
-        **{path: difference.old for path, difference in unstaged.items()},
+    listed = repository.files()
+    skipped = {root / name: blob for name, blob in listed.skipped.items()}
+    sparse = {path: blob for path, blob in skipped.items() if not os.path.lexists(path)}
+    staged = {commit: repository.staged(commit) for commit in (*bases, tip) if commit}
+    # A config file or a baseline that git does not track is the user's own, and holds for every side.
+    index: Blobs = {
+        **dict.fromkeys(root / name for name in listed.untracked if name.endswith(SOURCE_SUFFIXES)),
+        **{path: difference.new for path, difference in staged[bases[0]].items()},
+        **{path: blob for path, blob in skipped.items() if path not in sparse},
+        **{path: difference.old for path, difference in repository.unstaged().items()},
     }
-    parents = [index | {path: difference.old for path, difference in changes.items()} for changes in staged]
-    contents = repository.blobs(blob for side in (index, *parents) for blob in side.values() if blob)
 
-    def overlay(side: dict[Path, str | None]) -> Overlay:
-        versions = {path: contents[blob] if blob else None for path, blob in side.items()}
-        return {path: data for path, data in versions.items() if not _same(data, read(path, {}))}
+    def at(commit: str) -> Version:
+        blobs = index | {path: difference.old for path, difference in staged[commit].items()}
+        return Version(repository, blobs, sparse)
 
-    after = overlay(index) if from_index else {}
-    befores = list(map(overlay, parents))
-    files = [path for path in sorted({*after, *befores[0]}) if not _same(read(path, after), read(path, befores[0]))]
-    return Change(files, after, befores)
+    after = at(tip) if tip and from_index else Version(repository, index if from_index else {}, sparse)
+    parents = [at(base) for base in dict.fromkeys(bases)]
+    differing = sorted({*after.overlay, *parents[0].overlay})
+    return Change([path for path in differing if not _same(after.read(path), parents[0].read(path))], after, parents)
+
+
+def _tip(repository: Repository, until: str | None, from_index: bool) -> str | None:
+    if until is None:
+        return None
+    tip = repository.commit(until)
+    if tip is None:
+        raise KscanError(f"git knows no commit `{until}`")
+    if not from_index and tip != repository.head():
+        raise KscanError(f"fixes go to the working tree, so check out `{until}` first")
+    return tip
 
 
 def _is_source(path: Path) -> bool:
     return path.name.endswith(SOURCE_SUFFIXES) and not path.is_symlink()
-
-
-def _sources(differences: dict[Path, Difference]) -> dict[Path, Difference]:
-    return {path: difference for path, difference in differences.items() if _is_source(path)}
 
 
 def _same(first: bytes | None, second: bytes | None) -> bool:

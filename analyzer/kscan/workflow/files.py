@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from kscan.errors import KscanError
 
 Overlay = dict[Path, bytes | None]  # as in Options.overlay: absolute paths, and None for a missing file
+Reader = Callable[[Path], bytes | None]  # one version of the tree
 
 
 def absolute(path: str | Path) -> Path:
@@ -20,6 +21,10 @@ def read(path: Path, overlay: Overlay) -> bytes | None:
     if path in overlay:
         return overlay[path]
     return path.read_bytes() if path.is_file() else None
+
+
+def on_disk(path: Path) -> bytes | None:
+    return read(path, {})
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
