@@ -11,7 +11,7 @@ from kscan.version import __version__
 if TYPE_CHECKING:
     from kscan.api import scan
     from kscan.errors import KscanError
-    from kscan.findings import Edit, Finding, Problem, Related, ScanResult, Summary, Witness
+    from kscan.findings import Edit, Finding, Problem, Related, ScanResult, Site, Summary, Witness
     from kscan.options import Options
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Problem",
     "Related",
     "ScanResult",
+    "Site",
     "Summary",
     "Witness",
     "__version__",

@@ -37,13 +37,16 @@ def scan(
     options: Options | None = None,
     progress: Callable[[int, int], None] | None = None,
     suppressions: bool = True,
+    audit: bool = False,
 ) -> ScanResult:
     """Scan files and folders. Reads no config file.
 
     `select` and `ignore` take rule names. `progress` gets the files done and their total.
-    `suppressions` honours `// kscan: ignore[...]` comments. Raises KscanError on bad arguments.
+    `suppressions` honours `// kscan: ignore[...]` comments. `audit` fills in the result's `sites`.
+    Raises KscanError on bad arguments.
     """
-    return Scanner().scan(paths, min_confidence, select, ignore, options or Options(), progress, suppressions)
+    options = replace(options or Options(), audit=True) if audit else options or Options()
+    return Scanner().scan(paths, min_confidence, select, ignore, options, progress, suppressions)
 
 
 class Scanner:

@@ -12,6 +12,12 @@ from typing import Literal
 from msgspec import Struct
 
 Confidence = Literal["low", "medium", "high"]
+Outcome = Literal["safe", "undecided", "fault"]
+OUTCOME_RANK: dict[Outcome, int] = {"safe": 0, "undecided": 1, "fault": 2}
+# Why a site is undecided.
+Cause = Literal[
+    "budget", "caller", "launch", "layout", "loop", "outside", "search", "syntax", "type", "unreached", "value"
+]
 CONFIDENCE_RANK: dict[Confidence, int] = {"low": 0, "medium": 1, "high": 2}
 
 
@@ -24,7 +30,7 @@ class Related(Struct, frozen=True, kw_only=True):
     end_line: int
     end_column: int
     message: str
-    role: Literal["launch", "grid", "declaration", "use", "argument"]
+    role: Literal["launch", "grid", "declaration", "use", "argument", "guard"]
     source: str = ""  # the text of the lines, up to six
 
 
@@ -73,6 +79,23 @@ class Finding(Struct, frozen=True, kw_only=True):
     source: str = ""  # the text of the lines, up to six
 
 
+class Site(Struct, frozen=True, kw_only=True):
+    """A launch, or an operation in 32 bits or in an unresolved type whose value reaches an address, length or bound."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    function: str
+    outcome: Outcome
+    reason: str
+    related: tuple[Related, ...] = ()
+    code: str = ""  # the expression, shortened
+    cause: Cause | None = None  # for an undecided site
+    finding: str = ""  # for a fault, the id of the finding whose example makes it fail
+
+
 class Problem(Struct, frozen=True, kw_only=True):
     """A file, or a kernel in it, that was not analysed in full."""
 
@@ -88,6 +111,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     kernels_not_analyzed: int = 0
     hidden: int = 0  # findings below the confidence asked for
     kernels_launched: int = 0  # evaluated from a resolved launch
+    kernels_safe: int = 0  # all of whose sites are
+    kernels_faulty: int = 0  # at any confidence
+    kernels_undecided: int = 0  # the rest, with those that were not analysed
     skipped: tuple[Problem, ...] = ()  # files
     not_analyzed: tuple[Problem, ...] = ()  # kernels
     warnings: tuple[Problem, ...] = ()
@@ -99,6 +125,7 @@ class ScanResult(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     summary: Summary
     paths: tuple[str, ...] = ()  # the files that were scanned
+    sites: tuple[Site, ...] = ()  # only after an audit
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

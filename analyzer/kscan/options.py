@@ -21,6 +21,7 @@ class Options(Struct, frozen=True, kw_only=True):
     models: dict[str, Any] = {}  # the project's own tables, in the form of kscan/models/*.toml
     build_dir: Path | None = None  # holds compile_commands.json
     clang: bool = False
+    audit: bool = False  # list every site, with its outcome
     cache: bool = True
     jobs: int | None = None
     overlay: dict[Path, bytes | None] = {}  # contents to use instead of the disk's; None is a missing file

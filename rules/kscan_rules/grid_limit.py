@@ -35,25 +35,11 @@ from kscan.explain.syntax import Syntax
 from kscan.judge import confidence
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
-from kscan.symbolic import terms
-from kscan.symbolic.grids import MAX_GRID, MAX_THREADS
-from kscan.symbolic.observations import Launch
-from kscan.symbolic.terms import Term
-
-_MAX_BLOCK_Z = 64
-_BLOCK = "the block size"
-
-
-def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
-    for axis in (1, 2, 0):
-        yield f"grid.{'xyz'[axis]}", launch.grid[axis], MAX_GRID[axis]
-    x, y, z = launch.block
-    yield _BLOCK, terms.mul(terms.mul(x, y), z), MAX_THREADS
-    yield "block.z", z, _MAX_BLOCK_Z
+from kscan.symbolic.grids import MAX_GRID
 
 
 def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
-    for excess in file.launches_past("cuda", _limits):
+    for excess in file.launches_past("cuda"):
         limit = excess.evidence.question.limit
         if limit == MAX_GRID[0] and excess.evidence.witness.bytes < limit:
             excess.evidence.lower("low", "it takes more blocks than the input has bytes")

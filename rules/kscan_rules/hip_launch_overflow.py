@@ -36,19 +36,10 @@ from kscan.explain.syntax import Syntax
 from kscan.judge import confidence
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
-from kscan.symbolic import terms
-from kscan.symbolic.grids import MAX_THREADS
-from kscan.symbolic.observations import Launch
-from kscan.symbolic.terms import Term
-
-
-def _limits(launch: Launch) -> Iterator[tuple[str, Term, int]]:
-    for axis, grid, block in zip("xyz", launch.grid, launch.block, strict=True):
-        yield axis, terms.mul(grid, terms.binary("min", block, terms.const(MAX_THREADS))), 2**32 - 1
 
 
 def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
-    for excess in file.launches_past("rocm", _limits):
+    for excess in file.launches_past("rocm"):
         confidence.weigh_threads(excess.launch, excess.evidence)
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
         grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))

@@ -42,7 +42,7 @@ from kscan.rule import Rule
 
 def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for wrap in file.wraps:
-        if wrap.hazard.kind == "accumulation" or (wrap.hazard.kind == "product" and not rounds_up(wrap)):
+        if wrap.hazard.kind in ("accumulation", "operation") or (wrap.hazard.kind == "product" and not rounds_up(wrap)):
             yield _fault(syntax, wrap)
 
 
@@ -59,8 +59,9 @@ def _fault(syntax: Syntax, wrap: Wrap) -> Fault:
     if hazard.kind == "accumulation":
         help_ = describe.and_variables(widening, wide, "declare") or f"keep the running offset in `{wide}`"
     else:
-        help_ = f"widen before multiplying: `{widening.example}`" + describe.and_variables(
-            widening, wide, ", and declare"
+        help_ = (
+            f"widen {'before multiplying' if hazard.kind == 'product' else 'first'}: `{widening.example}`"
+            + describe.and_variables(widening, wide, ", and declare")
         )
     fault = describe.wrap_fault(
         syntax, wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site

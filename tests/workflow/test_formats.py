@@ -60,7 +60,8 @@ def shown(format, *findings, **fields):
 
 
 def test_text():
-    assert shown("text", FINDING, summary=Summary(files=1, kernels=2, kernels_not_analyzed=1, hidden=3)) == (
+    summary = Summary(files=1, kernels=2, kernels_faulty=1, kernels_undecided=1, kernels_not_analyzed=1, hidden=3)
+    assert shown("text", FINDING, summary=summary) == (
         "warning[index-overflow]: `row * cols` can overflow `int`\n"
         "  --> csrc/scale.cu:14:7 in scale\n"
         "14 |   out[row * cols + col] = v;\n"
@@ -75,7 +76,8 @@ def test_text():
         "1 finding: 1 index-overflow.\n"
         "1 can be fixed with `kscan --fix`.\n"
         "Not shown: 3 hidden at lower confidence (see --min-confidence).\n"
-        "Scanned 1 file with 2 kernels; 1 kernel not analyzed (see --list-unanalyzed).\n"
+        "Scanned 1 file with 2 kernels: 0 safe, 1 faulty, 1 undecided; "
+        "1 kernel not analyzed (see --list-unanalyzed).\n"
     )
 
 

@@ -44,6 +44,7 @@ def collect(paths: Sequence[str | Path], settings: Settings) -> Report:
         findings=tuple(new),
         summary=replace(result.summary, hidden=len(every) - len(shown)),
         suppressed=sum(map(is_shown, sifted.suppressed)),
+        sites=result.sites if settings.options.audit else None,
         known=len(shown) - len(new),
         unused_suppressions=tuple(
             comment

@@ -32,9 +32,10 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.command(epilog=_EPILOG)
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @report_flags
+@click.option("--audit", is_flag=True, help="List every site with its outcome: safe, fault or undecided.")
 @click.option("--list-unanalyzed", is_flag=True, help="Name each kernel that could not be analyzed.")
-@click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file could not be scanned.")
 @click.option("--pre-commit", is_flag=True, help="The paths come from pre-commit, which leaves out deleted files.")
+@click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file or a kernel could not be analyzed.")
 @click.option("--fix", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--patch", is_flag=True, help="Print those fixes as a diff, and change nothing.")
 @click.option("--write-baseline", type=FILE, help="Record today's findings in this file as accepted.")
@@ -56,7 +57,9 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     settings = load_settings(named, flags)
     if paths and not named:  # an empty list is not the current folder
         settings = replace(settings, rules=())
-    report = replace(_run(named, settings, flags), list_unanalyzed=flags["list_unanalyzed"])
+    settings = replace(settings, options=replace(settings.options, audit=flags["audit"]))
+    report = _run(named, settings, flags)
+    report = replace(report, list_unanalyzed=flags["list_unanalyzed"] or settings.fail_on_skipped)
     if flags["patch"]:
         _print_patch(report)
     else:
@@ -65,6 +68,8 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
         raise KscanError(f"{count(len(lost), 'file')} could not be scanned: {lost[0].reason}; fewer --jobs need less")
     if settings.fail_on_skipped and report.summary.skipped:
         raise KscanError(f"{count(len(report.summary.skipped), 'file')} could not be scanned")
+    if settings.fail_on_skipped and report.summary.not_analyzed:
+        raise KscanError(f"{count(len(report.summary.not_analyzed), 'kernel')} could not be analyzed")
     # lintrunner reads any other status as a crash of the adapter.
     ctx.exit(EXIT_FINDINGS if report.findings and flags["format"] != "lintrunner" else 0)
 
@@ -76,6 +81,10 @@ def _refuse_conflicts(flags: dict[str, Any]) -> None:
                 raise click.UsageError(f"--write-baseline records every finding, and cannot be used with --{name}")
     if flags["pre_commit"] and not (flags["staged"] or flags["diff"]):
         raise click.UsageError("--pre-commit checks a change, and needs --staged or --diff")
+    if flags["audit"] and (flags["patch"] or flags["format"] not in ("text", "json")):
+        raise click.UsageError(
+            "--audit lists sites as text or JSON, and cannot be used with --patch or another --format"
+        )
     if flags["patch"] and flags["format"] != "text":
         raise click.UsageError("--patch prints a diff, and cannot be used with --format")
 

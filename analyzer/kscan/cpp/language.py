@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kscan.cpp.evaluate import entries
+from kscan.cpp.evaluate.coverage import Accounts
 from kscan.cpp.evaluate.kernels import Kernels
 from kscan.cpp.explain.syntax import CppSyntax
 from kscan.cpp.frontend.variants import Store
@@ -72,30 +73,42 @@ class Cpp:
             return ["rocm"]
         return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
 
-    def _evaluate(self, path: str, known_types: dict[str, Type], kernels: Kernels) -> list[Observations]:
-        platforms = self.platforms(path)
-        runs: list[Observations] = []
+    def _evaluate(self, path: str, known_types: dict[str, Type]) -> Survey:
+        platforms, kernels = self.platforms(path), Kernels()
+        survey = Survey(unit=self.indexes[platforms[0]].unit(path), runs=[], kernels=[], platforms=tuple(platforms))
         settled: set[tuple[str, int]] = set()  # functions that the next target would evaluate to the same result
+        evaluated: set[tuple[int, int]] = set()
         for platform in platforms:
             unit = self.indexes[platform].unit(path)
-            if not unit.preprocessed.text and unit.problem:
+            if not unit.code and unit.problem:
                 raise LimitExceeded(unit.problem)
             task = entries.new_task(unit, known_types)
-            task.settled, again = settled, set()
+            task.settled, task.coverage.evaluated, again = settled, evaluated, set()
             for run in entries.evaluate_file(task):
                 run.seen.platforms = (platform,) if run.varies or platform != platforms[0] else tuple(platforms)
                 again |= {run.place} if run.again else set()
-                runs.append(run.seen)
-            kernels.add(task)
+                survey.runs.append(run.seen)
+            done = task.launched | {function for function in task.visited if function.kind != "kernel"}
+            launched = set(task.launched)
+            accounts = Accounts(task, callers_known=platform != platforms[0])
+            for seen in accounts.settle():
+                seen.platforms = tuple(platforms[platforms.index(platform) :])
+                survey.runs.append(seen)
+            survey.gaps += accounts.gaps
+            survey.unevaluated += accounts.unevaluated
+            kernels.add(task, launched)
             if not again and not unit.preprocessed.target_ranges:
                 break
-            done = task.launched | {function for function in task.visited if function.kind != "kernel"}
             settled = {
                 (definition.unit.path, function.lo)
                 for function, definition in task.relevant.items()
                 if function in done or definition.unit is not unit
             } - again
-        return runs
+        survey.unevaluated = [
+            item for item in survey.unevaluated if (item.site.node.lo, item.site.node.hi) not in evaluated
+        ]
+        survey.kernels = kernels.listed()
+        return survey
 
     def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:
         from kscan.cpp.clang import resolve_types
@@ -117,16 +130,14 @@ class Cpp:
         """Adds to `reads` what it asks of other files."""
         for index in self.indexes.values():
             index.reads = reads
-        options, kernels, warnings = self.project.options, Kernels(), []
-        runs = self._evaluate(path, {}, kernels)
+        options, survey = self.project.options, self._evaluate(path, {})
         if options.clang or options.build_dir:
             try:
-                known = self._clang_types(path, runs)
-                runs = self._evaluate(path, known, kernels) if known else runs
+                known = self._clang_types(path, survey.runs)
+                survey = self._evaluate(path, known) if known else survey
             except KscanError as error:
-                warnings.append(Problem(path=path, reason=str(error)))
-        unit = self.indexes[self.platforms(path)[0]].unit(path)
-        return Survey(unit=unit, runs=runs, kernels=kernels.listed(), warnings=warnings)
+                survey.warnings.append(Problem(path=path, reason=str(error)))
+        return survey
 
     def complete(self, reads: Reads) -> None:
         """Once the report is made, add the macros that the files which it read drew on."""

@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.language import Cpp
 from kscan.engine.report import FileReport
-from kscan.explain import describe
+from kscan.explain import describe, sites
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
-from kscan.findings import Finding, Problem
+from kscan.findings import Finding, Problem, Site
+from kscan.judge.entries import Entry
 from kscan.judge.file import FileFacts
+from kscan.judge.ledger import Ledger
 from kscan.judge.survey import Survey
 from kscan.models import Models
 from kscan.project.reads import Reads
@@ -33,6 +35,25 @@ class Language(Protocol):
     def complete(self, reads: Reads) -> None: ...
 
 
+def _audit(
+    survey: Survey, facts: FileFacts, faults: list[tuple[Finding, Fault]], syntax: Syntax
+) -> tuple[Ledger, tuple[Site, ...]]:
+    """Every finding is a site, also one that is about neither an operation nor a launch."""
+    by_evidence = {id(fault.evidence): finding for finding, fault in faults if fault.evidence}
+    findings = {id(entry): by_evidence.get(id(entry.evidence)) for entry in facts.entries}
+    entries = list(facts.entries)
+    listed = {finding.id for entry in entries if entry.own_finding and (finding := findings[id(entry)])}
+    spans = [entry.site.node for entry in entries if entry.outcome == "fault"]
+    for finding, fault in faults:
+        node = fault.site.node
+        if finding.id not in listed and not any(span.lo <= node.lo and node.hi <= span.hi for span in spans):
+            entries.append(Entry(fault.site, "fault", set(finding.kernels)))
+            findings[id(entries[-1])] = finding
+    ledger = Ledger(survey, entries, facts.proofs)
+    described = (sites.site(syntax, entry, findings.get(id(entry))) for entry in ledger.entries)
+    return ledger, tuple(sorted(described, key=lambda site: (site.line, site.column, site.end_line, site.end_column)))
+
+
 class Analyzer:
     def __init__(self, project: Project, models: Models, rules: Sequence[Rule], store: Store | None = None) -> None:
         self.project = project
@@ -43,9 +64,8 @@ class Analyzer:
     def language_of(self, path: str) -> Language:
         return self.cpp
 
-    def _faults(self, survey: Survey, syntax: Syntax) -> Iterator[tuple[Finding, Fault]]:
-        unit = survey.unit
-        facts = FileFacts(unit, survey.runs, self.project.options.gpu_memory)
+    def _faults(self, facts: FileFacts, syntax: Syntax) -> Iterator[tuple[Finding, Fault]]:
+        unit = facts.unit
         found = [
             (describe.finding(rule.name, fault), fault) for rule in self.rules for fault in rule.check(facts, syntax)
         ]
@@ -61,11 +81,15 @@ class Analyzer:
     def report(self, path: str) -> FileReport:
         language, reads = self.language_of(path), Reads({path})
         survey = language.survey(path, reads)
-        findings = tuple(finding for finding, _ in self._faults(survey, language.syntax))
+        facts = FileFacts(survey, self.project.options.gpu_memory)
+        faults = list(self._faults(facts, language.syntax))
+        ledger, listed = _audit(survey, facts, faults, language.syntax)
         language.complete(reads)
         return FileReport(
-            findings=findings,
-            kernels=len(survey.kernels),
+            findings=tuple(finding for finding, _ in faults),
+            sites=listed,
+            kernels=tuple(ledger.kernels),
+            other_kernels=ledger.other_kernels,
             kernels_launched=sum(kernel.launched for kernel in survey.kernels),
             not_analyzed=tuple(
                 Problem(path=path, reason=k.problem, line=survey.unit.source.position(k.lo)[0], function=k.name)
@@ -78,4 +102,5 @@ class Analyzer:
 
     def faults_by_id(self, path: str) -> dict[str, Fault]:
         language = self.language_of(path)
-        return {finding.id: fault for finding, fault in self._faults(language.survey(path, Reads()), language.syntax)}
+        facts = FileFacts(language.survey(path, Reads()), self.project.options.gpu_memory)
+        return {finding.id: fault for finding, fault in self._faults(facts, language.syntax)}

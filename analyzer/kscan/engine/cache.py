@@ -19,6 +19,7 @@ from kscan.engine import store
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
 from kscan.engine.staleness import Changes
+from kscan.findings import Site
 from kscan.options import Options
 from kscan.project.digest import Digest, checksum
 from kscan.project.reads import Reads
@@ -31,6 +32,7 @@ _SPARE_COMPARISONS = 20  # beyond one for each file to scan, so that a hook does
 class _Entry(Struct, array_like=True):
     report: Raw
     reads: Raw
+    sites: Raw  # apart, since only an audit needs them
 
 
 class Snapshot(Struct):
@@ -51,11 +53,17 @@ class Snapshot(Struct):
 
 _decode_report = msgpack.Decoder(FileReport).decode
 _decode_reads = msgpack.Decoder(Reads).decode
+_decode_sites = msgpack.Decoder(tuple[Site, ...]).decode
+
+
+def _report(entry: _Entry, with_sites: bool) -> FileReport:
+    report = _decode_report(entry.report)
+    return replace(report, sites=_decode_sites(entry.sites)) if with_sites else report
 
 
 class Cache:
     def __init__(self, root: Path, options: Options) -> None:
-        self._path = store.path_for((root, replace(options, overlay={}, jobs=None, exclude=())))
+        self._path = store.path_for((root, replace(options, overlay={}, jobs=None, exclude=(), audit=False)))
         # What clang answers depends on headers outside the tree.
         self._enabled = options.cache and not (options.clang or options.build_dir)
         self.snapshot = (store.load(self._path, Snapshot) if self._enabled else None) or Snapshot()
@@ -77,7 +85,7 @@ class Cache:
         self._read |= old.texts.keys() & changes.files.keys()
         displaced = {}
         for path, entry in old.entries.items():
-            report = partial(_decode_report, entry.report)
+            report = partial(_report, entry, with_sites=True)
             if old.traits != new.traits or changes.alter(path, _decode_reads(entry.reads), report):
                 displaced[path] = entry
             else:
@@ -90,14 +98,14 @@ class Cache:
             earlier[old.state()] = displaced
         new.earlier = dict(list(earlier.items())[-_EARLIER_STATES:])
 
-    def get(self, path: str) -> FileReport | None:
+    def get(self, path: str, with_sites: bool) -> FileReport | None:
         entry = self.snapshot.entries.get(path)
-        return _decode_report(entry.report) if entry else None
+        return _report(entry, with_sites) if entry else None
 
     def put(self, path: str, report: FileReport) -> None:
         with suppress(UnicodeEncodeError, OverflowError):  # a path that is not UTF-8, or a number past 64 bits
             if self._enabled and report.reads:
-                parts = replace(report, reads=None), report.reads
+                parts = replace(report, reads=None, sites=()), report.reads, report.sites
                 self.snapshot.entries[path] = _Entry(*(Raw(msgpack.encode(part)) for part in parts))
                 self._read |= report.reads.files
                 self._unsaved = True

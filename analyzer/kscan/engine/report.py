@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from kscan.findings import Finding, Problem
+from kscan.findings import Finding, Outcome, Problem, Site
 from kscan.project.reads import Reads
 
 
@@ -12,7 +12,9 @@ class FileReport(Struct, kw_only=True):
     """Paths are absolute."""
 
     findings: tuple[Finding, ...] = ()
-    kernels: int = 0
+    sites: tuple[Site, ...] = ()
+    kernels: tuple[tuple[str, Outcome], ...] = ()
+    other_kernels: dict[str, Outcome] = {}
     kernels_launched: int = 0
     not_analyzed: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()

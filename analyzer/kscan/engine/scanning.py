@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +18,8 @@ from kscan.engine import discovery, workers
 from kscan.engine.analysis import Analyzer
 from kscan.engine.cache import Cache
 from kscan.engine.report import FileReport
-from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Problem, Related, ScanResult, Summary
+from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Outcome, Problem, Related, ScanResult, Site, Summary
+from kscan.judge.ledger import worst
 from kscan.options import Options
 from kscan.project.root import relative
 from kscan.project.tree import Project
@@ -25,7 +27,7 @@ from kscan.rule import Rule
 
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
-Placed = TypeVar("Placed", Finding, Related, Edit, Problem)
+Placed = TypeVar("Placed", Finding, Related, Edit, Problem, Site)
 _FILES_OF_A_LONG_SCAN = 50
 _projects: WeakSet[Project] = WeakSet()
 
@@ -73,7 +75,7 @@ def _reports(
     project = analyzer.project
     targets = discovery.targets(project, analyzer.models, request)
     cache.refresh(analyzer, len(targets))
-    found = {path: report for path in targets if (report := cache.get(path))}
+    found = {path: report for path in targets if (report := cache.get(path, project.options.audit))}
     missing = [path for path in targets if path not in found]
     if len(missing) > _FILES_OF_A_LONG_SCAN:
         project.words.invert()  # once, for all the workers
@@ -81,7 +83,7 @@ def _reports(
         for done, (path, report, outlined) in enumerate(
             workers.analyse_all(analyzer, missing, project.options.jobs), 1
         ):
-            found[path] = replace(report, reads=None)
+            found[path] = replace(report, reads=None, sites=report.sites if project.options.audit else ())
             cache.put(path, report)
             for platform, declared in outlined.items():
                 for other, names in declared.items():
@@ -113,6 +115,16 @@ def _order(finding: Finding) -> tuple[int, int, str, int, int, str]:
     return -CONFIDENCE_RANK[finding.confidence], cost, finding.path, finding.line, finding.column, finding.rule
 
 
+def _kernel_outcomes(reports: Collection[FileReport]) -> Counter[Outcome]:
+    """A kernel's launch may be in another file, which knows it by its name alone."""
+    names = Counter(name for report in reports for name, _ in report.kernels)
+    elsewhere = defaultdict(list)
+    for report in reports:
+        for name, outcome in report.other_kernels.items():
+            elsewhere[name].append(outcome if names[name] == 1 else "undecided")
+    return Counter(worst([outcome, *elsewhere[name]]) for report in reports for name, outcome in report.kernels)
+
+
 def gather(by_path: dict[str, FileReport]) -> ScanResult:
     """With every finding, whatever its confidence."""
     every = by_path.values()
@@ -126,9 +138,13 @@ def gather(by_path: dict[str, FileReport]) -> ScanResult:
         for f in report.findings
     ]
     not_analyzed = tuple(with_relative_path(problem) for report in every for problem in report.not_analyzed)
+    outcomes = _kernel_outcomes(every)
     summary = Summary(
         files=len(by_path),
-        kernels=sum(report.kernels for report in every),
+        kernels=outcomes.total(),
+        kernels_safe=outcomes["safe"],
+        kernels_faulty=outcomes["fault"],
+        kernels_undecided=outcomes["undecided"],
         kernels_not_analyzed=len(not_analyzed),
         kernels_launched=sum(report.kernels_launched for report in every),
         skipped=tuple(
@@ -137,6 +153,11 @@ def gather(by_path: dict[str, FileReport]) -> ScanResult:
         not_analyzed=not_analyzed,
         warnings=tuple(with_relative_path(problem) for report in every for problem in report.warnings),
     )
+    sites = tuple(
+        replace(with_relative_path(site), related=tuple(map(with_relative_path, site.related)))
+        for report in every
+        for site in report.sites
+    )
     return ScanResult(
-        findings=tuple(sorted(findings, key=_order)), summary=summary, paths=tuple(map(_relative, by_path))
+        findings=tuple(sorted(findings, key=_order)), summary=summary, paths=tuple(map(_relative, by_path)), sites=sites
     )

@@ -126,3 +126,5 @@ def _places(report: FileReport) -> Iterator[Related | Edit]:
     for finding in report.findings:
         yield from finding.related
         yield from finding.fix
+    for site in report.sites:
+        yield from site.related

@@ -7,8 +7,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from kscan import limits
 from kscan.cpp.frontend.variants import Store
@@ -56,10 +57,19 @@ def _take_outlined(analyzer: Analyzer) -> dict[str, dict[str, bytes]]:
     return outlined
 
 
+def _with_a_roomy_stack(work: Callable[[], FileReport]) -> FileReport:
+    return work()
+
+
+# CPython maps and unmaps a block of its stack each time that recursion crosses a block's edge, which took a tenth of a
+# scan. One oversized frame makes it map a block that holds all the frames above it too.
+_with_a_roomy_stack.__code__ = _with_a_roomy_stack.__code__.replace(co_stacksize=(1 << 17) + 1)
+
+
 def _analyse(analyzer: Analyzer, path: str) -> Result:
     with limited():
         try:
-            report = analyzer.report(path)
+            report = _with_a_roomy_stack(partial(analyzer.report, path))
         except LimitExceeded as error:
             report = FileReport(skipped=str(error))
         except RecursionError:

@@ -9,7 +9,7 @@ from typing import Literal
 from kscan.explain.syntax import Syntax, Widening
 from kscan.findings import Confidence, Edit, Finding, Related
 from kscan.judge.evidence import Evidence
-from kscan.judge.file import Excess
+from kscan.judge.launches import Excess
 from kscan.judge.wraps import Wrap
 from kscan.solve.point import Point
 from kscan.symbolic.grids import AXES
@@ -19,7 +19,7 @@ from kscan.symbolic.observations import Activation, Hazard, Launch, Observations
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
 _MOST_SIBLINGS = 3
-Role = Literal["launch", "grid", "declaration", "use", "argument"]
+Role = Literal["launch", "grid", "declaration", "use", "argument", "guard"]
 
 
 @dataclass
@@ -45,16 +45,24 @@ class Fault:
     kernels: tuple[str, ...] = ()
 
 
-def quote(syntax: Syntax, site: Location) -> str:
-    text = syntax.spell(site)
+def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
+
+
+def printable(text: str) -> str:
+    """With a replacement for each byte that was not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def quote(syntax: Syntax, site: Location) -> str:
+    return shortened(syntax.spell(site))
 
 
 def _lines(site: Location) -> tuple[int, int, int, int, str]:
     source = site.unit.source
     (line, column), (end_line, end_column) = source.position(site.node.lo), source.position(site.node.hi)
     text = "\n".join(source.line(number) for number in range(line, min(end_line, line + _MOST_LINES - 1) + 1))
-    return line, column, end_line, end_column, text.encode(errors="surrogateescape").decode(errors="replace")
+    return line, column, end_line, end_column, printable(text)
 
 
 def related(site: Location, role: Role, message: str) -> Related:
@@ -87,7 +95,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         id="",
         rule=rule,
         confidence=evidence.confidence if evidence else fault.confidence,
-        message=fault.message.encode(errors="surrogateescape").decode(errors="replace"),
+        message=printable(fault.message),
         path=site.unit.path,
         line=line,
         column=column,
@@ -101,7 +109,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         entry=fault.seen.entry,
         type=fault.type,
         label=fault.label,
-        help=fault.help.encode(errors="surrogateescape").decode(errors="replace"),
+        help=printable(fault.help),
         doubt=evidence.doubt if evidence else fault.doubt,
         fix=widening.listed() if widening and widening.safe else fault.fix,
         source=text,

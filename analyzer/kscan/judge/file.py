@@ -1,39 +1,26 @@
-"""Everything that the rules may ask about one file. Each answer is worked out once."""
+"""Everything that the rules may ask about one file."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, zip_longest
 
 from kscan.judge import wraps
 from kscan.judge.evidence import Evidence, Question
-from kscan.judge.prover import Prover
-from kscan.judge.wraps import Wrap
+from kscan.judge.launches import Excess, Launches
+from kscan.judge.operations import Operations
+from kscan.judge.proofs import Proofs
+from kscan.judge.survey import Survey
+from kscan.judge.witnesses import WitnessFinder
+from kscan.options import DEFAULT_GPU_MEMORY
 from kscan.solve.point import Point
-from kscan.symbolic import terms
+from kscan.symbolic import budgets, terms
 from kscan.symbolic.integers import common_type
-from kscan.symbolic.locations import SourceUnit
 from kscan.symbolic.merge import alternatives
-from kscan.symbolic.observations import Hazard, Launch, Observations, Sighting
-from kscan.symbolic.terms import Term
+from kscan.symbolic.observations import Hazard, Observations, Sighting
 from kscan.symbolic.types import RealType
 from kscan.symbolic.values import Real
-
-_ATTEMPTS_PER_SITE = 6
-Limits = Callable[[Launch], Iterator[tuple[str, Term, int]]]
-
-
-@dataclass
-class Excess:
-    """A launch dimension that passes a limit."""
-
-    launch: Launch
-    what: str
-    evidence: Evidence
-    siblings: list[Launch]  # with the same grid
 
 
 @dataclass
@@ -73,69 +60,37 @@ def _number(value: Real) -> Real:
     return value.origin or value
 
 
-def _varied(launches: list[tuple[Observations, Launch]]) -> list[tuple[Observations, Launch]]:
-    """A few of a site's launches: the first from each entry point, then the last, then the second, and so on."""
-    by_entry = defaultdict(list)
-    for pair in launches:
-        by_entry[pair[0]].append(pair)
-    queues = [dict.fromkeys(chain.from_iterable(zip(pairs, pairs[::-1], strict=True))) for pairs in by_entry.values()]
-    return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair][:_ATTEMPTS_PER_SITE]
-
-
 class FileFacts:
-    def __init__(self, unit: SourceUnit, runs: list[Observations], gpu_memory: int) -> None:
-        self.unit = unit
-        self._runs = runs
-        self._prover = Prover(gpu_memory)
+    def __init__(self, survey: Survey, gpu_memory: int) -> None:
+        self.unit = survey.unit
+        self._runs = [seen for seen in survey.runs if not seen.stands_in]
+        self._finder = WitnessFinder(gpu_memory)
+        # What a larger GPU would allow is still worth a finding, of low confidence.
+        self.proofs = Proofs(max(gpu_memory, DEFAULT_GPU_MEMORY))
+        operations = Operations(survey.unit, survey.runs, self._finder, self.proofs)
+        self._launches = Launches(survey, self._finder, self.proofs, operations)
+        self.wraps = operations.wraps
+        self.entries = [*operations.entries, *self._launches.entries]
 
-    @cached_property
-    def wraps(self) -> list[Wrap]:
-        return wraps.prove(self._prover, self._runs)
-
-    def _built_for_rocm(self, seen: Observations) -> list[Term]:
-        return list(map(terms.negate, seen.not_for_rocm))
-
-    def launches_past(self, platform: str, limits: Limits) -> Iterator[Excess]:
-        """At most one for each grid in this file. `limits` names each quantity and its largest value."""
-        sites = defaultdict(list)
-        for seen in self._runs:
-            for launch in seen.launches if platform in seen.platforms else ():
-                if (
-                    launch.site
-                    and launch.site.unit.path == self.unit.path
-                    and launch.site.unit.is_built_for(platform, launch.site.node.lo)
-                ):
-                    grid = launch.shape_sites[0]
-                    sites[grid.node.lo if grid.unit is launch.site.unit else launch.site.node.lo].append((seen, launch))
-        for launches in sites.values():
-            best: Excess | None = None
-            for seen, launch in _varied(launches):
-                for what, term, limit in limits(launch):
-                    if term.high > limit and (best is None or best.evidence.confidence != "high"):
-                        question = Question(seen, term, limit, launch.path, launch.path, launch, launch.shaped_by)
-                        question.conditions = self._built_for_rocm(seen) if platform == "rocm" else ()
-                        evidence = self._prover.answer(question, settle_for_low=best is None)
-                        if evidence and not evidence.hidden_by and (best is None or evidence.rank > best.evidence.rank):
-                            best = Excess(launch, what, evidence, [other for _, other in launches])
-            if best is not None:
-                yield best
+    def launches_past(self, platform: str) -> list[Excess]:
+        return self._launches.excesses.get(platform, [])
 
     def host_extremes(self) -> Iterator[Overload]:
         sites = defaultdict(list)
         for seen in self._runs:
             for hazard in seen.hazards if "rocm" in seen.platforms else ():
-                if hazard.kind == "minmax" and self._prover.feasible(seen, hazard.path, self._built_for_rocm(seen)):
+                if hazard.kind == "minmax" and self._finder.feasible(seen, hazard.path, seen.built_for_rocm):
                     sites[hazard.site.node.lo, hazard.site.node.hi].append((seen, hazard))
         for candidates in sites.values():
             best: Overload | None = None
-            for seen, hazard in candidates[:_ATTEMPTS_PER_SITE]:
+            for seen, hazard in candidates[: budgets.ATTEMPTS_PER_SITE]:
                 if not hazard.operands:
                     best = best or Overload(seen, hazard, None)
                 elif best is None or best.evidence is None or best.evidence.confidence != "high":
                     path, causes = hazard.path, wraps.upstream(hazard)
                     question = Question(seen, hazard.term, hazard.limit, path, path, None, causes)
-                    question.conditions = self._built_for_rocm(seen)
-                    evidence = self._prover.answer(question)
+                    question.conditions = seen.built_for_rocm
+                    evidence = self._finder.answer(question)
                     if (
                         evidence
                         and not evidence.hidden_by
@@ -162,7 +117,7 @@ class FileFacts:
                             break
                         branches = [fact.condition for fact in maximum.path.since() if fact.kind in ("branch", "check")]
                         same_number = terms.both(taken, condition)
-                        point = self._prover.feasible(seen, rounding.path, [*branches, same_number])
+                        point = self._finder.feasible(seen, rounding.path, [*branches, same_number])
                         if point is not None and (same_number.varying or point.value(same_number)):
                             reported.add(maximum.site.node.lo)
                             yield Mismatch(seen, maximum, rounding, point)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
-from kscan.findings import Problem
-from kscan.symbolic.locations import SourceUnit
+from kscan.findings import Cause, Problem
+from kscan.symbolic.locations import Location, SourceUnit, Span
 from kscan.symbolic.observations import Observations
 
 
@@ -17,8 +19,26 @@ class Kernel(Struct, kw_only=True):
     problem: str = ""  # why it was not analysed
 
 
+class Gap(NamedTuple):
+    """Code with a way in that was not evaluated, so that nothing in it is known to be safe."""
+
+    span: Span
+    cause: Cause
+    reason: str
+
+
+class Unevaluated(NamedTuple):
+    """A site that only the syntax shows."""
+
+    site: Location
+    cause: Cause
+
+
 class Survey(Struct, kw_only=True):
     unit: SourceUnit
     runs: list[Observations]
     kernels: list[Kernel]
+    platforms: tuple[str, ...] = ("cuda",)  # that the file is built for
+    gaps: list[Gap] = []
+    unevaluated: list[Unevaluated] = []
     warnings: list[Problem] = []

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from kscan.judge import confidence
 from kscan.judge.evidence import Evidence, Question
-from kscan.judge.prover import Prover
-from kscan.symbolic import terms, types
+from kscan.judge.witnesses import WitnessFinder
+from kscan.symbolic import budgets, hazards, terms, types
 from kscan.symbolic.observations import Hazard, Observations, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
 
-_ATTEMPTS_PER_SITE = 6
-_USES_PER_HAZARD = 2
+_USES_COMPARED = 24
 _HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision", "scale")  # surest first
 Key = tuple[int, int, str]
+Instance = tuple[Observations, Hazard]
 
 
 @dataclass(eq=False)
@@ -27,6 +28,7 @@ class Wrap:
     evidence: Evidence
     twins: list[Hazard]  # the same code, on other paths and with other types
     dependents: list[Hazard] = field(default_factory=list)  # faults that show once this one is mended
+    consequences: list[Wrap] = field(default_factory=list)  # that are reported as part of it
 
     @property
     def culprit(self) -> Hazard:
@@ -47,26 +49,23 @@ def _last_uniform(path: Path) -> Path:
     return path
 
 
-def _contains(path: Path, ancestor: Path) -> bool:
-    while path.depth > ancestor.depth and path.parent is not None:
-        path = path.parent
-    return path is ancestor
-
-
 def _nested(hazard: Hazard) -> list[Hazard]:
     return [hazard, *(deeper for inner in hazard.inner for deeper in _nested(inner))]
 
 
 def upstream(hazard: Hazard) -> list[Hazard]:
     nested = _nested(hazard)
-    found = (taint.hazard for part in nested for operand in part.operands for taint in operand.taints)
+    found = (taint.hazard for part in nested for operand in part.operands for taint in hazards.suspects(operand.taints))
     return [other for other in dict.fromkeys(found) if other not in nested]
 
 
-def _chosen_uses(hazard: Hazard) -> list[Use]:
-    if any(taint.covered and use.buffer and use.buffer.local for use, taint in hazard.uses):
+def chosen_uses(hazard: Hazard) -> list[Use]:
+    if any(taint.covered and use.buffer and use.buffer.local and use.offset for use, taint in hazard.uses):
         return []
-    uses = sorted((use for use, _ in hazard.uses), key=lambda use: (_HARM.index(use.kind), use.path.depth))
+    uses = sorted(
+        (use for use, _ in hazard.uses if not (use.buffer and use.buffer.local)),
+        key=lambda use: (_HARM.index(use.kind), use.path.depth),
+    )
     if uses and uses[0].kind == "address" and hazard.term.varying:
         uses = [use for use in uses if use.kind == "address"]
     if uses and uses[0].launch and uses[0].launch.site is None:
@@ -76,16 +75,16 @@ def _chosen_uses(hazard: Hazard) -> list[Use]:
             for use in uses
             if use.kind == "address" or (use.kind == "bound" and (not hazard.term.varying or hazard.kind != "product"))
         ]
-    distinct = {_last_uniform(use.path): use for use in reversed(uses)}
-    return sorted(distinct.values(), key=uses.index)[:_USES_PER_HAZARD]
+    distinct = {_last_uniform(use.path): use for use in reversed(uses[:_USES_COMPARED])}
+    return sorted(distinct.values(), key=uses.index)[: budgets.USES_PER_HAZARD]
 
 
 def _spans(hazard: Hazard, chosen: Use) -> list[tuple[Term, int]]:
     """The code is right on small inputs, so an offset stays below the span of every buffer that it indexes."""
     needed: dict[Term, int] = {}
-    for use, taint in hazard.uses:
+    for use, taint in hazard.uses[:_USES_COMPARED]:
         buffer = use.buffer
-        if taint.covered and buffer and buffer.shape and _contains(chosen.path, _last_uniform(use.path)):
+        if taint.covered and buffer and buffer.shape and chosen.path.is_within(_last_uniform(use.path)):
             element = use.element_size or types.element_size(buffer.element)
             count = hazard.limit * min(taint.unit, element) // element if taint.unit else hazard.limit
             needed[buffer.shape.numel] = max(count, needed.get(buffer.shape.numel, 0))
@@ -117,13 +116,13 @@ def _wrapping_bounds(hazard: Hazard) -> list[Hazard]:
     return [other for other in earlier if other.term in dividends]
 
 
-def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
+def question_for(seen: Observations, hazard: Hazard, use: Use) -> Question:
     sources = upstream(hazard)
     launch = hazard.activation.launch if hazard.activation else None
     causes = [*sources, *(launch.feeds if launch else ()), *_wrapping_bounds(hazard)]
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind in ("address", "length") else None
-    question.marginal = hazard.kind in ("step", "round-up") or _may_round_up(hazard)
+    question.marginal = hazard.kind in ("step", "round-up", "operation") or _may_round_up(hazard)
     loaded = [s for s in seen.symbols_in(hazard.term.mask) if s.kind == "loaded"] if question.spans else []
     if len(loaded) == 1:
         question.conditions = [
@@ -140,8 +139,8 @@ def _question(seen: Observations, hazard: Hazard, use: Use) -> Question:
     return question
 
 
-def _varied(candidates: list[tuple[Observations, Hazard]]) -> list[tuple[Observations, Hazard]]:
-    """A few of a site's hazards: from each entry point, and from each kind of launch its first and last."""
+def _varied(candidates: list[Instance]) -> list[Instance]:
+    """The most different first: from each entry point, and of each kind of launch the first and the last."""
     groups: defaultdict[Observations, defaultdict[object, list[Hazard]]] = defaultdict(lambda: defaultdict(list))
     for seen, hazard in candidates:
         groups[seen][hazard.term.mask & seen.sizes, hazard.limit].append(hazard)
@@ -149,14 +148,17 @@ def _varied(candidates: list[tuple[Observations, Hazard]]) -> list[tuple[Observa
         [(seen, hazard) for hazard in dict.fromkeys(alike[end] for end in (0, -1) for alike in kinds.values())]
         for seen, kinds in groups.items()
     ]
-    return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair][:_ATTEMPTS_PER_SITE]
+    first = [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair]
+    return list(dict.fromkeys([*first, *candidates]))
 
 
-def _best(prover: Prover, candidates: list[tuple[Observations, Hazard]]) -> Wrap | None:
+def search(finder: WitnessFinder, candidates: list[Instance], is_open: Callable[[Instance], bool]) -> Wrap | None:
+    """The surest witness among the instances of one site that no bound settles."""
     best: Wrap | None = None
-    for seen, hazard in _varied(candidates)[: 2 if prover.over_budget else None]:
-        for use in _chosen_uses(hazard)[: 1 if prover.over_budget else None]:
-            evidence = prover.answer(_question(seen, hazard, use), settle_for_low=best is None)
+    attempts = 2 if finder.over_budget else budgets.ATTEMPTS_PER_SITE
+    for seen, hazard in islice(filter(is_open, _varied(candidates)), attempts):
+        for use in chosen_uses(hazard)[: 1 if finder.over_budget else None]:
+            evidence = finder.answer(question_for(seen, hazard, use), settle_for_low=best is None)
             if evidence is None:
                 continue
             confidence.weigh_wrap(hazard, use, evidence)
@@ -173,13 +175,7 @@ def _standing(evidence: Evidence) -> tuple[bool, int]:
     return not evidence.hidden_by and evidence.rank > 0, evidence.rank
 
 
-def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:
-    sites: defaultdict[Key, list[tuple[Observations, Hazard]]] = defaultdict(list)
-    for seen in runs:
-        for hazard in seen.hazards:
-            if hazard.uses and hazard.term.high > hazard.limit:
-                sites[key_of(hazard)].append((seen, hazard))
-    wraps = {key: wrap for key, candidates in sites.items() if (wrap := _best(prover, candidates))}
+def root_causes(wraps: dict[Key, Wrap]) -> list[Wrap]:
     roots = []
     for wrap in wraps.values():
         cause = _cause(wrap, wraps)
@@ -191,6 +187,7 @@ def prove(prover: Prover, runs: list[Observations]) -> list[Wrap]:
             roots.append(wrap)
         else:
             chain_[-1].dependents += wrap.twins
+            chain_[-1].consequences.append(wrap)
     return _one_a_line(roots)
 
 
@@ -201,8 +198,9 @@ def _one_a_line(roots: list[Wrap]) -> list[Wrap]:
         site = wrap.hazard.site
         statement = site.unit.statement_start(site.node.lo)
         first = kept.setdefault(statement if wrap.hazard.kind == "product" else wrap, wrap)
-        if first is not wrap and wrap.evidence.rank:
-            first.dependents += [*wrap.twins, *wrap.dependents]
+        if first is not wrap:
+            first.consequences += [wrap, *wrap.consequences]
+            first.dependents += [*wrap.twins, *wrap.dependents] if wrap.evidence.rank else []
     return list(kept.values())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from kscan.findings import Finding
+from kscan.report import audit
 from kscan.report.model import Report
 
 VERSION = 1
@@ -27,7 +28,12 @@ def render(report: Report) -> str:
         "fixed": len(report.fixed),
         "unused_suppressions": to_builtins(report.unused_suppressions),
     }
-    return dumps({"version": VERSION, "findings": [_entry(report, f) for f in report.findings], "summary": summary})
+    document = {"version": VERSION, "findings": [_entry(report, f) for f in report.findings]}
+    if report.sites is not None:
+        document["sites"] = to_builtins(report.sites)
+        summary["sites"] = audit.by_outcome(report.sites)
+        summary["undecided_by_cause"] = audit.by_cause(report.sites)
+    return dumps({**document, "summary": summary})
 
 
 def _entry(report: Report, finding: Finding) -> dict[str, Any]:

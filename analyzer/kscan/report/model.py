@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from kscan.findings import CONFIDENCE_RANK, Finding, Problem, Summary
+from kscan.findings import CONFIDENCE_RANK, Finding, Problem, Site, Summary
 from kscan.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Rewrite(Struct, frozen=True, kw_only=True):
 class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     summary: Summary
+    sites: tuple[Site, ...] | None = None  # None unless this is an audit
     verdicts: Mapping[str, Verdict] | None = None  # by finding id; None for a scan, and no entry for one not run
     suppressed: int = 0
     known: int = 0  # in the baseline, or there before the change

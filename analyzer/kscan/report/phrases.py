@@ -140,6 +140,9 @@ def _scanned(report: Report) -> str:
     if report.verdicts is not None and not summary.files and not summary.skipped:
         return ""
     parts = [f"Scanned {count(summary.files, 'file')} with {count(summary.kernels, 'kernel')}"]
+    if summary.kernels:
+        parts[0] += f": {summary.kernels_safe:,} safe, {summary.kernels_faulty:,} faulty"
+        parts[0] += f", {summary.kernels_undecided:,} undecided"
     if summary.kernels_not_analyzed:
         hint = "" if report.list_unanalyzed or report.verdicts is not None else " (see --list-unanalyzed)"
         parts.append(f"{count(summary.kernels_not_analyzed, 'kernel')} not analyzed{hint}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from click import style
 
 from kscan.findings import Finding, Related
-from kscan.report import phrases
+from kscan.report import audit, phrases
 from kscan.report.escape import one_line, printable
 from kscan.report.excerpt import marked_lines
 from kscan.report.model import Report
@@ -20,6 +20,8 @@ def render(report: Report) -> str:
     blocks = [
         *("\n".join(diagnostic(report, finding)) for finding in report.ranked()),
         "\n".join(_verdict_table(report)),
+        "\n".join(audit.listing(report.sites or ())),
+        "\n".join(audit.totals(report.sites) if report.sites is not None else ()),
         "\n".join(
             f"{_tag('warning', kind)} {printable(phrases.place(where))}: {one_line(text)}"
             for kind, where, text in phrases.remarks(report)

@@ -59,6 +59,8 @@ class Point:
             found = EXACT[op](self.value(left), self.value(right) if right.mask else right.low)
             if op == "*" and not -_ENORMOUS < found < _ENORMOUS:
                 found = _ENORMOUS if found > 0 else -_ENORMOUS
+        elif op == "estimate":
+            found = self.value(args[0])
         elif op == "select":
             found = self.value(args[1] if self.value(args[0]) else args[2])
         elif op == "pick":
@@ -85,30 +87,36 @@ class Ranges:
         self.memo: dict[Term, Interval] = {}
 
     def of(self, term: Term) -> Interval:
-        if not term.varying:
-            value = self.point.value(term) if term.mask else term.low
-            return value, value
-        found = self.memo.get(term)
+        memo = self.memo
+        found = memo.get(term)
         if found is not None:
             return found
-        over = OVER.get(term.op)
-        if over is None:
-            found = self._other(term)
-        else:
+        if not term.varying:
+            value = self.point.value(term) if term.mask else term.low
+            found = memo[term] = value, value
+            return found
+        op = term.op
+        if op in OVER:
             left, right = term.args
-            found = over(self.of(left), self.of(right))
-            if found[1] > _ENORMOUS or found[0] < -_ENORMOUS:
-                found = max(found[0], -_ENORMOUS), min(found[1], _ENORMOUS)
-        self.memo[term] = found
+            a, b = memo.get(left) or self.of(left), memo.get(right) or self.of(right)
+            if op == "+":  # by far the commonest, so written out
+                found = a[0] + b[0], a[1] + b[1]
+            else:
+                found = OVER[op](a, b)
+                if found[1] > _ENORMOUS or found[0] < -_ENORMOUS:
+                    found = max(found[0], -_ENORMOUS), min(found[1], _ENORMOUS)
+        else:
+            found = self._other(term)
+        memo[term] = found
         if term in self.bounds:
             low, high = found
             for upper, limit in self.bounds[term]:
-                least, most = self.of(limit)
+                least, most = memo.get(limit) or self.of(limit)
                 if upper and most < high:
                     high = most
                 elif not upper and least > low:
                     low = least
-            found = self.memo[term] = low if low < high else high, high
+            found = memo[term] = low if low < high else high, high
         return found
 
     def _either(self, condition: Term, then: Term, otherwise: Term) -> Interval:
@@ -123,6 +131,8 @@ class Ranges:
     def _other(self, term: Term) -> Interval:
         op, args, of = term.op, term.args, self.of
         low, high = of(args[0])
+        if op == "estimate":
+            return low, high
         if op == "below":
             return 0, max(high - 1, 0)
         if op == "not":
@@ -159,6 +169,8 @@ def _cap(bounds: Bounds, term: Term, limit: Term, depth: int) -> None:
     if not term.varying:
         return
     bounds.setdefault(term, []).append((True, limit))
+    if term.op == "estimate":
+        _cap(bounds, term.args[0], limit, depth)
     if not depth or term.op not in ("+", "-", "*", "/"):
         return
     a, b = term.args

@@ -14,7 +14,7 @@ from operator import or_
 from kscan.solve.point import Point, Ranges
 from kscan.symbolic import terms
 from kscan.symbolic.observations import Observations
-from kscan.symbolic.terms import Symbol, Term
+from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _LARGEST_EXTENT = 2**30 - 1
 _LARGEST_SCALAR = 2**27
@@ -50,7 +50,7 @@ class Repairer:
 
     def cap(self, symbol: Symbol, point: Point) -> int:
         if self.extreme:
-            return symbol.high
+            return symbol.high if symbol.kind in GROWING else symbol.usual
         place = self.seen.shapes.get(symbol) if symbol.counted or symbol.mask & self.lengths else None
         flat = place is not None and (point.value(place[1].rank) == 1 or (symbol.counted and not symbol.measured))
         if symbol.kind == "total" or flat or symbol.mask & self.seen.counts:
@@ -202,7 +202,10 @@ class Repairer:
         """Where one side is a symbol, it can simply be set."""
         for position in (1, 0):
             side, other = condition.args[position], condition.args[not position]
-            while side.op in ("pick", "select"):
+            while side.op in ("pick", "select", "estimate"):
+                if side.op == "estimate":
+                    side = side.args[0]
+                    continue
                 index = point.value(side.args[0])
                 side = side.args[min(max(index + 1, 1), len(side.args) - 1) if side.op == "pick" else 2 - bool(index)]
             if isinstance(side, Symbol) and not side.mask & frozen:

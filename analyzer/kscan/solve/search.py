@@ -13,13 +13,13 @@ from dataclasses import dataclass, field, replace
 from kscan.solve import sampling
 from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
+from kscan.symbolic import budgets
 from kscan.symbolic.observations import Observations
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
-_WORK_PER_SEARCH = 900
 _ORDINARY = 256
 _SIDESTEPS = 2
 _NEARLY_ZERO = 4096
@@ -133,7 +133,7 @@ class Search:
         if value > (cap := self.repairer.cap(symbol, point)):
             value = cap
             self.capped |= value < symbol.high
-        if value == now or (value > now and self.repairer.spent > _WORK_PER_SEARCH):
+        if value == now or (value > now and self.repairer.spent > budgets.WORK_PER_SEARCH):
             return None
         upward = value > now and symbol.kind != "flag"
         moved = self.repairer.repair(

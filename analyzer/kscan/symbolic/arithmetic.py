@@ -13,23 +13,23 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.values import Int, Pointer
 
-_HASH_MULTIPLIER = 1 << 26  # a product with a larger constant is meant to wrap
+_HASH_MULTIPLIER = 1 << 26  # an unsigned product with a larger constant is meant to wrap
 
 
 def advance(pointer: Pointer, count: Int, op: str = "+") -> Pointer:
     size = pointer.element.byte_size()
     offset = terms.binary(op, pointer.offset, terms.mul(count.term, terms.const(size)))
     added = tuple([Taint(taint.hazard, taint.covered and op == "+", size) for taint in count.taints])
-    return Pointer(pointer.buffer, pointer.element, offset, union(pointer.taints, added))
+    return Pointer(pointer.buffer, pointer.element, offset, union(pointer.taints, added), pointer.ambiguous)
 
 
-def _uncovered(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+def uncovered(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
     return tuple([Taint(taint.hazard, False) for taint in taints]) if taints else ()
 
 
 def _multiplies(op: str, a: Term, b: Term) -> bool:
     if op == "<<":
-        return b.op == "const" and 0 < b.low < 16
+        return b.op == "const" and 0 < b.low < _HASH_MULTIPLIER.bit_length()
     return a.high > 1 and b.high > 1
 
 
@@ -62,8 +62,7 @@ def _product(
     ]
     hazard.inner = tuple(inner)
     # An inner product that wraps sooner than the whole stays a suspect in its own right.
-    kept = [taint for taint in taints if taint.hazard not in inner or taint.hazard.limit < hazard.limit]
-    return (*kept, Taint(hazard))
+    return hazards.carried_on(hazard, taints, [other for other in inner if other.limit >= hazard.limit])
 
 
 def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
@@ -71,43 +70,53 @@ def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
         taints = union(a.taints, b.taints)
         if m.launch is None:
             # The host compares in 64 bits because it expects the value to be large.
+            hazards.read(m, taints)
             wide = op[0] in "<>" and 64 in (a.type.bits, b.type.bits)
             taints = tuple(taint for taint in taints if wide and taint.hazard.kind == "product")
         use = Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch)
-        use.extent = next((side.term for side in (a, b) if side.type.bits == 32 and not side.taints), None)
-        hazards.record(m, _uncovered(taints), use)
+        use.extent = next(
+            (side.term for side in (a, b) if side.type.bits == 32 and not hazards.suspects(side.taints)), None
+        )
+        hazards.record(m, uncovered(taints), use)
         for value, limit in ((a, b), (b, a)):
-            if value.taints and value.type.bits == 32 and limit.term.low >= value.type.maximum - 1:
+            if value.type.bits == 32 and limit.term.low >= value.type.maximum - 1 and hazards.suspects(value.taints):
                 # The value has wrapped before it is compared, so this guards nothing.
                 return Int(terms.const((op[0] == "<") == (value is a) if op[0] in "<>" else op == "!="), BOOL)
     return Int(terms.apply(op, a.term, b.term), BOOL)
 
 
+def _passed_on(op: str, a: Int, b: Int) -> tuple[Taint, ...]:
+    if op in ("+", "*", "|"):
+        return union(a.taints, b.taints)
+    if op in ("-", "<<"):
+        return union(a.taints, uncovered(b.taints))
+    if op == "^" or (op == "&" and not any(side.term.high < 0 or side.term.low > INT32.maximum for side in (a, b))):
+        return ()  # the low bits are right even after a wrap; a mask that only aligns keeps the high ones
+    return union(a.taints, b.taints) if op == "&" else uncovered(union(a.taints, b.taints))
+
+
 def operate(m: State, op: str, a: Int, b: Int, type_: IntType, node: Span, written_sum: Span | None = None) -> Int:
     """`written_sum` is the left operand, if it is spelled as a sum, as in `(n + step - 1) / step`."""
-    term = terms.binary(op, a.term, b.term)
-    if term.op == "const" and not type_.signed:
-        term = terms.const(type_.wrap(term.low))
-    if op in ("+", "*", "|"):
-        taints = union(a.taints, b.taints)
-    elif op in ("-", "<<"):
-        taints = union(a.taints, _uncovered(b.taints))
-    elif op in ("&", "^"):
-        taints = ()  # the low bits are right even after a wrap
-    else:
-        taints = _uncovered(union(a.taints, b.taints))
-    if type_.bits == 32 and term.op != "const":
-        if op == "*" and any(side.term.op == "const" and side.term.low >= _HASH_MULTIPLIER for side in (a, b)):
-            return Int(terms.below(terms.const(2)), type_)
-        if op in ("*", "<<") and term.high > INT32.maximum and _multiplies(op, a.term, b.term):
-            if not _undoes_division(m, op, term, a.term, b.term):
-                taints = _product(m, node, term, type_, a, b, taints)
-        elif op == "/" and written_sum is not None and _rounds_up(a):
-            hazard = hazards.suspect(m, "round-up", m.site(written_sum), a.term, a.type, (a, b))
-            taints = union(taints, (Taint(hazard, False),))
-        elif op == "/" and term.op == "/":
-            m.divisors[term] = terms.factors(b.term)
-    return Int(term, type_, taints, a.declared or b.declared)
+    term, taints = terms.binary(op, a.term, b.term), _passed_on(op, a, b)
+    declared = a.declared or b.declared
+    if term.op == "const":
+        return Int(term if type_.signed else terms.const(type_.wrap(term.low)), type_, taints, declared)
+    if not (term.varying or term.mask & ~m.seen.constants):
+        return Int(term, type_, taints, declared)
+    if type_.bits == 32 and op in ("*", "<<") and term.high > INT32.maximum and _multiplies(op, a.term, b.term):
+        if not type_.signed and any(side.term.op == "const" and side.term.low >= _HASH_MULTIPLIER for side in (a, b)):
+            hashed = terms.estimate(terms.below(terms.const(2)), 0, type_.maximum)
+            return Int(hashed, type_, hazards.operation(m, node, Int(term, type_), (a, b)).taints)
+        if not _undoes_division(m, op, term, a.term, b.term):
+            return Int(term, type_, _product(m, node, term, type_, a, b, taints), declared)
+    elif type_.bits == 32 and op == "/" and written_sum is not None and _rounds_up(a):
+        hazard = hazards.suspect(m, "round-up", m.site(written_sum), a.term, a.type, (a, b))
+        taints = union(taints, (Taint(hazard, False),))
+    elif type_.bits == 32 and op == "/" and term.op == "/":
+        m.divisors[term] = terms.factors(b.term)
+    result = Int(term, type_, taints, declared)
+    can_grow = op in ("+", "*", "<<") or (op == "-" and b.term.high < 0)
+    return hazards.operation(m, node, result, (a, b)) if can_grow and type_.bits != 64 else result
 
 
 def _rounds_up(dividend: Int) -> bool:

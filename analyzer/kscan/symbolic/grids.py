@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from kscan.symbolic import inputs, terms
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.state import State
@@ -12,6 +14,7 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 
 
 MAX_THREADS = 1024
+_MAX_BLOCK_Z = 64
 
 
 def unseen_launch(m: State, kernel: str) -> Launch:
@@ -32,3 +35,16 @@ def enter(m: State, launch: Launch, counts_threads_in_32_bits: bool) -> tuple[li
     if counts_threads_in_32_bits:
         m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
     return grid, block
+
+
+def limits(launch: Launch, platform: str) -> Iterator[tuple[str, Term, int]]:
+    """Each quantity that a platform limits, with its name and its largest value."""
+    if platform == "rocm":
+        for axis, blocks, threads in zip(AXES, launch.grid, launch.block, strict=True):
+            yield axis, terms.mul(blocks, terms.binary("min", threads, terms.const(MAX_THREADS))), 2**32 - 1
+        return
+    for number in (1, 2, 0):
+        yield f"grid.{AXES[number]}", launch.grid[number], MAX_GRID[number]
+    x, y, z = launch.block
+    yield "the block size", terms.mul(terms.mul(x, y), z), MAX_THREADS
+    yield "block.z", z, _MAX_BLOCK_Z

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from functools import reduce
 from typing import Literal
 
 from kscan.symbolic import terms, types
-from kscan.symbolic.integers import IntType
+from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.locations import Location, Span
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
@@ -14,7 +15,6 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Items, Object, Pack, Pointer, Reference, Value
 
-_MOST_USES = 12
 _MOST_ACCESSES = 40
 _HALF_BYTES = terms.const(2)
 
@@ -24,28 +24,80 @@ def suspect(
 ) -> Hazard:
     hazard = Hazard(kind, site, term, type_, m.path, m.activation, operands)
     if not m.quiet:
-        if site.unit is m.scanned:
-            m.seen.hazards.append(hazard)
+        _keep(m, hazard)
         if not term.varying and kind in ("product", "narrowing"):
             # What follows is judged as if this had gone well: a finding is the first thing to go wrong.
             m.path = Path(m.path, terms.at_most(term, terms.const(type_.maximum)), "fits", hazard)
     return hazard
 
 
-def record(m: State, taints: Iterable[Taint], use: Use) -> None:
-    if m.quiet:
-        return
+def operation(
+    m: State,
+    node: Span,
+    value: Int,
+    operands: tuple[Int, ...],
+    kind: HazardKind = "operation",
+    site: Location | None = None,
+) -> Int:
+    """Enter a value in the ledger that is no suspect. It carries on the operations that it is made of."""
+    if m.quiet or not (m.in_scanned_file or (m.launch is not None and m.launch.audited)):
+        return value
+    hazard = Hazard(kind, site or m.site(node), value.term, value.type, m.path, m.activation, operands, minor=True)
+    hazard.source = m.site(node) if kind == "narrowing" else None
+    _keep(m, hazard)
+    return Int(value.term, value.type, carried_on(hazard, value.taints), value.declared)
+
+
+def _keep(m: State, hazard: Hazard) -> None:
+    if hazard.site.unit is m.scanned:
+        m.seen.hazards.append(hazard)
+    elif m.launch is not None and m.launch.audited:
+        m.launch.hazards.append(hazard)
+
+
+def carried_on(hazard: Hazard, taints: tuple[Taint, ...], inner: Container[Hazard] = ()) -> tuple[Taint, ...]:
+    """The taints of a result, in which the hazard takes the place of minor ones and of `inner`."""
+    kept = []
     for taint in taints:
-        uses = taint.hazard.uses
-        if len(uses) < _MOST_USES or (use.kind == "address" and len(uses) < 2 * _MOST_USES):
-            uses.append((use, taint))
+        if taint.hazard.minor or taint.hazard in inner:
+            taint.hazard.consumers.append((hazard, taint.covered))
+        else:
+            kept.append(taint)
+    return (*kept, Taint(hazard))
+
+
+def suspects(taints: tuple[Taint, ...]) -> list[Taint]:
+    return [taint for taint in taints if not taint.hazard.minor]
+
+
+def record(m: State, taints: Iterable[Taint], use: Use) -> None:
+    if not m.quiet:
+        for taint in taints:
+            taint.hazard.uses.append((use, taint))
+
+
+def read(m: State, taints: Iterable[Taint]) -> None:
+    if not m.quiet:
+        for taint in taints:
+            taint.hazard.reads.append(m.path)
+
+
+def hand_over(m: State, numbers: Iterable[Int], node: Span, name: str) -> None:
+    """Device code that is not read gets a buffer and these integers, which it may well multiply."""
+    narrow = [number for number in numbers if number.type.bits != 64 and number.term.high > 1]
+    product = reduce(terms.mul, (number.term for number in narrow), terms.ONE)
+    if len(narrow) > 1 and product.high > INT32.maximum and not m.quiet:
+        hazard = suspect(m, "handover", m.site(node), product, INT32, tuple(narrow))
+        record(m, [Taint(hazard, False)], Use("call", hazard.site, m.path, m.launch, name))
 
 
 def scale(m: State, value: Value, node: Span) -> None:
     """A count becomes a real number, as the divisor of a mean does."""
-    if isinstance(value, Int) and value.taints and not value.term.varying:
-        products = [taint for taint in value.taints if taint.hazard.kind == "product" and taint.covered]
-        record(m, products, Use("scale", m.site(node), m.path, m.launch))
+    if isinstance(value, Int) and value.taints:
+        read(m, value.taints)
+        if not value.term.varying:
+            products = [taint for taint in value.taints if taint.hazard.kind == "product" and taint.covered]
+            record(m, products, Use("scale", m.site(node), m.path, m.launch))
 
 
 def allocate(m: State, sizes: Value, node: Span, count: Term) -> None:
@@ -69,6 +121,7 @@ def access(m: State, pointer: Pointer, node: Span) -> None:
             buffer,
             pointer.offset,
             types.element_size(buffer.element),
+            not pointer.ambiguous,
         )
         record(m, pointer.taints, use)
         if launch and sizing and not m.quiet and not buffer.local:

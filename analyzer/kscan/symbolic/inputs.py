@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.symbolic import terms, types
+from kscan.symbolic import shapes, terms, types
 from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, IntType
 from kscan.symbolic.state import State
 from kscan.symbolic.terms import HUGE, MAX_RANK, SymbolKind, Term
@@ -37,7 +37,9 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
         symbol = m.symbol(name, "flag", 0, 63, 0)
     elif kind in ("opaque", "setting"):
         default = OPAQUE_DEFAULT if kind == "opaque" else m.models.limits(name).least or 4
-        symbol = m.symbol(name, kind, 0, min(type_.maximum, _LARGEST_OPAQUE), default)
+        low = max(type_.minimum, -1) if kind == "opaque" else 0
+        symbol = m.symbol(name, kind, low, min(type_.maximum, HUGE), default)
+        symbol.usual = min(symbol.high, _LARGEST_OPAQUE)
     else:
         limits = m.models.limits(name)
         stated, usual = limits.stated, limits.usual
@@ -51,11 +53,12 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
         if m.launch is not None and m.launch.site is None and kind != "total":
             symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
     symbol.derived_from = derived_from
+    m.seen.constants |= symbol.mask if kind == "setting" else 0
     return Int(symbol, type_)
 
 
-def tensor(name: str, shape: Shape, element: Type = types.AUTO) -> Tensor:
-    return Tensor(name, Cell(shape), Buffer(name, element, shape))
+def tensor(name: str, shape: Shape, element: Type = types.AUTO, dense: bool = False) -> Tensor:
+    return Tensor(name, Cell(shape), Buffer(name, element, shape, dense_if=[terms.TRUE] if dense else []))
 
 
 def free_tensor(m: State, name: str, rank: int | None = None, element: Type = types.AUTO) -> Tensor:
@@ -73,6 +76,7 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
         if value.as_int is None:
             kind: SymbolKind = "scalar" if value.is_input else "external" if value.sized else "opaque"
             value.as_int = integer(m, value.name, UNRESOLVED, kind, value.derived_from)
+            m.seen.constants |= value.as_int.term.mask if value.is_constant and kind == "opaque" else 0
             if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):
                 m.seen.unresolved_types.add(value.type.name)
         return value.as_int
@@ -81,15 +85,24 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
     return integer(m, "", type_, "opaque")
 
 
+def note_constant(m: State, value: Value) -> None:
+    """The language demands that the value be known when the code is compiled."""
+    if isinstance(value, Unknown):
+        value.is_constant = True
+        value = value.as_int or value
+    if isinstance(value, Int) and value.term.mask:
+        m.seen.constants |= sum(s.mask for s in m.seen.symbols_in(value.term.mask) if s.kind == "opaque")
+
+
 def as_tensor(m: State, value: Value, name: str = "") -> Tensor:
     if isinstance(value, Tensor):
         return value
     if not isinstance(value, Unknown):
         return free_tensor(m, name)
     if value.as_tensor is None:
-        # Most functions of a tensor give one no larger, so the checks on that one carry over.
+        # Most functions of a tensor give one no larger, so for the search the checks on that one carry over.
         name = name or value.name
-        value.as_tensor = tensor(name, shape_of(value.like)) if value.like else free_tensor(m, name)
+        value.as_tensor = tensor(name, shapes.guessed(shape_of(value.like))) if value.like else free_tensor(m, name)
         m.seen.external_extents |= 0 if value.like or value.is_input else size_mask(value.as_tensor)
     return value.as_tensor
 

@@ -70,6 +70,8 @@ def promote(type_: IntType) -> IntType:
 def common_type(left: IntType, right: IntType) -> IntType:
     """The usual arithmetic conversions."""
     left, right = promote(left), promote(right)
+    if left.bits + right.bits == UNRESOLVED.bits + 64:  # no integer is wider
+        return right if left is UNRESOLVED else left
     if left.bits != right.bits:
         return left if left.bits > right.bits else right
     return right if left.signed else left

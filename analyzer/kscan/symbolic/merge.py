@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.symbolic import terms
+from kscan.symbolic import budgets, terms
 from kscan.symbolic.integers import UNRESOLVED, common_type
 from kscan.symbolic.observations import Taint
 from kscan.symbolic.terms import Term
@@ -22,14 +22,21 @@ from kscan.symbolic.values import (
     shape_of,
 )
 
-_MOST_TAINTS = 24
 _MOST_OPTIONS = 8
 
 
 def union(a: tuple[Taint, ...], b: tuple[Taint, ...]) -> tuple[Taint, ...]:
     if not a or not b or a is b:
         return a or b
-    return tuple(dict.fromkeys(a + b))[-_MOST_TAINTS:]
+    return tuple(dict.fromkeys(a + b))[-budgets.TAINTS_PER_VALUE :]
+
+
+def guessed(number: Int) -> Int:
+    """The same for the search, and anything that its type holds for a proof."""
+    low, high = max(number.type.minimum, -1), min(number.type.maximum, terms.HUGE)
+    if number.term.op == "estimate" and number.term.high >= high:
+        return Int(terms.estimate(number.term.args[0], low, high), number.type, number.taints, number.declared)
+    return Int(terms.estimate(number.term, low, high), number.type, number.taints, number.declared)
 
 
 def alternatives(value: Real) -> tuple[tuple[Term, Real], ...]:
@@ -54,7 +61,7 @@ def _cells(condition: Term, a: Cell | None, b: Cell | None, depth: int) -> Cell:
 
 
 def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> Value | None:
-    """`a` where the condition holds, else `b`. What is known wins over what is not."""
+    """`a` where the condition holds, else `b`. What is known wins over what is not, as a guess."""
     if a is b or b is None or depth > 3:
         return a
     if a is None:
@@ -67,15 +74,18 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
         options = [(terms.both(taken, inner), real) for taken, side in sides for inner, real in alternatives(side)]
         return Real(a.type, options=tuple(options[:_MOST_OPTIONS]))
     if isinstance(a, Pointer) and isinstance(b, Pointer):
-        return Pointer(a.buffer, a.element, terms.select(condition, a.offset, b.offset), union(a.taints, b.taints))
+        offset, ambiguous = terms.select(condition, a.offset, b.offset), a.ambiguous or b.ambiguous
+        return Pointer(a.buffer, a.element, offset, union(a.taints, b.taints), ambiguous or a.buffer is not b.buffer)
     if isinstance(a, Shape) and isinstance(b, Shape):
         return _shapes(condition, a, b)
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         shape = _shapes(condition, shape_of(a), shape_of(b))
-        return Tensor(a.name, Cell(shape), Buffer(a.buffer.name, a.buffer.element, shape), a.index_type, a.results)
+        dense_if = [terms.select(condition, x, y) for x in a.buffer.dense_if for y in b.buffer.dense_if]
+        buffer = Buffer(a.buffer.name, a.buffer.element, shape, dense_if=dense_if)
+        return Tensor(a.name, Cell(shape), buffer, a.index_type, a.results)
     if isinstance(a, Sizes) and isinstance(b, Sizes):
         start, stop = terms.select(condition, a.start, b.start), terms.select(condition, a.stop, b.stop)
-        return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit)
+        return Sizes(_shapes(condition, a.shape, b.shape), start, stop, a.stride_unit, a.buffer)
     if isinstance(a, Object) and isinstance(b, Object):
         fields = {
             name: _cells(condition, a.fields.get(name), b.fields.get(name), depth) for name in {**a.fields, **b.fields}
@@ -87,4 +97,5 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if joined := a.joined(condition, b):
         return joined
     null = isinstance(a, Int) and not isinstance(b, Unknown)
-    return b if isinstance(a, Unknown) or null else a
+    kept = b if isinstance(a, Unknown) or null else a
+    return guessed(kept) if isinstance(kept, Int) else kept

@@ -6,13 +6,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from kscan.symbolic.integers import IntType
-from kscan.symbolic.locations import Function, Location
+from kscan.symbolic.integers import INT32, IntType
+from kscan.symbolic.locations import Function, Location, Span
 from kscan.symbolic.paths import Path
-from kscan.symbolic.terms import Symbol, Term
+from kscan.symbolic.terms import ESTIMATED, Symbol, Term, negate
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Buffer, Int, Real, Shape, Value
 
+_DEEPEST_FIXED = 16
 Triple = tuple[Term, Term, Term]
 
 
@@ -42,6 +43,8 @@ class Launch(Struct, eq=False):
     activation: Activation | None = None
     builtins: dict[str, Value] = {}
     called: bool = False  # evaluated on its own, although something calls or launches it
+    audited: bool = False  # the kernel is in the scanned file, so its operations count in whatever file they are
+    hazards: list[Hazard] = []  # those in other files
     wrapper: str = ""  # a function that is taken to launch it, going by its arguments
     unread: bool = False  # a long kernel in another file, so the memory that it touches is not known
     dead: bool = False  # a file-local kernel that nothing launches
@@ -58,11 +61,16 @@ class Use(Struct, eq=False):
     buffer: Buffer | None = None
     offset: Term | None = None  # in bytes; for a length, that of the whole buffer
     element_size: int = 0  # of the buffer at the time: each branch of a dispatch gives it another type
+    within_buffer: bool = False  # the offset is surely one into that buffer
     extent: Term | None = None  # the sound 32-bit value that a guard compares it with
     bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
 
 
-HazardKind = Literal["product", "narrowing", "accumulation", "counter", "step", "round-up", "minmax"]
+# operation: any other arithmetic, such as a sum.
+# handover: integers that go, with a buffer, to device code that is not read. The term is their product.
+HazardKind = Literal[
+    "product", "narrowing", "accumulation", "counter", "step", "round-up", "minmax", "operation", "handover"
+]
 
 
 class Hazard(Struct, eq=False):
@@ -78,13 +86,16 @@ class Hazard(Struct, eq=False):
     inner: tuple[Hazard, ...] = ()  # products inside this one, in the same expression
     source: Location | None = None  # the expression that a narrowing converts
     uses: list[tuple[Use, Taint]] = []
+    reads: list[Path] = []  # where it is looked at to no known harm, as in a comparison on the host
+    consumers: list[tuple[Hazard, bool]] = []  # operations that carry it on in its place, and whether they cover it
     holders: list[Location] = []  # 32-bit variables and casts that the value passes through
     peers: list[Location] = []  # arguments that must keep the same type as the value
     pinned: bool = False  # a holder's address is taken, so its type cannot change
     limit: int = 0
+    minor: bool = False  # it seldom wraps by itself, so it is no cause of other faults
 
     def __post_init__(self) -> None:
-        self.limit = self.type.maximum
+        self.limit = self.type.maximum if self.type.bits <= 32 else INT32.maximum
 
 
 class Taint(Struct, frozen=True):
@@ -109,16 +120,22 @@ class Observations(Struct, eq=False):
     entry: str
     doubt: str = ""  # why the entry's arguments may not be free
     unlikely: str = ""  # why the entry's arguments are most likely not free
+    # It stands in for callers or branches that were left out. Its arguments are freer than theirs, so it
+    # can bound a site but gives no witness.
+    stands_in: bool = False
+    only_within: list[Span] | None = None  # for branches, the code that it speaks for
     platforms: tuple[str, ...] = ()
     hazards: list[Hazard] = []
     launches: list[Launch] = []
     maxima: list[Sighting] = []
     roundings: list[Sighting] = []
-    symbols: list[Symbol] = []  # by their bit in a mask
+    symbols: list[Symbol] = []  # by their bit in a mask, from the second on
     strides: dict[Term, Term] = {}  # and the extents that they step through
+    exact_if: dict[Term, list[Term]] = {}  # estimates that are right if one of these conditions holds
     divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
     counts: int = 0  # the mask of the fields and scalars that seem to count all the elements
     external_extents: int = 0  # the mask of the extents of tensors whose origin is not known
+    constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
     defines: dict[str, Symbol] = {}
@@ -126,10 +143,22 @@ class Observations(Struct, eq=False):
     not_for_rocm: list[Term] = []  # those of the build flags that rule ROCm out
     unresolved_types: set[str] = set()
 
+    @property
+    def built_for_rocm(self) -> list[Term]:
+        return list(map(negate, self.not_for_rocm))
+
+    def is_fixed(self, term: Term) -> bool:
+        """Whether a small input already takes it to its largest value."""
+        if not term.mask & ~self.constants:
+            return True
+        if term.op == "min" and term.args[0].op == "estimate":  # a value that only shrinks
+            return self.is_fixed(term.args[1])
+        return term.op in ("+", "*", "below") and term.height < _DEEPEST_FIXED and all(map(self.is_fixed, term.args))
+
     def symbols_in(self, mask: int) -> list[Symbol]:
-        found = []
+        found, mask = [], mask & ~ESTIMATED
         while mask:
             lowest = mask & -mask
             mask ^= lowest
-            found.append(self.symbols[lowest.bit_length() - 1])
+            found.append(self.symbols[lowest.bit_length() - 2])
         return found

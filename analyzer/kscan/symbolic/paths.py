@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from kscan.symbolic import terms
+from kscan.symbolic.locations import Location
 from kscan.symbolic.terms import Term
 
 if TYPE_CHECKING:
@@ -26,9 +27,17 @@ def conjuncts(condition: Term) -> tuple[Term, ...]:
 
 
 class Path:
-    __slots__ = ("condition", "depth", "hazard", "kind", "parent", "parts")
+    __slots__ = ("certain", "condition", "depth", "hazard", "kind", "origin", "parent", "parts")
 
-    def __init__(self, parent: Path | None, condition: Term, kind: Kind, hazard: Hazard | None = None) -> None:
+    def __init__(
+        self,
+        parent: Path | None,
+        condition: Term,
+        kind: Kind,
+        hazard: Hazard | None = None,
+        origin: Location | None = None,
+        certain: bool = True,
+    ) -> None:
         self.parent = parent
         self.condition = condition
         self.parts = conjuncts(condition)
@@ -36,7 +45,12 @@ class Path:
             (stated.args[0] if stated.op == "not" else stated).stated = True
         self.kind = kind
         self.hazard = hazard
+        self.origin = origin
+        self.certain = certain  # False for a check that is known only by its name, or that a build may drop
         self.depth: int = parent.depth + 1 if parent else 0
+
+    def restated(self, parent: Path, condition: Term) -> Path:
+        return Path(parent, condition, self.kind, self.hazard, self.origin, self.certain)
 
     def since(self, ancestor: Path | None = None) -> list[Path]:
         """The facts after `ancestor`, oldest first."""
@@ -47,6 +61,18 @@ class Path:
             fact = fact.parent
         return found[::-1]
 
+    def is_within(self, ancestor: Path) -> bool:
+        path = self
+        while path.depth > ancestor.depth and path.parent is not None:
+            path = path.parent
+        return path is ancestor
+
+    def last_branch(self) -> Path:
+        path = self
+        while path.parent is not None and path.kind != "branch":
+            path = path.parent
+        return path
+
     def decides(self, condition: Term) -> bool | None:
         """Whether the path states the condition or its opposite, word for word."""
         if not (condition.args[0] if condition.op == "not" else condition).stated:
@@ -54,7 +80,7 @@ class Path:
         opposite = terms.negate(condition)
         fact: Path | None = self
         while fact is not None:
-            if fact.kind in ("branch", "check", "implied"):
+            if fact.kind in ("branch", "check", "implied") and fact.certain:
                 if condition in fact.parts or condition is fact.condition:
                     return True
                 if opposite in fact.parts or opposite is fact.condition:
@@ -91,11 +117,11 @@ def join(a: Path, b: Path, sizes: int) -> tuple[Path, Term]:
         taken[0] = terms.negate(taken[1])
     either = terms.either(*taken)
     if either.mask & sizes and not either.varying:
-        joined = Path(joined, either, "branch")
+        joined = Path(joined, either, "branch", None, next((f.origin for f in sides[0] + sides[1] if f.origin), None))
     for side, condition in zip(sides, taken, strict=True):
         for fact in side:
             if fact.kind == "doubt":
                 joined = Path(joined, fact.condition, "doubt")
             elif fact.kind != "branch" and not (condition.varying or fact.condition.varying):
-                joined = Path(joined, terms.either(terms.negate(condition), fact.condition), fact.kind, fact.hazard)
+                joined = fact.restated(joined, terms.either(terms.negate(condition), fact.condition))
     return joined, taken[0]

@@ -1,6 +1,7 @@
 """The sizes and strides of tensors, and the shapes of their views.
 
-A tensor is taken to be contiguous: that is the cheapest way to reach any offset.
+The search takes a tensor to be contiguous: that is the cheapest way to reach any offset. For a proof,
+its strides are unknown unless the code has made it dense or found it so.
 """
 
 from __future__ import annotations
@@ -14,7 +15,27 @@ from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Shape, Sizes
 
 
-def size_at(sizes: Sizes, index: Term) -> Int:
+def size_at(m: State, sizes: Sizes, index: Term) -> Int:
+    """One of a tensor's sizes or strides."""
+    found, buffer = _when_dense(sizes, index), sizes.buffer
+    if not sizes.stride_unit:
+        return found
+    if buffer is not None and terms.TRUE not in buffer.dense_if:
+        if found.term not in buffer.strides:
+            buffer.strides[found.term] = terms.estimate(found.term, 0)
+            m.seen.exact_if[buffer.strides[found.term]] = buffer.dense_if
+        found = Int(buffer.strides[found.term], found.type)
+    if sizes.shape.dims and found.term.op != "const":
+        m.seen.strides[found.term] = extent(sizes.shape, terms.add(sizes.start, index))
+    return found
+
+
+def guessed(shape: Shape) -> Shape:
+    dims = tuple(terms.estimate(dim, 1) for dim in shape.dims)
+    return Shape(shape.rank, dims, terms.estimate(shape.numel, 1), shape.channels_last)
+
+
+def _when_dense(sizes: Sizes, index: Term) -> Int:
     shape, axis = sizes.shape, terms.add(sizes.start, index)
     if not sizes.stride_unit:
         return Int(terms.pick(axis, shape.dims) if shape.dims else terms.ONE, INT64)
@@ -100,3 +121,14 @@ def transposed(shape: Shape, a: Term, b: Term) -> Shape:
         return extent(shape, terms.select(terms.equal(at, a), b, terms.select(terms.equal(at, b), a, at)))
 
     return _rebuilt(shape.rank, dim_at, shape.numel)
+
+
+def flattened(shape: Shape, first: Term, last: Term) -> Shape:
+    """With the axes from `first` to `last` merged."""
+    merged, removed = terms.extents(first, terms.add(last, terms.ONE), shape.dims), terms.sub(last, first)
+
+    def dim_at(at: Term) -> Term:
+        later = terms.select(terms.equal(at, first), merged, extent(shape, terms.add(at, removed)))
+        return terms.select(terms.less(at, first), extent(shape, at), later)
+
+    return _rebuilt(terms.sub(shape.rank, removed), dim_at, shape.numel)

@@ -14,7 +14,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from kscan.models import Models
-from kscan.symbolic import paths, terms
+from kscan.symbolic import budgets, paths, terms
 from kscan.symbolic.locations import Location, SourceUnit, Span
 from kscan.symbolic.merge import merge
 from kscan.symbolic.observations import Activation, Launch, Observations
@@ -22,7 +22,6 @@ from kscan.symbolic.paths import Kind, Path
 from kscan.symbolic.terms import Symbol, SymbolKind, Term
 from kscan.symbolic.values import Cell, Unknown, Value
 
-STEPS_PER_ENTRY = 20_000
 _MOST_ARMS = 24
 Option = TypeVar("Option")
 
@@ -67,11 +66,20 @@ class State(ABC):
 
     @property
     @abstractmethod
+    def in_scanned_file(self) -> bool:
+        """Whether the code that is running is."""
+
+    def statement(self) -> Location | None:
+        """The one that is running, to name it as the source of a fact."""
+        return None
+
+    @property
+    @abstractmethod
     def activation(self) -> Activation | None:
         """The call that is running."""
 
     def symbol(self, name: str, kind: SymbolKind, low: int, high: int, default: int) -> Symbol:
-        symbol = Symbol(len(self.seen.symbols), name, kind, low, high, default)
+        symbol = Symbol(len(self.seen.symbols) + 1, name, kind, low, high, default)
         self.seen.symbols.append(symbol)
         self.seen.sizes |= symbol.mask if kind not in ("flag", "opaque") else 0
         return symbol
@@ -86,14 +94,14 @@ class State(ABC):
 
     def step(self) -> None:
         self.steps += 1
-        if self.steps > STEPS_PER_ENTRY:
+        if self.steps > budgets.STEPS_PER_ENTRY:
             raise OutOfSteps
 
-    def assume(self, condition: Term, kind: Kind = "check") -> None:
+    def assume(self, condition: Term, kind: Kind = "check", certain: bool = True) -> None:
         if condition.op == "const":
             self.alive = self.alive and (bool(condition.low) or kind not in ("branch", "check"))
         elif kind == "branch" or self.path.decides(condition) is not True:
-            self.path = Path(self.path, condition, kind)
+            self.path = Path(self.path, condition, kind, None, self.statement(), certain)
 
     def write(self, cell: Cell, value: Value | None) -> None:
         self.journal.append((cell, cell.value))
@@ -148,15 +156,15 @@ class State(ABC):
                 continue
             if decided and not exits and self.alive:
                 return arm() or Unknown("")
-            start, before = self.path, len(self.journal)
-            self.path = start if decided else Path(start, condition, "branch")
+            start, before, origin = self.path, len(self.journal), self.statement()
+            self.path = start if decided else Path(start, condition, "branch", None, origin)
             value = arm()
             if self.alive:
                 exits.append(self.exit(mark, value))
             if decided:
                 break
             self.undo(before)
-            self.path, self.alive = Path(start, terms.negate(condition), "branch"), True
+            self.path, self.alive = Path(start, terms.negate(condition), "branch", None, origin), True
         self.undo(mark)
         return self._resume(exits) or Unknown("")
 

@@ -16,6 +16,7 @@ from kscan.symbolic.intervals import EXACT, OVER, hull
 
 MAX_RANK = 6
 HUGE = 2**62
+ESTIMATED = 1  # the bit of a mask that no symbol has: an estimate is part of the term
 _VAST = HUGE**2  # where intervals stop growing
 
 # extent: one dimension of a tensor.  scalar: an argument, field or -D macro.  total: a whole length.
@@ -27,7 +28,7 @@ GROWING = frozenset({"extent", "scalar", "total", "loaded", "external"})
 
 
 class Term:
-    __slots__ = ("args", "built", "default", "high", "low", "mask", "op", "stated", "varying")
+    __slots__ = ("args", "built", "default", "height", "high", "low", "mask", "op", "stated", "varying")
 
     def __init__(self, op: str, args: tuple[Term, ...], low: int, high: int, mask: int, varying: bool) -> None:
         self.op = op
@@ -36,6 +37,7 @@ class Term:
         self.high = high
         self.mask = mask  # one bit for each symbol that the term depends on
         self.varying = varying
+        self.height: int = 1 + max([arg.height for arg in args]) if args else 0
         self.stated = False  # some path holds it, or its opposite, as a fact
         self.built: dict[tuple[object, ...], Term] | None = None
 
@@ -78,6 +80,18 @@ def below(count: Term) -> Term:
     if count.high <= 1:
         return ZERO
     return Term("below", (count,), 0, count.high - 1, count.mask, True)
+
+
+def estimate(likely: Term, low: int = -HUGE, high: int = HUGE) -> Term:
+    """A new value that is only guessed. The search takes it to be `likely`; a proof knows only its range."""
+    return Term(
+        "estimate", (likely,), min(low, likely.low), max(high, likely.high), likely.mask | ESTIMATED, likely.varying
+    )
+
+
+def up_to(most: Term, low: int = 0) -> Term:
+    """A value that is `most` at best."""
+    return binary("min", estimate(most, low), most)
 
 
 def _table(args: tuple[Term, ...]) -> dict[tuple[object, ...], Term]:
@@ -243,6 +257,8 @@ def substitute(term: Term, old: Term, new: Term, done: dict[Term, Term] | None =
         first, *rest = (substitute(arg, old, new, done) for arg in term.args)
         if term.op == "not":
             done[term] = negate(first)
+        elif term.op == "estimate":
+            done[term] = estimate(first, term.low, term.high)
         elif term.op == "select":
             done[term] = select(first, *rest)
         elif term.op == "pick":

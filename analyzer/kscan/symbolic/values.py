@@ -62,6 +62,9 @@ class Buffer(Struct, eq=False):
     local: bool = False  # shared, private or host memory
     written: bool = False
     loads: dict[Term, Value] = {}
+    last_stored: Int | None = None  # in local memory
+    dense_if: list[Term] = []  # conditions under which it spans no more memory than its elements do
+    strides: dict[Term, Term] = {}  # the estimates that stand for its strides, by the strides of a dense tensor
 
 
 class Pointer(Value):
@@ -69,6 +72,7 @@ class Pointer(Value):
     element: Type
     offset: Term = terms.ZERO  # in bytes
     taints: tuple[Taint, ...] = ()
+    ambiguous: bool = False  # on another path it points into another buffer
 
 
 class Tensor(Value):
@@ -86,6 +90,7 @@ class Sizes(Value):
     start: Term
     stop: Term
     stride_unit: int = 0  # 0 for sizes
+    buffer: Buffer | None = None  # whose strides these are
 
 
 class Items(Value):
@@ -120,7 +125,9 @@ class Unknown(Value):
     like: Tensor | None = None  # the first tensor that went into it
     type: Type = AUTO
     undeclared: bool = False  # a name from outside the tree
+    is_constant: bool = False  # at compile time
     sized: bool = False  # it comes from an accessor that, by its name, gives a size
+    indexes_with: tuple[Int, ...] = ()  # it was made from a buffer and these integers, as a view is
     # What the code has used it as, so that each later use meets the same value.
     as_int: Int | None = None
     as_enum: Int | None = None
@@ -151,6 +158,7 @@ class Cell(Struct, eq=False):
     declared: Location | None = None
     depth: int = 0  # of the call whose local it is
     position: Term | None = None  # of an element that a loop fills: the iteration number that its value is written in
+    among: Items | None = None  # set if it stands for all the elements at unknown positions
     within: Items | None = None  # set if it is only a view of such an element, at a position that the input decides
 
 

@@ -9,20 +9,11 @@ from kscan.cpp.machine.cpp_values import Argument, Place, Routine, Routines
 from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists, tensors
 from kscan.cpp.resolve import names, overloads, records
-from kscan.cpp.run import following, functions
-from kscan.symbolic import hazards, inputs
+from kscan.cpp.run import effort, following, functions
+from kscan.symbolic import budgets, hazards, inputs
 from kscan.symbolic.integers import UINT64
-from kscan.symbolic.observations import Activation
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Int, Items, Object, Pointer, Reference, Sizes, Tensor, Unknown, Value
-
-_DEEPEST = 28
-# Steps that one function may take, with the same integer types, before further calls are passed over.
-_STEPS_FOR_REPEATS = 200  # from one call site
-_STEPS_FOR_OUR_FUNCTION = 3_000
-_STEPS_FOR_OTHER_FUNCTION = 600
-_CHEAP = 40  # a call of fewer steps counts for nothing
-_TRIVIAL = 8  # the same for another file's lambda, which a table may call for hundreds of kernels
 
 
 def _call(m: Machine, node: ir.Call) -> Place | None:
@@ -109,26 +100,24 @@ def call(m: Machine, callee: Value, args: list[Argument], node: ir.Node) -> Valu
 def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.Node) -> Value:
     """Evaluate the body if it leads to the scanned file, or may compute a size or make a check."""
     function = routine.function
-    reaches_file, recursive = following.reaches_file(m, routine, args), _is_running(m, function)
-    if recursive and reaches_file:
-        return Unknown("")
+    reaches_file, recursive = following.reaches_file(m, routine, args), function in m.callers()
+    if reaches_file:
+        effort.note_call(m, function)
+    if reaches_file and (recursive or m.depth >= budgets.CALL_DEPTH):
+        effort.miss(m, routine)
+        if recursive:
+            return Unknown("")
     if not reaches_file and m.launch is None and routine.scope.unit.launches_in(function):
         for argument in args:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
-    if recursive or m.depth >= _DEEPEST or not (reaches_file or following.worth_following(m, routine, args)):
+    if recursive or m.depth >= budgets.CALL_DEPTH or not (reaches_file or following.worth_following(m, routine, args)):
+        unfollowed.skip(m, routine, args)
         return unfollowed.typed(m, routine, unfollowed.call(m, function.name, args, node), node)
     if m.launch is not None and _has_assembly(routine):
         for argument in args:
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
-    return _follow(m, routine, args, node, foreign=not reaches_file and bool(function.name))
-
-
-def _is_running(m: Machine, function: ir.Function) -> bool:
-    caller: Activation | None = m.frame
-    while caller is not None and caller.function is not function:
-        caller = caller.caller
-    return caller is not None
+    return _follow(m, routine, args, node, reaches_file)
 
 
 def _has_assembly(routine: Routine) -> bool:
@@ -137,23 +126,21 @@ def _has_assembly(routine: Routine) -> bool:
     return bool(function.name) and routine.scope.unit.code.find("asm", function.lo, function.hi) >= 0
 
 
-def _follow(m: Machine, routine: Routine, args: list[Argument], node: ir.Node, foreign: bool) -> Value:
+def _follow(m: Machine, routine: Routine, args: list[Argument], node: ir.Node, reaches_file: bool) -> Value:
     function, scope = routine.function, overloads.deduce(m, routine, args)
-    key = (node, function, following.integer_signature(m, scope))
-    budget = _STEPS_FOR_OUR_FUNCTION if scope.unit is m.task.unit else _STEPS_FOR_OTHER_FUNCTION
-    repeated = (m.repeats[key] > _STEPS_FOR_REPEATS and m.repeats["calls", key] > 1) or m.repeats[key[1:]] > budget
-    if repeated and not following.hands_over_a_new_kernel(m, args):
+    allowance = effort.Allowance(m, routine, scope, args)
+    if not allowance.for_call(node, reaches_file) and not following.hands_over_a_new_kernel(m, args):
+        if reaches_file and not allowance.repeats:
+            effort.miss(m, routine)
+        unfollowed.skip(m, routine, args)
         return Unknown("")
-    steps, launched = m.steps, len(m.seen.launches)
+    launched, foreign = len(m.seen.launches), not reaches_file and bool(function.name)
     m.foreign_depth += foreign
     result = functions.run(m, routine, scope, functions.bind(m, routine, scope, args))
     m.foreign_depth -= foreign
+    allowance.charge()
     if function.name and m.alive and any(map(wrappers.as_kernel, args)):
         wrappers.through_wrapper(m, function.name, args, node, m.seen.launches[launched:])
-    m.repeats[key] += m.steps - steps
-    cheap = _TRIVIAL if not function.name and scope.unit is not m.task.unit else _CHEAP
-    m.repeats[key[1:]] += (m.steps - steps) * (m.steps - steps > cheap)
-    m.repeats["calls", key] += 1
     return result
 
 

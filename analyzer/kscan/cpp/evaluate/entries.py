@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from kscan.cpp.evaluate import start
 from kscan.cpp.evaluate.evaluator import Evaluator
-from kscan.cpp.index.callers import call_graph, functions_of
+from kscan.cpp.index.callers import call_graph, functions_of, is_public
 from kscan.cpp.index.seeds import seeds
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
@@ -22,18 +21,12 @@ from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import Task
 from kscan.cpp.resolve import names
 from kscan.project.root import GPU_SUFFIXES
+from kscan.symbolic import budgets
 from kscan.symbolic.observations import Observations
 from kscan.symbolic.state import OutOfSteps
 from kscan.symbolic.types import Type
 
-_MOST_INSTANTIATIONS = 3
-_STEPS_PER_FILE = 40_000  # after which methods and device functions that nothing was seen to call are left out
 _LARGE_HOST_FILE = 100_000  # characters; such a file gets the budget of a mere caller
-_STEPS_FOR_OTHER_FILES = 6_000
-_STEPS_FOR_NEW_ROUTES = 20_000  # in a file that has shown a hazard or a launch
-_STEPS_FOR_MORE_CALLERS = 1_000  # once all of the file has been reached
-_STEPS_FOR_OWN_CALLERS = 10_000  # after which a function that handles no size must reach something new
-_STEPS_FOR_ALL_CALLERS = 2_000  # after which one run for another target is enough for each place
 Entry = tuple[Definition, ir.Function]
 
 
@@ -54,7 +47,7 @@ def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
     return task
 
 
-def _callers_first(task: Task) -> list[Entry]:
+def callers_first(task: Task) -> list[Entry]:
     order: list[Definition] = []
     seen: set[Definition] = set()
 
@@ -78,38 +71,62 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         or len(task.unit.source.text) < _LARGE_HOST_FILE
     )
     drivers = task.unit.index.models.drivers
-    for definition, function in _callers_first(task):
+    for definition, function in callers_first(task):
         place = (definition.unit.path, function.lo)
         reached = function in task.visited or function in task.launched
-        unsized = definition.unit is task.unit and not task.sized.get(function, True)
-        if (reached and not unsized) or place in task.settled or function.name in drivers:
+        if (
+            (reached and not _needs_free_arguments(task, definition, function))
+            or place in task.settled
+            or function.name in drivers
+        ):
             continue
         if function.kind == "kernel" and task.settled and not task.unit.depends_on_target(definition.chunk):
             continue  # it was evaluated on its own for the first target
         foreign = definition.unit is not task.unit or not launches_here
         if foreign and not _worth_a_run(task, definition, function):
             continue
-        only_calls = definition not in task.graph.seeds and task.steps > _STEPS_FOR_OWN_CALLERS
+        only_calls = definition not in task.graph.seeds and task.steps > budgets.STEPS_FOR_OWN_CALLERS
         if only_calls and not foreign and not _takes_a_new_route(task, definition):
             continue
         is_helper = function.kind in ("device", "both") or (function.kind == "host" and definition.node is not function)
-        if task.steps > _STEPS_PER_FILE and is_helper:
+        if task.steps > budgets.STEPS_PER_FILE and is_helper:
             continue
-        for arguments in _instantiations(definition, function):
-            m = Evaluator(task, names.file_scope(definition), function.name)
-            with suppress(OutOfSteps):  # what was not reached gets its own turn
-                start.run_entry(m, definition, function, arguments)
-            task.steps += m.steps
+        for m in run_from(task, definition, function):
             task.foreign_steps += m.steps * foreign
             task.found_hazards |= _found_hazards(m)
             differences = _differences(m)
-            again = bool(differences) and (task.steps < _STEPS_FOR_ALL_CALLERS or not differences <= task.compared)
+            again = bool(differences) and (
+                task.steps < budgets.STEPS_FOR_EVERY_TARGET or not differences <= task.compared
+            )
             task.compared |= differences
             yield Run(m.seen, place, bool(differences), again)
 
 
+def _needs_free_arguments(task: Task, definition: Definition, function: ir.Function) -> bool:
+    """Its callers have shown nothing of its sizes, or only examples of them to a function that anyone may call."""
+    sizes = task.sizes.get(function, "input")
+    if sizes == "constant":
+        return is_public(definition) and function not in task.coverage.entered
+    return sizes == "opaque" and definition.unit is task.unit
+
+
+def run_from(task: Task, definition: Definition, function: ir.Function) -> Iterator[Machine]:
+    """Once for each explicit instantiation that differs in its integer types."""
+    coverage = task.coverage
+    coverage.cut_short.pop(function, None)
+    for arguments in _instantiations(definition, function):
+        m = Evaluator(task, names.file_scope(definition), function.name)
+        try:
+            start.run_entry(m, definition, function, arguments)
+        except OutOfSteps:  # what was not reached gets its own turn
+            coverage.cut_short.update({running: running for running in (function, *m.callers()) if running.name})
+        coverage.entered.add(function)
+        task.steps += m.steps
+        yield m
+
+
 def _found_hazards(m: Machine) -> bool:
-    return bool(any(hazard.uses for hazard in m.seen.hazards) or m.seen.maxima or _rocm_sites(m))
+    return bool(any(hazard.uses and not hazard.minor for hazard in m.seen.hazards) or m.seen.maxima or _rocm_sites(m))
 
 
 def _rocm_sites(m: Machine) -> set[int]:
@@ -128,7 +145,7 @@ def _worth_a_run(task: Task, definition: Definition, function: ir.Function) -> b
     if not _calls_towards_file(task, definition, function):
         return False
     if _enough_from_other_files(task):
-        more = task.found_hazards and task.foreign_steps < _STEPS_FOR_NEW_ROUTES
+        more = task.found_hazards and task.foreign_steps < budgets.STEPS_FOR_NEW_ROUTES
         return more and _leads_to_a_new_launcher_call(task, definition)
     return task.found_hazards or definition.unit is task.unit or _takes_a_new_route(task, definition)
 
@@ -154,14 +171,14 @@ def _not_yet_run(task: Task, entry: Definition) -> list[Definition]:
 
 
 def _enough_from_other_files(task: Task) -> bool:
-    if task.foreign_steps < _STEPS_FOR_MORE_CALLERS:
+    if task.foreign_steps < budgets.STEPS_FOR_MORE_CALLERS:
         return False
     own = (
         function
         for function, definition in task.relevant.items()
         if definition.unit is task.unit and definition.node is function
     )
-    return task.foreign_steps > _STEPS_FOR_OTHER_FILES or all(function in task.visited for function in own)
+    return task.foreign_steps > budgets.STEPS_FOR_FOREIGN_CALLERS or all(function in task.visited for function in own)
 
 
 def _calls_towards_file(task: Task, definition: Definition, function: ir.Function) -> bool:
@@ -191,4 +208,4 @@ def _instantiations(definition: Definition, function: ir.Function) -> list[ir.Na
     distinct = {
         tuple(re.findall(r"\bu?int(?:32_t|64_t)?\b|\bsize_t", dump.text(name))): name for name in reversed(listed)
     }
-    return [*list(distinct.values())[:_MOST_INSTANTIATIONS]] if distinct else [None]
+    return [*list(distinct.values())[: budgets.INSTANTIATIONS]] if distinct else [None]

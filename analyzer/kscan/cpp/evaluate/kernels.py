@@ -23,7 +23,7 @@ class Kernels:
     def listed(self) -> list[Kernel]:
         return [self._found[key] for key in sorted(self._found)]
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Task, launched: set[ir.Function]) -> None:
         unit = task.unit
         by_chunk = defaultdict(list)
         for definition in task.graph.callers:
@@ -36,7 +36,7 @@ class Kernels:
                         name=kernel.name,
                         lo=kernel.lo,
                         hi=kernel.hi,
-                        launched=kernel in task.launched,
+                        launched=kernel in launched,
                         problem=_problem(task, kernel),
                     )
                 )

@@ -166,7 +166,8 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         _open_index_types(m, function.template[len(explicit) :], scope)
     templates.bind_template(m, function.template, explicit, scope)
     callers = task.graph.callers.get(definition)
-    if callers or definition in task.graph.cut_off:
+    only_examples = task.sizes.get(function) == "constant" or definition in task.graph.ways_in
+    if (callers or definition in task.graph.cut_off) and not only_examples:
         m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
     elif function.template and function.kind == "host" and instantiation is None:
         m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
@@ -177,7 +178,6 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         if m.alive and function.result is not None:
             with m.within(scope):
                 _leave(m, function, [result, routine.this or result], values)
-        launches.revisit(m)
         return
     launch = m.launch = grids.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)

@@ -119,7 +119,7 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
     result = Widening()
     for hazard in (main, *others):
         unit = opened(hazard.site)[0]
-        if hazard.kind in ("product", "round-up"):
+        if hazard.kind in ("product", "round-up", "operation"):
             for part in _innermost(hazard):
                 whole, operand = part.site.node, _operand_to_widen(opened(part.site)[1])
                 _wrap(result, unit, operand)
@@ -131,7 +131,7 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
             if not already_wide and not any(holder.node is peer.node for holder in hazard.holders):
                 _wrap(result, *opened(peer))
         result.safe &= not hazard.pinned
-        if hazard is main and hazard.kind in ("product", "round-up"):
+        if hazard is main and hazard.kind in ("product", "round-up", "operation"):
             result.example = _example(hazard)
     result.variables = list(dict.fromkeys(result.variables))
     result.safe &= bool(result.edits)

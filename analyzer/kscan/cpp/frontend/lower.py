@@ -145,7 +145,7 @@ class _Lowering(ExpressionLowering):
         if node.type == "do_statement":
             if isinstance(condition, ir.Number) and not condition.value:
                 return ir.Switch(lo, hi, condition, (ir.Case(lo, hi, None, ir.Block(lo, hi, (body,))),))
-            return ir.Loop(lo, hi, condition, None, body)
+            return ir.Loop(lo, hi, condition, None, body, runs_once=True)
         loop = ir.Loop(lo, hi, condition, step, body)
         return ir.Block(lo, hi, (setup, loop)) if setup else loop
 

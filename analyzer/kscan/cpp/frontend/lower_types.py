@@ -145,7 +145,8 @@ class TypeLowering:
             base = self.simple_name(node, "auto")
         else:
             base = self.name(node)
-        constant = "const" in self.text[owner.start_byte : node.start_byte]
+        before, after = self.text[owner.start_byte : node.start_byte], self.text[node.end_byte : node.end_byte + 8]
+        constant = "const" in before or after.split()[:1] == ["const"]
         pointers, reference, dims = declarator.pointers, declarator.reference, declarator.dims
         lo, hi = self.span(node) if kind not in NAMES else (base.lo, base.hi)
         return ir.TypeName(lo, hi, base, pointers, reference, constant, dims, kind == "decltype")

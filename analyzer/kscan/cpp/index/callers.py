@@ -1,7 +1,7 @@
 """Find the functions, in any file, through which a file's code is reached.
 
 This works on words, not on resolved calls: it only chooses where evaluation starts and which
-calls it follows, and a wrong guess costs time alone.
+calls it follows, and a wrong guess costs time alone. Where it stops short, it says so.
 """
 
 from __future__ import annotations
@@ -10,20 +10,16 @@ import os
 import re
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import islice
 
 from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.project.root import UNIT_SUFFIXES
+from kscan.symbolic import budgets
 
-_CALLERS_EACH = 3  # in other files, for one function
-_FILES_EACH = 12
-_FOREIGN_FUNCTIONS = 30
-_HOST_HOPS = 2  # from one file to the next, above a plain host function
-_HOPS = 6
 _MOST_CASES = 50
 _TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
+_C_LINKAGE = re.compile(r'\s*extern\s+"C"')
 _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
 
 
@@ -36,6 +32,8 @@ class CallGraph:
     callers: dict[Definition, list[Definition]] = field(default_factory=dict)
     aliases: dict[str, Definition] = field(default_factory=dict)  # dispatch stubs, and what they reach
     cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
+    incomplete: set[Definition] = field(default_factory=set)  # may have more callers than those that were found
+    ways_in: set[Definition] = field(default_factory=set)  # bound, registered or exported, whoever else calls them
 
     @cached_property
     def callees(self) -> dict[Definition, list[Definition]]:
@@ -85,11 +83,18 @@ def is_test(unit: Unit) -> bool:
     return _TESTS.search(unit.index.project.relative(unit.path)) is not None
 
 
-def is_operator(definition: Definition) -> bool:
+def is_public(definition: Definition) -> bool:
     node = definition.node
-    public = isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)
-    name = ir.declared_name(node)
-    return public and (name in definition.unit.index.operators or name in definition.unit.registered)
+    return isinstance(node, ir.Function) and node.kind == "host" and not node.template and not is_private(definition)
+
+
+def is_operator(definition: Definition) -> bool:
+    name = ir.declared_name(definition.node)
+    return is_public(definition) and (name in definition.unit.index.operators or name in definition.unit.registered)
+
+
+def _is_exported(definition: Definition) -> bool:
+    return is_public(definition) and _C_LINKAGE.match(definition.unit.source.text, definition.chunk.start) is not None
 
 
 def is_private(definition: Definition) -> bool:
@@ -185,13 +190,23 @@ class _Search:
             if path != home and not _TESTS.search(self.index.project.relative(path))
         )
         launches = definition in self.graph.launchers
-        seen, most = 0, _CALLERS_EACH * (2 if launches or getattr(definition.node, "kind", "") == "kernel" else 1)
-        for path in islice(paths, 4 * _FILES_EACH):
-            if len(found) >= most or seen >= _FILES_EACH or self.is_in_another_copy(path, home, name):
+        seen, most = (
+            0,
+            budgets.CALLERS_PER_FUNCTION * (2 if launches or getattr(definition.node, "kind", "") == "kernel" else 1),
+        )
+        for tried, path in enumerate(paths):
+            if len(found) >= most or max(seen, tried // 4) >= budgets.FILES_PER_FUNCTION:
+                self.graph.incomplete.add(definition)
+                break
+            if self.is_in_another_copy(path, home, name):
                 break
             if self.can_see(path, definition, name):
                 seen += 1
-                found += self.users(self.index.unit(path), name, most - len(found))
+                found += self.users(self.index.unit(path), name, most - len(found) + 1)
+                if name in self.index.unit(path).registered and is_public(definition):
+                    self.graph.ways_in.add(definition)
+        if len(found) > most:
+            self.graph.incomplete.add(definition)
         return found[:most]
 
     def run(self, seeds: list[Definition]) -> CallGraph:
@@ -201,13 +216,21 @@ class _Search:
         graph.callers = {definition: [] for definition, _, _ in queue}
         for definition, hops, host_hops in queue:
             node, name = definition.node, ir.declared_name(definition.node)
+            if is_operator(definition) or _is_exported(definition):
+                graph.ways_in.add(definition)
             if not name.isidentifier() or is_operator(definition):
                 continue
             # A template says nothing of its types until some caller does.
             plain = isinstance(node, ir.Function) and node.kind == "host" and not node.template
             own = definition.unit is self.unit
-            callers = [*self.users(definition.unit, name, None if own else _CALLERS_EACH + 1)]
-            if hops >= _HOPS or (plain and host_hops >= _HOST_HOPS) or self.foreign >= _FOREIGN_FUNCTIONS:
+            callers = [*self.users(definition.unit, name, None if own else budgets.CALLERS_PER_FUNCTION + 1)]
+            if not own and len(callers) > budgets.CALLERS_PER_FUNCTION:
+                graph.incomplete.add(definition)
+            if (
+                hops >= budgets.HOPS
+                or (plain and host_hops >= budgets.HOST_HOPS)
+                or self.foreign >= budgets.FOREIGN_FUNCTIONS
+            ):
                 graph.cut_off.add(definition)
                 callers = callers if own else []
             else:

@@ -94,6 +94,10 @@ class Unit:
             self._lowered[chunk] = [Definition(self, chunk, node) for node in nodes]
         return self._lowered[chunk]
 
+    def lowered(self) -> list[Definition]:
+        """What some scan has asked for so far, in the order of the file."""
+        return [definition for chunk in self.chunks for definition in self._lowered.get(chunk, ())]
+
     def readable_definitions(self, chunk: Chunk) -> list[Definition]:
         """For context: a chunk past a limit is left out here, and reported when its own file is scanned."""
         try:

@@ -179,6 +179,7 @@ class Loop(Node):
     condition: Node | None
     step: Node | None
     body: Node
+    runs_once: bool = False  # before its condition is tested
 
 
 @final

@@ -10,17 +10,18 @@ from kscan.symbolic import inputs, terms
 from kscan.symbolic.values import Int
 
 
-def count_through(m: Machine, name: str, args: list[Argument], node: ir.Node) -> None:
-    """A counting iterator is evaluated as the number that it stands at."""
+def count_through(m: Machine, name: str, args: list[Argument], node: ir.Node) -> Routine | None:
+    """Returns the lambda, if it was run. A counting iterator is evaluated as the number that it stands at."""
     if m.launch is not None or m.quiet or len(args) < 3 or not m.models.is_a("range_loops", name):
-        return
+        return None
     routine = next((argument.value for argument in args if isinstance(argument.value, Routine)), None)
     start = next((position for position in (0, 1) if isinstance(args[position].value, Int)), None)
-    if start is None or routine is None or routine.scope.unit is not m.task.unit or m.repeats[routine.function]:
-        return
+    if start is None or routine is None or routine.scope.unit is not m.task.unit:
+        return None
     if routine.function.kind == "host" or len(routine.function.parameters) != 1:
-        return
+        return None
     first, second = (inputs.as_int(m, argument.value) for argument in args[start : start + 2])
     count = second.term if name.endswith("_n") else terms.sub(second.term, first.term)
     number = Int(terms.add(first.term, terms.below(count)), first.type)
     launches.run_in_library_kernel(m, routine, [Argument(node, number)])
+    return routine

@@ -16,6 +16,7 @@ from kscan.cpp.run import launches
 from kscan.symbolic import hazards, inputs, shapes, terms, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
+from kscan.symbolic.merge import guessed
 from kscan.symbolic.observations import Taint
 from kscan.symbolic.values import (
     Buffer,
@@ -39,7 +40,7 @@ _THREAD_QUERIES = {"local_id": "threadIdx", "group_id": "blockIdx", "local_size"
 def modelled(m: Machine, callee: ir.Name) -> Handler | None:
     name, tables = callee.parts[-1], m.tables
     if name in tables.guards:
-        return partial(_guard, position=tables.guards[name])
+        return partial(_guard, position=tables.guards[name], certain=not m.models.is_a("debug_checks", name))
     if name in tables.launchers:
         return partial(launches.wrapped, model=tables.launchers[name])
     meaning = tables.calls.get("::".join(callee.parts[-2:])) or tables.calls.get(name)
@@ -61,9 +62,9 @@ def _is_limit(callee: ir.Name) -> bool:
     return len(callee.parts) > 1 and callee.arguments[-2] is not None
 
 
-def _guard(m: Machine, node: ir.Call, position: int) -> None:
+def _guard(m: Machine, node: ir.Call, position: int, certain: bool) -> None:
     if position < len(node.arguments):
-        m.assume(inputs.truth(m, m.evaluate(node.arguments[position])))
+        m.assume(inputs.truth(m, m.evaluate(node.arguments[position])), certain=certain)
 
 
 def _dispatch(m: Machine, node: ir.Call, alternatives: dict[str, list[str]]) -> Value:
@@ -97,6 +98,10 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
     match meaning:
         case "same":
             return values[-1] if isinstance(first, Unknown) and first.undeclared and values else first
+        case "shuffle" if values:
+            masked = isinstance(node.callee, ir.Name) and node.callee.parts[-1].endswith("_sync")
+            value = values[masked and len(values) > 1]
+            return guessed(value) if isinstance(value, Int) else value  # another lane's, under other guards
         case "fail":
             m.alive = False
         case "flag":
@@ -114,7 +119,7 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             return extremes.extreme(m, meaning, args, node)
         case "abs":
             if isinstance(first, Int) and first.type is not UNRESOLVED:
-                return first
+                return first if first.term.low >= -1 else guessed(first)
             real = first if isinstance(first, Real) else Real()
             return Real(real.type, absolute_of=real)
         case "ceil" | "floor":
@@ -154,7 +159,7 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
             position = m.evaluate(listed[0]) if listed else None
             if isinstance(first, Items) and isinstance(position, Int):
-                return lists.item(first, position.term)
+                return lists.item(m, first, position.term)
             return Unknown("", like=first.like if isinstance(first, Unknown) else None)
         case "product":
             return lists.product(m, first, values[1] if values[1:] else None)

@@ -41,7 +41,7 @@ def _always_fails(m: Machine, body: ir.Block) -> bool:
 def unseen_check(m: Machine, name: str, args: list[Argument], node: ir.Node) -> bool:
     """Assume what an undeclared check demands, if its name and its operands leave no doubt of that."""
     demand = m.models.fallback_guard(name)
-    if demand is None or not args:
+    if demand is None or not args or m.models.is_a("debug_checks", name):
         return False
     first = args[0].value
     if demand in ("true", "false"):
@@ -50,7 +50,7 @@ def unseen_check(m: Machine, name: str, args: list[Argument], node: ir.Node) -> 
             return False
         if first.term.op == "const" and not name.isupper():  # a setter, as in `set_bounds_check(false)`
             return False
-        m.assume(first.term if demand == "true" else terms.negate(first.term))
+        m.assume(first.term if demand == "true" else terms.negate(first.term), certain=False)
     elif len(args) > 1:
-        m.assume(inputs.truth(m, operators.operate(m, demand, first, args[1].value, node)))
+        m.assume(inputs.truth(m, operators.operate(m, demand, first, args[1].value, node)), certain=False)
     return True

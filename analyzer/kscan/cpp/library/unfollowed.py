@@ -10,10 +10,29 @@ from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards, inputs
+from kscan.symbolic import hazards, induction, inputs
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.paths import Path
-from kscan.symbolic.values import Int, Object, Pointer, Tensor, Unknown, Value, shape_of
+from kscan.symbolic.values import Cell, Int, Object, Pointer, Tensor, Unknown, Value, shape_of
+
+
+def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
+    """The body of a known function is not evaluated, so what it may write through is no longer known."""
+    for parameter, argument in zip(routine.function.parameters, args, strict=False):
+        writable = not parameter.type.constant and (parameter.type.reference or parameter.type.pointers)
+        if writable and (parameter.type.reference or not isinstance(argument.value, Int)):
+            induction.forget(m, argument.cell or Cell(argument.value))
+
+
+def _hand_over(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None) -> tuple[Int, ...]:
+    """The integers that a function, or the object that it makes, gets to index a buffer with."""
+    values = [argument.value for argument in args]
+    held = callee.indexes_with if isinstance(callee, Unknown) else ()
+    if m.launch is None or not (held or any(isinstance(value, Pointer) and not value.buffer.local for value in values)):
+        return ()
+    numbers = (*held, *(value for value in values if isinstance(value, Int)))
+    hazards.hand_over(m, numbers, node, name or (callee.name if isinstance(callee, Unknown) else ""))
+    return numbers
 
 
 def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
@@ -26,13 +45,17 @@ def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
     result = call(m, callee.name, args, node)
     first = callee.options[0] if callee.options else None
-    return typed(m, first, result, node) if isinstance(first, Routine) else result
+    if not isinstance(first, Routine):
+        return result
+    skip(m, first, args)
+    return typed(m, first, result, node)
 
 
 def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, args, node)
-    algorithms.count_through(m, name, args, node)
+    counted = algorithms.count_through(m, name, args, node)
+    indexes_with = _hand_over(m, name, args, node, callee)
     derived_from = 0
     for argument in args if not m.models.is_a("blind_to_size", name) else ():
         derived_from |= inputs.size_mask(argument.value)
@@ -45,7 +68,8 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     )
     for argument in args:
         if isinstance(argument.value, Routine):
-            launches.run_unattached(m, argument.value, node)
+            if argument.value is not counted:
+                launches.run_unattached(m, argument.value, node)
         elif m.models.is_a("allocators", name):
             hazards.escape(m, argument.value, "length", argument.node, name)
         elif on_device:
@@ -61,7 +85,9 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     if m.launch is None and has_object and not derived_from and m.models.gives_a_size(name):
         spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
         return m.memo.results.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
-    return m.memo.results.setdefault(key, Unknown(f"{name}()", derived_from=derived_from, like=like))
+    return m.memo.results.setdefault(
+        key, Unknown(f"{name}()", derived_from=derived_from, like=like, indexes_with=indexes_with)
+    )
 
 
 def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.Call) -> Value:

@@ -11,7 +11,6 @@ from kscan.symbolic import hazards, inputs, terms, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, ENUM, INT32, UINT32, UNRESOLVED, IntType
 from kscan.symbolic.locations import Location
-from kscan.symbolic.merge import union
 from kscan.symbolic.observations import Taint
 from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
 from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
@@ -76,6 +75,8 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
     lost_sign = number.type is UINT32 and type_ is INT32
     if term.high > type_.maximum and (number.type.bits == 64 or lost_sign):
         taints = _narrow(m, number, type_, source, target)
+    elif number.type.bits > 32 and (term.mask & ~m.seen.constants or term.varying):
+        taints = _minor_narrowing(m, number, type_, source, target)
     if target is not None and not m.quiet:
         for taint in taints:
             if taint.covered and target not in taint.hazard.holders:
@@ -90,13 +91,26 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Lo
             site = taint.hazard.site
             if taint.covered and site.unit is m.scope.unit and source.lo <= site.node.lo and site.node.hi <= source.hi:
                 taint.hazard.limit = INT32.maximum
-        if number.taints or not isinstance(source, (ir.Name, ir.Member, ir.Call)):
-            return number.taints
-    here = m.site(source)
+        if hazards.suspects(number.taints) or not isinstance(source, (ir.Name, ir.Member, ir.Call)):
+            return (
+                number.taints if isinstance(source, ir.Binary) else _minor_narrowing(m, number, type_, source, target)
+            )
+    hazard = hazards.suspect(m, "narrowing", _narrowed_at(m, source, target), number.term, type_, (number,))
+    hazard.source = m.site(source)
+    return hazards.carried_on(hazard, number.taints)
+
+
+def _minor_narrowing(
+    m: Machine, number: Int, type_: IntType, source: ir.Node, target: Location | None
+) -> tuple[Taint, ...]:
+    """One that cannot lose anything, or from a type that is not known to be wider."""
+    narrowed = Int(number.term, type_, number.taints)
+    return hazards.operation(m, source, narrowed, (number,), "narrowing", _narrowed_at(m, source, target)).taints
+
+
+def _narrowed_at(m: Machine, source: ir.Node, target: Location | None) -> Location:
     at_target = target is not None and (target.role == "parameter" or isinstance(target.node, ir.Cast))
-    hazard = hazards.suspect(m, "narrowing", target if target and at_target else here, number.term, type_, (number,))
-    hazard.source = here
-    return union(number.taints, (Taint(hazard),))
+    return target if target and at_target else m.site(source)
 
 
 def enumerator(m: Machine, value: Unknown) -> terms.Term:
@@ -150,7 +164,7 @@ def _to_pointer(m: Machine, value: Value, type_: PointerType) -> Value:
         widest = 8 if value.buffer.shape else terms.HUGE
         if value.buffer.element in (types.AUTO, types.VOID) and 1 < element.byte_size() <= widest:
             value.buffer.element = element
-        return Pointer(value.buffer, element, value.offset, value.taints)
+        return Pointer(value.buffer, element, value.offset, value.taints, value.ambiguous)
     if isinstance(value, Unknown):
         if value.is_input and m.launch is None and isinstance(element, IntType) and value.name.endswith("params"):
             return value  # an array of scalar arguments

@@ -7,7 +7,7 @@ through the abstract methods of `Machine`, which `kscan.cpp.evaluate.evaluator` 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,14 +19,12 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Meaning, Place, Routine, Scope
 from kscan.cpp.machine.task import Task
-from kscan.symbolic.locations import Location, Span
+from kscan.symbolic.locations import Function, Location, Span
 from kscan.symbolic.observations import Activation, Launch
 from kscan.symbolic.state import Landing, State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.types import AUTO, Type
 from kscan.symbolic.values import Buffer, Cell, Object, Unknown, Value
-
-DEEPEST_LOOKUP = 40  # typedefs and templates that refer to each other
 
 
 class Memo(Struct, eq=False):
@@ -53,6 +51,7 @@ class Frame(Activation):
     continues: Landing
     result_type: Type = AUTO
     result_site: Location | None = None
+    statement: ir.Node | None = None
     in_build_branch: bool = False  # inside an `#if` that the build decides
 
 
@@ -82,12 +81,10 @@ class Machine(State):
         self.memo = Memo()
         self.foreign_depth = 0
         self.lookup_depth = 0
-        self.arms_run: set[ir.Node] = set()
-        self.arms_skipped: defaultdict[object, set[ir.Node]] = defaultdict(set)  # by the kernel that was running
-        self.last_launches: dict[ir.Function, Callable[[], None]] = {}  # that were passed over, ready to be evaluated
         self.loop_depth = 0
         self.carried: dict[Cell, Callable[[Value, ir.Assign], Value]] = {}  # what `+=` adds up to in a running sum
-        self.repeats: defaultdict[object, int] = defaultdict(int)
+        self.spent: Counter[object] = Counter()  # steps, by what they were spent on
+        self.fingerprints: set[object] = set()  # of the calls and launches that were evaluated
         self.outputs: dict[int, Value] = {}
         self.varies_by_target: set[tuple[Unit, int]] = set()  # where it ran code that another target has otherwise
 
@@ -122,6 +119,25 @@ class Machine(State):
 
     def site(self, node: Span) -> Location:
         return Location(self.scope.unit, node, self.scope.function)
+
+    @property
+    def in_scanned_file(self) -> bool:
+        return self.scope.unit is self.scanned
+
+    def statement(self) -> Location | None:
+        frame = self.frame
+        return Location(frame.scope.unit, frame.statement, frame.scope.function) if frame and frame.statement else None
+
+    def note_evaluated(self, node: ir.Node) -> None:
+        if self.scope.unit is self.scanned and not self.quiet:
+            self.task.coverage.evaluated.add((node.lo, node.hi))
+
+    def callers(self) -> Iterator[Function]:
+        """The functions that are running, innermost first."""
+        activation: Activation | None = self.frame
+        while activation is not None:
+            yield activation.function
+            activation = activation.caller
 
     def within(self, scope: Scope) -> _Within:
         """Look names up in another scope, for the length of a `with`."""

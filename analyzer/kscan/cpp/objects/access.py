@@ -12,10 +12,11 @@ from kscan.cpp.machine.cpp_values import Argument, Memory, Place, Routine, Routi
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists, tensors
 from kscan.cpp.resolve import records, templates
-from kscan.symbolic import arithmetic, hazards, inputs, shapes, terms, types
+from kscan.symbolic import arithmetic, hazards, induction, inputs, shapes, terms, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
 from kscan.symbolic.locations import Location
+from kscan.symbolic.merge import guessed
 from kscan.symbolic.observations import Sighting, Use
 from kscan.symbolic.terms import SymbolKind
 from kscan.symbolic.types import Type
@@ -37,6 +38,8 @@ from kscan.symbolic.values import (
     shape_of,
 )
 
+_AN_ARRAY = Buffer("", local=True)
+
 
 def read(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Cell):
@@ -46,6 +49,8 @@ def read(m: Machine, place: Place | None) -> Value:
     pointer, buffer = place.pointer, place.pointer.buffer
     if m.launch is not None:
         hazards.access(m, pointer, place.node)
+    if buffer.last_stored is not None and isinstance(pointer.element, IntType):
+        return guessed(buffer.last_stored)  # what some other thread has put there
     if buffer.local or isinstance(pointer.element, types.RealType):
         return fresh.value(m, pointer.element, buffer.name, "opaque")
     if pointer.offset not in buffer.loads:
@@ -73,7 +78,10 @@ def _counts_groups_of_elements(value: Int) -> bool:
 def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:
     if isinstance(place, Cell):
         value = convert.copied(convert.convert(m, value, place.type, source, place.declared))
-        m.write(place, value)
+        if place.among is not None:
+            _store_somewhere(m, place, place.among, value)
+        else:
+            m.write(place, value)
         for cell in place.within.cells.values() if place.within else ():
             m.write(cell, fresh.value(m, place.type, "", "opaque"))  # any of them may have changed
         if isinstance(target, ir.Member):
@@ -90,10 +98,14 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
         )
         if not pointer.buffer.local:
             hazards.escape(m, value, "stored", target, pointer.buffer.name)
+        elif isinstance(value, Int) and m.launch is not None:
+            pointer.buffer.last_stored = value
     elif isinstance(place, Items):  # `std::tie`
         for position, cell in place.cells.items():
             like = value.like if isinstance(value, Unknown) else None
-            part = lists.item(value, terms.const(position or 0)) if isinstance(value, Items) else Unknown("", like=like)
+            part = (
+                lists.item(m, value, terms.const(position or 0)) if isinstance(value, Items) else Unknown("", like=like)
+            )
             store(m, cell, part, target, source)
     elif isinstance(place, Object) and isinstance(value, Object):  # through a pointer
         for name, cell in value.fields.items():
@@ -104,6 +116,14 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
     if kept and isinstance(value, Real) and value.rounded_from is not None and value.type == value.exact_in:
         m.seen.roundings.append(Sighting(value.rounded_from, m.site(target), m.path, m.activation, value.type))
     return value
+
+
+def _store_somewhere(m: Machine, cell: Cell, items: Items, value: Value) -> None:
+    """At a position that is not known. Unless a loop fills the array, any other element may be read next."""
+    m.write(cell, guessed(value) if isinstance(value, Int) and cell.position is None else value)
+    for other in items.cells.values():
+        if other is not cell and isinstance(other.value, Int):
+            induction.forget(m, other)
 
 
 def member(m: Machine, owner: Value, node: ir.Member) -> Place:
@@ -160,13 +180,14 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Pointer):
         return Memory(arithmetic.advance(value, number), node)
     if isinstance(value, Items):
+        if m.launch is not None and number.taints:
+            use = Use("address", m.site(node), m.path, m.launch, buffer=_AN_ARRAY, within_buffer=True)
+            hazards.record(m, [taint for taint in number.taints if taint.hazard.minor or taint.covered], use)
         return lists.cell_at(value, number.term, base.declared if isinstance(base, Cell) else None)
     if isinstance(value, Sizes):
-        found = shapes.size_at(value, number.term)
+        found = shapes.size_at(m, value, number.term)
         if not number.term.varying and number.term.low > 0 and m.launch is None:
             m.assume(terms.less(number.term, lists.length(m, value)), "implied")
-        if value.stride_unit and value.shape.dims:
-            m.seen.strides[found.term] = terms.pick(terms.add(value.start, number.term), value.shape.dims)
         return found
     if isinstance(value, Tensor):
         return _tensor_element(m, value, number, node)
@@ -188,7 +209,11 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
 def _tensor_element(m: Machine, tensor: Tensor, index: Int, node: ir.Node) -> Place:
     shape = shape_of(tensor)
     if m.launch is not None:
-        hazards.record(m, index.taints, Use("address", m.site(node), m.path, m.launch, tensor.name, tensor.buffer))
+        hazards.record(
+            m,
+            index.taints,
+            Use("address", m.site(node), m.path, m.launch, tensor.name, tensor.buffer, within_buffer=True),
+        )
     if tensor.index_type is not None and (shape.rank.high <= 1 or not shape.dims):
         element_type = tensor.buffer.element
         return Memory(

@@ -8,7 +8,7 @@ from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import inputs, shapes, terms, types
 from kscan.symbolic.integers import BOOL, INT64, UINT64
 from kscan.symbolic.locations import Location
-from kscan.symbolic.merge import merge
+from kscan.symbolic.merge import guessed, merge
 from kscan.symbolic.terms import MAX_RANK, Term
 from kscan.symbolic.values import Cell, Int, Items, Reference, Shape, Sizes, Unknown, Value
 
@@ -33,7 +33,10 @@ def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell
             return Cell(
                 Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared
             )
+        if isinstance(value, Int) and stand_in and stand_in.position is None:
+            value = guessed(value)  # one element stands for the others
         cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)
+        cell.among = items if position is None else None
     if position is None and index.op == "below":
         cell.value, cell.position = _at(cell, index), index
     elif position is None and cell.position is not None:
@@ -49,8 +52,8 @@ def _at(cell: Cell, index: Term) -> Value | None:
     return Int(terms.substitute(value.term, cell.position, index), value.type, value.taints, value.declared)
 
 
-def item(items: Items | Sizes, index: Term) -> Value:
-    return shapes.size_at(items, index) if isinstance(items, Sizes) else cell_at(items, index).value or Unknown("")
+def item(m: Machine, items: Items | Sizes, index: Term) -> Value:
+    return shapes.size_at(m, items, index) if isinstance(items, Sizes) else cell_at(items, index).value or Unknown("")
 
 
 def as_shape(m: Machine, value: Value) -> Shape | None:
@@ -63,14 +66,14 @@ def as_shape(m: Machine, value: Value) -> Shape | None:
         return value.shape
     rank = length(m, value)
     count = MAX_RANK if rank.constant is None else min(rank.constant, 2 * MAX_RANK)
-    return Shape(rank, tuple(inputs.as_int(m, item(value, terms.const(axis))).term for axis in range(count)))
+    return Shape(rank, tuple(inputs.as_int(m, item(m, value, terms.const(axis))).term for axis in range(count)))
 
 
 def as_items(m: Machine, sizes: Sizes) -> Items:
     return Items(
         INT64,
         Cell(Int(length(m, sizes), UINT64)),
-        {axis: Cell(shapes.size_at(sizes, terms.const(axis))) for axis in range(MAX_RANK)},
+        {axis: Cell(shapes.size_at(m, sizes, terms.const(axis))) for axis in range(MAX_RANK)},
         lambda _: Int(terms.ONE, INT64),
     )
 
@@ -98,18 +101,22 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
     if name == "empty":
         return Int(terms.equal(count, terms.ZERO), BOOL)
     if name in ("at", "front", "back"):
-        return item(owner, numbers[0] if numbers else terms.sub(count, terms.ONE) if name == "back" else terms.ZERO)
+        return item(m, owner, numbers[0] if numbers else terms.sub(count, terms.ONE) if name == "back" else terms.ZERO)
     if name == "equals" and arguments and isinstance(arguments[0].value, (Items, Sizes)):
         return Int(same_items(m, owner, arguments[0].value), BOOL)
     if name == "has_value":
         return Int(m.flag(name, owner), BOOL)
     if isinstance(owner, Sizes):
         if name in ("end", "cend"):
-            return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit)
+            return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit, owner.buffer)
         if name == "slice" and numbers:
             start = terms.add(owner.start, numbers[0])
             return Sizes(
-                owner.shape, start, terms.add(start, numbers[1]) if numbers[1:] else owner.stop, owner.stride_unit
+                owner.shape,
+                start,
+                terms.add(start, numbers[1]) if numbers[1:] else owner.stop,
+                owner.stride_unit,
+                owner.buffer,
             )
         return as_items(m, owner) if name == "vec" else owner
     if name in ("count", "contains") and numbers and count.constant:
@@ -123,7 +130,7 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
         value = convert.convert(m, arguments[0].value, owner.element, arguments[0].node)
         if m.loop_depth:
             m.write(owner.cells.setdefault(None, Cell(None)), value)
-            m.write(owner.length, Int(m.symbol("", "flag", 0, 64, 1), UINT64))
+            m.write(owner.length, Int(terms.estimate(m.symbol("", "flag", 0, 64, 1), 0), UINT64))
             return owner
         if count.constant is None and owner.cells:
             for position, cell in owner.cells.items():

@@ -26,7 +26,7 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
     if isinstance(a, Pointer) and op in "+-" and not isinstance(b, Pointer):
         return arithmetic.advance(a, inputs.as_int(m, b), op)
     if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
-        return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit)
+        return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit, a.buffer)
     if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
         return a
     if isinstance(a, Tensor) or isinstance(b, Tensor):

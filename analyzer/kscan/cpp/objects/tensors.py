@@ -41,7 +41,13 @@ def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args:
         return shapes.narrowed(shape, axis, numbers[2])
     if meaning == "transpose":
         return shapes.transposed(shape, axis, shapes.wrapped_axis(numbers[1], shape.rank) if numbers[1:] else terms.ONE)
-    return Shape(terms.ONE, (shape.numel,)) if meaning == "flatten" and not numbers else shape
+    if meaning == "flatten" and numbers:
+        last = shapes.wrapped_axis(numbers[1] if numbers[1:] else terms.const(-1), shape.rank)
+        return shapes.flattened(shape, axis, last)
+    if meaning == "flatten" and not args:
+        return Shape(terms.ONE, (shape.numel,))
+    guess = shapes.guessed(shape)
+    return Shape(guess.rank, guess.dims, shape.numel)
 
 
 def _requested(m: Machine, args: list[Argument]) -> Shape | None:
@@ -58,12 +64,13 @@ def _requested(m: Machine, args: list[Argument]) -> Shape | None:
 
 
 def _new(m: Machine, shape: Shape | None) -> Tensor:
-    return inputs.tensor("", shape) if shape else inputs.as_tensor(m, Unknown(""))
+    return inputs.tensor("", shape, dense=True) if shape else inputs.as_tensor(m, Unknown(""))
 
 
 def _resize(m: Machine, tensor: Tensor, shape: Shape | None) -> Tensor:
     if shape is not None:
         m.write(tensor.shape, shape)
+        tensor.buffer.dense_if.append(terms.TRUE)
     return tensor
 
 
@@ -112,17 +119,15 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "rank":
             return Int(shape.rank, INT64)
         case "size" | "stride" if numbers:
-            found = shapes.size_at(
-                Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride")),
-                shapes.checked_axis(m, shape, numbers[0]),
-            )
-            if meaning == "stride":
-                m.seen.strides[found.term] = shapes.extent(shape, shapes.wrapped_axis(numbers[0], shape.rank))
+            sizes = Sizes(shape, terms.ZERO, shape.rank, int(meaning == "stride"), tensor.buffer)
+            found = shapes.size_at(m, sizes, shapes.checked_axis(m, shape, numbers[0]))
             return Int(found.term, tensor.index_type or INT64)
         case "size":
             return Int(shape.numel, INT64)
         case "sizes" | "strides" | "byte_strides":
-            return Sizes(shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE))
+            return Sizes(
+                shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE), tensor.buffer
+            )
         case "element_size" | "byte_size":
             size = terms.const(tensor.buffer.element.byte_size())
             return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
@@ -131,10 +136,17 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "accessor" | "accessor32":
             return _accessor(m, meaning, tensor, node)
         case "fits32":
-            return Int(terms.less(shape.numel, numbers[0] if numbers else _INT_MAX), BOOL)
+            fits = terms.less(shape.numel, numbers[0] if numbers else _INT_MAX)
+            tensor.buffer.dense_if.append(fits)  # it tests the largest offset too
+            return Int(fits, BOOL)
+        case "is_dense":
+            dense = m.flag(f"{tensor.name}.is_contiguous()", (tensor.buffer, meaning, len(args)))
+            tensor.buffer.dense_if.append(dense)
+            return Int(dense, BOOL)
         case "split32":
             part = inputs.free_tensor(m, tensor.name)
             m.assume(terms.less(shape_of(part).numel, _INT_MAX))
+            part.buffer.dense_if.append(terms.TRUE)
             return convert.list_of(m, [part])
         case "same_shape" | "check_same_shape" | "check_same_numel" if other:
             same = (
@@ -147,11 +159,13 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "check_rank" | "check_size" | "check_shape_at":
             _check(m, meaning, shape, numbers, args)
         case "contiguous" if args and tensor.index_type is None:
-            return inputs.tensor(tensor.name, _in_format(m, shape, args[0]), tensor.buffer.element)
+            return inputs.tensor(tensor.name, _in_format(m, shape, args[0]), tensor.buffer.element, dense=True)
+        case "contiguous" if tensor.index_type is None and terms.TRUE not in tensor.buffer.dense_if:
+            return inputs.tensor(tensor.name, shape, tensor.buffer.element, dense=True)
         case "same" | "operand" | "contiguous":
             return tensor
         case "like":
-            return inputs.tensor("", shape)
+            return inputs.tensor("", shape, dense=True)
         case "new":
             return _new(m, _requested(m, args))
         case "expand":
@@ -160,12 +174,16 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
             return inputs.tensor(
                 tensor.name,
-                Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims)) if wanted else shape,
+                Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims))
+                if wanted
+                else shapes.guessed(shape),
             )
         case "resize" | "resize_as":
             return _resize(m, tensor, other or _requested(m, args))
         case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":
-            return inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, args), tensor.buffer.element)
+            view = inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, args), tensor.buffer.element)
+            view.buffer.dense_if = [] if meaning in ("select", "narrow", "transpose") else [*tensor.buffer.dense_if]
+            return view
         case "sources":
             return _sources(m, tensor)
         case "item":
@@ -201,6 +219,7 @@ def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor
     index_type = INT32 if meaning == "accessor32" else templates.explicit_type(m, node, 3) or INT64
     if meaning == "accessor32":
         m.assume(terms.at_most(shape.numel, _INT_MAX))
+        tensor.buffer.dense_if.append(terms.TRUE)
     listed = node.callee.arguments if isinstance(node, ir.Call) and isinstance(node.callee, ir.Member) else None
     rank = templates.template_argument(m, listed[1]) if listed and len(listed) > 1 else None
     if isinstance(rank, Int) and rank.term.constant:

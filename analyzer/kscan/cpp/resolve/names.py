@@ -8,9 +8,9 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import cpp_types
 from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
 from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, Scope
-from kscan.cpp.machine.machine import DEEPEST_LOOKUP, Machine
+from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import library_types, records, templates
-from kscan.symbolic import integers, terms, types
+from kscan.symbolic import budgets, integers, terms, types
 from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
 from kscan.symbolic.values import Cell, Int, Value
@@ -122,7 +122,7 @@ def _global(
     key = (scope.unit, scope.namespace, qualifier, word, want_type)
     if listed is None and key in m.memo.globals:
         return m.memo.globals[key]
-    if m.lookup_depth > DEEPEST_LOOKUP:
+    if m.lookup_depth > budgets.LOOKUP_DEPTH:
         return None
     m.lookup_depth += 1
     try:

@@ -6,8 +6,9 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, cpp_types, fresh
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, Scope
-from kscan.cpp.machine.machine import DEEPEST_LOOKUP, Machine
+from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import templates
+from kscan.symbolic import budgets, inputs
 from kscan.symbolic.integers import IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.types import Type
@@ -46,7 +47,7 @@ def link_bases(m: Machine, record: RecordType) -> None:
         bases = [m.lookup(base, want_type=True) for base in record.node.bases if isinstance(base, ir.Name)]
     direct = [base for base in bases if isinstance(base, RecordType) and base is not record]
     record.bases = tuple(dict.fromkeys(ancestor for base in direct for ancestor in (base, *base.bases)))[
-        :DEEPEST_LOOKUP
+        : budgets.LOOKUP_DEPTH
     ]
 
 
@@ -75,7 +76,7 @@ def member_of_type(
     key = (owner, word, *map(templates.identity, arguments))
     if key not in m.memo.members:
         m.memo.members[key] = None  # so that a member that refers to itself is unknown
-        if m.lookup_depth <= DEEPEST_LOOKUP:
+        if m.lookup_depth <= budgets.LOOKUP_DEPTH:
             m.lookup_depth += 1
             m.memo.members[key] = meaning_of(m, [(item, record_scope(owner, None)) for item in found], arguments)
             m.lookup_depth -= 1
@@ -140,4 +141,7 @@ def _static_variable(m: Machine, node: ir.Variable) -> Cell:
     if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
         return Cell(fresh.value(m, type_, node.name, "opaque"), type_, site)
     value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value
-    return Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)
+    cell = Cell(convert.convert(m, m.evaluate(value), type_, value, site), type_, site)
+    if node.type.constant and node.static and cell.value is not None:
+        inputs.note_constant(m, cell.value)
+    return cell

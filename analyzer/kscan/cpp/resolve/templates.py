@@ -80,6 +80,7 @@ def _constant(
         argument = Unknown(argument.name, undeclared="::" in argument.name)
     if not isinstance(argument, Value):
         argument = inputs.integer(m, parameter.name, type_ if isinstance(type_, IntType) else ENUM, "setting")
+    inputs.note_constant(m, argument)
     declaration = ir.Variable(parameter.lo, parameter.hi, parameter.name, written)
     target = Location(scope.unit, declaration, scope.function, "parameter")
     return Cell(convert.convert(m, argument, type_, parameter, target), type_, target)

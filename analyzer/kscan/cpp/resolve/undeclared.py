@@ -19,7 +19,7 @@ def value(m: Machine, name: ir.Name) -> Value:
     key = (name.parts, on_its_own)
     if key not in m.memo.undeclared:
         macro = m.scope.unit.macro(word, name.lo)
-        value: Value = Unknown("::".join(name.parts), undeclared=True)
+        value: Value = Unknown("::".join(name.parts), undeclared=True, is_constant=len(name.parts) > 1)
         if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
             value = inputs.integer(m, word, INT32, "scalar")
             assert isinstance(value.term, terms.Symbol)

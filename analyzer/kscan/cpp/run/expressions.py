@@ -11,7 +11,7 @@ from kscan.cpp.machine.cpp_values import Place, Routine
 from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, operators
 from kscan.cpp.resolve import names, templates, undeclared
-from kscan.symbolic import inputs, terms, types
+from kscan.symbolic import arithmetic, inputs, terms, types
 from kscan.symbolic.integers import BOOL, UINT64, promote
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Pack, Real, Unknown, Value
@@ -74,7 +74,9 @@ def _unary(m: Machine, node: ir.Unary) -> Place:
     if not isinstance(value, Int):
         return Real(value.type) if isinstance(value, Real) else Unknown("")
     term, type_ = terms.sub(terms.const(-(node.op == "~")), value.term), promote(value.type)
-    return Int(terms.const(type_.wrap(term.low)) if term.op == "const" else term, type_)
+    return Int(
+        terms.const(type_.wrap(term.low)) if term.op == "const" else term, type_, arithmetic.uncovered(value.taints)
+    )
 
 
 def _expanded(m: Machine, pattern: ir.Node) -> Pack | None:
@@ -96,6 +98,7 @@ def _binary(m: Machine, node: ir.Binary) -> Value:
     if node.op == ",":
         return m.evaluate(node.right)
     if node.op not in ("&&", "||"):
+        m.note_evaluated(node)
         return operators.operate(m, node.op, left, m.evaluate(node.right), node)
     first = inputs.truth(m, left)
     goes_on = first if node.op == "&&" else terms.negate(first)
@@ -118,6 +121,7 @@ def _assign(m: Machine, node: ir.Assign) -> Value:
         value = m.evaluate(node.value)
     if not node.op:
         return access.store(m, place, value, node.target, node.value)
+    m.note_evaluated(node)
     old = access.read(m, place)
     if isinstance(place, Cell) and place in m.carried and node.op == "+":
         value = m.carried[place](value, node)

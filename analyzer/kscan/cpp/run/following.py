@@ -7,16 +7,12 @@ import re
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import cpp_types
 from kscan.cpp.machine.cpp_types import RecordType
-from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
-from kscan.symbolic import inputs, types
-from kscan.symbolic.integers import INT32, IntType
+from kscan.symbolic import budgets, inputs, types
 from kscan.symbolic.types import RealType, Type
 from kscan.symbolic.values import Int, Items, Object, Pack, Real, Unknown, Value
 
-_DEEPEST_HELPER = 3  # in other files
-_LONGEST_HOST_HELPER = 12_000  # characters
-_LONGEST_DEVICE_HELPER = 2_000
 _SHORT = 500
 CHECK_OF_32_BITS = re.compile(r"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{0,200}?(?:INT(?:32)?_MAX|limits<int(?:32_t)?>)")
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
@@ -79,8 +75,8 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     function = routine.function
     if not function.name:
         return True
-    longest = _LONGEST_HOST_HELPER if m.launch is None else _LONGEST_DEVICE_HELPER
-    if m.foreign_depth >= _DEEPEST_HELPER or function.hi - function.lo > longest:
+    longest = budgets.HOST_HELPER_CHARACTERS if m.launch is None else budgets.DEVICE_HELPER_CHARACTERS
+    if m.foreign_depth >= budgets.FOREIGN_CALL_DEPTH or function.hi - function.lo > longest:
         return False
     if m.launch is None and _checks_32_bits(routine) and any(inputs.size_mask(a.value) for a in args):
         return True
@@ -108,21 +104,3 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
         return writes or _CHECKS.search(text) is not None
     sized = any(inputs.size_mask(argument.value) or isinstance(argument.value, (Object, Items)) for argument in args)
     return sized and (result != cpp_types.TENSOR or function.hi - function.lo < 3 * _SHORT)
-
-
-def integer_signature(m: Machine, scope: Scope | None) -> tuple[object, ...]:
-    """What makes one instantiation differ from another, as far as wrapping goes."""
-    found: list[object] = []
-    while scope is not None:
-        found += [
-            (name, meaning if isinstance(meaning, IntType) else meaning.node)
-            for name, meaning in scope.names.items()
-            if (isinstance(meaning, IntType) and meaning.bits >= INT32.bits)
-            or (
-                isinstance(meaning, RecordType)
-                and "operator()" in meaning.node.by_name
-                and holds_code_of_file(m, meaning)
-            )
-        ]
-        scope = scope.parent
-    return tuple(found)

@@ -9,10 +9,12 @@ from kscan.cpp.machine import convert, fresh
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.run import following, statements
+from kscan.symbolic import terms
 from kscan.symbolic.integers import IntType
 from kscan.symbolic.locations import Location
+from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.types import Type
-from kscan.symbolic.values import Cell, Items, Object, Pack, Unknown, Value
+from kscan.symbolic.values import Cell, Int, Items, Object, Pack, Sizes, Tensor, Unknown, Value, shape_of
 
 
 def bind(m: Machine, routine: Routine, scope: Scope, args: list[Argument]) -> tuple[Value, ...]:
@@ -52,6 +54,22 @@ def _serves_other_callers(m: Machine, routine: Routine, scope: Scope, args: list
     return computes_a_number or (scope.unit is not m.scope.unit and function not in m.task.relevant)
 
 
+def _are_free(m: Machine, values: tuple[Value, ...]) -> bool:
+    """A wrapper that checks nothing and passes its inputs on makes the call that any other caller could."""
+    met: set[Term] = set()
+    for value in values:
+        if isinstance(value, Tensor) and shape_of(value).numel is terms.ZERO:
+            continue  # an output, yet to be resized
+        if isinstance(value, (Int, Tensor)):
+            term = value.term if isinstance(value, Int) else shape_of(value).rank
+            if not isinstance(term, Symbol) or term in met:
+                return False
+            met.add(term)
+        elif isinstance(value, (Object, Items, Sizes)) and not (isinstance(value, Items) and not value.cells):
+            return False
+    return not any(fact.condition.mask & m.seen.sizes for fact in m.path.since())
+
+
 def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> Value:
     """Evaluate a body whose parameters are bound."""
     function, definition = routine.function, routine.definition or m.task.relevant.get(routine.function)
@@ -59,6 +77,7 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
         return Unknown("")
     if definition is not None and definition.unit.depends_on_target(definition.chunk):
         m.varies_by_target.add((definition.unit, function.lo))
+    is_free = m.launch is None and function in m.task.relevant and not function.template and _are_free(m, values)
     with m.calling(routine, scope, values) as frame:
         if function.result:
             frame.result_type = m.resolve_type(function.result)
@@ -70,4 +89,5 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
         statements.run_block(m, function.body)
         if not m.quiet:
             m.task.finished.add(function)
+            m.task.coverage.entered.update([function] * (is_free and routine.this is None))
     return m.land(frame.returns) or Unknown("")

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial, reduce
+from functools import reduce
 from operator import or_
+from typing import get_args
 
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_types import DIM3
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
-from kscan.cpp.machine.machine import Frame, Handlers, Machine
+from kscan.cpp.machine.machine import Handlers, Machine
+from kscan.cpp.machine.task import Sizing
 from kscan.cpp.objects import access
 from kscan.cpp.resolve import overloads
-from kscan.cpp.run import following, functions
+from kscan.cpp.run import effort, following, functions
 from kscan.models import Launcher
-from kscan.symbolic import grids, hazards, inputs, terms, totals
+from kscan.symbolic import budgets, grids, hazards, inputs, terms, totals
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import UINT32
-from kscan.symbolic.locations import Function, Location
-from kscan.symbolic.observations import Activation, Hazard, Launch, Triple
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Hazard, Launch, Triple
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Reference, Tensor, Value
 
 _SHORT_KERNEL = 2_000  # characters
-_STEPS_FOR_ONE_KERNEL = 1_200  # with the same integer types, from one entry point
 
 
 def _chevrons(m: Machine, node: ir.Launch) -> None:
@@ -69,6 +70,7 @@ def launch(
     m: Machine, node: ir.Node, kernel: Argument, shape: list[Argument], args: list[Argument], wrapper: str = ""
 ) -> None:
     (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
+    m.note_evaluated(node)
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
     name = kernel.node.parts[-1] if isinstance(kernel.node, ir.Name) else dump.text(kernel.node)
 
@@ -114,7 +116,11 @@ def launch(
 
 def _suspects(values: Iterable[Value]) -> list[Hazard]:
     inside = (inner for value in values for inner in hazards.contents(value))
-    return list(dict.fromkeys(taint.hazard for value in inside if isinstance(value, Int) for taint in value.taints))
+    return list(
+        dict.fromkeys(
+            taint.hazard for value in inside if isinstance(value, Int) for taint in hazards.suspects(value.taints)
+        )
+    )
 
 
 def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argument]) -> None:
@@ -131,21 +137,21 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
         return
     m.task.launched.add(routine.function)
+    effort.note_call(m, routine.function)
+    if record.wrapper:  # its grid is a guess
+        effort.miss(m, routine)
     unit, function = routine.scope.unit, routine.function
     if (unit.path, function.lo) in m.task.settled and not unit.differs_by_target(function.lo, function.hi):
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
         return
     scope = overloads.deduce(m, routine, args)
-    key = (routine.function, following.integer_signature(m, scope))
-    site = record.site and record.site.node
-    if m.repeats[key] < _STEPS_FOR_ONE_KERNEL and m.repeats[site, key] < 2:
-        steps = m.steps
+    allowance = effort.Allowance(m, routine, scope, args)
+    if allowance.for_launch(record):
         _run_kernel(m, record, routine, scope, args)
-        m.repeats[key] += m.steps - steps
-        m.repeats[site, key] += 1
-    elif m.arms_skipped[function] - m.arms_run and not any(isinstance(a.value, Routine) for a in args):
-        kept = [Argument(argument.node, convert.copied(argument.value)) for argument in args]
-        m.last_launches[function] = partial(_run_later, m, m.scope, record, routine, scope, kept)
+        allowance.charge()
+    elif not allowance.repeats:
+        effort.miss(m, routine)
+        _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
 
 
 def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
@@ -159,36 +165,16 @@ def _run_kernel(m: Machine, record: Launch, routine: Routine, scope: Scope, args
     m.path, m.alive = path, True
 
 
-def _run_later(m: Machine, caller: Scope, record: Launch, routine: Routine, scope: Scope, args: list[Argument]) -> None:
-    assert isinstance(record.caller, Frame | None)
-    m.path, m.frame, m.alive = record.path, record.caller, True
-    with m.within(caller):
-        _run_kernel(m, record, routine, scope, args)
-
-
-def revisit(m: Machine) -> None:
-    """Where the first launches of a kernel left some of its branches out, the last launch tends to take them."""
-    for kernel, run in list(m.last_launches.items()):
-        if m.arms_skipped[kernel] - m.arms_run:
-            run()
-
-
 def _note_sizes(m: Machine, record: Launch, routine: Routine | None, args: list[Argument]) -> None:
-    """A launch whose sizes all come from code that was not understood says nothing of the kernel."""
+    """A launch whose sizes are constants, or come from code that was not understood, says little of the kernel."""
     values = [value for argument in args for value in hazards.contents(argument.value)]
     x, y, z = (size.mask for size in record.grid)
     everything = reduce(or_, map(inputs.size_mask, values), x | y | z)
-    kinds = ({symbol.kind for symbol in m.seen.symbols_in(mask)} for mask in (everything, y, z))
-    sized = all(
-        "opaque" not in some or not some.isdisjoint(("extent", "scalar", "total", "external")) for some in kinds
-    )
-    sharing: list[Function] = [routine.function] if routine else []
-    caller: Activation | None = m.frame
-    while caller is not None:
-        sharing.append(caller.function)
-        caller = caller.caller
-    for function in sharing:
-        m.task.sized[function] = sized or m.task.sized.get(function, False)
+    kinds = [{symbol.kind for symbol in m.seen.symbols_in(mask)} - {"loaded"} for mask in (everything, y, z)]
+    opaque = any("opaque" in some and some.isdisjoint(terms.GROWING) for some in kinds)
+    known: Sizing = "opaque" if opaque else "constant" if kinds[0].isdisjoint(terms.GROWING) else "input"
+    for function in (*([routine.function] if routine else []), *m.callers()):
+        m.task.sizes[function] = max(known, m.task.sizes.get(function, known), key=get_args(Sizing).index)
 
 
 def _pass_arguments(m: Machine, record: Launch, values: list[tuple[ir.Node, Value]]) -> None:
@@ -211,7 +197,7 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
         "blockIdx": _triple([terms.below(size) for size in grid]),
         "threadIdx": _triple([terms.below(size) for size in block]),
     }
-    m.launch = record
+    m.launch, record.audited = record, routine.scope.unit is m.task.unit
     result = functions.run(m, routine, scope, values)
     returned_at = routine.function.result or routine.function.body
     if isinstance(result, Pointer) and m.alive and returned_at:  # the helper's unseen caller will use it
@@ -230,15 +216,18 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
         path = m.path
         m.call(routine, [], node)
         m.path, m.alive = path, True
-    elif not m.repeats[function]:
+    else:
         run_in_library_kernel(m, routine, [])
 
 
 def run_in_library_kernel(m: Machine, routine: Routine, args: list[Argument]) -> None:
     """Run a device lambda that a library launches."""
-    m.repeats[routine.function] += 1
-    scope = overloads.deduce(m, routine, args)
+    scope, start = overloads.deduce(m, routine, args), m.steps
+    if m.spent[routine.function] > budgets.STEPS_PER_FOREIGN_CALL:
+        effort.miss(m, routine)
+        return
     on_device(m, grids.unseen_launch(m, ""), routine, scope, functions.bind(m, routine, scope, args))
+    m.spent[routine.function] += m.steps - start
 
 
 HANDLERS: Handlers = {ir.Launch: _chevrons}

@@ -1,14 +1,7 @@
-"""Loops.
-
-A body is evaluated once, for an iteration number that stands for all iterations. A variable that
-grows by the same step each time is its first value plus that number of steps, which covers
-counters, running offsets and advancing pointers alike. Any other variable keeps its first value,
-so a witness never rests on an iteration that may not happen.
-"""
+"""Loops: find the counters and the number of trips, and run the body once, as `kscan.symbolic.induction` explains."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -20,8 +13,9 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.machine.task import LoopSummary
 from kscan.cpp.objects import lists
 from kscan.cpp.resolve import names
-from kscan.cpp.run import statements
-from kscan.symbolic import arithmetic, hazards, inputs, terms
+from kscan.cpp.run import loop_syntax, statements
+from kscan.cpp.run.loop_syntax import names_in
+from kscan.symbolic import arithmetic, budgets, hazards, induction, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
 from kscan.symbolic.merge import union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
@@ -31,36 +25,19 @@ from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
 
 _SMALLEST_RISKY_STEP = 1 << 16  # a smaller one wraps only for counts within a hair of the limit
-_MOST_UNROLLED = 8
-_FLIPPED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "!=": "!="}
 
 
 class _Iteration(Struct, eq=False):
     number: Term = terms.ZERO
     trips: Term = terms.ONE
     first: dict[Cell, Value] = {}
+    inside: dict[Cell, Value | None] = {}  # at the start of the body
     steps: dict[Cell, Int] = {}
+    inexact: set[Cell] = set()  # whose steps are not one a trip
+    shrinking: set[Cell] = set()
     limits: tuple[Taint, ...] = ()  # of the values that set the number of trips
+    exclusive: set[Cell] = set()  # counters that stay below a bound of their own type
     ranges: dict[Term, tuple[Term, Term]] = {}  # the values that each counter takes
-
-
-def _summary(m: Machine, node: ir.Loop | ir.Each) -> LoopSummary:
-    if node not in m.task.loops:
-        updates, declared, returns = defaultdict(list), set(), False
-        for inner in ir.walk(node):
-            if isinstance(inner, ir.Assign) and isinstance(inner.target, ir.Name):
-                updates[inner.target.parts[0]].append(inner)
-            elif isinstance(inner, ir.Variable):
-                declared.add(inner.name)
-            elif isinstance(inner, ir.Jump):
-                returns |= inner.kind == "return" and isinstance(inner.value, ir.Index)
-        kept = {name: found for name, found in updates.items() if name not in declared}
-        m.task.loops[node] = LoopSummary(kept, declared | updates.keys(), returns)
-    return m.task.loops[node]
-
-
-def _uses(node: ir.Node) -> set[str]:
-    return {inner.parts[0] for inner in ir.walk(node) if isinstance(inner, ir.Name)}
 
 
 def _peek(m: Machine, node: ir.Node) -> Value:
@@ -79,29 +56,14 @@ def _prepare(m: Machine, summary: LoopSummary) -> _Iteration:
         if cell is None or not isinstance(cell.value, (Int, Pointer)):
             continue
         iteration.first[cell] = cell.value
-        if all(update.op in ("+", "-") and not _uses(update.value) & summary.changing for update in updates):
+        if all(update.op in ("+", "-") and not names_in(update.value) & summary.changing for update in updates):
             step = inputs.as_int(m, m.evaluate(updates[-1].value))
             iteration.steps[cell] = step if updates[-1].op == "+" else Int(terms.sub(terms.ZERO, step.term), step.type)
+            if name in summary.irregular or (name in summary.conditional and step.term.low < 0):
+                iteration.inexact.add(cell)
+        if all(update.op in ("/", ">>", "%", "-") for update in updates):
+            iteration.shrinking.add(cell)
     return iteration
-
-
-def _comparisons(node: ir.Node | None) -> list[tuple[str, ir.Node, ir.Node, ir.Node]]:
-    """Each `a < b` of a condition, both ways round."""
-    if not isinstance(node, ir.Binary):
-        return []
-    if node.op == "&&":
-        return _comparisons(node.left) + _comparisons(node.right)
-    if node.op not in _FLIPPED:
-        return []
-    return [(node.op, node.left, node.right, node), (_FLIPPED[node.op], node.right, node.left, node)]
-
-
-def _advanced(first: Value, step: Int, count: Term, taints: tuple[Taint, ...] = ()) -> Value:
-    distance = Int(terms.mul(count, step.term), step.type, union(step.taints, taints))
-    if isinstance(first, Pointer):
-        return arithmetic.advance(first, distance)
-    assert isinstance(first, Int)
-    return Int(terms.add(first.term, distance.term), first.type, union(first.taints, distance.taints), first.declared)
 
 
 def _suspect(
@@ -123,7 +85,7 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
             continue
         first, step = iteration.first[cell], iteration.steps.get(cell)
         if step is not None:
-            value, taints = _advanced(first, step, iteration.number), counters.get(cell, ())
+            value, taints = induction.advanced(first, step, iteration.number), counters.get(cell, ())
             if isinstance(value, Int) and isinstance(first, Int):
                 end = terms.add(first.term, terms.mul(iteration.trips, step.term))
                 down = (terms.add(end, terms.ONE), terms.add(first.term, terms.ONE))
@@ -132,15 +94,53 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
                     repeated = Int(step.term, step.type, union(step.taints, iteration.limits), step.declared)
                     hazard = _suspect(m, "accumulation", updates[-1], value.term, cell, (first, repeated))
                     taints = (Taint(hazard),) if hazard else ()
-            m.write(cell, _advanced(first, step, iteration.number, taints))
+                if not taints and cell not in counters and first.type.bits != 64 and step.term.high > 0:
+                    sum_ = Int(terms.estimate(value.term) if cell in iteration.inexact else value.term, first.type)
+                    taints = hazards.operation(m, updates[-1], sum_, (first, step)).taints
+            number = terms.up_to(iteration.number) if name in summary.conditional else iteration.number
+            m.write(cell, induction.advanced(first, step, number, taints))
         elif all(update.op == "+" for update in updates):
             hazard = None
             if isinstance(first, Int) and (
                 hazard := _suspect(m, "accumulation", updates[-1], terms.const(terms.HUGE), cell, ())
             ):
-                hazard.term = terms.ZERO  # until the body says what is added
+                hazard.term = terms.estimate(terms.ZERO)  # until the body says what is added
                 m.write(cell, Int(first.term, first.type, (*first.taints, Taint(hazard)), first.declared))
             m.carried[cell] = partial(_accumulate, m, iteration, first, hazard)
+        if step is None or cell in iteration.inexact:
+            _forget(m, iteration, cell)
+        iteration.inside[cell] = cell.value
+    for cell in _other_changes(m, summary, iteration):
+        induction.forget(m, cell)
+
+
+def _forget(m: Machine, iteration: _Iteration, cell: Cell) -> None:
+    first, now = iteration.first[cell], cell.value
+    induction.forget(m, cell)
+    if cell in iteration.shrinking and isinstance(first, Int) and isinstance(now := cell.value, Int):
+        m.write(cell, Int(terms.binary("min", now.term, first.term), now.type, now.taints, now.declared))
+
+
+def _other_changes(m: Machine, summary: LoopSummary, iteration: _Iteration) -> list[Cell]:
+    """The fields, elements and objects that the body assigns."""
+    found = []
+    for name, member in sorted(summary.parts | {(name, "") for name in summary.updates}):
+        cell = (
+            m.lookup(ir.Name(0, 0, (name,), (None,)))
+            if name in summary.updates or name not in summary.changing
+            else None
+        )
+        if isinstance(cell, Cell) and cell not in iteration.first:
+            field = cell.value.fields.get(member) if member and isinstance(cell.value, Object) else cell
+            found += [field] if field else []
+    return found
+
+
+def _watched(m: Machine, summary: LoopSummary) -> dict[Cell, Value | None]:
+    """The integers that a call in the body may change, with their values."""
+    cells = [cell for name in sorted(summary.passed) if (cell := names.local(m, name))]
+    cells += [field for cell in cells if isinstance(cell.value, Object) for field in cell.value.fields.values()]
+    return {cell: cell.value for cell in cells if isinstance(cell.value, Int)}
 
 
 def _accumulate(
@@ -150,16 +150,17 @@ def _accumulate(
     if not isinstance(step, Int):
         return step
     total = terms.mul(iteration.trips, step.term)
-    if hazard and isinstance(first, Int) and step.term.high > 1:
+    if hazard and isinstance(first, Int) and (step.term.high > 1 or hazard.term.op == "estimate"):
         hazard.term, hazard.operands = terms.add(first.term, total), (first, step)
         hazard.path, hazard.site = m.path, m.site(node)
     return Int(total, step.type, step.taints)
 
 
-def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], object]) -> None:
+def _run(m: Machine, summary: LoopSummary, iteration: _Iteration, before: Path, body: Callable[[], object]) -> None:
     frame = m.running
     outer = frame.breaks, frame.continues
     frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
+    watched, earlier = _watched(m, summary), len(m.seen.hazards)
     m.loop_depth += 1
     with m.within(m.scope.inner()):
         body()
@@ -172,76 +173,118 @@ def _run(m: Machine, iteration: _Iteration, before: Path, body: Callable[[], obj
     facts, m.path, m.alive = m.path.since(before), before, True
     for fact in facts:
         if fact.kind != "branch" and not fact.condition.varying and m.launch is None:
-            m.path = Path(m.path, fact.condition, fact.kind, fact.hazard)
-    for cell, first in iteration.first.items():
+            m.path = fact.restated(m.path, fact.condition)
+    changed = [cell for cell, value in watched.items() if cell.value is not value]
+    for hazard in m.seen.hazards[earlier:] if changed else ():
+        hazard.term = terms.estimate(hazard.term)  # it was worked out for the first trip only
+    for cell in (*changed, *_other_changes(m, summary, iteration)):
+        if not isinstance(cell.value, Items):  # an array keeps what the loop has filled it with
+            induction.forget(m, cell)
+    for cell in iteration.first:
         m.carried.pop(cell, None)
-        last = cell.value
-        if cell in iteration.steps:
-            taints = last.taints if isinstance(last, Int) else ()
-            m.write(
-                cell, _advanced(first, iteration.steps[cell], terms.binary("max", iteration.trips, terms.ZERO), taints)
-            )
-        elif isinstance(first, Int) and isinstance(last, Int):
-            factors = last.term.args if last.term.op == "*" else (last.term,)
-            for size in factors:
-                if size.op == "pick" and size.args[0] in iteration.ranges and terms.mul(first.term, size) is last.term:
-                    product = terms.mul(first.term, terms.extents(*iteration.ranges[size.args[0]], size.args[1:]))
-                    m.write(cell, Int(product, last.type, last.taints, last.declared))
-                    for taint in last.taints:
-                        if taint.hazard.term is last.term:
-                            taint.hazard.term = product
+        _finish(m, iteration, cell, summary.breaks)
+
+
+def _finish(m: Machine, iteration: _Iteration, cell: Cell, may_end_early: bool) -> None:
+    """Give a variable its value after the last trip."""
+    first, inside, last = iteration.first[cell], iteration.inside.get(cell), cell.value
+    if cell in iteration.steps:
+        trips = terms.binary("max", iteration.trips, terms.ZERO)
+        taints = last.taints if isinstance(last, Int) else ()
+        m.write(
+            cell,
+            induction.advanced(first, iteration.steps[cell], terms.up_to(trips) if may_end_early else trips, taints),
+        )
+        if cell not in iteration.inexact:
+            return
+    elif isinstance(first, Int) and isinstance(inside, Int) and isinstance(last, Int):
+        for size in last.term.args if last.term.op == "*" else ():
+            if size.op == "pick" and size.args[0] in iteration.ranges and terms.mul(inside.term, size) is last.term:
+                product = terms.mul(first.term, terms.extents(*iteration.ranges[size.args[0]], size.args[1:]))
+                m.write(cell, Int(product, last.type, last.taints, last.declared))
+                for taint in last.taints:
+                    if taint.hazard.term is last.term:
+                        taint.hazard.term = product
+                return
+    _forget(m, iteration, cell)
+
+
+def _rises_with(moving: ir.Node) -> bool:
+    """At least as fast as the counter in it, as `i + 1` and `i * 4` do and `i / 4` does not."""
+    if isinstance(moving, ir.Binary):
+        return moving.op in ("+", "*") and _rises_with(moving.left) and _rises_with(moving.right)
+    return not isinstance(moving, (ir.Call, ir.Index, ir.Choice))
 
 
 def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> dict[Cell, tuple[Taint, ...]]:
     """Count the trips from the loop's condition, and return its counters with their own hazards."""
     counters: dict[Cell, tuple[Taint, ...]] = {}
     trips: Term | None = None
-    for op, moving, fixed, comparison in _comparisons(node.condition):
+    for op, moving, fixed, comparison in loop_syntax.comparisons(node.condition):
         cells = [
             cell
-            for name in sorted(_uses(moving) & summary.updates.keys())
+            for name in sorted(names_in(moving) & summary.updates.keys())
             if (cell := names.local(m, name)) in iteration.steps
         ]
-        if not cells or cells[0] is None or _uses(fixed) & summary.changing:
+        if not cells or cells[0] is None or names_in(fixed) & summary.changing:
             continue
         cell, start, bound = cells[0], _peek(m, moving), inputs.as_int(m, _peek(m, fixed))
         if not isinstance(start, Int):
             continue
         step = iteration.steps[cell].term
-        distance, step = (
-            (terms.sub(start.term, bound.term), terms.sub(terms.ZERO, step))
-            if op[0] == ">"
-            else (terms.sub(bound.term, start.term), step)
-        )
-        count = terms.ceil_div(terms.add(distance, terms.const(op in ("<=", ">="))), step)
+        ends = (bound.term, start.term, terms.sub(terms.ZERO, step)) if op[0] == ">" else (start.term, bound.term, step)
+        count = induction.trips(*ends, inclusive=op in ("<=", ">="))
         if isinstance(moving, ir.Binary) and moving.op == "<<" and op == "<":  # a logarithm
             count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
+        elif cell in iteration.inexact or not _rises_with(moving):
+            count = terms.estimate(count)
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         iteration.limits = union(iteration.limits, union(start.taints, bound.taints))
         too_wide = bound.type.bits == 64 or (bound.type is UINT32 and cell.type is INT32)
         rises = op[0] != ">" and isinstance(moving, ir.Name)
+        if rises and op == "<" and bound.type is cell.type:
+            iteration.exclusive.add(cell)
         if rises and too_wide and (hazard := _suspect(m, "counter", comparison, bound.term, cell, (start, bound))):
             counters[cell] = (Taint(hazard),)
-    iteration.trips = trips or terms.const(2)
+    iteration.trips = trips or induction.unknown_trips()
+    if node.runs_once:
+        iteration.trips = terms.binary("max", iteration.trips, terms.ONE)
     return counters
 
 
 def _check_steps(
-    m: Machine, summary: LoopSummary, iteration: _Iteration, counters: dict[Cell, tuple[Taint, ...]]
+    m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration, counters: dict[Cell, tuple[Taint, ...]]
 ) -> None:
+    """The value after the step meets the loop's condition, although no trip may follow."""
+    for inner in ir.walk(node.step) if node.step else ():
+        m.note_evaluated(inner)
+    tested = names_in(node.condition) if node.condition else set()
     for name, updates in summary.updates.items():
-        cell = names.local(m, name)
-        if cell in counters and cell and not counters[cell] and isinstance(now := cell.value, Int) and m.launch:
-            step = iteration.steps[cell]
-            if step.term.high >= _SMALLEST_RISKY_STEP:
-                hazard = _suspect(m, "step", updates[-1], terms.add(now.term, step.term), cell, (now, step))
-                if hazard:
-                    hazards.record(m, [Taint(hazard, False)], Use("bound", hazard.site, m.path, m.launch))
-
-
-def _conjuncts(node: ir.Node | None) -> int:
-    return _conjuncts(node.left) + _conjuncts(node.right) if isinstance(node, ir.Binary) and node.op == "&&" else 1
+        cell, update = names.local(m, name), updates[-1]
+        if name not in tested or cell is None or not isinstance(now := cell.value, Int) or now.type.bits == 64:
+            continue
+        step = iteration.steps.get(cell)
+        if (
+            m.launch is None
+            or counters.get(cell)
+            or (step.term.high <= 0 if step else update.op not in ("*", "<<", "+"))
+        ):
+            continue
+        step = step or inputs.as_int(m, _peek(m, update.value))
+        after = terms.binary("+" if cell in iteration.steps else update.op, now.term, step.term)
+        if cell in iteration.exclusive and step.term is terms.ONE:
+            after = terms.binary("min", after, terms.const(now.type.maximum))
+        risky = cell in counters and step.term.high >= _SMALLEST_RISKY_STEP
+        hazard = _suspect(m, "step", update, after, cell, (now, step)) if risky else None
+        taints = (
+            (Taint(hazard),)
+            if hazard
+            else hazards.operation(m, update, Int(after, now.type), (now, step), "step").taints
+        )
+        for taint in () if hazard else taints:
+            taint.hazard.holders += [cell.declared] if cell.declared else []
+        hazards.record(m, arithmetic.uncovered(taints), Use("bound", m.site(update), m.path, m.launch))
 
 
 def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Term | None:
@@ -251,7 +294,7 @@ def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Ter
     for own, other in (
         ((node.left, node.right), (node.right, node.left)) if isinstance(node, ir.Binary) and node.op == "*" else ()
     ):
-        if isinstance(own, ir.Name) and own.parts == (name,) and not _uses(other) & summary.changing:
+        if isinstance(own, ir.Name) and own.parts == (name,) and not names_in(other) & summary.changing:
             return inputs.as_int(m, _peek(m, other)).term
     return None
 
@@ -264,27 +307,23 @@ def _settle_scaling(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: 
         op = updates[0].op
         if cell is None or not isinstance(first, Int) or op not in ("*", "<<", "/", ">>"):
             continue
-        doubles = op in ("*", "<<")
+        doubles, factor_node = op in ("*", "<<"), updates[0].value
+        if doubles and not (isinstance(factor_node, ir.Number) and factor_node.value == (2 if op == "*" else 1)):
+            continue
         end: Term | None = None
-        for relation, moving, fixed, _ in _comparisons(node.condition):
+        for relation, moving, fixed, _ in loop_syntax.comparisons(node.condition):
             factor = _cofactor(m, moving, name, summary)
             if factor is not None and relation[0] == ("<" if doubles else ">"):
                 bound = terms.binary("/", inputs.as_int(m, _peek(m, fixed)).term, factor)
                 if doubles:
                     bound = terms.power_of_two_above(terms.add(bound, terms.const(relation == "<=")))
                 end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
-        if end is not None and (doubles or len(_comparisons(node.condition)) == 2 * _conjuncts(node.condition)):
+        if end is not None and (
+            doubles or len(loop_syntax.comparisons(node.condition)) == 2 * loop_syntax.conjuncts(node.condition)
+        ):
             m.write(
                 cell, Int(terms.binary("max" if doubles else "min", first.term, end), first.type, (), first.declared)
             )
-
-
-def _followers(step: ir.Node | None) -> list[ir.Node]:
-    """The plain assignments of a `for` step, which keep a second variable in line with the counter."""
-    if isinstance(step, ir.Binary) and step.op == ",":
-        return _followers(step.left) + _followers(step.right)
-    plain = isinstance(step, ir.Assign) and not step.op and not _uses(step.target) & _uses(step.value)
-    return [step] if step and plain else []
 
 
 def _unroll(m: Machine, node: ir.Loop, trips: int) -> None:
@@ -302,25 +341,34 @@ def _unroll(m: Machine, node: ir.Loop, trips: int) -> None:
 
 
 def _loop(m: Machine, node: ir.Loop) -> None:
-    summary = _summary(m, node)
+    summary = loop_syntax.summary(m, node)
     iteration = _prepare(m, summary)
     before = m.path
     counters = _limit(m, node, summary, iteration)
-    if m.launch is None and summary.returns and 1 < (iteration.trips.constant or 0) <= _MOST_UNROLLED and node.step:
+    if (
+        m.launch is None
+        and summary.returns
+        and 1 < (iteration.trips.constant or 0) <= budgets.UNROLLED_TRIPS
+        and node.step
+    ):
         _unroll(m, node, iteration.trips.low)
         return
     _start(m, iteration, summary, counters)
 
     def body() -> None:
         if node.condition is not None:
-            m.assume(inputs.truth(m, m.evaluate(node.condition)), "branch")
+            m.running.statement = node.condition
+            goes_on = inputs.truth(m, m.evaluate(node.condition))
+            m.assume(
+                terms.either(terms.less(iteration.number, terms.ONE), goes_on) if node.runs_once else goes_on, "branch"
+            )
         if m.alive:
-            _check_steps(m, summary, iteration, counters)
-            for follower in _followers(node.step):
+            _check_steps(m, node, summary, iteration, counters)
+            for follower in loop_syntax.followers(node.step):
                 m.locate(follower)
             m.locate(node.body)
 
-    _run(m, iteration, before, body)
+    _run(m, summary, iteration, before, body)
     _settle_scaling(m, node, summary, iteration)
 
 
@@ -333,7 +381,7 @@ def _bind(m: Machine, variable: ir.Variable | ir.Unpack, value: Value) -> None:
 
 
 def _each(m: Machine, node: ir.Each) -> None:
-    source, summary = m.evaluate(node.source), _summary(m, node)
+    source, summary = m.evaluate(node.source), loop_syntax.summary(m, node)
     iteration = _prepare(m, summary)
     start, type_ = terms.ZERO, INT64
     is_range = isinstance(source, Object) and set(source.fields) == {"$start", "$stop"}
@@ -341,10 +389,10 @@ def _each(m: Machine, node: ir.Each) -> None:
         first, stop = (inputs.as_int(m, source.fields[key].value or source) for key in ("$start", "$stop"))
         start, type_, iteration.trips = first.term, stop.type, terms.sub(stop.term, first.term)
     else:
-        iteration.trips = lists.length(m, source) if isinstance(source, (Items, Sizes)) else terms.const(2)
+        iteration.trips = lists.length(m, source) if isinstance(source, (Items, Sizes)) else induction.unknown_trips()
     if (
         isinstance(source, Items)
-        and 0 < len(source.cells) <= _MOST_UNROLLED
+        and 0 < len(source.cells) <= budgets.UNROLLED_TRIPS
         and len(source.cells) == iteration.trips.constant
     ):
         for cell in list(source.cells.values()):
@@ -354,7 +402,7 @@ def _each(m: Machine, node: ir.Each) -> None:
     position = terms.add(start, iteration.number)
     element: Value = Int(position, type_ if is_range else UNRESOLVED)
     if isinstance(source, (Items, Sizes)):
-        element = lists.item(source, iteration.number)
+        element = lists.item(m, source, iteration.number)
         start = source.start if isinstance(source, Sizes) else start
         position = terms.add(start, iteration.number)
     elif not is_range:
@@ -368,7 +416,7 @@ def _visit(m: Machine, node: ir.Each, iteration: _Iteration, element: Value) -> 
         _bind(m, node.variable, element)
         m.locate(node.body)
 
-    _run(m, iteration, m.path, body)
+    _run(m, loop_syntax.summary(m, node), iteration, m.path, body)
 
 
 HANDLERS: Handlers = {ir.Loop: _loop, ir.Each: _each}

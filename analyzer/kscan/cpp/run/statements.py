@@ -30,9 +30,11 @@ def run_block(m: Machine, node: ir.Block) -> None:
 
 
 def _run_all(m: Machine, statements: tuple[ir.Node, ...]) -> None:
+    frame = m.running
     for statement in statements:
         if not m.alive:
             break
+        frame.statement = statement
         m.step()
         m.locate(statement)
 
@@ -64,6 +66,7 @@ def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | N
 def _variable(m: Machine, node: ir.Variable) -> None:
     type_ = m.resolve_type(node.type)
     site = Location(m.scope.unit, node, m.scope.function, "local")
+    m.note_evaluated(node)
     value: Value
     if node.value is None:
         value = _uninitialised(m, type_, node, site)
@@ -76,6 +79,8 @@ def _variable(m: Machine, node: ir.Variable) -> None:
             return
         value = convert.convert(m, access.read(m, place), type_, node.value, site)
         value = value if node.type.reference or node.type.pointers else convert.copied(value)
+    if node.static and node.type.constant and m.launch is not None:
+        inputs.note_constant(m, value)
     declare(m, node.name, value, type_, site)
 
 
@@ -99,7 +104,7 @@ def unpack(m: Machine, node: ir.Unpack, whole: Value) -> None:
     for position, name in enumerate(node.names):
         part: Value = Unknown(name, like=whole.like) if isinstance(whole, Unknown) else Unknown(name)
         if isinstance(whole, Items):
-            part = lists.item(whole, terms.const(position))
+            part = lists.item(m, whole, terms.const(position))
         declare(m, name, fields[position] if position < len(fields) else part, types.AUTO, None)
 
 
@@ -116,14 +121,17 @@ def _if(m: Machine, node: ir.If) -> None:
     outer = m.running.in_build_branch
     m.running.in_build_branch = outer or isinstance(flag, ir.BuildFlag)
 
+    taken = []
+
     def run(arm: ir.Node | None) -> None:
         if arm is not None:
-            m.arms_run.add(arm)
+            taken.append(arm)
             m.locate(arm)
 
     def arms() -> Iterator[tuple[Term, Callable[[], None]]]:
         rest: ir.Node | None = node
         while isinstance(rest, ir.If) and (rest is node or not isinstance(rest.condition, (ir.BuildFlag, ir.Unary))):
+            m.running.statement = rest.condition
             yield inputs.truth(m, m.evaluate(rest.condition)), partial(run, rest.then)
             rest = rest.otherwise
         yield terms.TRUE, partial(run, rest)
@@ -131,14 +139,12 @@ def _if(m: Machine, node: ir.If) -> None:
     m.choose(arms())
     m.running.in_build_branch = outer
     for arm in (node.then, node.otherwise):
-        if arm is not None and arm not in m.arms_run and not m.quiet:
-            _note_skipped(m, node.condition, arm)
+        if arm is not None and arm not in taken and m.launch is None and not m.quiet:
+            _note_switched_off(m, node.condition, arm)
 
 
-def _note_skipped(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
-    if m.launch is not None and m.launch.activation is not None and m.scope.unit is m.task.unit:
-        m.arms_skipped[m.launch.activation.function].add(arm)
-    cell = names.local(m, condition.parts[0]) if isinstance(condition, ir.Name) and m.launch is None else None
+def _note_switched_off(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
+    cell = names.local(m, condition.parts[0]) if isinstance(condition, ir.Name) else None
     declared = cell.declared if cell and isinstance(cell.value, Int) and cell.value.term.op == "const" else None
     if declared and declared.role == "local" and isinstance(getattr(declared.node, "value", None), ir.Number):
         launched = (inner.kernel for inner in ir.walk(arm) if isinstance(inner, ir.Launch))
@@ -159,9 +165,12 @@ def _switch(m: Machine, node: ir.Switch) -> None:
         if case.body.statements or position + 1 == len(node.cases):
             arms += [(position, taken)] if taken is not terms.FALSE else []
             taken = terms.FALSE
-    # From both ends: only the first few launches of a kernel are followed, and cases are often sorted by size.
+    # From both ends, in case the budget runs out: cases are often sorted by size.
     for position, taken in [*arms[-2:], *arms[:-2]]:
-        m.path, m.alive = start if taken is terms.TRUE else Path(start, taken, "branch"), True
+        m.path, m.alive = (
+            start if taken is terms.TRUE else Path(start, taken, "branch", None, m.site(node.subject)),
+            True,
+        )
         for following in node.cases[position:]:
             if m.alive:
                 run_block(m, following.body)
@@ -189,7 +198,7 @@ def _jump(m: Machine, node: ir.Jump) -> None:
         in_method = m.running.routine.this is not None
         if isinstance(value, Int) and not isinstance(node.value, ir.Braces) and m.launch is None and in_method:
             # A size accessor that narrows is wrong for whichever caller asks it about a large tensor.
-            own = [taint for taint in value.taints if taint.hazard.site.node is node.value]
+            own = [taint for taint in value.taints if taint.hazard.site.node is node.value and not taint.hazard.minor]
             hazards.record(m, own, Use("call", m.site(node), m.path, None))
         m.jump(m.running.returns, convert.copied(value))
 

@@ -9,13 +9,14 @@ from functools import cache
 from kscan.judge import confidence
 from kscan.judge.evidence import Evidence, Question
 from kscan.solve.point import Point, Ranges, bounds_from
+from kscan.solve.repair import Repairer
 from kscan.solve.search import Goal, Search, Start, Starts
-from kscan.symbolic import terms, types
+from kscan.symbolic import budgets, terms, types
 from kscan.symbolic.observations import Hazard, Observations
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Symbol, Term
 
-_WORK_PER_FILE = 25_000
+_RECENT = 6
 _LONG_AXIS = 1 << 27
 
 
@@ -54,12 +55,13 @@ class _Demands:
         self.all = [*self.hard, *self.usual, *self.fits, *self.in_threads]
 
 
-class Prover:
+class WitnessFinder:
     def __init__(self, gpu_memory: int) -> None:
         self.gpu_memory = gpu_memory
         self._starts: dict[Observations, Starts] = {}
         self.spent = 0
         self._witnesses: dict[Observations, list[Point]] = {}
+        self._found: defaultdict[Observations, list[Point]] = defaultdict(list)  # with the extreme ones
         self._reachable: dict[tuple[Path, Term, int], bool] = {}
         self._roomy: dict[Path, Point] = {}
         self._failures: defaultdict[object, list[Search]] = defaultdict(list)
@@ -68,7 +70,7 @@ class Prover:
     @property
     def over_budget(self) -> bool:
         """Past this much work on one file, second opinions and low-confidence findings are done without."""
-        return self.spent > _WORK_PER_FILE
+        return self.spent > budgets.WORK_PER_FILE
 
     def start(self, seen: Observations, path: Path) -> Start | None:
         if seen not in self._starts:
@@ -130,6 +132,7 @@ class Prover:
         point = search.adopt(earlier[-3:]) if not extreme and not question.marginal else None
         if point is None and (point := search.run()) and not extreme:
             earlier.append(point)
+        self._found[question.seen] += [point] if point and point not in self._found[question.seen][-_RECENT:] else []
         self.spent += search.repairer.spent
         failures += [] if point else [search]
         return search, Evidence(question, search, point) if point else None
@@ -159,6 +162,35 @@ class Prover:
             return evidence
         evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
         return self._attempt(evidence.question, start, [*demands.all, *shorter])[1] or evidence
+
+    def has_exceeded(self, seen: Observations, path: Path, term: Term, limit: int) -> bool:
+        """Whether a recent witness takes the path and the term past the limit, so that no proof can succeed."""
+        points = [point for point in self._found[seen][-_RECENT:] if Ranges(point, {}).of(term)[1] > limit]
+        if not points:
+            return False
+        conditions = [part for fact in path.since() if fact.kind in ("branch", "check") for part in fact.parts]
+        bounds = self._bounds(tuple([condition for condition in conditions if condition.varying]))
+        return any(
+            Ranges(point, bounds).of(term)[1] > limit and all(c.varying or point.value(c) for c in conditions)
+            for point in points
+        )
+
+    def also_triggers(self, evidence: Evidence, question: Question) -> bool:
+        """Whether the input that was found for one question also answers another, with at most a change of branch."""
+        point = evidence.found
+        if Ranges(point, {}).of(question.term)[1] <= question.limit:
+            return False
+        start = self.start(question.seen, question.arrival)
+        if start is None:
+            return False
+        goal = self._goal(question, _Demands(question, question.facts(), start).hard, extreme=True)
+        mended = Repairer(question.seen, extreme=True).repair(point, goal.conditions, -1, attempts=2)
+        return mended is not None and goal.progress(mended) >= 1
+
+    def at_any_size(self, question: Question) -> Evidence | None:
+        """One search, for what takes an extreme input if it happens at all."""
+        start = self.start(question.seen, question.arrival)
+        return self._at_extremes(question, start, _Demands(question, question.facts(), start)) if start else None
 
     def answer(self, question: Question, settle_for_low: bool = True) -> Evidence | None:
         seen, launch = question.seen, question.launch

@@ -1,0 +1,126 @@
+"""Show that a value or a launch is safe, by naming what bounds it.
+
+Besides the facts on its path, a proof may use two assumptions: buffers fit in the GPU's memory, and the code is right
+on small inputs, so that an offset which is used as it stands lies inside the buffer that it indexes, and a value
+that no input has a say in is right.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import NamedTuple
+
+from kscan.solve.bounds import Bound, Prover
+from kscan.symbolic import types
+from kscan.symbolic.observations import Hazard, Launch, Observations, Taint, Use
+from kscan.symbolic.paths import Path, common_ancestor
+from kscan.symbolic.terms import Term
+
+_WIDEST_ELEMENT = 16  # bytes
+
+
+class Proof(NamedTuple):
+    most: int
+    bound: Bound | None = None  # None if the types and constants show it alone
+    fixed: bool = False  # no input has a say in it, so it is as right as on a small one
+    access: Use | None = None  # set if what bounds it is the buffer that it indexes
+
+
+class Reach(NamedTuple):
+    """Where a value goes, itself or as a part of larger operations."""
+
+    uses: list[tuple[Use, Taint]]
+    reads: list[Path]
+
+
+class Proofs:
+    def __init__(self, memory: int) -> None:
+        self.memory = memory
+        self._provers: dict[Observations, Prover] = {}
+        self._proofs: dict[Hazard, Proof | None] = {}
+        self._reaches: dict[Hazard, Reach] = {}
+
+    def _prover(self, seen: Observations) -> Prover:
+        if seen not in self._provers:
+            self._provers[seen] = Prover(seen, self.memory)
+        return self._provers[seen]
+
+    def reach(self, hazard: Hazard) -> Reach:
+        if not hazard.consumers:
+            return Reach(hazard.uses, hazard.reads)
+        if hazard not in self._reaches:
+            uses, reads = dict(hazard.uses), dict.fromkeys(hazard.reads)
+            for consumer, covers in hazard.consumers:
+                further = self.reach(consumer)
+                reads.update(dict.fromkeys(further.reads))
+                for use, taint in further.uses:
+                    if use not in uses or not (covers and taint.covered):
+                        uses[use] = taint if covers else Taint(hazard, False, taint.unit)
+            self._reaches[hazard] = Reach(list(uses.items()), list(reads))
+        return self._reaches[hazard]
+
+    def of(self, seen: Observations, hazard: Hazard, thorough: bool = True) -> Proof | None:
+        """Unless `thorough`, only what is quickly shown."""
+        if hazard.term.high <= hazard.limit:
+            return Proof(hazard.term.high)
+        if hazard not in self._proofs:
+            self._proofs[hazard] = self._quickly(seen, hazard)
+        if thorough and self._proofs[hazard] is None:
+            self._proofs[hazard] = self._by_rewriting(self._prover(seen), hazard)
+        return self._proofs[hazard]
+
+    def _quickly(self, seen: Observations, hazard: Hazard) -> Proof | None:
+        prover = self._prover(seen)
+        if bound := prover.by_intervals(prover.assumptions(hazard.path), hazard.term, hazard.limit):
+            return Proof(bound.most, bound)
+        if seen.is_fixed(hazard.term) and hazard.term.mask:
+            return Proof(0, fixed=True)
+        return _inside_a_buffer(prover, hazard, self.reach(hazard))
+
+    def _by_rewriting(self, prover: Prover, hazard: Hazard) -> Proof | None:
+        reach = self.reach(hazard)
+        # A check may follow the arithmetic, as long as it comes before anything looks at the result.
+        needed_at = reduce(common_ancestor, [*reach.reads, *(use.path for use, _ in reach.uses)] or [hazard.path])
+        later = not needed_at.is_within(hazard.path)
+        for path in (hazard.path, needed_at) if later else (needed_at,):
+            if bound := prover.bound(prover.assumptions(path), hazard.term, hazard.limit):
+                return Proof(bound.most, bound)
+        return None
+
+    def of_launch(self, seen: Observations, launch: Launch, term: Term, limit: int) -> Proof | None:
+        if term.high <= limit:
+            return Proof(term.high)
+        if term.mask and seen.is_fixed(term):
+            return Proof(0, fixed=True)
+        prover = self._prover(seen)
+        bound = prover.bound(prover.assumptions(launch.path), term, limit)
+        return Proof(bound.most, bound) if bound else None
+
+
+def _inside_a_buffer(prover: Prover, hazard: Hazard, reach: Reach) -> Proof | None:
+    """Wherever it is used, it also indexes a buffer that is small enough. A guard would see it before that access."""
+    if reach.reads or any(use.kind == "bound" for use, _ in reach.uses):
+        return None
+    proofs: dict[Path, Proof] = {}
+    for use, taint in reach.uses:
+        branch = use.path.last_branch()
+        if taint.covered and not any(map(branch.is_within, proofs)) and (proof := _within(prover, hazard, use, taint)):
+            proofs[branch] = proof
+    if proofs and all(any(map(use.path.is_within, proofs)) for use, _ in reach.uses):
+        return max(proofs.values(), key=lambda proof: proof.most)
+    return None
+
+
+def _within(prover: Prover, hazard: Hazard, use: Use, taint: Taint) -> Proof | None:
+    buffer = use.buffer
+    if buffer is None or not use.within_buffer or use.launch is None:
+        return None
+    if buffer.local:
+        return Proof(0, access=use)
+    known = prover.assumptions(use.path).uniform
+    if buffer.shape is None or (buffer.strides and not any(map(known.decides, buffer.dense_if))):
+        return None
+    element = _WIDEST_ELEMENT if taint.unit == 1 and buffer.element in (types.AUTO, types.VOID) else use.element_size
+    steps = max(element // taint.unit, 1) if taint.unit else 1  # to an element
+    bound = prover.bound(known, buffer.shape.numel, (hazard.limit + 1) // steps)
+    return Proof(bound.most, bound, access=use) if bound else None

@@ -1,0 +1,47 @@
+"""Variables that a loop changes.
+
+A body is evaluated once, for an iteration number that stands for all iterations. A variable that
+grows by the same step each time is its first value plus that number of steps, which covers
+counters, running offsets and advancing pointers alike. Any other variable is forgotten: the search
+keeps its first value, so that no witness rests on an iteration that may not happen, and a proof
+knows only its type.
+"""
+
+from __future__ import annotations
+
+from kscan.symbolic import arithmetic, terms
+from kscan.symbolic.merge import guessed, union
+from kscan.symbolic.observations import Taint
+from kscan.symbolic.state import State
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Value
+
+_LIKELY_TRIPS = terms.const(2)
+_DEEPEST_MEMBER = 3
+
+
+def unknown_trips() -> Term:
+    return terms.estimate(_LIKELY_TRIPS, 0)
+
+
+def trips(start: Term, stop: Term, step: Term, inclusive: bool = False) -> Term:
+    """Of a counter that rises."""
+    return terms.ceil_div(terms.add(terms.sub(stop, start), terms.const(inclusive)), step)
+
+
+def advanced(first: Value, step: Int, count: Term, taints: tuple[Taint, ...] = ()) -> Value:
+    distance = Int(terms.mul(count, step.term), step.type, union(step.taints, taints))
+    if isinstance(first, Pointer):
+        return arithmetic.advance(first, distance)
+    assert isinstance(first, Int)
+    return Int(terms.add(first.term, distance.term), first.type, union(first.taints, distance.taints), first.declared)
+
+
+def forget(m: State, cell: Cell, depth: int = 0) -> None:
+    """The cell, or what it holds, changes in a way that is not modelled."""
+    value = cell.value
+    if isinstance(value, Int):
+        m.write(cell, guessed(value))
+    elif isinstance(value, (Object, Items)) and depth < _DEEPEST_MEMBER:
+        for inner in (value.fields if isinstance(value, Object) else value.cells).values():
+            forget(m, inner, depth + 1)
