@@ -15,7 +15,7 @@ from kscan import limits
 from kscan.cpp.frontend.variants import Store
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
-from kscan.errors import OUT_OF_MEMORY, WORKER_DIED, LimitExceeded
+from kscan.errors import OUT_OF_MEMORY, WORKER_DIED, KscanError, LimitExceeded
 
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20
@@ -70,7 +70,7 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
     with limited():
         try:
             report = _with_a_roomy_stack(partial(analyzer.report, path))
-        except LimitExceeded as error:
+        except KscanError as error:
             report = FileReport(skipped=str(error))
         except RecursionError:
             report = FileReport(skipped="it nests too deeply")

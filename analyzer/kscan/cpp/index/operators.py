@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
-from kscan.source import decode
+import msgspec
+from msgspec import Struct
 
-_ENTRY = re.compile(r"^(?:- func: (\w+)|    [A-Z][\w, ]*: (\w+)\s*$)", re.MULTILINE)
+from kscan.errors import KscanError
 
 
 def operators(root: Path, lists: Iterable[str]) -> dict[str, str]:
     """From each function in the form of PyTorch's `native_functions.yaml` to the operator that it implements."""
     found: dict[str, str] = {}
-    operator = ""
     for path in (root / name for name in lists):
-        for declared, implementation in _ENTRY.findall(decode(path.read_bytes())) if path.is_file() else ():
-            operator = declared or operator
-            found.setdefault(declared or implementation, operator)
+        found = (_parsed(path, path.read_bytes()) if path.is_file() else {}) | found
+    return found
+
+
+class _Operator(Struct):
+    func: str
+    dispatch: dict[str, str] = {}
+
+
+@lru_cache(maxsize=2)
+def _parsed(path: Path, data: bytes) -> dict[str, str]:
+    import yaml  # slow to import, and few trees have such a list
+
+    try:
+        listed = msgspec.convert(yaml.load(data, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or [], list[_Operator])
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise KscanError(f"{path.name} is not a list of operators: {' '.join(str(error).split())}") from error
+    found: dict[str, str] = {}
+    for entry in listed:
+        operator = entry.func.partition("(")[0].partition(".")[0]
+        for function in (operator, *entry.dispatch.values()):
+            found.setdefault(function, operator)
     return found
