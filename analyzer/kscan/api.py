@@ -73,7 +73,7 @@ class Scanner:
 
             check_usable(options)
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        result = scanning.gather(self._workspace.reports(listed, options, progress))
+        result = scanning.gather(*self._workspace.reports(listed, options, progress))
         result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))
         if suppressions:
             from kscan.workflow.suppress import without_suppressed

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kscan.errors import KscanError
-from kscan.findings import Problem
 from kscan.models import Models
 from kscan.options import Options
 from kscan.project.listing import matcher
 from kscan.project.root import GPU_SUFFIXES, SOURCE_SUFFIXES, UNIT_SUFFIXES, find_root
-from kscan.project.sparse import UNFETCHED
 from kscan.project.tree import Project
 
 
@@ -62,12 +60,3 @@ def targets(project: Project, models: Models, request: Request) -> list[str]:
     found -= project.not_checked_out
     found.update(path for path in request.files if path in project.files)
     return sorted(path for path in found if not excluded(project.relative(path)))
-
-
-def unfetched_headers(project: Project, paths: Iterable[str]) -> Iterator[tuple[str, Problem]]:
-    """Each header that a partial clone lacks, with the first of the files that needs it."""
-    missing = {path for path in project.not_checked_out if project.files[path].problem == UNFETCHED}
-    for path in paths if missing else ():
-        for header in sorted(missing.intersection(project.closure(path))):
-            missing.remove(header)
-            yield path, Problem(path=header, reason=f"{project.relative(path)} needs it, but {UNFETCHED}")

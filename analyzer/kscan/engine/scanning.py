@@ -17,6 +17,7 @@ from kscan import models
 from kscan.engine import discovery, workers
 from kscan.engine.analysis import Analyzer
 from kscan.engine.cache import Cache
+from kscan.engine.omissions import omissions
 from kscan.engine.report import FileReport
 from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Outcome, Problem, Related, ScanResult, Site, Summary
 from kscan.judge.ledger import worst
@@ -62,11 +63,18 @@ class Workspace:
         self._last = analyzer, cache
         return self._last
 
-    def reports(self, paths: Paths, options: Options, progress: Progress | None) -> dict[str, FileReport]:
+    def reports(
+        self, paths: Paths, options: Options, progress: Progress | None
+    ) -> tuple[dict[str, FileReport], list[Problem]]:
+        """With warnings about what could not be read."""
         found: dict[str, FileReport] = {}
+        warnings = []
         for root, request in discovery.by_root(paths, options).items():
-            found |= _reports(*self.open(root, request, options), request, progress)
-        return dict(sorted(found.items()))
+            analyzer, cache = self.open(root, request, options)
+            reports = _reports(analyzer, cache, request, progress)
+            found |= reports
+            warnings += omissions(analyzer.project, request, sorted(reports))
+        return dict(sorted(found.items())), warnings
 
 
 def _reports(
@@ -92,8 +100,6 @@ def _reports(
                 progress(done, len(missing))
     finally:
         cache.save(project)
-    for path, problem in discovery.unfetched_headers(project, targets):
-        found[path] = replace(found[path], warnings=(*found[path].warnings, problem))
     return found
 
 
@@ -125,7 +131,7 @@ def _kernel_outcomes(reports: Collection[FileReport]) -> Counter[Outcome]:
     return Counter(worst([outcome, *elsewhere[name]]) for report in reports for name, outcome in report.kernels)
 
 
-def gather(by_path: dict[str, FileReport]) -> ScanResult:
+def gather(by_path: dict[str, FileReport], warnings: list[Problem]) -> ScanResult:
     """With every finding, whatever its confidence."""
     every = by_path.values()
     findings = [
@@ -151,7 +157,9 @@ def gather(by_path: dict[str, FileReport]) -> ScanResult:
             Problem(path=_relative(path), reason=report.skipped) for path, report in by_path.items() if report.skipped
         ),
         not_analyzed=not_analyzed,
-        warnings=tuple(with_relative_path(problem) for report in every for problem in report.warnings),
+        warnings=tuple(
+            map(with_relative_path, [*warnings, *(problem for report in every for problem in report.warnings)])
+        ),
     )
     sites = tuple(
         replace(with_relative_path(site), related=tuple(map(with_relative_path, site.related)))

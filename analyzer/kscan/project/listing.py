@@ -24,7 +24,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     return GitIgnoreSpec.from_lines(lines).match_file
 
 
-def walk(top: Path) -> list[str]:
+def walk(top: Path, suffixes: tuple[str, ...] = SOURCE_SUFFIXES) -> list[str]:
     """The source files below a folder, by its own .gitignore files. Links to folders are not followed."""
     found = []
     rules: list[tuple[str, Callable[[str], bool]]] = []
@@ -36,20 +36,20 @@ def walk(top: Path) -> list[str]:
         if ".gitignore" in names:
             rules.append((folder + os.sep, matcher(decode(Path(folder, ".gitignore").read_bytes()).splitlines())))
         folders[:] = [name for name in folders if name != ".git" and not ignored(os.path.join(folder, name, ""))]
-        paths = (os.path.join(folder, name) for name in names if name.endswith(SOURCE_SUFFIXES))
+        paths = (os.path.join(folder, name) for name in names if name.endswith(suffixes))
         found += [path for path in paths if not ignored(path)]
     return found
 
 
-def source_files(root: Path) -> tuple[list[str], SparseFiles]:
+def source_files(root: Path, suffixes: tuple[str, ...] = SOURCE_SUFFIXES) -> tuple[list[str], SparseFiles]:
     # Hooks run with GIT_DIR and its like set, perhaps for another checkout than this one.
     git = Git(root, {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES})
     if not (root / ".git").exists():
-        return walk(root), SparseFiles(git, {})
+        return walk(root, suffixes), SparseFiles(git, {})
     files = git.files()
 
     def placed(names: Iterable[str]) -> dict[str, str]:
-        return {os.path.normpath(f"{root}/{name}"): name for name in names if name.endswith(SOURCE_SUFFIXES)}
+        return {os.path.normpath(f"{root}/{name}"): name for name in names if name.endswith(suffixes)}
 
     absent = {path: files.skipped[name] for path, name in placed(files.skipped).items() if not os.path.lexists(path)}
     return [*placed(files.tracked + files.untracked)], SparseFiles(git, absent)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 
 from kscan.cpp.index.callers import functions_of
+from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.task import Task
 from kscan.judge.survey import Kernel
 
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
+_JINJA = re.compile(r"\{%|\{\{ *\w+ *\}\}")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
 
@@ -41,15 +44,7 @@ class Kernels:
                     )
                 )
             if not kernels and (written := _KERNEL_HEAD.search(unit.code, chunk.start, chunk.stop)):
-                name = _NAME_BEFORE_PARAMETERS.search(written[0])
-                self._note(
-                    Kernel(
-                        name=name[1] if name else "",
-                        lo=written.start(),
-                        hi=chunk.stop,
-                        problem="it could not be parsed",
-                    )
-                )
+                self._note(_unparsed(unit, written, chunk.stop))
 
     def _note(self, kernel: Kernel) -> None:
         known = self._found.setdefault((kernel.lo, kernel.name), kernel)
@@ -61,3 +56,13 @@ def _problem(task: Task, kernel: ir.Function) -> str:
     if kernel.garbled:
         return "part of it could not be parsed"
     return "" if kernel in task.finished else "it is too long to evaluate"
+
+
+def _unparsed(unit: Unit, head: re.Match[str], stop: int) -> Kernel:
+    templated = _JINJA.search(unit.code, head.start(), stop) is not None
+    name = None if templated and _JINJA.match(unit.code, head.end() - 1) else _NAME_BEFORE_PARAMETERS.search(head[0])
+    place = f"{os.path.basename(unit.path)}:{unit.source.position(head.start())[0]}"
+    problem = (
+        "it is a Jinja template, which cannot be parsed until it is rendered" if templated else "it could not be parsed"
+    )
+    return Kernel(name=name[1] if name else place, lo=head.start(), hi=stop, problem=problem)
