@@ -117,6 +117,12 @@ class Models:
             )
         )
 
+    @cached_property
+    def tests_of_32_bits(self) -> re.Pattern[str]:
+        """A check against the largest `int`, or a function that asks whether 32-bit indices will do."""
+        limits, tests = ("|".join(map(re.escape, self.tables.names[group])) for group in ("int_limits", "width_tests"))
+        return re.compile(rf"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{{0,200}}?(?:{limits})|{tests}")
+
     def is_a(self, group: str, name: str) -> bool:
         """Whether a name matches one of the patterns in `[names]`."""
         found = self._matches.get((group, name))

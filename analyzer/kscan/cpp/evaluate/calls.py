@@ -107,7 +107,7 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
         effort.miss(m, routine)
         if recursive:
             return Unknown("")
-    if not reaches_file and m.launch is None and routine.scope.unit.launches_in(function):
+    if not reaches_file and m.launch is None and routine.scope.unit.launches_in(function.lo, function.hi):
         for argument in args:  # a launcher: no check of its own can mend what has already wrapped
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
     if recursive or m.depth >= budgets.CALL_DEPTH or not (reaches_file or following.worth_following(m, routine, args)):

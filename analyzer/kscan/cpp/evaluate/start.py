@@ -13,7 +13,7 @@ from kscan.cpp.machine import cpp_types, fresh
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import names, overloads, records, templates
-from kscan.cpp.run import following, functions, launches
+from kscan.cpp.run import functions, launches
 from kscan.project.root import UNIT_SUFFIXES
 from kscan.symbolic import grids, hazards, terms
 from kscan.symbolic.integers import INT32
@@ -145,10 +145,6 @@ def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, ins
         return f"nothing instantiates `{function.name}`"
     if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
         return "its sizes are tied to an image, which the device keeps small"
-    direct = graph.callers.get(definition, [])
-    for caller in direct:
-        if following.CHECK_OF_32_BITS.search(caller.unit.code, caller.chunk.start, caller.chunk.stop):
-            return f"`{ir.declared_name(caller.node)}` calls it and checks for 32 bits"
     tester = graph.below_tests_of_32_bits.get(definition)
     return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
 

@@ -18,7 +18,6 @@ from kscan.project.root import UNIT_SUFFIXES
 from kscan.symbolic import budgets
 
 _MOST_CASES = 50
-_TEST_OF_32_BITS = re.compile(r"(?i)32_?bit_?index")
 _C_LINKAGE = re.compile(r'\s*extern\s+"C"')
 _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
 
@@ -47,9 +46,7 @@ class CallGraph:
     def below_tests_of_32_bits(self) -> dict[Definition, Definition]:
         """What is reached from a function that tests for 32-bit indexing, with the nearest such function."""
         queue = [
-            (item, item)
-            for item in self.callers
-            if _TEST_OF_32_BITS.search(item.unit.code, item.chunk.start, item.chunk.stop)
+            (item, item) for item in self.callers if item.unit.tests_for_32_bits(item.chunk.start, item.chunk.stop)
         ]
         found: dict[Definition, Definition] = {}
         for caller, tester in queue:
@@ -74,9 +71,7 @@ def functions_of(node: ir.Declaration) -> list[ir.Function]:
 
 
 def is_launcher(definition: Definition) -> bool:
-    models = definition.unit.index.models.tables.launchers
-    nodes = (node for function in functions_of(definition.node) if function.body for node in ir.walk(function.body))
-    return any(type(node) is ir.Launch or (type(node) is ir.Name and node.parts[-1] in models) for node in nodes)
+    return definition.unit.launches_in(definition.chunk.start, definition.chunk.stop) and has_code(definition)
 
 
 def is_test(unit: Unit) -> bool:

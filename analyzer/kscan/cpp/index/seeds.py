@@ -23,19 +23,15 @@ _NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)
 _SMALL_FILE = 20_000
 
 
-def _launches(unit: Unit, name: str, offset: int) -> bool:
-    macro = unit.macro(name, offset)
-    return macro is not None and not _KERNEL_WORDS.isdisjoint(macro.body)
-
-
 def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
     text = unit.code[chunk.start : chunk.stop]
     words, models = unit.words(chunk), unit.index.models
-    if "<<<" in text or not words.isdisjoint(_KERNEL_WORDS) or not words.isdisjoint(models.tables.launchers):
+    if not words.isdisjoint(_KERNEL_WORDS):
         return True
-    if chunk.kind == "invocation":
+    if chunk.kind == "invocation" and "<<<" not in text and words.isdisjoint(models.tables.launchers):
         return unit.path.endswith(GPU_SUFFIXES) and chunk.names[0] not in models.stubs
-    if any(_launches(unit, word, chunk.start) for word in words & unit.index.macro_names):
+    macros = (unit.macro(word, chunk.start) for word in words & unit.index.macro_names)
+    if unit.launches_in(chunk.start, chunk.stop) or any(m and not _KERNEL_WORDS.isdisjoint(m.body) for m in macros):
         return True
     spaced = f" {only_words(text)} "
     if not any(map(spaced.__contains__, _SIZE_SIGNS)):
@@ -46,7 +42,7 @@ def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
 def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
     tables = unit.index.models.tables
-    if unit.index.models.is_a("grid_makers", function.name):
+    if unit.index.models.is_a("grid_makers", function.name) or unit.launches_in(function.lo, function.hi):
         return True
     declared = [function.result, *(parameter.type for parameter in function.parameters)]
     narrow = any(
@@ -56,11 +52,9 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     for node in ir.walk(function.body) if function.body else ():
         if type(node) is ir.Name:
             name = node.parts[-1]
-            if (
-                name in tables.launchers
-                or name == "blockIdx"
-                or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)
-            ) and (function.kind == "host" or name not in ("min", "max")):
+            if (name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)) and (
+                function.kind == "host" or name not in ("min", "max")
+            ):
                 return True
         elif type(node) is ir.Binary:
             multiplies |= node.op in ("*", "<<")
@@ -72,8 +66,6 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
             reads_size |= tables.members.get(node.name) in _SIZE_MEMBERS
         elif type(node) is ir.TypeName:
             narrow = narrow or (isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None)
-        elif type(node) is ir.Launch:
-            return True
     stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
     return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
 

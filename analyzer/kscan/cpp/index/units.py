@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from kscan.cpp.frontend.directives import Preprocessed
 from kscan.cpp.frontend.macros import Macro
 from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.frontend.tokens import only_words
 from kscan.cpp.frontend.variants import SourceFile, Variant
 from kscan.cpp.ir import nodes as ir
 from kscan.errors import LimitExceeded
@@ -37,6 +38,7 @@ class Unit:
         self.borrowed: set[str] = set()  # files outside the include closure that lent a macro
         self.pasted: set[str] = set()
         self._lowered: dict[Chunk, list[Definition]] = {}
+        self._launching: dict[tuple[int, int], bool] = {}
         self._outside: dict[str, Macro | None] = {}
 
     @cached_property
@@ -121,8 +123,27 @@ class Unit:
         definition = re.search(rf"#\s*define\s+{macro}\b", header.source.text)
         return definition is not None and header.differs_by_target(*definition.span())
 
-    def launches_in(self, function: ir.Function) -> bool:
-        return self.preprocessed.text.find("<<<", function.lo, function.hi) >= 0
+    def launches_in(self, start: int, stop: int) -> bool:
+        """Whether a stretch of the file launches a kernel, itself or through a macro. Parses nothing."""
+        key = (start, stop)
+        if key not in self._launching:
+            text = self.code[start:stop]
+            self._launching[key] = "<<<" in text or self._name_a_launch(set(only_words(text).split()), start)
+        return self._launching[key]
+
+    def _name_a_launch(self, words: set[str], offset: int) -> bool:
+        met: set[str] = set()
+        while words:
+            if "<<<" in words or not words.isdisjoint(self.index.models.tables.launchers):
+                return True
+            met |= words
+            macros = (self.macro(word, offset) for word in sorted(words & self.index.macro_names))
+            words = {token for macro in macros if macro for token in macro.body} - met
+        return False
+
+    def tests_for_32_bits(self, start: int, stop: int) -> bool:
+        """Whether a stretch of the file seems to check that sizes fit, or to choose an index type by that."""
+        return self.index.models.tests_of_32_bits.search(self.code, start, stop) is not None
 
     def build_flags(self, offset: int) -> list[tuple[str, bool]]:
         """The `#if` conditions that hold at an offset."""

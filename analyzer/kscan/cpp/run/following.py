@@ -14,7 +14,6 @@ from kscan.symbolic.types import RealType, Type
 from kscan.symbolic.values import Int, Items, Object, Pack, Real, Unknown, Value
 
 _SHORT = 500
-CHECK_OF_32_BITS = re.compile(r"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{0,200}?(?:INT(?:32)?_MAX|limits<int(?:32_t)?>)")
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
 
 
@@ -65,11 +64,6 @@ def hands_over_a_new_kernel(m: Machine, args: list[Argument]) -> bool:
     )
 
 
-def _checks_32_bits(routine: Routine) -> bool:
-    function = routine.function
-    return CHECK_OF_32_BITS.search(routine.scope.unit.code, function.lo, function.hi) is not None
-
-
 def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     """For a helper in another file: it may compute a size or make a check."""
     function = routine.function
@@ -78,9 +72,10 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     longest = budgets.HOST_HELPER_CHARACTERS if m.launch is None else budgets.DEVICE_HELPER_CHARACTERS
     if m.foreign_depth >= budgets.FOREIGN_CALL_DEPTH or function.hi - function.lo > longest:
         return False
-    if m.launch is None and _checks_32_bits(routine) and any(inputs.size_mask(a.value) for a in args):
+    checks = m.launch is None and routine.scope.unit.tests_for_32_bits(function.lo, function.hi)
+    if checks and any(inputs.size_mask(a.value) for a in args):
         return True
-    if routine.scope.unit.launches_in(function):
+    if routine.scope.unit.launches_in(function.lo, function.hi):
         return False
     if any(isinstance(argument.value, Routine) for argument in args):
         return False
