@@ -13,7 +13,6 @@ from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _MUCH_MEMORY = 96 * 10**9
-_LONGEST_AXIS = 1 << 30
 _FEW = 16
 _WIDE_WINDOW = 1 << 12
 _LAUNCH_SHAPE = ("threadIdx", "blockIdx", "blockDim", "gridDim")
@@ -79,10 +78,8 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
         # An index into a tensor can be as large as the tensor; anything else that is loaded is a guess.
         if symbol.kind == "loaded" and not (question.bounded_index and symbol.mask & question.term.mask):
             evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
-        elif symbol.kind == "external" or symbol.mask & question.seen.external_extents & question.term.mask:
+        elif symbol.mask & question.seen.external & (question.term.mask if symbol.kind == "extent" else -1):
             evidence.lower("medium", f"what sets `{symbol.name}` is not known")
-        elif symbol.mask & question.seen.counts and evidence.found.value(symbol) > _LONGEST_AXIS:
-            evidence.lower("medium", f"`{symbol.name}` is taken to count all the elements")
     for symbol in _decisive(question.term, evidence):
         name = f"`{symbol.name}`" if symbol.name else "an operand"
         evidence.lower("medium", f"the value of {name} is a guess")
@@ -146,7 +143,9 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low", "it looks like the packing of bits")
     elif of_data or (stored_product and any(symbol.kind == "loaded" for symbol in symbols)):
         evidence.lower("low", "it looks like arithmetic on data, not on sizes")
-    elif use.kind in ("call", "decision") and any(symbol.kind == "external" for symbol in large):
+    elif use.kind in ("call", "decision") and any(
+        symbol.kind != "extent" and symbol.mask & evidence.question.seen.external for symbol in large
+    ):
         evidence.lower("low", "neither where it comes from nor where it goes is known")
     elif use.kind == "scale":
         of_tensors = all(symbol.kind in ("extent", "total") for symbol in large)

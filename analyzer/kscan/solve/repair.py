@@ -53,7 +53,7 @@ class Repairer:
             return symbol.high if symbol.kind in GROWING else symbol.usual
         place = self.seen.shapes.get(symbol) if symbol.counted or symbol.mask & self.lengths else None
         flat = place is not None and (point.value(place[1].rank) == 1 or (symbol.counted and not symbol.measured))
-        if symbol.kind == "total" or flat or symbol.mask & self.seen.counts:
+        if symbol.kind == "total" or flat:
             return symbol.usual
         return min(symbol.usual, _LARGEST_EXTENT if symbol.kind == "extent" or self.marginal else _LARGEST_SCALAR)
 

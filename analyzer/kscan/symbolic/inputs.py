@@ -46,10 +46,10 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
         is_block = m.models.is_a("block_sizes", name.rpartition(".")[2])
         default = min(_USUAL_BLOCK, stated or HUGE) if is_block else limits.least or 1
         counts_all = m.models.is_a("totals", name.rpartition(".")[2].removesuffix("()").strip("_"))
-        kind = "total" if kind == "scalar" and counts_all else kind
+        is_external, kind = kind == "external", "total" if kind in ("scalar", "external") and counts_all else kind
         symbol = m.symbol(name, kind, max(type_.minimum, -1), min(type_.maximum, stated or HUGE), default)
         symbol.usual = min(symbol.high, usual or HUGE)
-        m.seen.counts |= symbol.mask if kind == "external" and counts_all else 0
+        m.seen.external |= symbol.mask if is_external else 0
         if m.launch is not None and m.launch.site is None and kind != "total":
             symbol.usual = min(symbol.usual, LARGEST_UNSEEN)
     symbol.derived_from = derived_from
@@ -103,7 +103,7 @@ def as_tensor(m: State, value: Value, name: str = "") -> Tensor:
         # Most functions of a tensor give one no larger, so for the search the checks on that one carry over.
         name = name or value.name
         value.as_tensor = tensor(name, shapes.guessed(shape_of(value.like))) if value.like else free_tensor(m, name)
-        m.seen.external_extents |= 0 if value.like or value.is_input else size_mask(value.as_tensor)
+        m.seen.external |= 0 if value.like or value.is_input else size_mask(value.as_tensor)
     return value.as_tensor
 
 

@@ -13,7 +13,7 @@ def mark(m: State, launch: Launch) -> None:
     offsets = [use.offset for use in launch.accesses if use.offset and use.offset.varying]
     growing = sum(s.mask for s in m.seen.symbols if s.kind in terms.GROWING)
     alone = {offset.mask & growing for offset in offsets}
-    wide = (s for s in m.seen.symbols_in(growing) if s.kind == "scalar" and s.high > UINT32.maximum)
+    wide = (s for s in m.seen.symbols_in(growing) if s.kind in ("scalar", "external") and s.high > UINT32.maximum)
     counts = [symbol for symbol in wide if symbol.mask in alone and "[" not in symbol.name]
     if not counts:
         return
@@ -23,7 +23,7 @@ def mark(m: State, launch: Launch) -> None:
             factors |= part.mask
     for symbol in counts:
         if not symbol.mask & factors:
-            m.seen.counts |= symbol.mask
+            symbol.kind = "total"
 
 
 def _multiplies_two_sizes(product: terms.Term, growing: int) -> bool:
