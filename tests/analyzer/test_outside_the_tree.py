@@ -55,13 +55,13 @@ def test_an_accessor_that_is_named_for_a_size_gives_one(scan_files, rows, found)
     assert brief(scan_files({"k.cu": code})) == [("grid-limit", "medium")] * found
 
 
-def test_a_launcher_that_only_gets_unknown_values_is_tried_with_free_ones(scan_files):
+def test_an_unknown_value_that_sizes_a_grid_is_a_size(scan_files):
     host = """
         void launch(float* out, int rows, int cols) { scale<<<rows, 256>>>(out, cols); }
         void run(float* out) { launch(out, first_setting(), second_setting()); }
     """
     [finding] = scan_files({"k.cu": ROWS + host})
-    assert (finding.confidence, finding.entry) == ("medium", "launch")
+    assert (finding.confidence, finding.entry) == ("medium", "run")
 
 
 @pytest.mark.parametrize(

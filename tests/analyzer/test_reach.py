@@ -105,15 +105,6 @@ def test_the_fault_is_proven(scan_files, source):
 
 
 GUESSES = {
-    "a count under any name": (
-        "loop-overflow",
-        """
-        __global__ void clear(float* out, int64_t length) {
-          for (HERE i = threadIdx.x; i < length; i += 256) out[i] = 0;
-        }
-        void f(float* out, int64_t length) { clear<<<1, 256>>>(out, length); }
-        """,
-    ),
     "the divisor of a mean": (
         "index-overflow",
         f"""

@@ -64,6 +64,7 @@ class Cpp:
         return (
             int(self.builds_for_rocm),
             int(self.only_rocm),
+            len(self.indexes["cuda"].declared_ways_in),
             int(self.indexes["cuda"].built_on_torch),
             *(zlib.crc32(path.read_bytes()) for path in lists if path.is_file()),
         )

@@ -43,9 +43,7 @@ class Calls:
 
     def launches(self, unit: Unit, chunk: Chunk) -> bool:
         """Whether it is a kernel, or starts one."""
-        words = unit.words(chunk)
-        named = "__global__" in words or not words.isdisjoint(self.index.models.tables.launchers)
-        return named or unit.preprocessed.text.find("<<<", chunk.start, chunk.stop) >= 0
+        return "__global__" in unit.words(chunk) or unit.launches_in(chunk.start, chunk.stop)
 
     def may_be_a_launcher(self, unit: Unit, chunk: Chunk) -> bool:
         """Whether a function that many files call is worth following: most are utilities."""

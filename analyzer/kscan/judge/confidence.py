@@ -7,13 +7,14 @@ from functools import reduce
 from kscan.judge.evidence import Evidence
 from kscan.solve.search import Start
 from kscan.symbolic import terms
-from kscan.symbolic.integers import INT32
+from kscan.symbolic.integers import INT32, UNRESOLVED
 from kscan.symbolic.observations import Hazard, Launch, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _MUCH_MEMORY = 96 * 10**9
 _FEW = 16
+_LARGE_ADDEND = 1 << 24
 _WIDE_WINDOW = 1 << 12
 _LAUNCH_SHAPE = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 
@@ -22,7 +23,9 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
     """For any question."""
     point = evidence.found
     large = [symbol for symbol in point.assigned if symbol.kind in GROWING and point.value(symbol) > 2]
-    if all(point.value(symbol) <= _FEW for symbol in large):
+    if evidence.question.term.op == "const":
+        evidence.lower("medium", "it fails for every input, so its code may never run")
+    elif all(point.value(symbol) <= _FEW for symbol in large):
         evidence.lower("low", "no size of the input has a part in it")
     _weigh_entry(evidence)
     _weigh_checks(evidence, facts, start, sum(symbol.mask for symbol in large))
@@ -98,12 +101,29 @@ def weigh_wrap(hazard: Hazard, use: Use, evidence: Evidence) -> None:
     if use.launch is not None and use.launch.site is None:
         _weigh_unseen_launch(hazard, use, use.launch, evidence)
     _weigh_use(hazard, use, evidence)
+    if hazard.kind == "counter" and hazard.operands[1].type is UNRESOLVED:
+        with_launch = use.launch is not None and use.launch.site is not None
+        evidence.lower(
+            "medium" if with_launch else "low", "the type of its bound is not known, and is taken to be wider"
+        )
     divided = use.kind == "address" and not any(taint.covered for _, taint in hazard.uses)
     if evidence.confidence == "high" and not divided and _fills_no_buffer(hazard, evidence):
         # Sizes from different tensors are usually tied in ways that no check spells out.
         evidence.lower("medium", "no buffer in the example is as large as the value")
     if hazard.kind == "round-up" and evidence.value(hazard.operands[1].term, evidence.found) < _WIDE_WINDOW:
         evidence.lower("medium", "only counts just below the limit trigger it")
+
+
+def weigh_sum(hazard: Hazard, use: Use, evidence: Evidence) -> None:
+    """For a sum or a step. It matters in practice if it wraps well before either operand would."""
+    smaller = min((evidence.value(operand.term, evidence.found) for operand in hazard.operands), default=0)
+    two_counts = use.kind == "address" and len(hazard.operands) == 2 and smaller >= _LARGE_ADDEND
+    tile_end = use.kind == "bound" and smaller >= _WIDE_WINDOW and any(o.term.op == "const" for o in hazard.operands)
+    if evidence.rank and hazard.kind == "operation" and (tile_end or (two_counts and evidence.question.spans)):
+        weigh_wrap(hazard, use, evidence)
+        evidence.lower("medium", "each operand fits, and only their sum does not")
+    else:
+        evidence.lower("low", "only an extreme input triggers it")
 
 
 def _fills_no_buffer(hazard: Hazard, evidence: Evidence) -> bool:
@@ -135,7 +155,9 @@ def _weigh_unseen_launch(hazard: Hazard, use: Use, launch: Launch, evidence: Evi
 def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
     symbols = evidence.question.seen.symbols_in(hazard.term.mask)
     large = [symbol for symbol in symbols if symbol in evidence.found.assigned and evidence.found.value(symbol) > 2]
-    of_data = use.kind != "address" and large and all(symbol.kind == "loaded" for symbol in large)
+    of_data = (
+        use.kind not in ("address", "length", "launch") and large and all(symbol.kind == "loaded" for symbol in large)
+    )
     stored_product = use.kind == "stored" and hazard.kind == "product"
     if stored_product and not hazard.type.signed and hazard.limit > INT32.maximum:
         evidence.lower("low", "unsigned arithmetic that is only stored is often meant to wrap")
@@ -175,5 +197,5 @@ def weigh_blocks(launch: Launch, evidence: Evidence) -> None:
 
 def weigh_block(launch: Launch, evidence: Evidence) -> None:
     """For a block with too many threads."""
-    if evidence.confidence == "medium" and not any(size.args for size in launch.block):
+    if evidence.confidence == "medium" and evidence.question.term.mask and not any(size.args for size in launch.block):
         evidence.lower("low", "a block size that was not traced to its source is most likely a tuned constant")

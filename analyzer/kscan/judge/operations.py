@@ -13,7 +13,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from kscan.findings import Cause
-from kscan.judge import wraps
+from kscan.judge import confidence, wraps
 from kscan.judge.entries import Entry, why_undecided
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.proofs import Proofs, Reach
@@ -152,8 +152,8 @@ class Operations:
         evidence = self._finder.at_any_size(question)
         if evidence is None or evidence.search.unmet:
             return None
-        evidence.lower("low", "only an extreme input triggers it")
         use = next(use for use, _ in self._proofs.reach(hazard).uses if use.path is question.arrival)
+        confidence.weigh_sum(hazard, use, evidence)
         wrap = Wrap(hazard, use, evidence, [hazard])
         self.wraps.append(wrap)
         self._witnesses[question.seen].append((evidence, wrap))

@@ -190,7 +190,11 @@ class WitnessFinder:
     def at_any_size(self, question: Question) -> Evidence | None:
         """One search, for what takes an extreme input if it happens at all."""
         start = self.start(question.seen, question.arrival)
-        return self._at_extremes(question, start, _Demands(question, question.facts(), start)) if start else None
+        facts = question.facts()
+        evidence = self._at_extremes(question, start, _Demands(question, facts, start)) if start else None
+        if start and evidence and evidence.rank:
+            confidence.weigh(evidence, facts, start, self.gpu_memory)
+        return evidence
 
     def answer(self, question: Question, settle_for_low: bool = True) -> Evidence | None:
         seen, launch = question.seen, question.launch

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl")
@@ -28,3 +29,10 @@ def relative(path: str | Path, folder: str | Path = ".") -> str:
     except ValueError:
         path = os.path.abspath(path)
     return path.replace(os.sep, "/")
+
+
+_TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
+
+
+def is_test_path(relative: str) -> bool:
+    return _TESTS.search(relative) is not None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from kscan.solve import sampling
 from kscan.solve.point import Bounds, Point, Ranges
 from kscan.solve.repair import Repairer
-from kscan.symbolic import budgets
+from kscan.symbolic import budgets, terms
 from kscan.symbolic.observations import Observations
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import GROWING, Symbol, Term
@@ -106,6 +106,10 @@ class Starts:
         return of_strides or ("opaque" in kinds and kinds.isdisjoint(GROWING))
 
 
+def _runs_to_the_last_axis(term: Term) -> bool:
+    return term.op == "extents" and term.args[1].op == "symbol"
+
+
 class Search:
     def __init__(self, seen: Observations, goal: Goal, start: Point, extreme: bool) -> None:
         self.seen = seen
@@ -139,8 +143,18 @@ class Search:
         moved = self.repairer.repair(
             point.moved(symbol, value), conditions or self.uniform, symbol.mask, symbol.mask, 4, upward
         )
-        if moved is None and self.repairer.blocker is not None:
-            self.blockers.add(self.repairer.blocker)
+        blocker = self.repairer.blocker
+        if moved is None and blocker is not None:
+            self.blockers.add(blocker)
+            if (
+                upward
+                and value % 2 == 0
+                and blocker.op == "<"
+                and all(side.mask & symbol.mask for side in blocker.args)
+            ):
+                return (
+                    self.move(point, symbol, value + 1, conditions) if value < cap else None
+                )  # it may want a remainder
         return moved
 
     def affordable(self, point: Point) -> bool:
@@ -204,7 +218,12 @@ class Search:
         return None if point is start else point
 
     def edge(self, point: Point, progress: float) -> tuple[Point, float]:
-        """Push each size as far as the checks allow."""
+        """Push each size as far as the checks allow. An addend may close the gap in one move, however small it was."""
+        gap = self.goal.limit + 2 - self.goal.value(point)
+        for symbol in self.sizes(point) if self.goal.term.op == "+" and gap > 0 else ():
+            moved = self.move(point, symbol, point.value(symbol) + gap)
+            if moved and (gained := self.goal.progress(moved)) >= 1 and self.affordable(moved):
+                return moved, gained
         for symbol in sorted(self.sizes(point), key=point.value, reverse=True)[:2]:
             step = point.value(symbol)
             while step and progress < 1:
@@ -259,7 +278,8 @@ class Search:
     def add_an_axis(self, point: Point, progress: float) -> tuple[Point, float]:
         """The product of all the inner extents can pass the limit although each stays ordinary."""
         term = self.goal.term
-        if term.op != "extents" or term.args[1].op != "symbol" or term in self.seen.strides:
+        is_product = term.op in ("*", "extents") and not term.varying and term not in self.seen.strides
+        if not is_product or not any(map(_runs_to_the_last_axis, terms.parts(term))):
             return point, progress
         shorter = point
         for symbol in self.sizes(point):
@@ -267,6 +287,7 @@ class Search:
         for symbol in self.repairer.symbols(term.mask, point):
             moved = self.move(shorter, symbol, point.value(symbol) + 1) if symbol.kind == "rank" else None
             if moved and (grown := self.climb(moved, self.goal.progress(moved), _FACTORS))[1] >= 1:
+                self.went_to_the_edge = False
                 return grown
         return point, progress
 

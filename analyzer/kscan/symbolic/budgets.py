@@ -31,7 +31,8 @@ INSTANTIATIONS = 3
 
 # The search for callers.
 CALLERS_PER_FUNCTION = 3  # in other files; twice as many for a launcher or a kernel
-FILES_PER_FUNCTION = 12
+CALLERS_PER_LAUNCHER = 24  # one that is no template, so that only its callers' checks can differ
+FILES_PER_FUNCTION = 12  # at the least
 FOREIGN_FUNCTIONS = 30
 HOPS = 6  # from one file to the next
 HOST_HOPS = 2  # above a plain host function

@@ -5,7 +5,7 @@ from __future__ import annotations
 from kscan.symbolic import shapes, terms, types
 from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, IntType
 from kscan.symbolic.state import State
-from kscan.symbolic.terms import HUGE, MAX_RANK, SymbolKind, Term
+from kscan.symbolic.terms import HUGE, MAX_RANK, Symbol, SymbolKind, Term
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import (
     Buffer,
@@ -27,6 +27,7 @@ OPAQUE_DEFAULT = 64
 # With no launch to go by, a fault must not rest on one huge argument.
 LARGEST_UNSEEN = 1 << 20
 _USUAL_BLOCK = 128
+_DEEPEST_SIZE = 10
 _LARGEST_OPAQUE = 1 << 16
 
 
@@ -77,12 +78,44 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
             kind: SymbolKind = "scalar" if value.is_input else "external" if value.sized else "opaque"
             value.as_int = integer(m, value.name, UNRESOLVED, kind, value.derived_from)
             m.seen.constants |= value.as_int.term.mask if value.is_constant and kind == "opaque" else 0
+            if kind == "opaque" and value.name and not value.undeclared:
+                may_be_size(m, value.as_int)
             if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):
                 m.seen.unresolved_types.add(value.type.name)
         return value.as_int
     if isinstance(value, Real) and value.ratio:
         return Int(terms.binary("/", *value.ratio), UNRESOLVED)
     return integer(m, "", type_, "opaque")
+
+
+def may_be_size(m: State, result: Int) -> Int:
+    """For a number that the host gets from code that was not read, and not out of other sizes."""
+    symbol = result.term
+    if isinstance(symbol, Symbol) and symbol.kind == "opaque" and not symbol.derived_from and m.launch is None:
+        name = symbol.name.rpartition(".")[2].partition("(")[0]
+        m.seen.results |= (
+            0 if m.models.is_a("small_counts", name) or m.models.is_a("block_sizes", name) else symbol.mask
+        )
+    return result
+
+
+def take_as_size(m: State, count: Term) -> None:
+    """Whatever it is called, a number that alone sizes a grid or a buffer is a size."""
+    if not count.mask & m.seen.results & ~m.seen.constants or count.mask & m.seen.sizes & ~m.seen.constants:
+        return
+    if isinstance(count, Symbol):
+        count.kind, count.default = "external", 1
+        count.usual = min(count.high, m.models.limits(count.name).usual or HUGE)
+        m.seen.external |= count.mask
+        m.seen.sizes |= count.mask
+    elif count.op in ("/", "-", ">>", "<<", "estimate") or (count.op in ("+", "min") and count.height < _DEEPEST_SIZE):
+        take_as_size(
+            m,
+            next(arg for arg in count.args if arg.mask & m.seen.results) if count.op in ("+", "min") else count.args[0],
+        )
+    elif count.op == "*" and count.height < _DEEPEST_SIZE:
+        for factor in count.args:
+            take_as_size(m, factor)
 
 
 def note_constant(m: State, value: Value) -> None:

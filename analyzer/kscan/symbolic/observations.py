@@ -134,6 +134,9 @@ class Observations(Struct, eq=False):
     exact_if: dict[Term, list[Term]] = {}  # estimates that are right if one of these conditions holds
     divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
     external: int = 0  # the mask of the extents and totals whose origin is not known
+    results: int = (
+        0  # the mask of the opaque symbols that came from code outside the tree, and may turn out to be sizes
+    )
     constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent

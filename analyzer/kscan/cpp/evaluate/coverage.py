@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from kscan.cpp.evaluate import entries
-from kscan.cpp.index.callers import functions_of
+from kscan.cpp.index.callers import functions_of, is_driver
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -88,7 +88,7 @@ class Accounts:
     def settle(self) -> Iterator[Observations]:
         task, start = self.task, self.task.steps
         for definition, function in list(self._own_functions()):
-            if function.name in task.unit.index.models.drivers:
+            if is_driver(task.unit, function.name, task.unit):
                 continue
             if (
                 self.callers_known
@@ -99,7 +99,7 @@ class Accounts:
             covered, left_out = self.is_covered(function), self._left_out(function)
             worth_a_run = not covered or (function not in self.coverage.entered and any(map(_is_arithmetic, left_out)))
             if worth_a_run and task.steps - start <= budgets.STEPS_FOR_COVERING:
-                for m in entries.run_from(task, definition, function):
+                for m, _ in entries.run_from(task, definition, function):
                     m.seen.stands_in = True
                     m.seen.only_within = [_span_of(node) for node in left_out] if covered else None
                     yield m.seen

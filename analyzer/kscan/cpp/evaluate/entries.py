@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kscan.cpp.evaluate import start
+from kscan.cpp.evaluate import reach, start
 from kscan.cpp.evaluate.evaluator import Evaluator
-from kscan.cpp.index.callers import call_graph, functions_of, is_public
+from kscan.cpp.index.callers import call_graph, functions_of, is_driver, is_public
 from kscan.cpp.index.seeds import seeds
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
@@ -70,14 +70,13 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         or any(f.kind != "host" for f in task.relevant)
         or len(task.unit.source.text) < _LARGE_HOST_FILE
     )
-    drivers = task.unit.index.models.drivers
     for definition, function in callers_first(task):
         place = (definition.unit.path, function.lo)
         reached = function in task.visited or function in task.launched
         if (
             (reached and not _needs_free_arguments(task, definition, function))
             or place in task.settled
-            or function.name in drivers
+            or is_driver(definition.unit, function.name, task.unit)
         ):
             continue
         if function.kind == "kernel" and task.settled and not task.unit.depends_on_target(definition.chunk):
@@ -91,7 +90,10 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         is_helper = function.kind in ("device", "both") or (function.kind == "host" and definition.node is not function)
         if task.steps > budgets.STEPS_PER_FILE and is_helper:
             continue
-        for m in run_from(task, definition, function):
+        only_examples = _has_only_examples(task, function)
+        for m, instantiated in run_from(task, definition, function):
+            if (m.seen.hazards or m.seen.launches) and not (m.seen.doubt or only_examples):
+                m.seen.doubt = reach.why_doubtful(task, definition, function, instantiated)
             task.foreign_steps += m.steps * foreign
             task.found_hazards |= _found_hazards(m)
             differences = _differences(m)
@@ -102,15 +104,18 @@ def evaluate_file(task: Task) -> Iterator[Run]:
             yield Run(m.seen, place, bool(differences), again)
 
 
+def _has_only_examples(task: Task, function: ir.Function) -> bool:
+    return task.sizes.get(function) == "constant" or task.only_constants.get(function, False)
+
+
 def _needs_free_arguments(task: Task, definition: Definition, function: ir.Function) -> bool:
     """Its callers have shown nothing of its sizes, or only examples of them to a function that anyone may call."""
-    sizes = task.sizes.get(function, "input")
-    if sizes == "constant":
+    if _has_only_examples(task, function):
         return is_public(definition) and function not in task.coverage.entered
-    return sizes == "opaque" and definition.unit is task.unit
+    return task.sizes.get(function) == "opaque" and definition.unit is task.unit
 
 
-def run_from(task: Task, definition: Definition, function: ir.Function) -> Iterator[Machine]:
+def run_from(task: Task, definition: Definition, function: ir.Function) -> Iterator[tuple[Machine, bool]]:
     """Once for each explicit instantiation that differs in its integer types."""
     coverage = task.coverage
     coverage.cut_short.pop(function, None)
@@ -122,7 +127,7 @@ def run_from(task: Task, definition: Definition, function: ir.Function) -> Itera
             coverage.cut_short.update({running: running for running in (function, *m.callers()) if running.name})
         coverage.entered.add(function)
         task.steps += m.steps
-        yield m
+        yield m, arguments is not None
 
 
 def _found_hazards(m: Machine) -> bool:

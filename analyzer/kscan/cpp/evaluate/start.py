@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from kscan.cpp.index.callers import functions_of, is_private, is_test
+from kscan.cpp.evaluate import reach
+from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -14,7 +15,6 @@ from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import names, overloads, records, templates
 from kscan.cpp.run import functions, launches
-from kscan.project.root import UNIT_SUFFIXES
 from kscan.symbolic import grids, hazards, terms
 from kscan.symbolic.integers import INT32
 from kscan.symbolic.values import Cell, Object, Tensor, Unknown, Value
@@ -109,46 +109,6 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
         hazards.escape(m, results[0], "call", function.result, "its caller")
 
 
-def _is_file_local(definition: Definition) -> bool:
-    """Other files cannot use a template that is defined beside its launches, unless it is instantiated for them."""
-    unit = definition.unit
-    if is_private(definition):
-        return True
-    name = ir.declared_name(definition.node)
-    template = isinstance(definition.node, (ir.Function, ir.Record)) and definition.node.template
-    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.code:
-        return False
-    return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
-
-
-def _is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
-    if not method.name.isidentifier() or definition.unit.code.count(method.name) > 1:
-        return False
-    return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
-
-
-def _only_tests_call(definition: Definition, function: ir.Function) -> bool:
-    unit = definition.unit
-    return is_test(unit) and any(
-        chunk is not definition.chunk and function.name in unit.words(chunk) for chunk in unit.chunks
-    )
-
-
-def _why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
-    graph = m.task.graph
-    if (
-        function.kind == "host"
-        and function.template
-        and function.static
-        and not (graph.callers.get(definition) or instantiation)
-    ):
-        return f"nothing instantiates `{function.name}`"
-    if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
-        return "its sizes are tied to an image, which the device keeps small"
-    tester = graph.below_tests_of_32_bits.get(definition)
-    return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
-
-
 def run_entry(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> None:
     task = m.task
     for condition, holds in definition.unit.build_flags(function.lo):
@@ -162,12 +122,7 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         _open_index_types(m, function.template[len(explicit) :], scope)
     templates.bind_template(m, function.template, explicit, scope)
     callers = task.graph.callers.get(definition)
-    only_examples = task.sizes.get(function) == "constant" or definition in task.graph.ways_in
-    if (callers or definition in task.graph.cut_off) and not only_examples:
-        m.seen.doubt = m.seen.doubt or f"the calls of `{function.name}` could not be followed"
-    elif function.template and function.kind == "host" and instantiation is None:
-        m.seen.doubt = m.seen.doubt or f"nothing in the tree instantiates `{function.name}`"
-    m.seen.unlikely = _why_unlikely(m, definition, function, instantiation)
+    m.seen.unlikely = reach.why_unlikely(m, definition, function, instantiation)
     if function.kind == "host":
         values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))
         result = functions.run(m, routine, scope, values)
@@ -177,8 +132,8 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         return
     launch = m.launch = grids.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
-    launch.dead = not callers and (_is_file_local(definition) or _only_tests_call(definition, function))
+    launch.dead = not callers and (reach.is_file_local(definition) or reach.only_tests_call(definition, function))
     launch.dead |= function.name in task.switched_off
-    launch.dead |= definition.node is not function and _is_never_named(m, definition, function)
+    launch.dead |= definition.node is not function and reach.is_never_named(m, definition, function)
     values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))
     launches.on_device(m, launch, routine, scope, values)

@@ -52,6 +52,8 @@ class _Lowering(ExpressionLowering):
         if kind in _DECLARATIONS or kind in RECORDS or kind == "enum_specifier":
             found = [item for item in self.declarations(node, (), local=True) if isinstance(item, ir.Node)]
             return found[0] if len(found) == 1 else ir.Block(*self.span(node), tuple(found), False)
+        if kind == "function_definition" and (call := self.assigned_call(node)):
+            return call
         if kind in ("compound_statement", "function_definition", "try_statement"):
             # A function inside a function is a loop macro that the tree does not define.
             body = node.child_by_field_id(FIELD["body"]) or node
@@ -78,6 +80,15 @@ class _Lowering(ExpressionLowering):
         ):
             return self.block(node, node.named_children, scoped=False)
         return self.expression(node)
+
+    def assigned_call(self, node: Syntax) -> ir.Node | None:
+        """`view(row, col) = 0;` reads as a pure virtual function."""
+        declarator = self.declarator(node.child_by_field_id(FIELD["declarator"]))
+        listed = declarator.function and declarator.function.child_by_field_id(FIELD["parameters"])
+        if node.child_by_field_id(FIELD["body"]) or not listed or not declarator.name:
+            return None
+        arguments = tuple(map(self.constructor_argument, listed.named_children))
+        return ir.Call(*self.span(node), self.name(declarator.name), arguments)
 
     def build_branch(self, node: Syntax) -> ir.Node:
         condition, alternative = (

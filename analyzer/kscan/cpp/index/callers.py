@@ -14,12 +14,11 @@ from functools import cache, cached_property
 from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
-from kscan.project.root import UNIT_SUFFIXES
+from kscan.project.root import UNIT_SUFFIXES, is_test_path
 from kscan.symbolic import budgets
 
 _MOST_CASES = 50
 _C_LINKAGE = re.compile(r'\s*extern\s+"C"')
-_TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
 
 
 @dataclass
@@ -75,7 +74,12 @@ def is_launcher(definition: Definition) -> bool:
 
 
 def is_test(unit: Unit) -> bool:
-    return _TESTS.search(unit.index.project.relative(unit.path)) is not None
+    return is_test_path(unit.index.project.relative(unit.path))
+
+
+def is_driver(unit: Unit, name: str, scanned: Unit) -> bool:
+    """A caller that only tries a few sizes. A program's `main` is the way into its own file."""
+    return name in unit.index.models.drivers and not (name == "main" and unit is scanned and not is_test(unit))
 
 
 def is_public(definition: Definition) -> bool:
@@ -118,7 +122,7 @@ class _Search:
                 break
             if (in_macro or text.find(name, chunk.start, chunk.stop) >= 0) and self.uses(unit, chunk, name):
                 found += [item for item in unit.readable_definitions(chunk) if has_code(item)]
-        return [item for item in found if ir.declared_name(item.node) not in self.index.models.drivers]
+        return [item for item in found if not is_driver(unit, ir.declared_name(item.node), self.unit)]
 
     def uses(self, unit: Unit, chunk: Chunk, name: str) -> bool:
         if chunk.kind == "declaration" or name not in unit.words(chunk):
@@ -133,7 +137,7 @@ class _Search:
         if chunk.kind == "function" and name in chunk.names:
             # One overload can call another, but a definition's own name is no use of it.
             return len(re.findall(rf"\b{re.escape(name)}\b", unit.code[chunk.start : chunk.stop])) > 1
-        return not self.index.models.drivers.intersection(chunk.names[:1])
+        return not (chunk.names and is_driver(unit, chunk.names[0], self.unit))
 
     def stub_names(self, definition: Definition) -> list[str]:
         name = ir.declared_name(definition.node)
@@ -182,15 +186,16 @@ class _Search:
         paths = (
             path
             for path in self.index.mentioning(name, home)
-            if path != home and not _TESTS.search(self.index.project.relative(path))
+            if path != home and not is_test_path(self.index.project.relative(path))
         )
         launches = definition in self.graph.launchers
         seen, most = (
             0,
             budgets.CALLERS_PER_FUNCTION * (2 if launches or getattr(definition.node, "kind", "") == "kernel" else 1),
         )
+        most = budgets.CALLERS_PER_LAUNCHER if launches and is_public(definition) else most
         for tried, path in enumerate(paths):
-            if len(found) >= most or max(seen, tried // 4) >= budgets.FILES_PER_FUNCTION:
+            if len(found) >= most or max(seen, tried // 4) >= max(most, budgets.FILES_PER_FUNCTION):
                 self.graph.incomplete.add(definition)
                 break
             if self.is_in_another_copy(path, home, name):
@@ -243,3 +248,12 @@ class _Search:
 
 def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
     return _Search(unit).run(seeds)
+
+
+def further_callers(scanned: Unit, definition: Definition) -> list[Definition]:
+    """Of a function at which the search was cut off."""
+    search, name = _Search(scanned), ir.declared_name(definition.node)
+    found = search.users(definition.unit, name, budgets.CALLERS_PER_FUNCTION)
+    for alias in (name, *search.stub_names(definition)):
+        found = [*found, *search.foreign_callers(definition, alias)]
+    return [caller for caller in found if caller is not definition]

@@ -15,6 +15,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.models import Models
 from kscan.project.nearness import distance, nearest_first
 from kscan.project.reads import Reads
+from kscan.project.root import UNIT_SUFFIXES, is_test_path
 from kscan.project.tree import Project
 
 Platform = Literal["cuda", "rocm"]
@@ -60,6 +61,15 @@ class Index:
     def built_on_torch(self) -> bool:
         signs = self.models.tables.names["hipify_words"]
         return any(name.partition("/")[0] in signs for file in self.project.files.values() for name in file.includes)
+
+    @cached_property
+    def declared_ways_in(self) -> Literal["bindings", "program", ""]:
+        """How the tree says what of it is used from outside, if it does."""
+        project = self.project
+        if project.any_mentions(self.models.tables.names["binders"]):
+            return "bindings"
+        programs = (path for path in project.words.holders("main") if path.endswith(UNIT_SUFFIXES))
+        return "program" if any(not is_test_path(project.relative(path)) for path in programs) else ""
 
     def is_hipified(self, path: str) -> bool:
         """Whether PyTorch's hipify rewrites a file."""

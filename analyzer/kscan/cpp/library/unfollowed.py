@@ -12,6 +12,7 @@ from kscan.cpp.objects import access
 from kscan.cpp.run import following, launches
 from kscan.symbolic import hazards, induction, inputs
 from kscan.symbolic.integers import INT64, UINT64, IntType
+from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.values import Cell, Int, Object, Pointer, Tensor, Unknown, Value, shape_of
 
@@ -20,8 +21,22 @@ def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
     """The body of a known function is not evaluated, so what it may write through is no longer known."""
     for parameter, argument in zip(routine.function.parameters, args, strict=False):
         writable = not parameter.type.constant and (parameter.type.reference or parameter.type.pointers)
+        if isinstance(argument.value, Int) and argument.value.type.bits == 32 and not writable:
+            _note_widening(m, routine, parameter, argument)
         if writable and (parameter.type.reference or not isinstance(argument.value, Int)):
             induction.forget(m, argument.cell or Cell(argument.value))
+
+
+def _note_widening(m: Machine, routine: Routine, parameter: ir.Variable, argument: Argument) -> None:
+    """A 64-bit parameter shows that its author expects a large value."""
+    products = [
+        taint for taint in getattr(argument.value, "taints", ()) if taint.hazard.kind == "product" and taint.covered
+    ]
+    if products and m.launch is None:
+        with m.within(routine.scope):
+            type_ = m.resolve_type(parameter.type)
+        if isinstance(type_, IntType) and type_.bits == 64:
+            hazards.record(m, products, Use("call", m.site(argument.node), m.path, None, routine.function.name))
 
 
 def _hand_over(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None) -> tuple[Int, ...]:
@@ -38,7 +53,9 @@ def _hand_over(m: Machine, name: str, args: list[Argument], node: ir.Node, calle
 def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
     type_ = following.result_type(m, routine)
     if isinstance(type_, IntType) and isinstance(result, Unknown):
-        return inputs.integer(m, result.name, type_, "external" if result.sized else "opaque", result.derived_from)
+        return inputs.may_be_size(
+            m, inputs.integer(m, result.name, type_, "external" if result.sized else "opaque", result.derived_from)
+        )
     return convert.convert(m, result, type_, node)
 
 
@@ -72,6 +89,8 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
                 launches.run_unattached(m, argument.value, node)
         elif m.models.is_a("allocators", name):
             hazards.escape(m, argument.value, "length", argument.node, name)
+            if isinstance(argument.value, Int):
+                inputs.take_as_size(m, argument.value.term)
         elif on_device:
             hazards.escape(m, argument.value, "call", argument.node, name)
         access.clobber(m, argument)

@@ -7,7 +7,7 @@ from kscan.cpp.machine.cpp_types import DIM3
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.run import launches
-from kscan.symbolic import terms
+from kscan.symbolic import hazards, terms
 from kscan.symbolic.integers import UINT32
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.values import Int, Items, Object, Unknown
@@ -24,7 +24,12 @@ def through_wrapper(m: Machine, wrapper: str, args: list[Argument], node: ir.Nod
     """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
     if not seen:
         guess(m, wrapper, args, node)
-    elif shape := list(filter(_is_dim3, args)):
+    elif shape := [
+        Argument(a.node, inner)
+        for a in args
+        for inner in hazards.contents(a.value)
+        if _is_dim3(Argument(a.node, inner))
+    ]:
         for record in seen:
             record.site, record.shape_sites = (
                 m.site(node),

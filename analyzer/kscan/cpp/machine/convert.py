@@ -12,6 +12,7 @@ from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, ENUM, INT32, UINT32, UNRESOLVED, IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Taint
+from kscan.symbolic.terms import Term
 from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
 from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Tensor, Unknown, Value
 
@@ -72,6 +73,8 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
         return Int(terms.const(type_.wrap(term.low)), type_, taints, target)
     if type_.bits != 32:
         return Int(term, type_, taints if type_.bits > 32 else (), target)
+    if number.type is INT32 and type_ is UINT32:
+        taints = tuple(_back_to_unsigned(m, taint, term) for taint in taints)
     lost_sign = number.type is UINT32 and type_ is INT32
     if term.high > type_.maximum and (number.type.bits == 64 or lost_sign):
         taints = _narrow(m, number, type_, source, target)
@@ -82,6 +85,16 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
             if taint.covered and target not in taint.hazard.holders:
                 taint.hazard.holders.append(target)
     return Int(term, type_, taints, target or number.declared)
+
+
+def _back_to_unsigned(m: Machine, taint: Taint, term: Term) -> Taint:
+    """From 64 bits through `int` to `unsigned`, nothing is lost below 2^32."""
+    first = taint.hazard
+    if first.kind != "narrowing" or first.term is not term or first.minor or first.limit != INT32.maximum or m.quiet:
+        return taint
+    again = hazards.suspect(m, "narrowing", first.site, term, UINT32, first.operands)
+    again.source, again.holders, again.path = first.source, first.holders, first.path
+    return Taint(again, taint.covered, taint.unit)
 
 
 def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Location | None) -> tuple[Taint, ...]:
@@ -97,7 +110,11 @@ def _narrow(m: Machine, number: Int, type_: IntType, source: ir.Node, target: Lo
             )
     hazard = hazards.suspect(m, "narrowing", _narrowed_at(m, source, target), number.term, type_, (number,))
     hazard.source = m.site(source)
-    return hazards.carried_on(hazard, number.taints)
+    taints = hazards.carried_on(hazard, number.taints)
+    if hazard.site.role != "parameter":
+        return taints
+    # The finding is at the parameter, and each argument is a site of its own.
+    return hazards.operation(m, source, Int(number.term, type_, taints), (number,), "narrowing").taints
 
 
 def _minor_narrowing(
@@ -105,7 +122,8 @@ def _minor_narrowing(
 ) -> tuple[Taint, ...]:
     """One that cannot lose anything, or from a type that is not known to be wider."""
     narrowed = Int(number.term, type_, number.taints)
-    return hazards.operation(m, source, narrowed, (number,), "narrowing", _narrowed_at(m, source, target)).taints
+    cast = target if target and isinstance(target.node, ir.Cast) else None
+    return hazards.operation(m, source, narrowed, (number,), "narrowing", cast).taints
 
 
 def _narrowed_at(m: Machine, source: ir.Node, target: Location | None) -> Location:

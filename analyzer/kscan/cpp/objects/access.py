@@ -18,7 +18,7 @@ from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.merge import guessed
 from kscan.symbolic.observations import Sighting, Use
-from kscan.symbolic.terms import SymbolKind
+from kscan.symbolic.terms import Symbol, SymbolKind, Term
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import (
     Buffer,
@@ -64,15 +64,18 @@ def within_bounds(m: Machine, name: str, value: Value) -> None:
         limits = m.models.limits(name)
         if limits.stated is not None:
             m.assume(terms.at_most(value.term, terms.const(limits.stated)))
-        if limits.usual is not None and not _counts_groups_of_elements(value):
+        if limits.usual is not None and not _grows_with_a_tensor(m, value.term):
             m.assume(terms.at_most(value.term, terms.const(limits.usual)), "usual")
         if limits.least is not None and value.term.op in ("symbol", "pick"):
             m.assume(terms.at_most(terms.const(limits.least), value.term), "usual")
 
 
-def _counts_groups_of_elements(value: Int) -> bool:
-    """`numel / size` grows with the tensor, whatever it is called."""
-    return value.term.op == "/" and value.term.args[0].op == "extents" and value.term.args[0].args[0] is terms.ZERO
+def _grows_with_a_tensor(m: Machine, term: Term) -> bool:
+    """`numel / size` does, whatever it is called, and so does the first extent of a tensor."""
+    place = m.seen.shapes.get(term) if isinstance(term, Symbol) else None
+    if place is not None:
+        return place[2] == 0
+    return term.op == "/" and term.args[0].op == "extents" and term.args[0].args[0] is terms.ZERO
 
 
 def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:

@@ -9,9 +9,9 @@ from kscan.cpp.machine import cpp_types
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
 from kscan.cpp.machine.machine import Machine
-from kscan.symbolic import budgets, inputs, types
+from kscan.symbolic import budgets, hazards, inputs, types
 from kscan.symbolic.types import RealType, Type
-from kscan.symbolic.values import Int, Items, Object, Pack, Real, Unknown, Value
+from kscan.symbolic.values import Int, Items, Object, Pack, Pointer, Real, Unknown, Value
 
 _SHORT = 500
 _CHECKS = re.compile(r"(?i)check|assert|throw|enforce|error|valid|expect|abort")
@@ -80,6 +80,10 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     if any(isinstance(argument.value, Routine) for argument in args):
         return False
     if m.launch is not None:
+        if any(isinstance(a.value, Int) and hazards.suspects(a.value.taints) for a in args) and any(
+            isinstance(a.value, Pointer) for a in args
+        ):
+            return True  # to see whether the suspect becomes an address
         sized = routine.this is not None or not args or any(isinstance(a.value, (Int, Object)) for a in args)
         rounds = (
             len(args) in (1, 2) and all(isinstance(a.value, Real) for a in args) and function.hi - function.lo < 300

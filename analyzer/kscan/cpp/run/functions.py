@@ -78,6 +78,10 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
     if definition is not None and definition.unit.depends_on_target(definition.chunk):
         m.varies_by_target.add((definition.unit, function.lo))
     is_free = m.launch is None and function in m.task.relevant and not function.template and _are_free(m, values)
+    if m.launch is None and definition is not None and definition.unit is m.task.unit:
+        numbers = [value for value in values if isinstance(value, (Int, Tensor, Object, Unknown))]
+        constant = bool(numbers) and all(isinstance(value, Int) and value.term.op == "const" for value in numbers)
+        m.task.only_constants[function] = constant and m.task.only_constants.get(function, True)
     with m.calling(routine, scope, values) as frame:
         if function.result:
             frame.result_type = m.resolve_type(function.result)

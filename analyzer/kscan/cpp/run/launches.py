@@ -71,6 +71,8 @@ def launch(
 ) -> None:
     (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
     m.note_evaluated(node)
+    for size in grid:
+        inputs.take_as_size(m, size)
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
     name = kernel.node.parts[-1] if isinstance(kernel.node, ir.Name) else dump.text(kernel.node)
 

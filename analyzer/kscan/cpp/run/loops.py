@@ -17,7 +17,7 @@ from kscan.cpp.run import loop_syntax, statements
 from kscan.cpp.run.loop_syntax import names_in
 from kscan.symbolic import arithmetic, budgets, hazards, induction, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
-from kscan.symbolic.merge import union
+from kscan.symbolic.merge import guessed, union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.state import Landing
@@ -112,6 +112,18 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
         iteration.inside[cell] = cell.value
     for cell in _other_changes(m, summary, iteration):
         induction.forget(m, cell)
+    _carry_over(m, summary, iteration)
+
+
+def _carry_over(m: Machine, summary: LoopSummary, iteration: _Iteration) -> None:
+    """After `previous = i`, the search takes `previous` to be about as large as the counter."""
+    counters = {name for name in summary.updates if names.local(m, name) in iteration.steps}
+    for name, (update, *others) in summary.updates.items():
+        cell, used = names.local(m, name), names_in(update.value) & summary.changing
+        if cell and isinstance(now := cell.value, Int) and not (update.op or others) and used and used <= counters:
+            later = _peek(m, update.value)
+            if isinstance(later, Int) and later.term.varying:
+                m.write(cell, guessed(Int(later.term, now.type, now.taints, now.declared)))
 
 
 def _forget(m: Machine, iteration: _Iteration, cell: Cell) -> None:
@@ -241,7 +253,7 @@ def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteratio
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         iteration.limits = union(iteration.limits, union(start.taints, bound.taints))
-        too_wide = bound.type.bits == 64 or (bound.type is UINT32 and cell.type is INT32)
+        too_wide = bound.type.bits >= 64 or (bound.type is UINT32 and cell.type is INT32)
         rises = op[0] != ">" and isinstance(moving, ir.Name)
         if rises and op == "<" and bound.type is cell.type:
             iteration.exclusive.add(cell)
@@ -370,6 +382,13 @@ def _loop(m: Machine, node: ir.Loop) -> None:
 
     _run(m, summary, iteration, before, body)
     _settle_scaling(m, node, summary, iteration)
+    if m.launch is not None and node.condition is not None and _computes_with_a_counter(node.condition, summary):
+        m.evaluate(node.condition)  # once more, for the test that ends the loop
+
+
+def _computes_with_a_counter(condition: ir.Node, summary: LoopSummary) -> bool:
+    sides = (side for _, side, _, _ in loop_syntax.comparisons(condition) if isinstance(side, ir.Binary))
+    return any(not names_in(side).isdisjoint(summary.updates) for side in sides)
 
 
 def _bind(m: Machine, variable: ir.Variable | ir.Unpack, value: Value) -> None:

@@ -1,0 +1,150 @@
+"""How far the arguments of an entry point can be believed to be free, and whether anything reaches it."""
+
+from __future__ import annotations
+
+from kscan.cpp.index.callers import functions_of, further_callers, is_private, is_test
+from kscan.cpp.index.units import Definition
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.task import Task
+from kscan.project.root import UNIT_SUFFIXES
+
+_ORDERINGS = ("<", "<=", ">", ">=")
+
+
+def is_file_local(definition: Definition) -> bool:
+    """Other files cannot use a template that is defined beside its launches, unless it is instantiated for them."""
+    unit = definition.unit
+    if is_private(definition):
+        return True
+    name = ir.declared_name(definition.node)
+    template = isinstance(definition.node, (ir.Function, ir.Record)) and definition.node.template
+    if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.code:
+        return False
+    return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
+
+
+def is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
+    if not method.name.isidentifier() or definition.unit.code.count(method.name) > 1:
+        return False
+    return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
+
+
+def only_tests_call(definition: Definition, function: ir.Function) -> bool:
+    unit = definition.unit
+    return is_test(unit) and any(
+        chunk is not definition.chunk and function.name in unit.words(chunk) for chunk in unit.chunks
+    )
+
+
+def why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
+    graph = m.task.graph
+    if (
+        function.kind == "host"
+        and function.template
+        and function.static
+        and not (graph.callers.get(definition) or instantiation)
+    ):
+        return f"nothing instantiates `{function.name}`"
+    if any(m.models.is_a("image_types", dump.text(parameter.type.base)) for parameter in function.parameters):
+        return "its sizes are tied to an image, which the device keeps small"
+    tester = graph.below_tests_of_32_bits.get(definition)
+    return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
+
+
+def _limits_something(node: ir.Node) -> bool:
+    if isinstance(node, ir.Name):
+        return node.parts[-1] in ("min", "clamp")
+    if not isinstance(node, ir.Binary) or node.op not in (*_ORDERINGS, "==", "!="):
+        return False
+    numbers = [side.value for side in (node.left, node.right) if isinstance(side, ir.Number)]
+    calls = {
+        side.callee.name
+        for side in (node.left, node.right)
+        if isinstance(side, ir.Call) and isinstance(side.callee, ir.Member)
+    }
+    if not calls.isdisjoint(("dim", "ndimension")):
+        return False
+    return max(numbers) > 1 if numbers else node.op in _ORDERINGS
+
+
+def _could_bound(caller: Definition, callee: str) -> bool:
+    """It compares or clamps some number, a loop's counter aside, or passes a constant."""
+    if caller.unit.tests_for_32_bits(caller.chunk.start, caller.chunk.stop):
+        return True
+    for function in functions_of(caller.node):
+        if not function.body or (
+            caller.node is not function and caller.unit.code.find(callee, function.lo, function.hi) < 0
+        ):
+            continue
+        nodes = ir.walk(function.body)
+        counters = {node.condition for node in nodes if isinstance(node, ir.Loop)}
+        calls = (
+            n
+            for n in nodes
+            if isinstance(n, ir.Call) and isinstance(n.callee, ir.Name) and n.callee.parts[-1] == callee
+        )
+        if any(isinstance(argument, ir.Number) and argument.value > 1 for call in calls for argument in call.arguments):
+            return True
+        if any(_limits_something(node) for node in nodes if node not in counters):
+            return True
+    return False
+
+
+def _bounding_caller(task: Task, definition: Definition) -> Definition | None:
+    """Among the callers that were not followed. Wrappers, registries and autograd functions mostly check nothing."""
+    queue, graph = [definition], task.graph
+    for callee in queue:
+        further = further_callers(task.unit, callee) if callee in graph.cut_off else []
+        for caller in (*graph.callers.get(callee, ()), *further):
+            if caller not in queue:
+                if _could_bound(caller, ir.declared_name(callee.node)):
+                    return caller
+                queue.append(caller)
+    return None
+
+
+def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
+    """Whether anything but its own declarations names it, or a header offers it to the tree's users."""
+    index = definition.unit.index
+    for path in index.mentioning(name, definition.unit.path):
+        unit = index.unit(path)
+        index.reads.files.add(path)
+        index.reads.traced.add(name)
+        public = declared_ways_in == "program" or "include/" in index.project.relative(path)
+        if (public and not path.endswith(UNIT_SUFFIXES)) or any(
+            name in m.body for ms in unit.preprocessed.macros.values() for m in ms
+        ):
+            return True
+        own = unit.chunks_by_name.get(name, ())
+        for chunk in unit.chunks:
+            declares = chunk in own and chunk.kind in ("function", "declaration")
+            instantiates = unit.code.startswith("template", chunk.start) and chunk.kind == "declaration"
+            if (
+                not (declares or instantiates)
+                and unit.code.find(name, chunk.start, chunk.stop) >= 0
+                and name in unit.words(chunk)
+            ):
+                return True
+    return False
+
+
+def why_doubtful(task: Task, definition: Definition, function: ir.Function, instantiated: bool) -> str:
+    graph = task.graph
+    if definition in graph.ways_in:
+        return ""
+    if graph.callers.get(definition) or definition in graph.cut_off:
+        if function.kind != "host" or function.template or getattr(definition.node, "template", ()):
+            return f"the calls of `{function.name}` could not be followed"
+        caller = _bounding_caller(task, definition)
+        return f"`{ir.declared_name(caller.node)}` leads here, and may bound its sizes" if caller else ""
+    if function.kind != "host":
+        return ""
+    if function.template and not instantiated:
+        return f"nothing in the tree instantiates `{function.name}`"
+    declared = definition.unit.index.declared_ways_in
+    is_plain = definition.node is function and not function.qualifier and function.name in definition.chunk.names[-1:]
+    if declared and is_plain and function.name != "main" and not _is_used(definition, function.name, declared):
+        return f"none of the tree's ways in reaches `{function.name}`"
+    return ""
