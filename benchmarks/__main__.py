@@ -59,6 +59,7 @@ def tree(name: str) -> None:
 @kscan_option
 @confidence_option
 @tidy_options
+@click.option("--audit", is_flag=True, help="For fixes: right if a site is a fault or undecided before the fix.")
 @click.option("--need", type=click.FloatRange(0, 1), default=0, help="Exit 1 if a smaller share is right.")
 def score(
     suite: str,
@@ -67,21 +68,28 @@ def score(
     min_confidence: str,
     clang_tidy: str | None,
     include_dirs: tuple[Path, ...],
+    audit: bool,
     need: float,
 ) -> None:
     """Print each case that is wrong, then the share that is right. PREFIXES choose cases by id."""
     cases = load_cases(suite, prefixes)
     if not cases:
         raise click.UsageError(f"no case in {suite} starts with {' or '.join(prefixes)}")
-    tool: Tool = ClangTidy(clang_tidy, include_dirs) if clang_tidy else Kscan(kscan, min_confidence)
+    tool: Tool = ClangTidy(clang_tidy, include_dirs) if clang_tidy else Kscan(kscan, min_confidence, audit)
     counts: Counter[str] = Counter()
-    for case, verdict in zip(cases, judge(tool, suite, cases, site_files_only=bool(clang_tidy)), strict=True):
+    sites = 0
+    for case, (verdict, hit) in zip(
+        cases, judge(tool, suite, cases, site_files_only=bool(clang_tidy), audit=audit), strict=True
+    ):
         counts[verdict] += 1
-        if verdict not in RIGHT:
-            click.echo(f"{verdict:7}{case.id}: {case.summary}")
+        sites += hit
+        if verdict not in RIGHT and suite != "held-out":
+            click.echo(f"{verdict:8}{case.id}: {case.summary}")
     share = sum(counts[verdict] for verdict in RIGHT) / len(cases)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
     click.echo(f"{suite}: {share:.0%} right of {len(cases)} ({tally})")
+    if total := sum(len(case.sites) for case in cases):
+        click.echo(f"{sites} of their {total} sites are covered, {sites / total:.0%}")
     sys.exit(share < need)
 
 
@@ -105,17 +113,18 @@ def compare(old: str, new: str | None, trees: tuple[str, ...], min_confidence: s
 
 
 @main.command()
-@click.argument("confidence", type=CONFIDENCES)
+@click.argument("confidence", type=click.Choice([*CONFIDENCES.choices, "safe"]))
 @click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--seed", type=int, required=True)
 @click.option("--size", type=click.IntRange(1), default=50, show_default=True)
 @trees_option
 @kscan_option
 def sample(confidence: str, output: Path, seed: int, size: int, trees: tuple[str, ...], kscan: str) -> None:
-    """Draw findings of one CONFIDENCE, print them, and write a labels file to fill in."""
+    """Draw findings of one CONFIDENCE, or safe sites, print them, and write a labels file to fill in."""
     if output.exists():
         raise click.ClickException(f"{output} exists, and may hold labels; choose another name or remove it")
-    findings = {name: Kscan(kscan, confidence)(checkout(TREES[name]), ["."]) for name in trees}
+    tool = Kscan(kscan, audit=True) if confidence == "safe" else Kscan(kscan, confidence)
+    findings = {name: tool(checkout(TREES[name]), ["."]) for name in trees}
     drawn = draw(findings, confidence, size, seed)
     drawn.write(output)
     by_place = {(name, a.path, a.line, a.column, a.rule): a for name in trees for a in findings[name]}
@@ -157,6 +166,21 @@ def coverage(trees: tuple[str, ...], kscan: str) -> None:
             f"{name:20}{defined:9}{analysed:10}{analysed / defined:8.1%}"
             f"{launched:10}{summary.kernels_launched:10}{summary.kernels_launched / max(launched, 1):8.1%}"
         )
+
+
+@main.command()
+@trees_option
+@kscan_option
+def ledger(trees: tuple[str, ...], kscan: str) -> None:
+    """Count each tree's sites by outcome, and the undecided ones by cause."""
+    for name in trees:
+        sites = Kscan(kscan, audit=True).report(checkout(TREES[name]), ["."]).sites
+        outcomes, causes = Counter(site.outcome for site in sites), Counter(site.cause for site in sites if site.cause)
+        share = outcomes["undecided"] / max(len(sites), 1)
+        click.echo(
+            f"{name}: {len(sites)} sites, {outcomes['safe']} safe, {outcomes['fault']} faults, {share:.1%} undecided"
+        )
+        click.echo("  " + ", ".join(f"{count} {cause}" for cause, count in causes.most_common()))
 
 
 @main.command()

@@ -35,6 +35,28 @@ class Alarm(Place, frozen=True, kw_only=True):
         return f"{self.path}:{self.line}:{self.column}: {self.rule} ({self.confidence}): {self.message}"
 
 
+class Site(Place, frozen=True, kw_only=True):
+    column: int
+    outcome: str
+    reason: str
+    cause: str | None = None
+    related: tuple[Place, ...] = ()
+
+    @property
+    def alarm(self) -> Alarm:
+        """With the outcome in place of a rule and a confidence."""
+        return Alarm(
+            path=self.path,
+            line=self.line,
+            end_line=self.end_line,
+            column=self.column,
+            rule=self.outcome,
+            confidence=self.outcome,
+            message=self.reason,
+            related=self.related,
+        )
+
+
 class Counts(msgspec.Struct, frozen=True):
     kernels: int
     kernels_not_analyzed: int
@@ -44,15 +66,18 @@ class Counts(msgspec.Struct, frozen=True):
 class Report(msgspec.Struct, frozen=True):
     findings: list[Alarm]
     summary: Counts
+    sites: list[Site] = []
 
 
 @dataclass(frozen=True)
 class Kscan:
     command: str = THIS_KSCAN
     min_confidence: str = "medium"
+    audit: bool = False  # sites stand in for findings
 
     def output(self, tree: Path, paths: Sequence[str]) -> bytes:
         command = [*shlex.split(self.command), *paths, "--format", "json", "--min-confidence", self.min_confidence]
+        command += ["--audit"] * self.audit
         try:
             done = subprocess.run(command, cwd=tree, capture_output=True)
         except OSError as error:
@@ -65,4 +90,5 @@ class Kscan:
         return msgspec.json.decode(self.output(tree, paths), type=Report)
 
     def __call__(self, tree: Path, paths: Sequence[str]) -> list[Alarm]:
-        return self.report(tree, paths).findings
+        report = self.report(tree, paths)
+        return [site.alarm for site in report.sites] if self.audit else report.findings

@@ -12,7 +12,7 @@ from .corpus import CASES, Snapshot, checkout, pinned_trees
 from .scanner import Alarm, Place
 
 Tool = Callable[[Path, Sequence[str]], list[Alarm]]
-Verdict = Literal["caught", "missed", "noisy", "quiet", "alarm"]
+Verdict = Literal["caught", "missed", "noisy", "quiet", "alarm", "cleared", "absent"]
 SUITES = ("fixes", "more-fixes", "held-out", "aten-faults", "aten-safe")
 RIGHT = ("caught", "quiet")
 LINES_THAT_COUNT = 12  # of one finding, so that marking a whole kernel earns nothing
@@ -57,13 +57,39 @@ def load_cases(suite: str, prefixes: tuple[str, ...] = ()) -> list[Case]:
     return [case for case in cases if case.id.startswith(prefixes or "")]
 
 
-def judge(tool: Tool, suite: str, cases: list[Case], *, site_files_only: bool = False) -> Iterator[Verdict]:
-    """`site_files_only` spares a slow tool, which looks at one file at a time, the rest of aten."""
+def judge(
+    tool: Tool, suite: str, cases: list[Case], *, site_files_only: bool = False, audit: bool = False
+) -> Iterator[tuple[Verdict, int]]:
+    """Each case's verdict, and how many of its sites are covered.
+
+    `site_files_only` spares a slow tool, which looks at one file at a time, the rest of aten.
+    """
     if not suite.startswith("aten-"):
-        return (judge_fix(tool, case) for case in cases)
+        return (_score_fix(tool, case, audit) for case in cases)
     paths = sorted({path for case in cases for path in case.paths}) if site_files_only else ["aten"]
     alarms = tool(checkout(pinned_trees()["pytorch"]), paths)
-    return (judge_site(alarms, case) for case in cases)
+    return ((judge_site(alarms, case), _covered(alarms, case)) for case in cases)
+
+
+def _covered(alarms: list[Alarm], case: Case) -> int:
+    return sum(bool(case.rules_at(alarms, site.path, site.before) - {"safe"}) for site in case.sites)
+
+
+def _alarms_in(tool: Tool, case: Case, commit: str) -> list[Alarm]:
+    tree = checkout(Snapshot(case.repo, commit, (case.root,)))
+    paths = [path for path in case.paths if (tree / path).is_file()]
+    return tool(tree, paths) if paths else []
+
+
+def _score_fix(tool: Tool, case: Case, audit: bool) -> tuple[Verdict, int]:
+    before = _alarms_in(tool, case, case.parent)
+    return judge_ledger(before, case) if audit else judge_fix(tool, case, before), _covered(before, case)
+
+
+def judge_ledger(sites: list[Alarm], case: Case) -> Verdict:
+    """A line that had to be fixed must not be called safe, or left out."""
+    outcomes = {outcome for site in case.sites for outcome in case.rules_at(sites, site.path, site.before)}
+    return "caught" if outcomes - {"safe"} else "cleared" if outcomes else "absent"
 
 
 def judge_site(alarms: list[Alarm], case: Case) -> Verdict:
@@ -72,17 +98,11 @@ def judge_site(alarms: list[Alarm], case: Case) -> Verdict:
     return "caught" if any(case.rules_at(alarms, site.path, site.before) for site in case.sites) else "missed"
 
 
-def judge_fix(tool: Tool, case: Case) -> Verdict:
-    def alarms_in(commit: str) -> list[Alarm]:
-        tree = checkout(Snapshot(case.repo, commit, (case.root,)))
-        paths = [path for path in case.paths if (tree / path).is_file()]
-        return tool(tree, paths) if paths else []
-
-    before = alarms_in(case.parent)
+def judge_fix(tool: Tool, case: Case, before: list[Alarm]) -> Verdict:
     fired = {site: rules for site in case.sites if (rules := case.rules_at(before, site.path, site.before))}
     if not fired:
         return "missed"
-    after = alarms_in(case.fix)
+    after = _alarms_in(tool, case, case.fix)
     for site, rules in fired.items():
         if site.after is None or not rules <= case.rules_at(after, site.path, site.after):
             return "caught"

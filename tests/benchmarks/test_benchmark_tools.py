@@ -12,7 +12,7 @@ from benchmarks.census import Census, take_census
 from benchmarks.corpus import Snapshot, checkout, git
 from benchmarks.labels import draw, read_sample, wilson_interval
 from benchmarks.scanner import Alarm, Place
-from benchmarks.scoring import SUITES, Case, Site, judge_fix, judge_site, load_cases
+from benchmarks.scoring import SUITES, Case, Site, judge, judge_ledger, judge_site, load_cases
 from benchmarks.tidy import IncludeGraph
 from benchmarks.versions import changes
 
@@ -85,7 +85,7 @@ def test_a_fix_is_caught_when_its_rule_falls_silent(upstream, before, after, ver
     def tool(tree, paths):
         return {"before": before, "after": after}[(tree / paths[0]).read_text()]
 
-    assert judge_fix(tool, case) == verdict
+    assert [found for found, _ in judge(tool, "fixes", [case])] == [verdict]
 
 
 def test_only_the_first_twelve_lines_of_a_finding_count():
@@ -176,3 +176,12 @@ def test_clang_tidy_checks_a_header_through_a_source_file(tmp_path):
     graph = IncludeGraph(tmp_path)
     assert graph.unit_for(tmp_path / "include/lib/inner.cuh") == tmp_path / "unit.cu"
     assert graph.folders == [tmp_path / "include"]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "verdict"),
+    [([], "absent"), (["safe"], "cleared"), (["safe", "undecided"], "caught"), (["fault"], "caught")],
+)
+def test_a_fixed_line_must_be_open_in_the_ledger(outcomes, verdict):
+    case = Case("id", "summary", sites=(Site("src/a.cu", (3, 4)),))
+    assert judge_ledger([alarm(9, rule="fault"), *(alarm(3, rule=outcome) for outcome in outcomes)], case) == verdict
