@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kscan.cpp.evaluate import entries
 from kscan.cpp.evaluate.coverage import Accounts
-from kscan.cpp.evaluate.kernels import Kernels
+from kscan.cpp.evaluate.kernels import Kernels, subscripts
 from kscan.cpp.explain.syntax import CppSyntax
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.index.lookup import Index, Platform
@@ -109,6 +109,9 @@ class Cpp:
             item for item in survey.unevaluated if (item.site.node.lo, item.site.node.hi) not in evaluated
         ]
         survey.kernels = kernels.listed()
+        for kernel in survey.kernels:
+            if kernel.problem and not any(kernel.lo <= lo < kernel.hi for lo, _ in evaluated):
+                survey.unevaluated += subscripts(self.indexes[platforms[0]].unit(path), kernel)
         return survey
 
     def _clang_types(self, path: str, runs: list[Observations]) -> dict[str, Type]:

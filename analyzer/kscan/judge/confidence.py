@@ -178,7 +178,9 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         on_device = hazard.activation and hazard.activation.launch
         evidence.lower("low" if on_device else "medium", f"what `{use.name or 'the callee'}` does with it is not known")
     elif use.kind == "decision":
-        evidence.lower("medium", "it only steers the host code")
+        # The host compares in 64 bits where it expects the value to be large.
+        expected = use.extent is None or all(symbol.kind == "extent" for symbol in large)
+        evidence.lower("medium" if expected else "low", "it only steers the host code")
     elif use.kind == "stored":
         evidence.lower("medium", "what reads the stored value is not known")
 

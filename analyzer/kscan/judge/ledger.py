@@ -15,6 +15,7 @@ from kscan.symbolic.locations import Location, SourceUnit, Span
 from kscan.symbolic.observations import Hazard
 
 _NOT_EVALUATED = {
+    "syntax": "its kernel could not be parsed",
     "budget": "the budget for evaluation ran out before it",
     "unreached": "no way in that was evaluated reaches it",
 }

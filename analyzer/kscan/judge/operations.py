@@ -169,7 +169,7 @@ def _kernels(hazard: Hazard) -> Iterator[str]:
 def _why(seen: Observations, hazard: Hazard, searched: bool) -> tuple[Cause, str]:
     if hazard.kind == "handover":
         name = hazard.uses[0][0].name
-        return "outside", f"{f'`{name}`' if name else 'the callee'} was not read, and may multiply these in 32 bits"
+        return "outside", f"{f'`{name}`' if name else 'the callee'} was not read, and may compute with these in 32 bits"
     if hazard.type is UNRESOLVED or (hazard.kind == "narrowing" and hazard.operands[0].type is UNRESOLVED):
         return "type", "the type of an operand is not known, and the value may pass 32 bits"
     return why_undecided(seen, hazard.term, hazard.activation.launch if hazard.activation else None, searched)

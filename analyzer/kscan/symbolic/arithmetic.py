@@ -69,10 +69,8 @@ def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
     if a.taints or b.taints:
         taints = union(a.taints, b.taints)
         if m.launch is None:
-            # The host compares in 64 bits because it expects the value to be large.
             hazards.read(m, taints)
-            wide = op[0] in "<>" and 64 in (a.type.bits, b.type.bits)
-            taints = tuple(taint for taint in taints if wide and taint.hazard.kind == "product")
+            taints = tuple(taint for taint in taints if taint.hazard.kind == "product")
         use = Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch)
         use.extent = next(
             (side.term for side in (a, b) if side.type.bits == 32 and not hazards.suspects(side.taints)), None

@@ -87,8 +87,17 @@ def hand_over(m: State, numbers: Iterable[Int], node: Span, name: str) -> None:
     narrow = [number for number in numbers if number.type.bits != 64 and number.term.high > 1]
     product = reduce(terms.mul, (number.term for number in narrow), terms.ONE)
     if len(narrow) > 1 and product.high > INT32.maximum and not m.quiet:
-        hazard = suspect(m, "handover", m.site(node), product, INT32, tuple(narrow))
-        record(m, [Taint(hazard, False)], Use("call", hazard.site, m.path, m.launch, name))
+        _handed_over(m, node, name, product, tuple(narrow))
+
+
+def hand_over_a_sum(m: State, node: Span, name: str) -> None:
+    """A library adds up device data, in a type that its arguments decide."""
+    _handed_over(m, node, name, terms.estimate(terms.ZERO), ())
+
+
+def _handed_over(m: State, node: Span, name: str, term: Term, operands: tuple[Int, ...]) -> None:
+    hazard = suspect(m, "handover", m.site(node), term, INT32, operands)
+    record(m, [Taint(hazard, False)], Use("call", hazard.site, m.path, m.launch, name))
 
 
 def scale(m: State, value: Value, node: Span) -> None:

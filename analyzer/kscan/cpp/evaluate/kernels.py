@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.task import Task
-from kscan.judge.survey import Kernel
+from kscan.judge.survey import Kernel, Unevaluated
+from kscan.symbolic.locations import Location
 
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
+_SUBSCRIPT = re.compile(r"\[([^][;*+]*[*+][^][;]*)\]")
 _JINJA = re.compile(r"\{%|\{\{ *\w+ *\}\}")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
@@ -66,3 +69,9 @@ def _unparsed(unit: Unit, head: re.Match[str], stop: int) -> Kernel:
         "it is a Jinja template, which cannot be parsed until it is rendered" if templated else "it could not be parsed"
     )
     return Kernel(name=name[1] if name else place, lo=head.start(), hi=stop, problem=problem)
+
+
+def subscripts(unit: Unit, kernel: Kernel) -> Iterator[Unevaluated]:
+    """The sites of a kernel that could not be parsed, as far as its text shows them."""
+    for found in _SUBSCRIPT.finditer(unit.code, kernel.lo, kernel.hi):
+        yield Unevaluated(Location(unit, ir.Opaque(*found.span(1)), kernel), "syntax")

@@ -72,6 +72,8 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, args, node)
     counted = algorithms.count_through(m, name, args, node)
+    if m.launch is None and len(args) > 2 and m.models.is_a("device_sums", name):
+        hazards.hand_over_a_sum(m, node, name)
     indexes_with = _hand_over(m, name, args, node, callee)
     derived_from = 0
     for argument in args if not m.models.is_a("blind_to_size", name) else ():

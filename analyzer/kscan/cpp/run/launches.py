@@ -204,6 +204,8 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
     returned_at = routine.function.result or routine.function.body
     if isinstance(result, Pointer) and m.alive and returned_at:  # the helper's unseen caller will use it
         hazards.access(m, result, returned_at)
+    elif isinstance(result, Int) and m.alive and returned_at:
+        hazards.escape(m, result, "call", returned_at, "its caller")
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)
