@@ -43,6 +43,15 @@ WAYS_IN = {
         {"include/k.h": "void launch(at::Tensor x);", "m.cpp": 'PYBIND11_MODULE(m, m) { m.def("f", &other); }'},
         "high",
     ),
+    "a namesake is used": (
+        {
+            "k.h": "void launch(at::Tensor x);",
+            "k.cu": '#include "k.h"\n' + ROWS + LAUNCHER,
+            "copy/k.h": "void launch(at::Tensor x);",
+            "copy/m.cpp": '#include "k.h"\nPYBIND11_MODULE(m, m) { m.def("f", &launch); }',
+        },
+        "medium",
+    ),
     "a program": ({"tool.cpp": "int main() { return 0; }"}, "medium"),
     "a test's main": ({"tests/run.cpp": "int main() { return 0; }"}, "high"),
 }

@@ -83,6 +83,10 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
             evidence.lower("medium", f"it needs a large value in `{symbol.name}`")
         elif symbol.mask & question.seen.external & (question.term.mask if symbol.kind == "extent" else -1):
             evidence.lower("medium", f"what sets `{symbol.name}` is not known")
+    if question.launch is None or question.launch.site is not None:
+        for symbol in question.seen.symbols_in(question.term.mask):
+            if symbol.kind == "setting":
+                evidence.lower("medium", f"no caller says what `{symbol.name}` is")
     for symbol in _decisive(question.term, evidence):
         name = f"`{symbol.name}`" if symbol.name else "an operand"
         evidence.lower("medium", f"the value of {name} is a guess")

@@ -10,8 +10,7 @@ from itertools import chain, islice, zip_longest
 from kscan.judge import confidence
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.witnesses import WitnessFinder
-from kscan.symbolic import budgets, hazards, terms, types
-from kscan.symbolic.grids import MAX_GRID
+from kscan.symbolic import budgets, grids, hazards, terms, types
 from kscan.symbolic.observations import Hazard, Observations, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
@@ -135,9 +134,9 @@ def question_for(seen: Observations, hazard: Hazard, use: Use) -> Question:
         question.conditions = [terms.less(terms.ONE, seen.strides[stride])]  # else it is only multiplied by 0
     if use.launch is not None and use.kind in ("launch", "argument") and "cuda" in seen.platforms:
         # If the launch is refused first, that is the fault.
-        tall = zip(use.launch.grid[1:], MAX_GRID[1:], strict=True)
-        own = [terms.at_most(size, terms.const(most)) for size, most in tall if hazard.term in terms.parts(size)]
-        question.conditions = [*question.conditions, *own]
+        limits = (limit for limit in grids.limits(use.launch, "cuda") if limit[0] != "grid.x")
+        accepted = [terms.at_most(size, terms.const(most)) for _, size, most in limits if size.mask & hazard.term.mask]
+        question.conditions = [*question.conditions, *accepted]
     if hazard.kind == "round-up":
         question.conditions = [
             terms.at_most(terms.sub(hazard.term, hazard.operands[1].term), terms.const(hazard.limit - 1))

@@ -8,6 +8,7 @@ from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import Task
+from kscan.models import Models
 from kscan.project.root import UNIT_SUFFIXES
 
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -53,19 +54,14 @@ def why_unlikely(m: Machine, definition: Definition, function: ir.Function, inst
     return f"`{ir.declared_name(tester.node)}` leads here and tests for 32 bits" if tester else ""
 
 
-def _limits_something(node: ir.Node) -> bool:
+def _limits_something(models: Models, node: ir.Node) -> bool:
     if isinstance(node, ir.Name):
         return node.parts[-1] in ("min", "clamp")
     if not isinstance(node, ir.Binary) or node.op not in (*_ORDERINGS, "==", "!="):
         return False
-    numbers = [side.value for side in (node.left, node.right) if isinstance(side, ir.Number)]
-    calls = {
-        side.callee.name
-        for side in (node.left, node.right)
-        if isinstance(side, ir.Call) and isinstance(side.callee, ir.Member)
-    }
-    if not calls.isdisjoint(("dim", "ndimension")):
+    if any(models.is_a("ranks_and_axes", dump.text(side)) for side in (node.left, node.right)):
         return False
+    numbers = [side.value for side in (node.left, node.right) if isinstance(side, ir.Number)]
     return max(numbers) > 1 if numbers else node.op in _ORDERINGS
 
 
@@ -87,7 +83,7 @@ def _could_bound(caller: Definition, callee: str) -> bool:
         )
         if any(isinstance(argument, ir.Number) and argument.value > 1 for call in calls for argument in call.arguments):
             return True
-        if any(_limits_something(node) for node in nodes if node not in counters):
+        if any(_limits_something(caller.unit.index.models, node) for node in nodes if node not in counters):
             return True
     return False
 
@@ -108,10 +104,19 @@ def _bounding_caller(task: Task, definition: Definition) -> Definition | None:
 def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
     """Whether anything but its own declarations names it, or a header offers it to the tree's users."""
     index = definition.unit.index
+    ours = index.declaring(definition.unit.path, name)
     for path in index.mentioning(name, definition.unit.path):
         unit = index.unit(path)
         index.reads.files.add(path)
         index.reads.traced.add(name)
+        theirs = index.declaring(path, name)
+        if (
+            theirs
+            and theirs.isdisjoint(ours)
+            and any(not other.endswith(UNIT_SUFFIXES) for other in theirs)
+            and len(ours) > 1
+        ):
+            continue  # it sees another function of that name, as in a second copy of a library
         public = declared_ways_in == "program" or "include/" in index.project.relative(path)
         if (public and not path.endswith(UNIT_SUFFIXES)) or any(
             name in m.body for ms in unit.preprocessed.macros.values() for m in ms
@@ -135,7 +140,7 @@ def why_doubtful(task: Task, definition: Definition, function: ir.Function, inst
     if definition in graph.ways_in:
         return ""
     if graph.callers.get(definition) or definition in graph.cut_off:
-        if function.kind != "host" or function.template or getattr(definition.node, "template", ()):
+        if function.kind != "host":
             return f"the calls of `{function.name}` could not be followed"
         caller = _bounding_caller(task, definition)
         return f"`{ir.declared_name(caller.node)}` leads here, and may bound its sizes" if caller else ""
