@@ -19,7 +19,8 @@ from .scoring import RIGHT, SUITES, Tool, judge, load_cases
 from .tidy import ClangTidy
 from .versions import changes, kscan_at
 
-TREES = pinned_trees()
+# The unseen trees have guided no change, and are only for a published sample.
+TREES = pinned_trees() | pinned_trees("unseen-trees")
 FIGURES = ("help", "hook", "rescan", "one-core", "two-cores", "memory", "clang-tidy", "large")
 CONFIDENCES = click.Choice(["low", "medium", "high"])
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
@@ -27,7 +28,12 @@ FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=P
 kscan_option = click.option("--kscan", default=THIS_KSCAN, metavar="COMMAND", help="The kscan to measure.")
 confidence_option = click.option("--min-confidence", type=CONFIDENCES, default="medium", show_default=True)
 trees_option = click.option(
-    "--tree", "trees", type=click.Choice(list(TREES)), multiple=True, default=list(TREES), help="Default: every tree."
+    "--tree",
+    "trees",
+    type=click.Choice(list(TREES)),
+    multiple=True,
+    default=list(pinned_trees()),
+    help="Default: all but the unseen trees.",
 )
 
 

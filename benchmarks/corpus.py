@@ -25,8 +25,8 @@ class Snapshot(msgspec.Struct, frozen=True):
     roots: tuple[str, ...]
 
 
-def pinned_trees() -> dict[str, Snapshot]:
-    return msgspec.json.decode((CASES / "trees.json").read_bytes(), type=dict[str, Snapshot])
+def pinned_trees(listing: str = "trees") -> dict[str, Snapshot]:
+    return msgspec.json.decode((CASES / f"{listing}.json").read_bytes(), type=dict[str, Snapshot])
 
 
 def work_folder() -> Path:

@@ -183,7 +183,7 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         evidence.lower("low" if on_device else "medium", f"what `{use.name or 'the callee'}` does with it is not known")
     elif use.kind == "decision":
         # The host compares in 64 bits where it expects the value to be large.
-        expected = use.extent is None or all(symbol.kind == "extent" for symbol in large)
+        expected = use.extent is None or all(symbol.kind in ("extent", "scalar") for symbol in large)
         evidence.lower("medium" if expected else "low", "it only steers the host code")
     elif use.kind == "stored":
         evidence.lower("medium", "what reads the stored value is not known")

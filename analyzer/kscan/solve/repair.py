@@ -133,6 +133,8 @@ class Repairer:
         op = condition.op
         if op == "not":
             yield from self._options(point, condition.args[0], not want, frozen)
+        elif op == "estimate" and condition.args[0].op in ("and", "or", "not", "<", "==", "estimate"):
+            yield from self._options(point, condition.args[0], want, frozen)
         elif op in ("and", "or"):
             wrong = [part for part in condition.args if not _can_be(point, part, want)]
             if (op == "or") == want:

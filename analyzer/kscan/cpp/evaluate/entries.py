@@ -105,13 +105,14 @@ def evaluate_file(task: Task) -> Iterator[Run]:
 
 
 def _has_only_examples(task: Task, function: ir.Function) -> bool:
-    return task.sizes.get(function) == "constant" or task.only_constants.get(function, False)
+    only_main_calls = {caller.name for caller in task.coverage.called_by[function]} == {"main"}
+    return only_main_calls or "constant" in (task.sizes.get(function), task.arguments.get(function))
 
 
 def _needs_free_arguments(task: Task, definition: Definition, function: ir.Function) -> bool:
     """Its callers have shown nothing of its sizes, or only examples of them to a function that anyone may call."""
-    if _has_only_examples(task, function):
-        return is_public(definition) and function not in task.coverage.entered
+    if is_public(definition) and (_has_only_examples(task, function) or task.arguments.get(function) == "opaque"):
+        return function not in task.coverage.entered
     return task.sizes.get(function) == "opaque" and definition.unit is task.unit
 
 

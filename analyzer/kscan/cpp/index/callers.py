@@ -17,6 +17,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.project.root import UNIT_SUFFIXES, is_test_path
 from kscan.symbolic import budgets
 
+_CALLS_BELOW_A_TEST = 3  # further down, other sizes are at work
 _MOST_CASES = 50
 _C_LINKAGE = re.compile(r'\s*extern\s+"C"')
 
@@ -45,14 +46,14 @@ class CallGraph:
     def below_tests_of_32_bits(self) -> dict[Definition, Definition]:
         """What is reached from a function that tests for 32-bit indexing, with the nearest such function."""
         queue = [
-            (item, item) for item in self.callers if item.unit.tests_for_32_bits(item.chunk.start, item.chunk.stop)
+            (item, item, 0) for item in self.callers if item.unit.tests_for_32_bits(item.chunk.start, item.chunk.stop)
         ]
         found: dict[Definition, Definition] = {}
-        for caller, tester in queue:
-            for callee in self.callees[caller]:
+        for caller, tester, calls in queue:
+            for callee in self.callees[caller] if calls < _CALLS_BELOW_A_TEST else ():
                 if callee not in found:
                     found[callee] = tester
-                    queue.append((callee, tester))
+                    queue.append((callee, tester, calls + 1))
         return found
 
 

@@ -48,7 +48,7 @@ class Task(Struct, eq=False):
     coverage: Coverage = field(default_factory=Coverage)
     # Of kernels and launchers: the most that is known of the sizes of some launch through them.
     sizes: dict[Function, Sizing] = {}
-    only_constants: dict[Function, bool] = {}  # of host functions: whether no call has passed a size of the input
+    arguments: dict[Function, Sizing] = {}  # the same for the arguments of the file's host functions
     relevant: dict[ir.Function, Definition] = {}  # those that lead to the file
     relevant_by_name: dict[str, list[Definition]] = {}
     switched_off: set[str] = set()  # kernels with a launch that a constant of the host code rules out

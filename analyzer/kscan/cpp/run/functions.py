@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, fresh
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.task import Sizing
 from kscan.cpp.run import following, statements
-from kscan.symbolic import terms
+from kscan.symbolic import hazards, terms
 from kscan.symbolic.integers import IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.terms import Symbol, Term
@@ -70,6 +71,15 @@ def _are_free(m: Machine, values: tuple[Value, ...]) -> bool:
     return not any(fact.condition.mask & m.seen.sizes for fact in m.path.since())
 
 
+def _sizing(m: Machine, values: tuple[Value, ...]) -> Sizing:
+    inside = [inner for value in values for inner in hazards.contents(value)]
+    masks = [inner.term.mask for inner in inside if isinstance(inner, Int)]
+    from_input = any(isinstance(v, Tensor) or (isinstance(v, (Object, Unknown)) and v.is_input) for v in inside)
+    if from_input or not masks or any(mask & m.seen.sizes for mask in masks):
+        return "input"
+    return "opaque" if any(masks) else "constant"
+
+
 def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -> Value:
     """Evaluate a body whose parameters are bound."""
     function, definition = routine.function, routine.definition or m.task.relevant.get(routine.function)
@@ -79,9 +89,8 @@ def run(m: Machine, routine: Routine, scope: Scope, values: tuple[Value, ...]) -
         m.varies_by_target.add((definition.unit, function.lo))
     is_free = m.launch is None and function in m.task.relevant and not function.template and _are_free(m, values)
     if m.launch is None and definition is not None and definition.unit is m.task.unit:
-        numbers = [value for value in values if isinstance(value, (Int, Tensor, Object, Unknown))]
-        constant = bool(numbers) and all(isinstance(value, Int) and value.term.op == "const" for value in numbers)
-        m.task.only_constants[function] = constant and m.task.only_constants.get(function, True)
+        sizing = _sizing(m, values)
+        m.task.arguments[function] = max(sizing, m.task.arguments.get(function, sizing), key=get_args(Sizing).index)
     with m.calling(routine, scope, values) as frame:
         if function.result:
             frame.result_type = m.resolve_type(function.result)
