@@ -74,7 +74,7 @@ def _are_free(m: Machine, values: tuple[Value, ...]) -> bool:
 def _sizing(m: Machine, values: tuple[Value, ...]) -> Sizing:
     inside = [inner for value in values for inner in hazards.contents(value)]
     masks = [inner.term.mask for inner in inside if isinstance(inner, Int)]
-    from_input = any(isinstance(v, Tensor) or (isinstance(v, (Object, Unknown)) and v.is_input) for v in inside)
+    from_input = any(isinstance(v, Tensor) or (isinstance(v, Unknown) and v.is_input) for v in values)
     if from_input or not masks or any(mask & m.seen.sizes for mask in masks):
         return "input"
     return "opaque" if any(masks) else "constant"
