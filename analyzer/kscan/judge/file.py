@@ -15,7 +15,7 @@ from kscan.judge.survey import Survey
 from kscan.judge.witnesses import WitnessFinder
 from kscan.options import DEFAULT_GPU_MEMORY
 from kscan.solve.point import Point
-from kscan.symbolic import budgets, terms
+from kscan.symbolic import budgets, paths, terms
 from kscan.symbolic.integers import common_type
 from kscan.symbolic.merge import alternatives
 from kscan.symbolic.observations import Hazard, Observations, Sighting
@@ -117,6 +117,8 @@ class FileFacts:
                             break
                         branches = [fact.condition for fact in maximum.path.since() if fact.kind in ("branch", "check")]
                         same_number = terms.both(taken, condition)
+                        if paths.follows_from(maximum.path, same_number) is False:
+                            continue
                         point = self._finder.feasible(seen, rounding.path, [*branches, same_number])
                         if point is not None and (same_number.varying or point.value(same_number)):
                             reported.add(maximum.site.node.lo)

@@ -89,6 +89,17 @@ class Path:
         return None
 
 
+def follows_from(path: Path, condition: Term) -> bool | None:
+    """Like `Path.decides`, but also from what the path says of the condition's parts."""
+    if (stated := path.decides(condition)) is not None or condition.op not in ("not", "and", "or"):
+        return stated
+    parts = [follows_from(path, part) for part in condition.args]
+    if condition.op == "not":
+        return None if parts[0] is None else not parts[0]
+    decisive = condition.op == "or"
+    return decisive if decisive in parts else None if None in parts else not decisive
+
+
 def common_ancestor(a: Path, b: Path) -> Path:
     while a is not b:
         if a.depth < b.depth:
