@@ -34,6 +34,11 @@ _DECLARATIONS = frozenset({"declaration", "field_declaration", "type_definition"
 Parameters = tuple[ir.TemplateParameter, ...]
 
 
+def _is_anonymous(specifier: Syntax) -> bool:
+    """The members of a struct or union that has no name and declares no variable belong to the one around it."""
+    return specifier.type in RECORDS and specifier.child_by_field_id(FIELD["name"]) is None
+
+
 class _Lowering(ExpressionLowering):
     def __init__(self, expansion: Expansion, markers: Mapping[int, str], opencl: bool) -> None:
         super().__init__(expansion, opencl)
@@ -186,7 +191,9 @@ class _Lowering(ExpressionLowering):
         if kind == "alias_declaration" and (aliased := node.child_by_field_id(FIELD["type"])):
             name = self.spelling(node.child_by_field_id(FIELD["name"]))
             alias = ir.Alias(*self.span(node), name, self.type_descriptor(aliased))
-            return [ir.Template(alias.lo, alias.hi, template, alias) if template else alias]
+            defined = aliased.child_by_field_id(FIELD["type"])  # as in `using Lanes = union { ... }`
+            found = self.record(defined, ()) if defined and defined.type in RECORDS else []
+            return [*found, ir.Template(alias.lo, alias.hi, template, alias) if template else alias]
         if kind in _DECLARATIONS or kind in ("function_definition", "template_instantiation"):
             return self.declarators(node, template, local)
         return []
@@ -199,6 +206,8 @@ class _Lowering(ExpressionLowering):
         if renames and specifier and specifier.type in RECORDS and (records := self.record(specifier, template, named)):
             return records
         found = self.declarations(specifier, template) if specifier and specifier.type not in NAMES else []
+        if node.type == "field_declaration" and named is None and specifier and _is_anonymous(specifier):
+            return [member for record in found if isinstance(record, ir.Record) for member in record.members]
         variables: list[ir.Variable] = []
         for number, child in enumerate(node.children):
             role = node.field_name_for_child(number)
