@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 
 _LONE_RETURN = re.compile(r"\r(?!\n)")
+_IN_NO_NAME = re.compile(r"[^\x00-\x7f\w]")
 
 
 def decode(data: bytes) -> str:
@@ -18,6 +19,11 @@ def decode(data: bytes) -> str:
 def with_line_feeds(text: str) -> str:
     """The same text, with a line feed for each lone carriage return."""
     return _LONE_RETURN.sub("\n", text) if "\r" in text else text
+
+
+def without_foreign_signs(text: str) -> str:
+    """With a space for each character that is neither ASCII nor fit for a name."""
+    return text if text.isascii() else _IN_NO_NAME.sub(" ", text)
 
 
 class SourceText:

@@ -173,3 +173,30 @@ def test_starting_afresh_after_each_file_changes_no_finding(tmp_path, monkeypatc
     monkeypatch.setattr(workers, "_MOST_BYTES_KEPT", 0)
     assert len(kept) >= 2
     assert list(scan([tmp_path], options=Options(cache=False, jobs=1))) == kept
+
+
+@pytest.mark.parametrize(
+    ("rows", "cols", "launch"), [("zeile", "größe", "füllen"), ("行", "列", "起動"), ("α", "β", "γ")]
+)
+def test_names_that_are_not_ascii_stay_apart_across_files(scan_files, rows, cols, launch):
+    kernel = f"""
+        // «{cols}» \N{EM DASH} {rows}
+        #define {cols}_MAX 1024
+        __global__ void k(float* out, int {cols}) {{ int {rows} = blockIdx.x; out[{rows} * {cols}] = 1; }}
+        static void {launch}(float* out, int n, int {cols}) {{ k<<<n, 1>>>(out, {cols}); }}
+    """
+    caller = f'#include "k.cuh"\nvoid run(float* out, int n, int {cols}) {{ CHECKS {launch}(out, n, {cols}); }}'
+    [finding] = scan_files({"k.cuh": kernel, "run.cu": caller.replace("CHECKS", "")})
+    assert (finding.message, finding.confidence) == (f"`{rows} * {cols}` can overflow `int`", "high")
+    assert (finding.entry, set(finding.witness.values)) == ("run", {"n", cols})
+    assert scan_files({"run.cu": caller.replace("CHECKS", f"if (n > 1024 || {cols} > {cols}_MAX) return;")}) == ()
+
+
+def test_the_members_of_an_anonymous_union_belong_to_its_struct(scan_files):
+    source = """
+        struct Shape { union { struct { int rows, cols; }; long both; }; };
+        __global__ void k(float* out, Shape shape) { int row = blockIdx.x; out[row * shape.cols] = 1; }
+        void run(float* out, Shape shape) { k<<<shape.rows, 1>>>(out, shape); }
+    """
+    [finding] = scan_files({"k.cu": source})
+    assert (finding.type, finding.confidence) == ("int", "high")

@@ -7,8 +7,10 @@ import re
 
 from msgspec import Struct
 
-_DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+(\w+))")
-_WORD_CHARACTERS = bytes(c if c < 128 and (chr(c).isalnum() or c == ord("_")) else ord(" ") for c in range(256))
+from kscan.source import decode, without_foreign_signs
+
+_DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+([\w\x80-\xff]+))")
+_WORD_CHARACTERS = bytes(c if c >= 128 or chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
 _LAST_DIGIT = ord("9")
 
 
@@ -31,11 +33,12 @@ def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
     if b"\0" in data:
         return Digest(stamp, checksum(data), problem="it holds NUL bytes: it is binary, or text in UTF-16")
     directives = _DIRECTIVE.findall(data)
-    words = [word for word in set(data.translate(_WORD_CHARACTERS).split()) if word[0] > _LAST_DIGIT]
+    code = data if data.isascii() else without_foreign_signs(decode(data)).encode()
+    words = [word for word in set(code.translate(_WORD_CHARACTERS).split()) if word[0] > _LAST_DIGIT]
     return Digest(
         stamp,
         checksum(data),
         tuple(path.decode(errors="replace").replace("\\", "/") for path, _ in directives if path),
-        tuple(dict.fromkeys(name.decode() for _, name in directives if name)),
+        tuple(dict.fromkeys(name.decode(errors="replace") for _, name in directives if name)),
         b" " + b" ".join(words) + (b" <<< " if b"<<<" in data else b" "),
     )

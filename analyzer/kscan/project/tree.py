@@ -21,7 +21,7 @@ from kscan.source import decode
 
 _MOST_CLOSURES = 2000
 _NO_STAMP = (0, 0, 0)
-_WORD = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
+_WORD = re.compile(r"\b[^\W\d]\w*")
 
 
 class Project:

@@ -11,7 +11,7 @@ from kscan.findings import Edit, Finding
 from kscan.source import SourceText, decode
 from kscan.workflow.files import Overlay, absolute, read
 
-_NEXT_NAME = re.compile(r"\s*(?:const\s+)?([A-Za-z_]\w*)")
+_NEXT_NAME = re.compile(r"\s*(?:const\s+)?([^\W\d]\w*)")
 
 
 def compatible(findings: Sequence[Finding], overlay: Overlay) -> tuple[list[Finding], dict[str, set[Edit]]]:

@@ -10,7 +10,7 @@ from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.symbolic.locations import Location
 
-_WORD = re.compile(r"[A-Za-z_]\w*")
+_WORD = re.compile(r"[^\W\d]\w*")
 _CONTINUED_LINES = re.compile(r"(?:.*\\[ \t]*\n)*.*")
 _LINE = re.compile(r"[^\s\\](?:.*[^\s\\])?")
 

@@ -16,7 +16,7 @@ from typing import Literal
 from kscan import limits
 from kscan.cpp.frontend.conditions import decide, normalize
 from kscan.cpp.frontend.macros import Macro, parse_macro
-from kscan.cpp.frontend.tokens import WORD
+from kscan.cpp.frontend.tokens import WORD, as_bytes, as_text
 from kscan.errors import LimitExceeded
 
 IF, ELIF, ELSE, ENDIF = "\x01", "\x02", "\x03", "\x04"
@@ -54,7 +54,7 @@ class _Pass:
         self.masked = masked
         self.defines = defines
         self.target_macros = target_macros
-        self.text = bytearray(masked, "ascii")
+        self.text = bytearray(as_bytes(masked))
         self.result = Preprocessed("")
         self.open: list[list[_Branch]] = []
         self.undecided: list[tuple[list[_Branch], int]] = []
@@ -193,5 +193,5 @@ def preprocess(masked: str, defines: Mapping[str, str], target_macros: Collectio
         if not masked[masked.rfind("\n", 0, start) + 1 : start].strip(" \t"):
             state.directive(start, stop, match[1], match[2].strip())
     state.settle()
-    state.result.text = state.text.decode()
+    state.result.text = as_text(state.text, masked)
     return state.result

@@ -15,7 +15,7 @@ from kscan.errors import LimitExceeded
 
 SHARE, SHARED = "$share", "$shared"
 
-_DEFINITION = re.compile(r"([A-Za-z_]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
+_DEFINITION = re.compile(r"([^\W\d]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _MARKERS = "\x01\x02\x03\x04"
 _START_OF_NUMBER = re.compile(r"(?<![\w$])\d[\w.']*$")
 _OPENING = re.compile(r"\s*\(")

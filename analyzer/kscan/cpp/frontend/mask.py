@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from kscan.errors import LimitExceeded
-from kscan.source import with_line_feeds
+from kscan.source import with_line_feeds, without_foreign_signs
 
 # Every alternative ends at the end of the text at the latest, so unclosed ones cost one pass.
 _SKIPPED = re.compile(
@@ -45,12 +45,6 @@ def _assumption(text: str, width: int) -> str:
 
 
 def mask(text: str) -> str:
-    """ASCII text of the same length, with continued lines joined."""
-    text = (
-        _SKIPPED.sub(_blank, with_line_feeds(text))
-        .encode("ascii", "replace")
-        .replace(b"\r", b" ")
-        .translate(_CONTROL)
-        .decode()
-    )
+    """Text of the same length, ASCII but for names, with continued lines joined."""
+    text = without_foreign_signs(_SKIPPED.sub(_blank, with_line_feeds(text))).encode().translate(_CONTROL).decode()
     return _CONTINUATION.sub(lambda match: " " * len(match[0]), text)

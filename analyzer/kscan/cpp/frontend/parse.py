@@ -10,7 +10,7 @@ import tree_sitter
 import tree_sitter_cpp
 
 from kscan import limits
-from kscan.cpp.frontend.tokens import after_closing
+from kscan.cpp.frontend.tokens import after_closing, as_bytes, as_text
 from kscan.errors import LimitExceeded
 
 LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
@@ -69,7 +69,7 @@ def _parser() -> tree_sitter.Parser:
 @lru_cache(_TREES_KEPT)
 def syntax_tree(text: str) -> tree_sitter.Node:
     """A tree is many times the size of its IR, so only the latest are kept."""
-    return _parser().parse(text.encode()).root_node
+    return _parser().parse(as_bytes(text)).root_node
 
 
 def _qualifier(match: re.Match[str]) -> str:
@@ -113,7 +113,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
 
 def _without_unknown_macros(text: str) -> str:
     """Guess what macros from outside the tree stand for: an attribute, a loop head or a statement."""
-    edited = bytearray(text, "ascii")
+    edited = bytearray(as_bytes(text))
     for match in _UNKNOWN_MACRO.finditer(text):
         start, end = match.span()
         following = _NEXT.match(text, end)
@@ -126,7 +126,7 @@ def _without_unknown_macros(text: str) -> str:
                 continue
         if _BEFORE_DECLARATION.match(text, end) or (before in "*&" and before and following[1].isidentifier()):
             edited[start:end] = b" " * (end - start)
-    return edited.decode()
+    return as_text(edited, text)
 
 
 def _check_shape(text: str) -> None:

@@ -5,20 +5,35 @@ from __future__ import annotations
 import re
 
 TOKEN = re.compile(
-    r"""[A-Za-z_$][\w$]*
+    r"""(?:[^\W\d]|\$)[\w$]*
       | \.?\d(?:[eEpP][+-]|[\w.'])*
       | "" | \#\# | \.\.\. | <<< | >>> | -> | :: | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=?
       | [^ \t\n]""",
     re.VERBOSE,
 )
-WORD = re.compile(r"[A-Za-z_$][\w$]*")
-_ONLY_WORDS = bytes(code if WORD.fullmatch(f"_{chr(code)}") else ord(" ") for code in range(128)).ljust(256)
+WORD = re.compile(r"(?:[^\W\d]|\$)[\w$]*")
+_ONLY_WORDS = bytes(code if code >= 128 or WORD.fullmatch(f"_{chr(code)}") else ord(" ") for code in range(256))
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_STAND_IN = "Z"  # no keyword has one
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 
 
 def only_words(text: str) -> str:
     """With a space for all but words and numbers. Splitting this is several times faster than a search for words."""
     return text.encode().translate(_ONLY_WORDS).decode()
+
+
+def as_bytes(text: str) -> bytes:
+    """A byte for each character, so that offsets hold. A letter stands in for each one that is not ASCII."""
+    return (text if text.isascii() else _NOT_ASCII.sub(_STAND_IN, text)).encode()
+
+
+def as_text(edited: bytearray, original: str) -> str:
+    """The reverse of `as_bytes`, after edits that keep the length."""
+    text = edited.decode()
+    if original.isascii():
+        return text
+    return "".join(was if now == _STAND_IN else now for now, was in zip(text, original, strict=True))
 
 
 def after_closing(text: str, opening: int, stop: int) -> int | None:

@@ -20,7 +20,7 @@ from kscan.source import SourceText
 if TYPE_CHECKING:
     from kscan.cpp.index.lookup import Index
 
-_CALLED = re.compile(r"\b([A-Za-z_]\w{3,})\s*[(<]")
+_CALLED = re.compile(r"\b([^\W\d]\w{3,})\s*[(<]")
 
 
 @dataclass(eq=False)
