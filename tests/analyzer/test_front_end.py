@@ -200,3 +200,12 @@ def test_the_members_of_an_anonymous_union_belong_to_its_struct(scan_files):
     """
     [finding] = scan_files({"k.cu": source})
     assert (finding.type, finding.confidence) == ("int", "high")
+
+
+@pytest.mark.parametrize("name", ["k.CU", "k.CUH", "k.tpp", "k.ipp", "k.tcc", "k.h++"])
+def test_less_common_suffixes_are_source(scan_files, name):
+    source = """
+        __global__ void k(float* out, int cols) { int row = blockIdx.x; out[row * cols] = 1; }
+        void run(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }
+    """
+    assert [(finding.path, finding.confidence) for finding in scan_files({name: source})] == [(name, "high")]

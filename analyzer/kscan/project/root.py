@@ -6,9 +6,11 @@ import os
 import re
 from pathlib import Path
 
-GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl")
-UNIT_SUFFIXES = (".cu", ".hip", ".cl", ".cpp", ".cc", ".cxx", ".c")  # compiled, not included
-SOURCE_SUFFIXES = (*UNIT_SUFFIXES, ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inc", ".inl")
+GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl", ".CU", ".CUH", ".hcu", ".cuhpp")
+# Compiled, not included.
+UNIT_SUFFIXES = (".cu", ".hip", ".cl", ".cpp", ".cc", ".cxx", ".c", ".c++", ".CU", ".CPP", ".C")
+_HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".h++", ".hcu", ".cuhpp", ".CUH", ".H", ".HPP")
+SOURCE_SUFFIXES = (*UNIT_SUFFIXES, *_HEADER_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".txx", ".icc")
 
 
 def find_root(path: Path) -> Path:
