@@ -209,3 +209,36 @@ def test_less_common_suffixes_are_source(scan_files, name):
         void run(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }
     """
     assert [(finding.path, finding.confidence) for finding in scan_files({name: source})] == [(name, "high")]
+
+
+@pytest.mark.parametrize(
+    ("condition", "defines", "lines"),
+    [
+        ("CUDA_VERSION >= 13000", {}, [4]),
+        ("defined(CUDA_VERSION) && CUDA_VERSION < 12000", {}, [4]),
+        ("CUDA_VERSION < 9000", {}, []),
+        ("CUDA_VERSION >= 13000", {"CUDA_VERSION": "12040"}, []),
+    ],
+)
+def test_code_for_any_toolkit_in_use_is_judged(scan_files, condition, defines, lines):
+    source = f"""
+        __global__ void k(float* out, int cols) {{
+        #if {condition}
+          out[blockIdx.x * cols] = 1;
+        #endif
+        }}
+        void run(float* out, int rows, int cols) {{ k<<<rows, 1>>>(out, cols); }}
+    """
+    assert [finding.line for finding in scan_files({"k.cu": source}, defines=defines)] == lines
+
+
+def test_where_one_branch_has_to_do_it_is_the_usual_toolkits(lowered):
+    source = """
+        #if CUDA_VERSION >= 13000
+        void f(int a_much_longer_list, int of_parameters) {
+        #else
+        void f(int n) {
+        #endif
+        }
+    """
+    assert lowered(source) == ["host f(int n)"]

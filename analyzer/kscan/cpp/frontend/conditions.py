@@ -16,6 +16,7 @@ Lookup = Callable[[str], str | None]
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _NEGATION = re.compile(r"(!?)\s*(?:defined\s*\(\s*(\w+)\s*\)|defined\s+(\w+))")
+_VERSIONS = re.compile(r"(\d+) <= (\d+) <= (\d+)")  # the oldest, the usual and the newest
 _LONGEST = 400  # tokens
 
 
@@ -58,6 +59,8 @@ class _Reader:
         body = self.lookup(token)
         if body is None or self.depth > 3:
             return unknown
+        if versions := _VERSIONS.fullmatch(body):
+            return terms.Symbol(0, token, "opaque", int(versions[1]), int(versions[3]), 0)
         return _Reader(body, self.lookup, self.depth + 1).expression() if body else terms.ZERO
 
 
@@ -65,6 +68,12 @@ def decide(condition: str, lookup: Lookup) -> bool | None:
     reader = _Reader(condition, lookup, 0)
     value = terms.truth(reader.expression()).constant
     return None if value is None or reader.pending else bool(value)
+
+
+def usual_version(body: str) -> str:
+    """A model gives a toolkit's version as a range. Any other body stays as it is."""
+    versions = _VERSIONS.fullmatch(body)
+    return versions[2] if versions else body
 
 
 def normalize(condition: str) -> tuple[str, bool]:

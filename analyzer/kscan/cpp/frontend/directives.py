@@ -2,7 +2,8 @@
 
 A branch that the target rules out is blanked. Where the build decides, all branches are kept if
 each is a run of whole statements, and a marker character stands for each directive. Otherwise one
-branch has to do: the same one throughout the file, chosen to keep the most code.
+branch has to do: that of the usual toolkit, or else the same one throughout the file, chosen to keep
+the most code.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kscan import limits
-from kscan.cpp.frontend.conditions import decide, normalize
+from kscan.cpp.frontend.conditions import decide, normalize, usual_version
 from kscan.cpp.frontend.macros import Macro, parse_macro
 from kscan.cpp.frontend.tokens import WORD, as_bytes, as_text
 from kscan.errors import LimitExceeded
@@ -36,6 +37,7 @@ class _Branch:
     start: int
     verdict: bool | None
     usual: bool  # the verdict if every open macro is undefined
+    in_usual_toolkit: bool | None
     stop: int = 0
 
 
@@ -69,7 +71,11 @@ class _Pass:
         return self.known[name] if name in self.known else self.given(name)
 
     def usual_lookup(self, name: str) -> str:
-        return self.usually[name] if name in self.usually else self.given(name) or ""
+        return self.usually[name] if name in self.usually else usual_version(self.given(name) or "")
+
+    def lookup_in_usual_toolkit(self, name: str) -> str | None:
+        body = self.lookup(name)
+        return body and usual_version(body)
 
     def blank(self, start: int, stop: int) -> None:
         self.text[start:stop] = b" " * (stop - start)
@@ -96,7 +102,9 @@ class _Pass:
         usual = verdict if verdict is not None else decide(condition, self.usual_lookup)
         if any(earlier.verdict for earlier in group):
             verdict = False
-        group.append(_Branch(condition, start, stop, verdict, usual is not False and not any(b.usual for b in group)))
+        usual = usual is not False and not any(earlier.usual for earlier in group)
+        in_toolkit = verdict if verdict is not None else decide(condition, self.lookup_in_usual_toolkit)
+        group.append(_Branch(condition, start, stop, verdict, usual, in_toolkit))
 
     def define(self, directive: str, rest: str, start: int) -> None:
         macro = parse_macro(rest, start)
@@ -163,6 +171,8 @@ class _Pass:
                 key, sense = normalize(live[0].condition)
                 first = (weight[key, sense], sense) > (weight[key, not sense], not sense)
                 kept = live[:1] if first else live[1:][-1:]
+                if live[0].in_usual_toolkit is not None:
+                    kept = [branch for branch in live if branch.usual]
                 for branch in live:
                     if branch not in kept:
                         self.blank(branch.start, branch.stop)
