@@ -44,6 +44,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     baseline: str | None = None
     fail_on_skipped: bool = False
     target: Target | None = None
+    windows: bool = False
     gpu_memory: str | int | None = None
     defines: dict[str, str | int | float | bool] = {}
     include: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ DEFAULT_GPU_MEMORY = 192 * 10**9
 class Options(Struct, frozen=True, kw_only=True):
     root: Path | None = None  # None: the enclosing checkout, else the folder given
     target: Target | None = None  # None: ROCm as well, if the tree shows signs of it
+    windows: bool = False  # the code is built there, so `long` has 32 bits
     gpu_memory: int = DEFAULT_GPU_MEMORY
     defines: dict[str, str] = {}
     include_dirs: tuple[Path, ...] = ()

@@ -176,7 +176,7 @@ def test_starting_afresh_after_each_file_changes_no_finding(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("rows", "cols", "launch"), [("zeile", "größe", "füllen"), ("行", "列", "起動"), ("α", "β", "γ")]
+    ("rows", "cols", "launch"), [("zeile", "größe", "füllen"), ("行", "列", "起動"), ("λ", "β", "δ")]
 )
 def test_names_that_are_not_ascii_stay_apart_across_files(scan_files, rows, cols, launch):
     kernel = f"""

@@ -32,6 +32,7 @@ _SCAN_FLAGS = (
         type=click.Choice(["cuda", "rocm", "both"]),
         help="What the code is built for.  [default: CUDA, and ROCm if the tree shows signs of it]",
     ),
+    click.option("--windows", is_flag=True, help="The code is built on Windows, where `long` has 32 bits."),
     click.option("--gpu-memory", metavar="SIZE", help="An input that needs more is low confidence.  [default: 192GB]"),
     click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro."),
     click.option("-I", "include_dirs", multiple=True, type=_FOLDER, metavar="DIR", help="Look for headers here too."),

@@ -103,6 +103,7 @@ def _merge(start: Path, flags: Mapping[str, Any], read: Reader) -> Settings:
 
     options = Options(
         target=flags["target"] or config.target,
+        windows=flags["windows"] or config.windows,
         gpu_memory=gpu_memory if flags["gpu_memory"] is None else parse_size(flags["gpu_memory"]),
         defines={**config.define_texts, **dict(map(_define, flags["defines"]))},
         include_dirs=tuple(path.resolve() for path in (*flags["include_dirs"], *map(folder.joinpath, config.include))),

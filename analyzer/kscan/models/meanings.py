@@ -7,7 +7,8 @@ _MEANINGS = """
     group_id host_memory ignore int_vector is_dense item leading_zeros like load local_id local_size max min
     multiply24 multiply_add24 narrow new new_1d none_of numel operand output product product_before product_from
     properties range rank resize resize_as round_down round_up same same_shape select set_output shuffle size sizes
-    sources split32 squeeze stride strides swap to_bfloat16 to_float to_half transpose tuple unsqueeze view wrap_dim
+    sources split32 squeeze stride strides swap to_bfloat16 to_float to_half transpose tuple unsqueeze view
+    warp_size wrap_dim
 """
 _TYPE_KINDS = """
     bool char short int long half bfloat16 fp8 float double tensor tensor4 tensors sizes accessor list tuple dim3 enum

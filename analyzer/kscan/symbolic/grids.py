@@ -11,8 +11,7 @@ from kscan.symbolic.terms import Term
 
 AXES = ("x", "y", "z")
 MAX_GRID = (2**31 - 1, 65535, 65535)
-
-
+_MAX_ROCM_GRID = (2**31 - 1,) * 3  # many AMD GPUs run a taller grid than they report
 MAX_THREADS = 1024
 _MAX_BLOCK_Z = 64
 
@@ -26,14 +25,15 @@ def unseen_launch(m: State, kernel: str) -> Launch:
     return Launch(None, kernel, (x, y, z), (threads, others[0], others[1]), m.path, m.activation)
 
 
-def enter(m: State, launch: Launch, counts_threads_in_32_bits: bool) -> tuple[list[Term], list[Term]]:
+def enter(m: State, launch: Launch, on_rocm: bool) -> tuple[list[Term], list[Term]]:
     """The grid and block as the kernel sees them: a launch past a limit fails, so they are within the limits."""
-    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(launch.grid, MAX_GRID, strict=True)]
+    largest = _MAX_ROCM_GRID if on_rocm else MAX_GRID
+    grid = [terms.binary("min", size, terms.const(most)) for size, most in zip(launch.grid, largest, strict=True)]
     block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in launch.block]
-    for size, most in zip((*launch.grid, *launch.block), (*MAX_GRID, *[MAX_THREADS] * 3), strict=True):
+    for size, most in zip((*launch.grid, *launch.block), (*largest, *[MAX_THREADS] * 3), strict=True):
         m.assume(terms.at_most(size, terms.const(most)), "implied")
-    if counts_threads_in_32_bits:
-        m.assume(terms.less(terms.mul(grid[0], block[0]), terms.const(2**32)), "usual")
+    for blocks, threads in zip(grid, block, strict=True) if on_rocm else ():
+        m.assume(terms.less(terms.mul(blocks, threads), terms.const(2**32)), "usual")
     return grid, block
 
 

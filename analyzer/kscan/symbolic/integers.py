@@ -1,4 +1,4 @@
-"""C's integer types and conversions, on the LP64 model that CUDA, HIP and OpenCL share."""
+"""C's integer types and conversions. `long` has 64 bits, unless the code is built on Windows."""
 
 from __future__ import annotations
 
@@ -52,14 +52,14 @@ def sized(bits: int, signed: bool) -> IntType:
     return _BY_SHAPE[bits, signed]
 
 
-def from_keywords(spelling: str) -> IntType | None:
+def from_keywords(spelling: str, long_bits: int = 64) -> IntType | None:
     """The type of a spelling such as `unsigned long int`."""
     words = spelling.split()
     if words == ["bool"]:
         return BOOL
     if not words or not _KEYWORDS.issuperset(words):
         return None
-    bits = 8 if "char" in words else 16 if "short" in words else 64 if "long" in words else 32
+    bits = 8 if "char" in words else 16 if "short" in words else (32, long_bits, 64)[min(words.count("long"), 2)]
     return sized(bits, "unsigned" not in words)
 
 
@@ -77,7 +77,7 @@ def common_type(left: IntType, right: IntType) -> IntType:
     return right if left.signed else left
 
 
-def parse_literal(text: str) -> tuple[int, IntType] | None:
+def parse_literal(text: str, long_bits: int = 64) -> tuple[int, IntType] | None:
     """The value and type of an integer literal, or None for anything else."""
     match = _LITERAL.fullmatch(text.replace("'", ""))
     if match is None:
@@ -89,7 +89,7 @@ def parse_literal(text: str) -> tuple[int, IntType] | None:
     except ValueError:
         return None
     for type_ in (INT32, UINT32, INT64):
-        if type_.bits == 32 and suffix.strip("u"):
+        if type_.bits == 32 and suffix.strip("u") not in ("", "l" if long_bits == 32 else ""):
             continue
         if ("u" in suffix and type_.signed) or (decimal and "u" not in suffix and not type_.signed):
             continue

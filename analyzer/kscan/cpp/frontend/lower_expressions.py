@@ -60,7 +60,9 @@ class ExpressionLowering(TypeLowering):
         text = self.spelling(node)
         digits = text.lstrip("+-")
         if literal := _literal(digits):
-            return ir.Number(lo, hi, -literal[0] if text[0] == "-" else literal[0], literal[1])
+            (value, type_), on_windows = literal, _literal(digits, 32) or literal
+            other = None if on_windows[1] is type_ else on_windows[1]
+            return ir.Number(lo, hi, -value if text[0] == "-" else value, type_, other)
         match = _DECIMAL.match(digits)
         return ir.Decimal(lo, hi, float(match[0]) if match and match[0].strip(".")[:1].isdigit() else 0.0)
 

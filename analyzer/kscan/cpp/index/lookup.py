@@ -33,7 +33,8 @@ class Index:
         self.models = models
         self.platform = platform
         given = project.options.defines
-        self.defines = models.defines[platform] | {name: value or "1" for name, value in given.items()}
+        system = models.defines["windows"] if project.options.windows else {}
+        self.defines = models.defines[platform] | system | {name: value or "1" for name, value in given.items()}
         self.fixed_macros: dict[str, Macro | None] = dict.fromkeys(models.modelled_names)
         self.fixed_macros |= dict.fromkeys(filter(models.dispatcher, project.macro_files)) | _macros(
             models.tables.macros

@@ -37,6 +37,7 @@ class Unit:
         self.problem = index.project.files[path].problem if path in index.project.files else ""
         self.borrowed: set[str] = set()  # files outside the include closure that lent a macro
         self.pasted: set[str] = set()
+        self.long_bits = 32 if index.project.options.windows and not path.endswith(".cl") else 64
         self._lowered: dict[Chunk, list[Definition]] = {}
         self._launching: dict[tuple[int, int], bool] = {}
         self._outside: dict[str, Macro | None] = {}

@@ -31,6 +31,7 @@ class Opaque(Node):
 class Number(Node):
     value: int
     type: IntType
+    windows_type: IntType | None = None  # if it is another where `long` has 32 bits
 
 
 @final

@@ -11,7 +11,7 @@ from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_values import Argument, Place, Routine
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access, lists, operators, tensors
-from kscan.cpp.resolve import library_types, templates
+from kscan.cpp.resolve import constants, library_types, templates
 from kscan.cpp.run import launches
 from kscan.symbolic import hazards, inputs, shapes, terms, types
 from kscan.symbolic.grids import AXES
@@ -107,8 +107,9 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case "flag":
             return Int(m.flag(""), BOOL)
         case "properties":
-            is_warp = isinstance(node.callee, ir.Name) and "warp" in node.callee.parts[-1]
-            return Int(terms.const(m.tables.properties["warpSize"]), INT32) if is_warp else Unknown("properties")
+            return Unknown("properties")
+        case "warp_size":
+            return constants.named(m, constants.WARP_SIZE)
         case "device_memory":
             for argument in args:
                 hazards.escape(m, argument.value, "length", argument.node, "")

@@ -11,7 +11,7 @@ from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Memory, Place, Routine, Routines
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists, tensors
-from kscan.cpp.resolve import records, templates
+from kscan.cpp.resolve import constants, records, templates
 from kscan.symbolic import arithmetic, hazards, induction, inputs, shapes, terms, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, INT32, UINT32, IntType
@@ -160,12 +160,7 @@ def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
         value: Value = Unknown(f"{owner.name}.{name}", owner.is_input, owner.derived_from)
         if owner.is_input and owner.type in cpp_types.INT_VECTORS:
             value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
-        elif name in m.tables.properties:
-            value = Int(terms.const(m.tables.properties[name]), INT32)
-        elif f"{name}[0]" in m.tables.properties:
-            limits = (m.tables.properties.get(f"{name}[{axis}]", 1) for axis in range(3))
-            value = convert.list_of(m, [Int(terms.const(limit), INT32) for limit in limits])
-        owner.members[name] = Cell(value)
+        owner.members[name] = Cell(constants.device_property(m, name) or value)
     return owner.members[name]
 
 

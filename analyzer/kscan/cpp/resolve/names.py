@@ -9,7 +9,7 @@ from kscan.cpp.machine import cpp_types
 from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
 from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.resolve import library_types, records, templates
+from kscan.cpp.resolve import constants, library_types, records, templates
 from kscan.symbolic import budgets, integers, terms, types
 from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
@@ -137,10 +137,10 @@ def _global(
 def _find_global(
     m: Machine, qualifier: tuple[str, ...], word: str, arguments: Arguments, want_type: bool
 ) -> Meaning | None:
-    if keyword := cpp_types.KEYWORDS.get(word) or integers.from_keywords(word):
+    if keyword := cpp_types.KEYWORDS.get(word) or integers.from_keywords(word, m.scope.unit.long_bits):
         return keyword
-    if literal := integers.parse_literal(m.tables.constants.get(word, "")):
-        return Int(terms.const(literal[0]), literal[1])
+    if constant := constants.named(m, word):
+        return constant
     if modelled := library_types.modelled_type(m, qualifier, word, arguments):
         return modelled
     if "std" in qualifier or _LIBRARY_NAMESPACES.intersection(qualifier[:1]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from kscan.cpp.index.units import is_default_size
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
+from kscan.cpp.resolve import constants
 from kscan.symbolic import inputs, terms
 from kscan.symbolic.integers import INT32
 from kscan.symbolic.values import Int, Unknown, Value
@@ -20,7 +21,9 @@ def value(m: Machine, name: ir.Name) -> Value:
     if key not in m.memo.undeclared:
         macro = m.scope.unit.macro(word, name.lo)
         value: Value = Unknown("::".join(name.parts), undeclared=True, is_constant=len(name.parts) > 1)
-        if on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
+        if constant := constants.fallback(m, word):
+            value = constant
+        elif on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:
             value = inputs.integer(m, word, INT32, "scalar")
             assert isinstance(value.term, terms.Symbol)
             if m.models.is_a("tuning_macros", word):

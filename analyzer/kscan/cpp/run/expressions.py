@@ -22,7 +22,9 @@ def _opaque(m: Machine, node: ir.Node) -> None:
 
 
 def _number(m: Machine, node: ir.Number) -> Value:
-    return Int(terms.const(node.value), node.type)
+    return Int(
+        terms.const(node.value), node.windows_type if node.windows_type and m.scope.unit.long_bits == 32 else node.type
+    )
 
 
 def _decimal(m: Machine, node: ir.Decimal) -> Value:
