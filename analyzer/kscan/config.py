@@ -26,6 +26,7 @@ _MODEL_TABLES = (
     "launchers",
     "dispatchers",
     "calls",
+    "counted_calls",
     "members",
     "macros",
     "constants",
@@ -57,6 +58,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     launchers: dict[str, Any] = {}
     dispatchers: dict[str, Any] = {}
     calls: dict[str, Any] = {}
+    counted_calls: dict[str, Any] = {}
     members: dict[str, Any] = {}
     macros: dict[str, Any] = {}
     constants: dict[str, Any] = {}

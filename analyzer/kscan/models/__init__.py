@@ -38,6 +38,16 @@ class Launcher(Struct, frozen=True, forbid_unknown_fields=True):
     packed: bool = False  # the kernel's arguments are one array of pointers
 
 
+class CountedCall(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which of a library function's integer parameters are `int`: only these, or all but those."""
+
+    only: tuple[int, ...] | None = None
+    but: tuple[int, ...] = ()
+
+    def takes_int(self, position: int) -> bool:
+        return position not in self.but if self.only is None else position in self.only
+
+
 class Prologue(Struct, frozen=True, forbid_unknown_fields=True):
     """A function that a framework runs first, found from the main function's name."""
 
@@ -62,7 +72,10 @@ class Tables(Struct, forbid_unknown_fields=True):
     dispatchers: dict[str, dict[str, list[str]]] = {}
     calls: dict[str, str] = {}
     fallback_calls: dict[str, str] = {}
+    counted_calls: dict[str, CountedCall] = {}
     members: dict[str, str] = {}
+    list_members: dict[str, str] = {}
+    groups: dict[str, dict[str, str]] = {}
     properties: dict[str, int | tuple[int, int, int]] = {}
     constants_for: dict[str, dict[str, str]] = {}
     fallback_constants: dict[str, str] = {}
@@ -101,6 +114,7 @@ class Models:
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._matches: dict[tuple[str, str], bool] = {}
         self._demands: dict[str, Demand | None] = {}
+        self._counted_calls: dict[tuple[str, ...], CountedCall | None] = {}
         self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
 
     @cached_property
@@ -147,6 +161,18 @@ class Models:
         if name not in self._demands:
             self._demands[name] = _first_match(self.tables.fallback_guards, name.upper())
         return self._demands[name]
+
+    def counted_call(self, parts: tuple[str, ...]) -> CountedCall | None:
+        """By the function's name, or that and its class or namespace. A HIP library goes by its CUDA twin's entry."""
+        if parts not in self._counted_calls:
+            name = re.sub(r"^hip(?=[a-z])", "cu", parts[-1])
+            names = [full for full in (name, "::".join(parts[-2:])) if self._counted_pattern.match(full)]
+            self._counted_calls[parts] = _first_match(self.tables.counted_calls, names[0]) if names else None
+        return self._counted_calls[parts]
+
+    @cached_property
+    def _counted_pattern(self) -> re.Pattern[str]:
+        return _pattern(list(self.tables.counted_calls))
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
@@ -199,11 +225,12 @@ def load(extra: Mapping[str, Any] | None = None) -> Models:
         _require(name, frozenset(Tables.__struct_fields__), "models")
     for table in (*_builtin(), extra or {}):
         _merge(merged, table)
+    merged["counted_calls"] = {**(extra or {}).get("counted_calls", {}), **merged["counted_calls"]}  # its own first
     try:
         tables = msgspec.convert(merged, Tables)
     except msgspec.ValidationError as error:
         raise KscanError(f"models: {error}") from error
-    for section in ("calls", "fallback_calls", "members"):
+    for section in ("calls", "fallback_calls", "members", "list_members"):
         for name, meaning in getattr(tables, section).items():
             _require(meaning, MEANINGS, f"{section}.{name}")
     for name, kind in tables.types.items():

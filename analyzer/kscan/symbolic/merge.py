@@ -50,7 +50,9 @@ def _shapes(condition: Term, a: Shape, b: Shape) -> Shape:
     count = max(len(a.dims), len(b.dims))
     left, right = (shape.dims + (terms.ONE,) * (count - len(shape.dims)) for shape in (a, b))
     dims = tuple(terms.select(condition, x, y) for x, y in zip(left, right, strict=True))
-    return Shape(terms.select(condition, a.rank, b.rank), dims, terms.select(condition, a.numel, b.numel))
+    inner_axis = b.inner_axis if a.channels_last is terms.FALSE else a.inner_axis
+    layout = terms.select(condition, a.channels_last, b.channels_last), inner_axis
+    return Shape(terms.select(condition, a.rank, b.rank), dims, terms.select(condition, a.numel, b.numel), *layout)
 
 
 def _cells(condition: Term, a: Cell | None, b: Cell | None, depth: int) -> Cell:

@@ -1,7 +1,8 @@
 """The sizes and strides of tensors, and the shapes of their views.
 
-The search takes a tensor to be contiguous: that is the cheapest way to reach any offset. For a proof,
-its strides are unknown unless the code has made it dense or found it so.
+The search takes a tensor to be contiguous, which is the cheapest way to reach any offset, or to have
+another axis innermost if the code asks for that. For a proof, its strides are unknown
+unless the code has made it dense or found it so.
 """
 
 from __future__ import annotations
@@ -32,7 +33,11 @@ def size_at(m: State, sizes: Sizes, index: Term) -> Int:
 
 def guessed(shape: Shape) -> Shape:
     dims = tuple(terms.estimate(dim, 1) for dim in shape.dims)
-    return Shape(shape.rank, dims, terms.estimate(shape.numel, 1), shape.channels_last)
+    return Shape(shape.rank, dims, terms.estimate(shape.numel, 1), shape.channels_last, shape.inner_axis)
+
+
+def row_major(shape: Shape) -> Shape:
+    return shape if shape.channels_last is terms.FALSE else Shape(shape.rank, shape.dims, shape.total)
 
 
 def _when_dense(sizes: Sizes, index: Term) -> Int:
@@ -43,10 +48,9 @@ def _when_dense(sizes: Sizes, index: Term) -> Int:
         return Int(terms.mul(terms.extents(terms.ZERO, axis, shape.dims), terms.const(sizes.stride_unit)), UINT64)
     stride = terms.extents(terms.add(axis, terms.ONE), shape.rank, shape.dims)
     if shape.channels_last is not terms.FALSE and len(shape.dims) > 1:
-        spatial = terms.select(terms.equal(axis, terms.ZERO), stride, terms.mul(stride, shape.dims[1]))
-        stride = terms.select(
-            shape.channels_last, terms.select(terms.equal(axis, terms.ONE), terms.ONE, spatial), stride
-        )
+        inner = shape.inner_axis
+        others = terms.select(terms.less(axis, inner), stride, terms.mul(stride, extent(shape, inner)))
+        stride = terms.select(shape.channels_last, terms.select(terms.equal(axis, inner), terms.ONE, others), stride)
     return Int(stride, INT64)
 
 
@@ -121,6 +125,18 @@ def transposed(shape: Shape, a: Term, b: Term) -> Shape:
         return extent(shape, terms.select(terms.equal(at, a), b, terms.select(terms.equal(at, b), a, at)))
 
     return _rebuilt(shape.rank, dim_at, shape.numel)
+
+
+def permuted(shape: Shape, axes: tuple[Term, ...]) -> Shape:
+    rank = terms.const(len(axes))
+    return Shape(rank, tuple(extent(shape, wrapped_axis(axis, rank)) for axis in axes), shape.numel)
+
+
+def expanded(shape: Shape, new: Shape) -> Shape:
+    """A negative extent keeps that of the axis which is as far from the end."""
+    added = terms.sub(new.rank, shape.rank)
+    kept = (extent(shape, terms.sub(terms.const(axis), added)) for axis in range(len(new.dims)))
+    return Shape(new.rank, tuple(old if dim.high < 0 else dim for dim, old in zip(new.dims, kept, strict=True)))
 
 
 def flattened(shape: Shape, first: Term, last: Term) -> Shape:

@@ -48,7 +48,8 @@ class Shape(Value):
     rank: Term
     dims: tuple[Term, ...]  # those past the rank do not count
     total: Term | None = None  # the element count, if it is known more directly
-    channels_last: Term = terms.FALSE  # the condition under which axis 1 is innermost in memory
+    channels_last: Term = terms.FALSE  # the condition under which `inner_axis`, not the last, is innermost in memory
+    inner_axis: Term = terms.ONE
 
     @property
     def numel(self) -> Term:

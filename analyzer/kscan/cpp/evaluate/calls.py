@@ -50,7 +50,7 @@ def _method(m: Machine, callee: ir.Member, node: ir.Call) -> Place | None:
     if isinstance(owner, Reference):
         owner = access.read(m, owner.cell)
     args = access.arguments(m, node.arguments)
-    if m.launch is not None and m.launch.builtins and (position := groups.method(m.launch, owner, name)):
+    if m.launch is not None and m.launch.builtins and (position := groups.method(m, m.launch, owner, name)):
         return position
     if isinstance(owner, Unknown) and m.launch is None and tensors.implies_tensor(m, owner, name, args):
         owner = inputs.as_tensor(m, owner)

@@ -7,7 +7,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import unfollowed
 from kscan.cpp.machine.cpp_values import Place
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.objects import access
+from kscan.cpp.objects import access, construct
 from kscan.cpp.resolve import names
 from kscan.cpp.run import expressions, launches, loops, statements
 from kscan.symbolic.values import Cell, Int, Value
@@ -19,6 +19,7 @@ class Evaluator(Machine):
     lookup = names.lookup
     resolve_type = names.resolve_type
     call = calls.call
+    construct = construct.construct
     call_unfollowed = unfollowed.call
 
     def locate(self, node: ir.Node) -> Place | None:

@@ -23,6 +23,7 @@ _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF:
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
 _NORETURN = re.compile(r"\b_*[nN]oreturn|NO_?RETURN\b")
 _ONLY_ON_DEVICE = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
+_DEVICE_MEMORY = re.compile(r"\b__(?:constant|device|managed)__\b")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",
@@ -227,9 +228,11 @@ class _Lowering(ExpressionLowering):
             else:
                 value = self.expression(declarator.value) if declarator.value else None
                 if declarator.function and (listed := declarator.function.child_by_field_id(FIELD["parameters"])):
-                    value = ir.Braces(*self.span(listed), tuple(map(self.constructor_argument, listed.named_children)))
+                    items = tuple(map(self.constructor_argument, listed.named_children))
+                    value = ir.Braces(*self.span(listed), items, parenthesized=True)
                 variable = self.variable(node, declarator, value)
                 if isinstance(variable, ir.Variable):
+                    variable.on_device = not local and self.is_in_device_memory(node)
                     variables.append(variable)
                     found.append(ir.Template(variable.lo, variable.hi, template, variable) if template else variable)
                 else:
@@ -237,6 +240,12 @@ class _Lowering(ExpressionLowering):
         for shared in variables if len(variables) > 1 else ():
             shared.alone = not any(other.type.pointers or other.type.dims for other in variables if other is not shared)
         return found
+
+    def is_in_device_memory(self, declaration: Syntax) -> bool:
+        start = self.text.rfind(";", 0, declaration.start_byte) + 1
+        return declaration.type == "declaration" and bool(
+            _DEVICE_MEMORY.search(self.dialect_text, start, declaration.end_byte)
+        )
 
     def record(
         self, node: Syntax, template: Parameters, alias: Syntax | None = None

@@ -214,7 +214,8 @@ class ExpressionLowering(TypeLowering):
                 items.append(self.field(child, "value"))
             else:
                 items.append(self.expression(child))
-        return ir.Braces(*self.span(node), tuple(items), tuple(designators) if len(designators) == len(items) else ())
+        named = tuple(designators) if len(designators) == len(items) else ()
+        return ir.Braces(*self.span(node), tuple(items), named, node.type == "argument_list")
 
     def literal_object(self, node: Syntax) -> ir.Node:
         descriptor = node.child_by_field_id(FIELD["type"])

@@ -47,6 +47,7 @@ _ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*
 _LAUNCH = re.compile(r"<(?<!operator<)\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
+_EMPTY_DEFAULT = re.compile(r"(?<== )\{ ?\}(?=\s*[,)])")  # the grammar has no braces for a default argument
 _BIT_CAST = re.compile(r"__builtin_bit_cast\s*\([^,()<]*(?:<[^()]*?>\s*)?,")
 _STANDARD_ATTRIBUTE = re.compile(r"\[ ?\[[\w\s:,()\"]*\] ?\]")
 _DEPTH_STEPS = bytes.maketrans(b"({[)}]", b"\x01\x01\x01\xff\xff\xff")  # 1 and -1
@@ -103,6 +104,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
     text = _BARE_MACRO.sub(lambda match: match[1].ljust(len(match[0])), text)
     text = _BRACED_DECLTYPE.sub(lambda match: f"({match[1]}){match[2]}", text)
     text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
+    text = _EMPTY_DEFAULT.sub(lambda match: "_".ljust(len(match[0])), text)
     text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
     # In `i < f() && j >= 0` the parser would close a template. Lowering turns the operator round again.
     text = text.replace(" >= ", " <= ")

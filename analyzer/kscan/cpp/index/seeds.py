@@ -52,6 +52,8 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     for node in ir.walk(function.body) if function.body else ():
         if type(node) is ir.Name:
             name = node.parts[-1]
+            if unit.index.models.counted_call(node.parts):
+                return True
             if (name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)) and (
                 function.kind == "host" or name not in ("min", "max")
             ):

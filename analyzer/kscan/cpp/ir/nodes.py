@@ -124,6 +124,7 @@ class Launch(Node):
 class Braces(Node):
     items: tuple[Node, ...]
     designators: tuple[str, ...] = ()
+    parenthesized: bool = False  # the arguments of a constructor
 
 
 @final
@@ -140,6 +141,7 @@ class Variable(Node):
     value: Node | None = None
     static: bool = False
     variadic: bool = False
+    on_device: bool = False  # a global in `__constant__` or `__device__` memory, which the host sets
     alone: bool = True  # False if the type's text also declares a pointer or an array
 
 

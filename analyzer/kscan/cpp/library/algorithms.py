@@ -21,7 +21,7 @@ def count_through(m: Machine, name: str, args: list[Argument], node: ir.Node) ->
     if routine.function.kind == "host" or len(routine.function.parameters) != 1:
         return None
     first, second = (inputs.as_int(m, argument.value) for argument in args[start : start + 2])
-    count = second.term if name.endswith("_n") else terms.sub(second.term, first.term)
+    count = second.term if m.models.is_a("by_length", name) else terms.sub(second.term, first.term)
     number = Int(terms.add(first.term, terms.below(count)), first.type)
     launches.run_in_library_kernel(m, routine, [Argument(node, number)])
     return routine

@@ -3,23 +3,12 @@
 from __future__ import annotations
 
 from kscan.cpp.machine.cpp_types import LibraryType
+from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import terms
 from kscan.symbolic.integers import UINT32, UINT64
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.terms import Term
-from kscan.symbolic.types import Type
 from kscan.symbolic.values import Int, Object, Value
-
-_BLOCK, _GRID = LibraryType("block_group"), LibraryType("grid_group")
-_BUILTINS: dict[tuple[Type, str], str] = {
-    (_BLOCK, "group_index"): "blockIdx",
-    (_BLOCK, "thread_index"): "threadIdx",
-    (_BLOCK, "group_dim"): "blockDim",
-    (_BLOCK, "dim_threads"): "blockDim",
-    (_GRID, "block_index"): "blockIdx",
-    (_GRID, "group_dim"): "gridDim",
-    (_GRID, "dim_blocks"): "gridDim",
-}
 
 
 def group(meaning: str) -> Object:
@@ -40,17 +29,18 @@ def _flat(launch: Launch, index: str, shape: str) -> tuple[Term, Term]:
     return position, count
 
 
-def method(launch: Launch, owner: Value, name: str) -> Value | None:
+def method(m: Machine, launch: Launch, owner: Value, name: str) -> Value | None:
     """None if this is no group, or the method says nothing of positions."""
-    if not isinstance(owner, Object) or owner.type not in (_BLOCK, _GRID):
+    if not isinstance(owner, Object) or not isinstance(owner.type, LibraryType):
         return None
-    if builtin := _BUILTINS.get((owner.type, name)):
-        return launch.builtins[builtin]
+    meaning = m.tables.groups.get(owner.type.kind, {}).get(name)
+    if meaning is None or meaning in launch.builtins:
+        return launch.builtins.get(meaning or "")
     (rank, size), type_ = _flat(launch, "threadIdx", "blockDim"), UINT32
     answers = {}
-    if owner.type == _GRID:
+    if owner.type.kind == "grid_group":
         block, blocks = _flat(launch, "blockIdx", "gridDim")
         rank, size, type_ = terms.add(terms.mul(block, size), rank), terms.mul(blocks, size), UINT64
-        answers = {"block_rank": block, "num_blocks": blocks}
-    answers |= {"thread_rank": rank, "size": size, "num_threads": size}
-    return Int(answers[name], type_) if name in answers else None
+        answers = {"block_rank": block, "blocks": blocks}
+    answers |= {"thread_rank": rank, "threads": size}
+    return Int(answers[meaning], type_) if meaning in answers else None

@@ -6,18 +6,17 @@ from collections.abc import Callable
 from functools import partial
 
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import extremes, groups
+from kscan.cpp.library import copies, counted_calls, extremes, folds, groups, integer_functions
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_values import Argument, Place, Routine
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.objects import access, lists, operators, tensors
+from kscan.cpp.objects import access, lists, tensors
 from kscan.cpp.resolve import constants, library_types, templates
 from kscan.cpp.run import launches
-from kscan.symbolic import hazards, inputs, shapes, terms, types
+from kscan.symbolic import hazards, induction, inputs, terms, types
 from kscan.symbolic.grids import AXES
-from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType, common_type
+from kscan.symbolic.integers import BOOL, INT32, UINT32, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.merge import guessed
-from kscan.symbolic.observations import Taint
 from kscan.symbolic.values import (
     Buffer,
     Cell,
@@ -28,7 +27,6 @@ from kscan.symbolic.values import (
     Real,
     Reference,
     Sizes,
-    Tensor,
     Unknown,
     Value,
 )
@@ -48,12 +46,14 @@ def modelled(m: Machine, callee: ir.Name) -> Handler | None:
         return lambda m, node: None
     if (
         meaning
-        and (callee.parts[0] != "at" or meaning not in ("min", "max", "abs"))
+        and (meaning not in ("min", "max", "abs") or not m.models.is_a("tensor_namespaces", callee.parts[0]))
         and (meaning not in ("min", "max") or not _is_limit(callee))
     ):
         return lambda m, node: apply(m, meaning, access.arguments(m, node.arguments), node)
     if callee.parts[1:] and _is_limit(callee) and name in ("min", "max", "lowest"):
         return lambda m, node: m.evaluate(callee)
+    if (counts := m.models.counted_call(callee.parts)) and m.lookup(callee) is None:
+        return partial(counted_calls.call, name=name, model=counts)
     dispatched = m.models.dispatcher(name)
     return partial(_dispatch, alternatives=dispatched) if dispatched else None
 
@@ -89,7 +89,7 @@ def _picks_int(m: Machine, selector: ir.Node) -> terms.Term | None:
     if not isinstance(selector, ir.Choice) or not isinstance(selector.then, ir.Name):
         return None
     condition = inputs.truth(m, m.evaluate(selector.condition))
-    return condition if selector.then.parts[-1].endswith("Int") else terms.negate(condition)
+    return condition if m.models.is_a("narrow_dtypes", selector.then.parts[-1]) else terms.negate(condition)
 
 
 def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
@@ -98,9 +98,10 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
     match meaning:
         case "same":
             return values[-1] if isinstance(first, Unknown) and first.undeclared and values else first
-        case "shuffle" if values:
-            masked = isinstance(node.callee, ir.Name) and node.callee.parts[-1].endswith("_sync")
-            value = values[masked and len(values) > 1]
+        case "bit_pattern":  # of a magnitude, for an atomic maximum; never the number itself
+            return first if isinstance(first, Real) and first.ratio is None else Unknown("")
+        case "shuffle" | "masked_shuffle" if values:
+            value = values[meaning == "masked_shuffle" and len(values) > 1]
             return guessed(value) if isinstance(value, Int) else value  # another lane's, under other guards
         case "fail":
             m.alive = False
@@ -113,7 +114,9 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case "device_memory":
             for argument in args:
                 hazards.escape(m, argument.value, "length", argument.node, "")
-                access.clobber(m, argument, "external")  # a count that is copied back from the device
+                access.clobber(m, argument, "external")
+        case "device_copy" | "copy_to_symbol" | "host_copy" | "copy_range" if len(args) > 1:
+            copies.copy(m, meaning, args, node)
         case "host_memory":
             return Pointer(Buffer("", local=True), types.AUTO)
         case "min" | "max":
@@ -138,12 +141,13 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
                 first.buffer.written = True
             if meaning == "atomic_max":
                 extremes.note_maximum(m, values[1:], node)
+            if meaning != "load" and isinstance(place, Cell):
+                induction.forget(m, place)  # other threads change it too
             return access.read(m, place)
+        case "cast" if args:
+            return convert.convert(m, first, templates.explicit_type(m, node) or types.AUTO, args[0].node)
         case "checked_cast":
-            number, type_ = inputs.as_int(m, first), templates.explicit_type(m, node)
-            type_ = type_ if isinstance(type_, IntType) else INT32
-            m.assume(terms.at_most(number.term, terms.const(type_.maximum)))
-            return Int(number.term, type_, number.taints)
+            return _checked_cast(m, first, node)
         case "counter":
             type_ = templates.explicit_type(m, node)
             number = inputs.as_int(m, first)
@@ -154,20 +158,20 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             return made
         case "block_group" | "grid_group":
             return groups.group(meaning)
-        case "int_vector":
-            return convert.make_vector(m, args)
+        case "int_vector" | "uint_vector":
+            return convert.make_vector(m, args, INT32 if meaning == "int_vector" else UINT32)
         case "get":
             listed = node.callee.arguments[-1] if isinstance(node.callee, ir.Name) else None
             position = m.evaluate(listed[0]) if listed else None
             if isinstance(first, Items) and isinstance(position, Int):
                 return lists.item(m, first, position.term)
             return Unknown("", like=first.like if isinstance(first, Unknown) else None)
-        case "product":
-            return lists.product(m, first, values[1] if values[1:] else None)
-        case "product_before" | "product_from" if isinstance(first, Int) and isinstance(sizes := values[-1], Sizes):
-            axis = terms.add(sizes.start, first.term)
-            ends = (sizes.start, axis) if meaning == "product_before" else (axis, sizes.stop)
-            return Int(terms.extents(*ends, sizes.shape.dims), INT64)
+        case "product" | "sum" if args:
+            return folds.fold(m, meaning, args)
+        case "accumulate" if args:
+            return folds.accumulate(m, args, node)
+        case "product_before" | "product_from" if isinstance(first, Int) and isinstance(values[-1], (Sizes, Items)):
+            return lists.partial_product(m, meaning, values[-1], first.term)
         case "all_of" | "any_of" | "none_of" if isinstance(first, Reference) and len(args) == 3:
             # One element stands for all.
             holds = inputs.truth(m, m.call(values[2], [Argument(node, access.read(m, first.cell))], node))
@@ -180,45 +184,23 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             m.write(args[1].cell, first)
         case "global_id" | "global_size" | "local_id" | "group_id" | "local_size" | "group_count":
             return _work_item(m, meaning, first, node)
+        case _ if meaning in integer_functions.MEANINGS:
+            return integer_functions.apply(m, meaning, args, node)
         case _:
-            return _integer_function(m, meaning, args, node)
+            return tensors.function(m, meaning, args, node)
     return None
 
 
-def _integer_function(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
-    if meaning not in (
-        "clamp",
-        "ceil_div",
-        "round_up",
-        "round_down",
-        "multiply24",
-        "multiply_add24",
-        "leading_zeros",
-        "wrap_dim",
-    ):
-        return tensors.function(m, meaning, args, node)
-    if not args or isinstance(args[0].value, (Real, Tensor)):
-        return None
-    a, b, c = [*(inputs.as_int(m, argument.value) for argument in args), Int(terms.ONE, INT32), Int(terms.ONE, INT32)][
-        :3
-    ]
-    if isinstance(explicit := templates.explicit_type(m, node), IntType):
-        a = inputs.as_int(m, convert.convert(m, a, explicit, args[0].node))
-    if meaning.startswith("multiply"):
-        product = operators.operate(m, "*", a, b, node)
-        return product if meaning == "multiply24" else operators.operate(m, "+", product, c, node)
-    if meaning == "wrap_dim":
-        m.assume(terms.less(a.term, b.term), "implied")
-        return Int(shapes.wrapped_axis(a.term, b.term), INT64)
-    term = {
-        "clamp": lambda: terms.binary("min", terms.binary("max", a.term, b.term), c.term),
-        "ceil_div": lambda: terms.ceil_div(a.term, b.term),
-        "round_up": lambda: terms.mul(terms.ceil_div(a.term, b.term), b.term),
-        "round_down": lambda: terms.mul(terms.binary("/", a.term, b.term), b.term),
-        "leading_zeros": lambda: terms.sub(terms.const(32), terms.binary("bits", a.term, terms.ZERO)),
-    }[meaning]()
-    type_ = INT32 if meaning == "leading_zeros" else common_type(a.type, b.type)
-    return Int(term, type_, tuple(Taint(taint.hazard, False) for taint in a.taints))
+def _checked_cast(m: Machine, value: Value, node: ir.Call) -> Value:
+    type_ = templates.explicit_type(m, node) or INT32
+    if isinstance(type_, types.RealType):
+        return convert.to_real(value, type_)
+    number = inputs.as_int(m, value)
+    # Of an unknown type nothing is sure, and neither of a function that is known only by its name.
+    known = type_ if isinstance(type_, IntType) else INT32
+    by_name = isinstance(node.callee, ir.Name) and m.models.fallback_call(node.callee.parts[-1]) is not None
+    m.assume(terms.at_most(number.term, terms.const(known.maximum)), certain=known is type_ and not by_name)
+    return Int(number.term, known, number.taints)
 
 
 def _work_item(m: Machine, meaning: str, axis: Value, node: ir.Call) -> Value:

@@ -44,6 +44,11 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
         return to_real(value, type_)
     if isinstance(type_, PointerType):
         return _to_pointer(m, value, type_)
+    if isinstance(source, ir.Braces) and isinstance(value, Items) and _takes_braces(type_, source, value):
+        args = [
+            Argument(item, cell.value or value) for item, cell in zip(source.items, value.cells.values(), strict=True)
+        ]
+        return m.construct(type_, args, source, None)
     if isinstance(type_, LibraryType):
         return _to_library(m, value, type_, source, target)
     if isinstance(type_, RecordType) and isinstance(value, Unknown):
@@ -60,6 +65,14 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
             m.seen.unresolved_types.add(type_.name)
         return Int(value.term, UNRESOLVED, value.taints)
     return value
+
+
+def _takes_braces(type_: Type, source: ir.Braces, listed: Items) -> bool:
+    """Whether a braced list that was evaluated before its type was known has yet to become one."""
+    if listed.element is not types.AUTO or len(source.items) != len(listed.cells):
+        return False
+    is_container = isinstance(type_, LibraryType) and type_.kind in ("list", "tuple")
+    return is_container or isinstance(type_, (RecordType, cpp_types.ArrayType)) or type_ in cpp_types.INT_VECTORS
 
 
 def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, target: Location | None) -> Int:
@@ -208,8 +221,8 @@ def make_dim3(m: Machine, values: list[Value], site: Location) -> Object:
     return Object(cpp_types.DIM3, "", fields=fields)
 
 
-def make_vector(m: Machine, args: list[Argument]) -> Object:
-    parts = (Cell(convert(m, argument.value, INT32, argument.node), INT32) for argument in args)
+def make_vector(m: Machine, args: list[Argument], type_: IntType = INT32) -> Object:
+    parts = (Cell(convert(m, argument.value, type_, argument.node), type_) for argument in args)
     return Object(types.AUTO, "", fields=dict(zip("xyzw", parts, strict=False)))
 
 

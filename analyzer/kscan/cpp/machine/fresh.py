@@ -71,7 +71,8 @@ def value(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if type_.kind == "accessor":
         rank = type_.arguments[1] if len(type_.arguments) > 1 else None
         made = inputs.free_tensor(m, name, rank.term.constant if isinstance(rank, Int) else None)
-        made.index_type, made.buffer.element = UNRESOLVED, element_type(type_)
+        index = type_.arguments[3] if len(type_.arguments) > 3 else None
+        made.index_type, made.buffer.element = index if isinstance(index, IntType) else UNRESOLVED, element_type(type_)
         return made
     if type_.kind == "tensor4" or (type_.kind == "tensor" and m.launch is None):
         return inputs.free_tensor(m, name, 4, types.FLOAT) if type_.kind == "tensor4" else inputs.free_tensor(m, name)

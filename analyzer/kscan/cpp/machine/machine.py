@@ -105,6 +105,9 @@ class Machine(State):
     def call(self, callee: Value, args: list[Argument], node: ir.Node) -> Value: ...
 
     @abstractmethod
+    def construct(self, type_: Type, arguments: list[Argument], node: ir.Node, target: Location | None) -> Value: ...
+
+    @abstractmethod
     def call_unfollowed(self, name: str, args: list[Argument], node: ir.Node) -> Value: ...
 
     @property

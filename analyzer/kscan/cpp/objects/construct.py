@@ -13,7 +13,7 @@ from kscan.symbolic import terms, types
 from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.types import PointerType, RealType, Type
-from kscan.symbolic.values import Int, Items, Object, Real, Sizes, Value
+from kscan.symbolic.values import Int, Items, Object, Real, Reference, Sizes, Value
 
 
 def from_braces(m: Machine, type_: Type, node: ir.Braces, target: Location | None) -> Value:
@@ -38,12 +38,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
                 cell.declared = argument.cell.declared if argument.cell else None
             return made
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
-            if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple":
-                return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
-            element = fresh.element_type(type_)
-            if type_.kind != "tuple" and values and isinstance(values[0], Int) and not isinstance(element, IntType):
-                return fresh.items(m, element, _name(target), "opaque", values[0].term)
-            return convert.list_of(m, values, fresh.element_type(type_) if type_.kind != "tuple" else types.AUTO)
+            return _tuple(m, type_, arguments) if type_.kind == "tuple" else _list(m, type_, arguments, node, target)
         if values:
             return convert.convert(m, values[0], type_, arguments[0].node, target)
     if isinstance(type_, (IntType, RealType, PointerType)) or (len(values) == 1 and isinstance(values[0], (Int, Real))):
@@ -57,6 +52,50 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
         return convert.make_vector(m, arguments)
     name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
     return m.call_unfollowed(name, arguments, node)
+
+
+def _tuple(m: Machine, type_: LibraryType, arguments: list[Argument]) -> Value:
+    declared = [item if isinstance(item, Type) else types.AUTO for item in type_.arguments]
+    if len(declared) != len(arguments):
+        declared = [types.AUTO] * len(arguments)
+    return convert.list_of(
+        m, [convert.convert(m, a.value, t, a.node) for a, t in zip(arguments, declared, strict=True)]
+    )
+
+
+def _list(m: Machine, type_: LibraryType, arguments: list[Argument], node: ir.Node, target: Location | None) -> Value:
+    element, first = fresh.element_type(type_), arguments[0].value if arguments else None
+    braced = isinstance(node, ir.Braces) and not node.parenthesized
+    if isinstance(first, (Items, Sizes, Reference)) and (not braced or len(arguments) == 1):
+        if isinstance(element, IntType):
+            return _copy_of_integers(m, element, arguments) or fresh.value(m, type_, _name(target), "opaque")
+        if isinstance(first, (Items, Sizes)) and not (braced and isinstance(element, RecordType)):
+            return lists.as_items(m, first) if isinstance(first, Sizes) else convert.copied(first)
+    if isinstance(first, Int) and not braced and (type_.kind == "list" or len(arguments) == 2):
+        made = fresh.items(m, element, _name(target), "opaque", first.term)  # `(count)` or `(count, filler)`
+        if arguments[1:]:
+            filler = convert.convert(m, arguments[1].value, element, arguments[1].node)
+            made.make = lambda _: convert.copied(filler)
+        return made
+    if not arguments and type_.arguments[1:]:  # an array, whose type gives its length
+        return fresh.value(m, type_, _name(target), "opaque")
+    return convert.list_of(m, [convert.convert(m, a.value, element, a.node) for a in arguments], element)
+
+
+def _copy_of_integers(m: Machine, element: IntType, arguments: list[Argument]) -> Items | None:
+    """Of another list, or of the stretch between two iterators."""
+    first = arguments[0]
+    if isinstance(first.value, Items) and len(arguments) == 1:
+        source: Value | None = convert.copied(first.value)
+    else:
+        sizes = lists.between(m, first, arguments[1] if arguments[1:] else None)
+        source = sizes and lists.as_items(m, sizes)
+    if not isinstance(source, Items):
+        return None
+    for cell in source.cells.values() if source.element is not element else ():
+        cell.value, cell.type = convert.convert(m, access.read(m, cell), element, first.node), element
+    source.element = element
+    return source
 
 
 def base_initializer(m: Machine, target: ir.Node, args: ir.Braces) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_values import Argument, Place
 from kscan.cpp.machine.machine import Machine
-from kscan.symbolic import inputs, shapes, terms, types
+from kscan.symbolic import induction, inputs, shapes, terms
 from kscan.symbolic.integers import BOOL, INT64, UINT64
 from kscan.symbolic.locations import Location
 from kscan.symbolic.merge import guessed, merge
@@ -62,8 +63,13 @@ def as_shape(m: Machine, value: Value) -> Shape | None:
         return Shape(terms.ONE, (value.term,))
     if not isinstance(value, (Items, Sizes)):
         return None
-    if isinstance(value, Sizes) and value.start is terms.ZERO and value.stop is value.shape.rank:
-        return value.shape
+    if (
+        isinstance(value, Sizes)
+        and value.start is terms.ZERO
+        and value.stop is value.shape.rank
+        and not value.stride_unit
+    ):
+        return shapes.row_major(value.shape)
     rank = length(m, value)
     count = MAX_RANK if rank.constant is None else min(rank.constant, 2 * MAX_RANK)
     return Shape(rank, tuple(inputs.as_int(m, item(m, value, terms.const(axis))).term for axis in range(count)))
@@ -83,62 +89,101 @@ def same_items(m: Machine, a: Items | Sizes, b: Items | Sizes) -> Term:
     return shapes.same_shape(x, y) if x and y else m.flag("")
 
 
-def product(m: Machine, first: Value, last: Value | None) -> Value:
-    """Of a whole list, or from one iterator up to another."""
-    if isinstance(first, Sizes):
-        stop = last.start if isinstance(last, Sizes) else first.stop
-        return Int(terms.extents(first.start, stop, first.shape.dims), INT64)
-    first = first.within or first if isinstance(first, Reference) else first
-    shape = as_shape(m, first) if isinstance(first, Items) else None
-    return Int(shape.numel, INT64) if shape else Unknown("")
+def between(m: Machine, first: Argument, last: Argument | None) -> Sizes | None:
+    """The integers of a whole list, or those from one of its iterators up to another."""
+    value = first.value
+    if isinstance(value, Sizes):
+        stop = last.value.start if last and isinstance(last.value, Sizes) else value.stop
+        return Sizes(value.shape, value.start, stop, value.stride_unit, value.buffer)
+    items = value.within if isinstance(value, Reference) else value
+    if not isinstance(items, Items) or not (shape := as_shape(m, items)):
+        return None
+    ends = _position(m, first.node, shape.rank), _position(m, last.node, shape.rank) if last else shape.rank
+    if ends[0] is None or ends[1] is None:
+        return Sizes(shapes.guessed(shape), terms.ZERO, shape.rank)
+    return Sizes(shape, ends[0], ends[1])
+
+
+def _position(m: Machine, iterator: ir.Node, count: Term) -> Term | None:
+    """An iterator's value does not keep its position, so that is read from the way it is written."""
+    if isinstance(iterator, ir.Binary) and iterator.op in ("+", "-"):
+        start = _position(m, iterator.left, count)
+        return start and terms.binary(iterator.op, start, inputs.as_int(m, m.evaluate(iterator.right)).term)
+    if isinstance(iterator, ir.Call) and isinstance(iterator.callee, ir.Member):
+        return count if m.tables.list_members.get(iterator.callee.name) == "end" else terms.ZERO
+    return terms.ZERO if isinstance(m.evaluate(iterator), Items) else None
+
+
+def partial_product(m: Machine, meaning: str, items: Items | Sizes, axis: Term) -> Value:
+    """Of the sizes before an axis, or from it on."""
+    shape = as_shape(m, items)
+    assert shape is not None
+    ends = (terms.ZERO, axis) if meaning == "product_before" else (axis, shape.rank)
+    return Int(terms.extents(*ends, shape.dims), INT64)
 
 
 def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument]) -> Place:
-    count = length(m, owner)
+    count, meaning = length(m, owner), m.tables.list_members.get(name)
     numbers = [argument.value.term for argument in arguments if isinstance(argument.value, Int)]
-    if name == "size":
-        return Int(count, UINT64)
-    if name == "empty":
-        return Int(terms.equal(count, terms.ZERO), BOOL)
-    if name in ("at", "front", "back"):
-        return item(m, owner, numbers[0] if numbers else terms.sub(count, terms.ONE) if name == "back" else terms.ZERO)
-    if name == "equals" and arguments and isinstance(arguments[0].value, (Items, Sizes)):
-        return Int(same_items(m, owner, arguments[0].value), BOOL)
-    if name == "has_value":
-        return Int(m.flag(name, owner), BOOL)
+    match meaning:
+        case "rank":
+            return Int(count, UINT64)
+        case "is_empty":
+            return Int(terms.equal(count, terms.ZERO), BOOL)
+        case "item" | "back":
+            index = terms.sub(count, terms.ONE) if meaning == "back" else numbers[0] if numbers else terms.ZERO
+            return cell_at(owner, index) if isinstance(owner, Items) else item(m, owner, index)
+        case "same_shape" if arguments and isinstance(other := arguments[0].value, (Items, Sizes)):
+            return Int(same_items(m, owner, other), BOOL)
+        case "flag":
+            return Int(m.flag(name, owner), BOOL)
+        case "numel":
+            return partial_product(m, "product_from", owner, terms.ZERO)
+        case "product_before" | "product_from" if numbers:
+            return partial_product(m, meaning, owner, numbers[0])
     if isinstance(owner, Sizes):
-        if name in ("end", "cend"):
-            return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit, owner.buffer)
-        if name == "slice" and numbers:
-            start = terms.add(owner.start, numbers[0])
-            return Sizes(
-                owner.shape,
-                start,
-                terms.add(start, numbers[1]) if numbers[1:] else owner.stop,
-                owner.stride_unit,
-                owner.buffer,
-            )
-        return as_items(m, owner) if name == "vec" else owner
-    if name in ("count", "contains") and numbers and count.constant:
+        return _of_sizes(m, owner, meaning, numbers)
+    if meaning == "contains" and numbers and count.constant:
         found = terms.FALSE
         for cell in owner.cells.values():
             found = terms.either(terms.equal(numbers[0], inputs.as_int(m, cell.value or Unknown("")).term), found)
         return Int(found, BOOL)
-    if name in ("begin", "cbegin", "end", "cend"):
+    if meaning in ("begin", "end"):
         return Reference(cell_at(owner, terms.below(count) if count.high > 1 else terms.ZERO), owner)
-    if name in ("push_back", "emplace_back") and arguments:
-        value = convert.convert(m, arguments[0].value, owner.element, arguments[0].node)
-        if m.loop_depth:
-            m.write(owner.cells.setdefault(None, Cell(None)), value)
-            m.write(owner.length, Int(terms.estimate(m.symbol("", "flag", 0, 64, 1), 0), UINT64))
-            return owner
-        if count.constant is None and owner.cells:
-            for position, cell in owner.cells.items():
-                if position is not None:
-                    m.write(cell, merge(terms.equal(count, terms.const(position)), value, cell.value))
-        else:
-            m.write(owner.cells.setdefault(count.constant, Cell(None, types.AUTO)), value)
-        m.write(owner.length, Int(terms.add(count, terms.ONE), UINT64))
-    elif name == "resize" and numbers:
+    if meaning == "append" and arguments:
+        _append(m, owner, count, arguments)
+    elif meaning == "resize" and numbers:
         m.write(owner.length, Int(numbers[0], UINT64))
+    elif meaning == "rearrange":
+        induction.forget(m, Cell(owner))
+        induction.forget(m, owner.length)
     return owner
+
+
+def _of_sizes(m: Machine, owner: Sizes, meaning: str | None, numbers: list[Term]) -> Value:
+    if meaning == "end":
+        return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit, owner.buffer)
+    if meaning == "slice" and numbers:
+        start = terms.add(owner.start, numbers[0])
+        stop = terms.add(start, numbers[1]) if numbers[1:] else owner.stop
+        return Sizes(owner.shape, start, stop, owner.stride_unit, owner.buffer)
+    return as_items(m, owner) if meaning == "like" else owner
+
+
+def _append(m: Machine, owner: Items, count: Term, arguments: list[Argument]) -> None:
+    first = arguments[0]
+    if arguments[1:]:  # those of a constructor
+        value = m.construct(owner.element, arguments, first.node, None)
+    else:
+        value = convert.copied(convert.convert(m, first.value, owner.element, first.node))
+    if m.loop_depth:
+        m.write(owner.cells.setdefault(None, Cell(None)), value)
+        m.write(owner.length, Int(terms.estimate(m.symbol("", "flag", 0, 64, 1), 0), UINT64))
+        return
+    if count.constant is None and owner.cells:
+        for position, cell in owner.cells.items():
+            if position is not None:
+                m.write(cell, merge(terms.equal(count, terms.const(position)), value, cell.value))
+    else:
+        m.write(owner.cells.setdefault(count.constant, Cell(None, owner.element)), value)
+    m.write(owner.length, Int(terms.add(count, terms.ONE), UINT64))

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, fresh
 from kscan.cpp.machine.cpp_values import Argument, Place
 from kscan.cpp.machine.machine import Machine
-from kscan.cpp.objects import lists
+from kscan.cpp.objects import layouts, lists
 from kscan.cpp.resolve import templates
 from kscan.symbolic import hazards, inputs, shapes, terms, types
 from kscan.symbolic.integers import BOOL, INT32, INT64, UINT64, UNRESOLVED, IntType
+from kscan.symbolic.merge import merge
 from kscan.symbolic.terms import Term
+from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Items, Pointer, Shape, Sizes, Tensor, Unknown, Value, shape_of
 
-_ONLY_TENSORS = frozenset(
+_ONLY_TENSORS = frozenset(  # meanings that no other class gives to a method of that name
     {"numel", "byte_size", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
 )
+_VIEWS = ("view", "view_as", "unsqueeze", "squeeze", "flatten", "select", "narrow", "transpose", "permute")
+_WIDEST_ELEMENT = 16
 _BYTE_STRIDE = 4  # a tensor with strides in bytes is taken to hold floats
 _INT_MAX = terms.const(INT32.maximum)
 
@@ -24,19 +30,29 @@ def implies_tensor(m: Machine, owner: Unknown, name: str, args: list[Argument]) 
     meaning = m.tables.members.get(name)
     if owner.as_tensor is not None or (owner.like is not None and meaning not in (None, "operand", "item")):
         return True
-    return (
-        (meaning in _ONLY_TENSORS and name != "to") or (meaning == "size" and bool(args)) or name.endswith("data_ptr")
-    )
+    return meaning in _ONLY_TENSORS or (meaning == "size" and bool(args)) or m.models.is_a("tensor_data", name)
 
 
 def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> Shape:
     axis = shapes.wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
-    if meaning == "view":
-        return shapes.viewed(shape, new) if (new := _requested(m, args)) else shape
+    if meaning == "view":  # as other sizes, or as another dtype
+        return shapes.viewed(shape, new) if (new := _requested(m, args)) else shapes.guessed(shape)
+    if meaning == "view_as" and args and isinstance(args[0].value, Tensor):
+        other = shape_of(args[0].value)
+        m.assume(terms.equal(shape.numel, other.numel), "implied")
+        return shapes.row_major(other)
+    if meaning == "permute" and args and (axes := lists.as_shape(m, args[0].value)) and axes.rank.constant:
+        return shapes.permuted(shape, axes.dims)
     if meaning == "unsqueeze":
         return shapes.unsqueezed(shape, numbers[0] if numbers else terms.ZERO)
-    if meaning in ("squeeze", "select") and numbers:
-        return shapes.without_axis(shape, axis, shape.numel if meaning == "squeeze" else None)
+    if meaning == "select" and numbers:
+        return shapes.without_axis(shape, axis, None)
+    if meaning == "squeeze" and numbers:  # it leaves a longer axis alone
+        is_single = terms.equal(shapes.extent(shape, axis), terms.ONE)
+        without, kept = shapes.without_axis(shape, axis, shape.numel), shapes.row_major(shape)
+        merged = merge(is_single, without, kept)
+        assert isinstance(merged, Shape)
+        return merged
     if meaning == "narrow" and len(numbers) == 3:
         return shapes.narrowed(shape, axis, numbers[2])
     if meaning == "transpose":
@@ -63,14 +79,28 @@ def _requested(m: Machine, args: list[Argument]) -> Shape | None:
     return shape
 
 
-def _new(m: Machine, shape: Shape | None) -> Tensor:
-    return inputs.tensor("", shape, dense=True) if shape else inputs.as_tensor(m, Unknown(""))
+def _counted_up(m: Machine, args: list[Argument]) -> Shape | None:
+    """Of `arange(stop)`, `arange(start, stop)` or `arange(start, stop, step)`."""
+    numbers = [a.value.term for a in takewhile(lambda a: isinstance(a.value, Int), args) if isinstance(a.value, Int)]
+    if len(numbers) < 2:
+        return _requested(m, args)
+    count = terms.ceil_div(terms.sub(numbers[1], numbers[0]), numbers[2] if numbers[2:] else terms.ONE)
+    return Shape(terms.ONE, (count,))
+
+
+def _element_size(element: Type) -> Term:
+    size = terms.const(element.byte_size())
+    is_known = isinstance(element, IntType) or (isinstance(element, types.RealType) and not element.any_dtype)
+    return size if is_known else terms.estimate(size, 1, _WIDEST_ELEMENT)
+
+
+def _new(m: Machine, shape: Shape | None, dense: bool = True) -> Tensor:
+    return inputs.tensor("", shape, dense=dense) if shape else inputs.as_tensor(m, Unknown(""))
 
 
 def _resize(m: Machine, tensor: Tensor, shape: Shape | None) -> Tensor:
     if shape is not None:
-        m.write(tensor.shape, shape)
-        tensor.buffer.dense_if.append(terms.TRUE)
+        m.write(tensor.shape, shapes.row_major(shape))  # not dense: one that has these sizes keeps its strides
     return tensor
 
 
@@ -92,11 +122,12 @@ def member(m: Machine, tensor: Tensor, name: str, args: list[Argument], node: ir
         is_field = isinstance(node, ir.Member)
         unknown = Unknown(
             f"{tensor.name}.{name}{'' if is_field else '()'}",
-            is_field and name.endswith("params"),
+            is_field and m.models.is_a("scalar_fields", name),
             like=tensor if args else None,
             sized=not is_field and m.models.gives_a_size(name),
         )
         return tensor.results.setdefault(key, unknown)
+    layouts.open_if_tested(m, tensor, node)
     return _apply(m, meaning, tensor, args, node)
 
 
@@ -129,7 +160,7 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
                 shape, terms.ZERO, shape.rank, {"sizes": 0, "strides": 1}.get(meaning, _BYTE_STRIDE), tensor.buffer
             )
         case "element_size" | "byte_size":
-            size = terms.const(tensor.buffer.element.byte_size())
+            size = _element_size(tensor.buffer.element)
             return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
         case "data":
             return _data(m, tensor, node)
@@ -140,9 +171,9 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             tensor.buffer.dense_if.append(fits)  # it tests the largest offset too
             return Int(fits, BOOL)
         case "is_dense":
-            dense = m.flag(f"{tensor.name}.is_contiguous()", (tensor.buffer, meaning, len(args)))
-            tensor.buffer.dense_if.append(dense)
-            return Int(dense, BOOL)
+            return Int(layouts.is_dense(m, tensor, args[0] if args else None), BOOL)
+        case "check_dense":
+            m.assume(layouts.is_dense(m, tensor, None))
         case "split32":
             part = inputs.free_tensor(m, tensor.name)
             m.assume(terms.less(shape_of(part).numel, _INT_MAX))
@@ -159,30 +190,31 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         case "check_rank" | "check_size" | "check_shape_at":
             _check(m, meaning, shape, numbers, args)
         case "contiguous" if args and tensor.index_type is None:
-            return inputs.tensor(tensor.name, _in_format(m, shape, args[0]), tensor.buffer.element, dense=True)
-        case "contiguous" if tensor.index_type is None and terms.TRUE not in tensor.buffer.dense_if:
-            return inputs.tensor(tensor.name, shape, tensor.buffer.element, dense=True)
+            return inputs.tensor(tensor.name, layouts.in_format(m, shape, args[0]), tensor.buffer.element, dense=True)
+        case "contiguous" if tensor.index_type is None and not _is_row_major(tensor):
+            return inputs.tensor(tensor.name, shapes.row_major(shape), tensor.buffer.element, dense=True)
         case "same" | "operand" | "contiguous":
             return tensor
         case "like":
             return inputs.tensor("", shape, dense=True)
+        case "converted":  # it may be the tensor itself, strides and all
+            return inputs.tensor("", shape, dense=terms.TRUE in tensor.buffer.dense_if)
         case "new":
             return _new(m, _requested(m, args))
         case "expand":
             listed = bool(args) and isinstance(args[0].node, (ir.Braces, ir.Call))
             wanted = lists.as_shape(m, args[0].value) if listed else None
-            dims = zip(wanted.dims, shape.dims, strict=False) if wanted else ()
             return inputs.tensor(
-                tensor.name,
-                Shape(wanted.rank, tuple(old if new.high < 0 else new for new, old in dims))
-                if wanted
-                else shapes.guessed(shape),
+                tensor.name, shapes.expanded(shape, wanted) if wanted else other or shapes.guessed(shape)
             )
         case "resize" | "resize_as":
             return _resize(m, tensor, other or _requested(m, args))
-        case "view" | "unsqueeze" | "squeeze" | "flatten" | "select" | "narrow" | "transpose":
+        case _ if meaning in _VIEWS:
             view = inputs.tensor(tensor.name, _reshaped(m, meaning, shape, numbers, args), tensor.buffer.element)
-            view.buffer.dense_if = [] if meaning in ("select", "narrow", "transpose") else [*tensor.buffer.dense_if]
+            in_order = (
+                meaning not in ("select", "narrow", "transpose", "permute") and shape.channels_last is terms.FALSE
+            )
+            view.buffer.dense_if = [*tensor.buffer.dense_if] if in_order else []
             return view
         case "sources":
             return _sources(m, tensor)
@@ -192,13 +224,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
     return Unknown("")
 
 
-def _in_format(m: Machine, shape: Shape, memory_format: Argument) -> Shape:
-    last, chosen = terms.FALSE, convert.selector(m, memory_format.value)
-    for spelling in m.tables.names["channels_last_formats"]:
-        parts = tuple(spelling.split("::"))
-        name = ir.Name(memory_format.node.lo, memory_format.node.hi, parts, (None,) * len(parts))
-        last = terms.either(last, terms.equal(chosen, convert.selector(m, m.evaluate(name))))
-    return Shape(shape.rank, shape.dims, shape.total, terms.both(last, terms.less(terms.const(3), shape.rank)))
+def _is_row_major(tensor: Tensor) -> bool:
+    return terms.TRUE in tensor.buffer.dense_if and shape_of(tensor).channels_last is terms.FALSE
 
 
 def _sources(m: Machine, tensor: Tensor) -> Value:
@@ -218,38 +245,46 @@ def _accessor(m: Machine, meaning: str, tensor: Tensor, node: ir.Node) -> Tensor
     shape = shape_of(tensor)
     index_type = INT32 if meaning == "accessor32" else templates.explicit_type(m, node, 3) or INT64
     if meaning == "accessor32":
-        m.assume(terms.at_most(shape.numel, _INT_MAX))
-        tensor.buffer.dense_if.append(terms.TRUE)
+        m.assume(terms.at_most(shape.numel, _INT_MAX))  # it does not test the strides
     listed = node.callee.arguments if isinstance(node, ir.Call) and isinstance(node.callee, ir.Member) else None
     rank = templates.template_argument(m, listed[1]) if listed and len(listed) > 1 else None
     if isinstance(rank, Int) and rank.term.constant:
         m.assume(terms.equal(shape.rank, rank.term), "implied")
-        shape = Shape(rank.term, shape.dims[: rank.term.low], shape.total)
+        shape = Shape(rank.term, shape.dims[: rank.term.low], shape.total, shape.channels_last, shape.inner_axis)
     buffer = _data(m, tensor, node).buffer
     return Tensor(tensor.name, Cell(shape), buffer, index_type if isinstance(index_type, IntType) else UNRESOLVED)
 
 
 def _check(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> None:
     if meaning != "check_size" and numbers:
-        m.assume(terms.equal(shape.rank, numbers[0]))
+        m.assume(terms.equal(shape.rank, numbers[-1 if meaning == "check_rank" else 0]))
     if meaning != "check_rank" and len(numbers) >= 2:
         m.assume(terms.equal(shapes.extent(shape, shapes.checked_axis(m, shape, numbers[-2])), numbers[-1]))
     elif meaning == "check_size" and args and (wanted := lists.as_shape(m, args[0].value)):
         m.assume(shapes.same_shape(shape, wanted))
 
 
+def _check_all(m: Machine, meaning: str, listed: Items, node: ir.Call) -> None:
+    """A check of each tensor in a list, against the first."""
+    found = [cell.value for cell in listed.cells.values() if isinstance(cell.value, Tensor)]
+    for tensor in found:
+        _apply(m, meaning, tensor, [Argument(node, found[0])] if meaning != "check_dense" else [], node)
+
+
 def function(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Place | None:
     """A free function, whose first tensor argument takes the place of `this`."""
     first = args[0].value if args else None
-    if meaning in ("new", "new_1d"):
-        return _new(m, _requested(m, args))
+    if meaning in ("new", "new_strided", "new_1d"):
+        return _new(m, _counted_up(m, args) if meaning == "new_1d" else _requested(m, args), meaning != "new_strided")
     if meaning == "element_size" and not isinstance(first, Tensor):
-        return Int(terms.const(_BYTE_STRIDE), UINT64)
+        return Int(terms.estimate(terms.const(_BYTE_STRIDE), 1), UINT64)
     if meaning in ("set_output", "output"):
         slot = (first.term.constant if isinstance(first, Int) else 0) or 0
         if meaning == "set_output":
             m.outputs[slot] = _new(m, _requested(m, args[1:]))
         return m.outputs.get(slot)
+    if meaning.startswith("check") and args and isinstance(listed := args[-1].value, Items) and len(args) == 2:
+        _check_all(m, meaning, listed, node)
     position = next((i for i, argument in enumerate(args) if isinstance(argument.value, Tensor)), None)
     if position is None and isinstance(first, Unknown) and not meaning.startswith("check"):
         return _apply(m, meaning, inputs.as_tensor(m, first), args[1:], node)

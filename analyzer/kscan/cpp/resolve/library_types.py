@@ -7,7 +7,7 @@ from kscan.cpp.machine.cpp_types import LibraryType
 from kscan.cpp.machine.cpp_values import Arguments
 from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import integers, terms, types
-from kscan.symbolic.integers import BOOL, ENUM, INT32, IntType
+from kscan.symbolic.integers import BOOL, ENUM, INT32, INT64, UINT64, IntType
 from kscan.symbolic.types import RealType, Type
 from kscan.symbolic.values import Int, Value
 
@@ -26,7 +26,7 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
     if home and not (qualifier and (qualifier[-1] in home or qualifier[0] in home)):
         if not m.models.is_a("library_namespaces", home[0]) and home[0] not in m.scope.namespace:
             return None
-        if home[0] == "std" and not arguments and kind in ("list", "tuple"):
+        if home[0] == "std" and not arguments and kind in ("list", "growing_list", "tuple", "sum", "product"):
             return None  # not a template, so a class of the same name
         # The project may have a type of its own by this name.
         if any(
@@ -42,7 +42,14 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
         chosen = cpp_types.unknown(word) if condition is None else second if condition else third
     elif kind in ("signed", "unsigned") and isinstance(first, IntType) and 8 <= first.bits <= 64 and first is not ENUM:
         chosen = integers.sized(first.bits, kind == "signed")
-    if kind in ("first", "second", "conditional", "signed", "unsigned"):
+    elif kind in ("sum_type", "math_type"):
+        chosen = first if isinstance(first, IntType) or first == types.DOUBLE else types.FLOAT
+        chosen = INT64 if kind == "sum_type" and isinstance(first, IntType) and first is not BOOL else chosen
+    elif kind == "accessor32":
+        return LibraryType("accessor", (first or types.AUTO, second or types.AUTO, types.AUTO, INT32))
+    elif kind == "growing_list":  # its second argument is a capacity or an allocator, not a length
+        return LibraryType("list", arguments[:1])
+    if kind in ("first", "second", "conditional", "signed", "unsigned", "sum_type", "math_type"):
         return chosen if isinstance(chosen, Type) else cpp_types.unknown(word)
     return ENUM if kind == "enum" else builtin_type(m, kind) or LibraryType(kind, arguments)
 
@@ -58,4 +65,6 @@ def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | 
         return Int(terms.const(first == second) if known else m.flag("", owner), BOOL)
     if owner.kind == "constant":
         return owner.arguments[-1] if owner.arguments else None
+    if owner.kind == "list" and word in ("size_type", "value_type"):
+        return UINT64 if word == "size_type" else first
     return owner if word == "type" else None

@@ -17,7 +17,6 @@ from kscan.symbolic.values import Cell, Int, Value
 
 _LONGEST_LOCAL_ARRAY = 1 << 14
 _KEYWORDS = cpp_types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
-_LIBRARY_NAMESPACES = frozenset({"std", "thrust", "cub", "hipcub"})
 
 
 def file_scope(definition: Definition) -> Scope:
@@ -143,7 +142,7 @@ def _find_global(
         return constant
     if modelled := library_types.modelled_type(m, qualifier, word, arguments):
         return modelled
-    if "std" in qualifier or _LIBRARY_NAMESPACES.intersection(qualifier[:1]):
+    if "std" in qualifier or (qualifier and m.models.is_a("closed_namespaces", qualifier[0])):
         return None
     found = definitions(m, qualifier, word, want_type)
     for definition in found:

@@ -9,7 +9,7 @@ from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, 
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import templates
 from kscan.symbolic import budgets, inputs
-from kscan.symbolic.integers import IntType
+from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Object, Unknown, Value
@@ -132,7 +132,21 @@ def meaning_of(m: Machine, found: list[tuple[ir.Declaration, Scope]], arguments:
     with m.within(scope):
         if isinstance(node, ir.Alias):
             return m.resolve_type(node.type)
+        if isinstance(node, ir.Variable) and node.on_device and node.value is None:
+            return _device_variable(m, node)
         return _static_variable(m, node) if isinstance(node, ir.Variable) else None
+
+
+def _device_variable(m: Machine, node: ir.Variable) -> Meaning | None:
+    """One cell, from whichever file it is named. Until a copy into it is seen, it holds sizes of unknown origin."""
+    if (node,) not in m.memo.globals:
+        type_ = m.resolve_type(node.type)
+        value = fresh.value(m, type_, node.name, "external")
+        if type_ in cpp_types.INT_VECTORS:
+            lanes = {axis: Cell(inputs.integer(m, f"{node.name}.{axis}", INT32, "external"), INT32) for axis in "xyzw"}
+            value = Object(type_, node.name, fields=lanes)
+        m.memo.globals[node,] = Cell(value, type_, Location(m.scope.unit, node, None, "field"))
+    return m.memo.globals[node,]
 
 
 def _static_variable(m: Machine, node: ir.Variable) -> Cell:
