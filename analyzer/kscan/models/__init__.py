@@ -139,6 +139,16 @@ class Models:
         limits, tests = ("|".join(map(re.escape, self.tables.names[group])) for group in ("int_limits", "width_tests"))
         return re.compile(rf"(?:CHECK|ASSERT|ENFORCE|EXPECTS)[^;]{{0,200}}?(?:{limits})|{tests}")
 
+    @cached_property
+    def failures(self) -> re.Pattern[str]:
+        """Finds the words with which a function may end for good."""
+        names = (name.rpartition("::")[2] for name, meaning in self.tables.calls.items() if meaning == "fail")
+        return re.compile(rf"\b(?:{'|'.join(map(re.escape, ('throw', *names)))})\b")
+
+    def meaning(self, parts: tuple[str, ...]) -> str | None:
+        """Of a function, by its name with its namespace, or else by its name alone."""
+        return self.tables.calls.get("::".join(parts[-2:])) or self.tables.calls.get(parts[-1])
+
     def is_a(self, group: str, name: str) -> bool:
         """Whether a name matches one of the patterns in `[names]`."""
         found = self._matches.get((group, name))

@@ -67,7 +67,7 @@ def _suspect_overload(m: Machine, node: ir.Call, largest: terms.Term, operands: 
 
 def _meets_hips_overload(unit: Unit, node: ir.Call) -> bool:
     index, text = unit.index, unit.source.text
-    if index.defines.get("__HIP_DEFINE_EXTENDED_HOST_MIN_MAX__", "0") != "0":
+    if any(index.defines.get(name, "0") != "0" for name in index.models.tables.names["min_max_cures"]):
         return False
     if _REWRITTEN_BY_HIPIFY.match(text, node.lo):
         return index.is_hipified(unit.path)

@@ -68,7 +68,7 @@ def _template_argument(m: Machine, node: ir.Call) -> object:
 def _block_count(m: Machine, count: Int, threads: Term, node: ir.Call) -> Int:
     """As torch's `GET_BLOCKS`, which works in 64 bits and refuses a grid that does not fit an `int`."""
     blocks = terms.ceil_div(count.term, threads)
-    is_torchs = isinstance(node.callee, ir.Name) and "::".join(node.callee.parts[-2:]) in m.tables.calls
+    is_torchs = isinstance(node.callee, ir.Name) and m.models.meaning(node.callee.parts) is not None
     m.assume(terms.at_most(blocks, terms.const(INT32.maximum)), certain=is_torchs)
     result = Int(blocks, INT32, arithmetic.uncovered(count.taints))
     return result if is_torchs else guessed(result)

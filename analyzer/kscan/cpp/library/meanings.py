@@ -41,7 +41,7 @@ def modelled(m: Machine, callee: ir.Name) -> Handler | None:
         return partial(_guard, position=tables.guards[name], certain=not m.models.is_a("debug_checks", name))
     if name in tables.launchers:
         return partial(launches.wrapped, model=tables.launchers[name])
-    meaning = tables.calls.get("::".join(callee.parts[-2:])) or tables.calls.get(name)
+    meaning = m.models.meaning(callee.parts)
     if meaning == "ignore":
         return lambda m, node: None
     if (

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_values import Argument, Routine
 from kscan.cpp.machine.machine import Machine
@@ -12,7 +10,6 @@ from kscan.symbolic import inputs, terms
 from kscan.symbolic.integers import BOOL
 from kscan.symbolic.values import Int
 
-_ENDS = re.compile(r"\b(?:throw|abort|exit)\b")
 _LONGEST_HELPER = 2_000  # characters
 
 
@@ -24,7 +21,7 @@ def never_returns(m: Machine, routine: Routine) -> bool:
     if function.noreturn or not function.lower_body or function.hi - function.lo > _LONGEST_HELPER:
         return function.noreturn
     if function not in m.task.never_returns:
-        likely = _ENDS.search(routine.scope.unit.code, function.lo, function.hi)
+        likely = m.models.failures.search(routine.scope.unit.code, function.lo, function.hi)
         m.task.never_returns[function] = bool(likely and function.body and _always_fails(m, function.body))
     return m.task.never_returns[function]
 
@@ -32,7 +29,7 @@ def never_returns(m: Machine, routine: Routine) -> bool:
 def _always_fails(m: Machine, body: ir.Block) -> bool:
     last = body.statements[-1] if body.statements else None
     if isinstance(last, ir.Call) and isinstance(last.callee, ir.Name):
-        fails = m.tables.calls.get(last.callee.parts[-1]) == "fail"
+        fails = m.models.meaning(last.callee.parts) == "fail"
     else:
         fails = isinstance(last, ir.Jump) and last.kind == "throw"
     return fails and not any(isinstance(node, ir.Jump) and node.kind == "return" for node in ir.walk(body))
