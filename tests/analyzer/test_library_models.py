@@ -58,6 +58,7 @@ def test_the_fix_for_accumulate_widens_the_initial_value(scan_files):
         ("std::vector<Box> d; d.push_back({x.size(0), x.size(1)}); int64_t n = d[0].a * d[0].b;", "index-overflow"),
         ("std::vector<Box> d; d.emplace_back(x.size(0), x.size(1)); int64_t n = d[0].a * d[0].b;", "index-overflow"),
         ("Box d[] = {{1, 1}, {x.size(0), x.size(1)}}; int64_t n = d[1].a * d[1].b;", "index-overflow"),
+        ("std::common_type_t<T, int> c = x.numel(); int64_t n = c;", "size-narrowing"),
         ("int64_t n = gsl::narrow_cast<T>(x.numel());", "size-narrowing"),
     ],
 )
@@ -82,6 +83,12 @@ def test_a_size_takes_the_type_of_its_container(scan_files, statements, rule):
 )
 def test_views_and_helpers_have_torchs_sizes(scan_files, count, fits):
     assert rules(scan_files(with_count(f"{SMALL} int n = {count};"))) == ["size-narrowing"] * (not fits)
+
+
+def test_a_vector_of_data_may_be_long(scan_files):
+    source = FILL + "void run(float* p, const std::vector<T>& v) { int n = v.size(); fill<<<1, 256>>>(p, n); }"
+    assert rules(scan_files({"k.cu": source.replace("<T>", "<float>")})) == ["size-narrowing"]
+    assert scan_files({"k.cu": source.replace("<T>", "<at::Tensor>")}) == ()
 
 
 @pytest.mark.parametrize("blocks", ["at::cuda::detail::GET_BLOCKS", "GET_BLOCKS"])

@@ -67,6 +67,15 @@ def test_the_summary_counts_what_is_hidden(project):
     assert ("fill.cu", 6) in project.found("--gpu-memory", "2GiB", "--min-confidence", "low")
 
 
+def test_windows_is_a_flag_and_a_config_key(project):
+    kernel = "__global__ void k(float* out, int cols) { out[(long)blockIdx.x * cols] = 1; }\n"
+    project.write("long.cu", kernel + "void run(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }\n")
+    assert project.found() == []
+    assert project.found("--windows") == [("long.cu", 1)]
+    project.write("kscan.toml", "windows = true\n")
+    assert project.found() == [("long.cu", 1)]
+
+
 def test_paths_from_a_file(project):
     project.write("a b.cu", project.faulty("a"))
     project.write("c.cu", project.faulty("c"))

@@ -14,8 +14,8 @@ _MEANINGS = """
 """
 _TYPE_KINDS = """
     bool char short int long half bfloat16 fp8 float double tensor tensor4 tensors sizes accessor list tuple dim3 enum
-    first second conditional limits is_same unsigned signed constant accessor32 growing_list sum_type math_type sum
-    product
+    first second conditional limits is_same unsigned signed constant accessor32 growing_list common sum_type math_type
+    sum product
 """
 
 MEANINGS = frozenset(_MEANINGS.split())

@@ -30,6 +30,7 @@ def copy(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> None:
         for argument in (target, *args[2:]):
             hazards.escape(m, argument.value, "length", argument.node, "")
         access.clobber(m, target, "external")  # a count that is copied back from the device
+    induction.forget(m, Cell(target.value))
     if meaning == "copy_to_symbol" and target.cell is not None and not isinstance(target.value, (Reference, Items)):
         target = Argument(target.node, Reference(target.cell))
     if isinstance(source.value, (Reference, Object, Items, Sizes)):
@@ -66,5 +67,5 @@ def _upload(pointer: Pointer, value: Value) -> None:
     cells = value.cells if isinstance(value, Items) else {0: Cell(value)}
     for position, cell in cells.items():
         if position is not None and isinstance(cell.value, (Int, Object)):
-            step = terms.const(position * pointer.element.byte_size())
+            step = terms.const(position * cell.value.type.byte_size())
             pointer.buffer.loads[terms.add(pointer.offset, step)] = cell.value

@@ -25,6 +25,8 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
             made[key] = value(m, element, f"{name}[{'i' if key is None else key}]", kind)
         return made[key]
 
+    if length is None and isinstance(element, RealType) and kind != "opaque":  # data, not a list of settings
+        length = inputs.integer(m, f"{name}.size()", UINT64, "total" if kind == "scalar" else kind).term
     count = length or m.symbol(f"{name}.size()", "rank", 0, _LONGEST_LIST, 1)
     return Items(element, Cell(Int(count, UINT64)), {}, make)
 

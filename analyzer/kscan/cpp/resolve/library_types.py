@@ -42,6 +42,8 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
         chosen = cpp_types.unknown(word) if condition is None else second if condition else third
     elif kind in ("signed", "unsigned") and isinstance(first, IntType) and 8 <= first.bits <= 64 and first is not ENUM:
         chosen = integers.sized(first.bits, kind == "signed")
+    elif kind == "common" and isinstance(first, IntType) and isinstance(second, IntType):
+        chosen = first if first is second else integers.common_type(first, second)
     elif kind in ("sum_type", "math_type"):
         chosen = first if isinstance(first, IntType) or first == types.DOUBLE else types.FLOAT
         chosen = INT64 if kind == "sum_type" and isinstance(first, IntType) and first is not BOOL else chosen
@@ -49,7 +51,7 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
         return LibraryType("accessor", (first or types.AUTO, second or types.AUTO, types.AUTO, INT32))
     elif kind == "growing_list":  # its second argument is a capacity or an allocator, not a length
         return LibraryType("list", arguments[:1])
-    if kind in ("first", "second", "conditional", "signed", "unsigned", "sum_type", "math_type"):
+    if kind in ("first", "second", "conditional", "signed", "unsigned", "common", "sum_type", "math_type"):
         return chosen if isinstance(chosen, Type) else cpp_types.unknown(word)
     return ENUM if kind == "enum" else builtin_type(m, kind) or LibraryType(kind, arguments)
 
@@ -60,6 +62,8 @@ def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | 
         return Int(terms.const(first.maximum if word == "max" else first.minimum), first)
     if owner.kind == "limits" and word == "digits" and isinstance(first, RealType):
         return Int(terms.const({64: 53, 32: 24}.get(first.bits, 11)), INT32)
+    if owner.kind == "limits" and word == "digits" and isinstance(first, IntType) and first.bits <= 64:
+        return Int(terms.const(first.maximum.bit_length()), INT32)
     if owner.kind == "is_same":
         known = all(isinstance(t, (IntType, RealType)) and cpp_types.spell(t) for t in (first, second))
         return Int(terms.const(first == second) if known else m.flag("", owner), BOOL)
