@@ -1,8 +1,8 @@
 """The sizes and strides of tensors, and the shapes of their views.
 
 The search takes a tensor to be contiguous, which is the cheapest way to reach any offset, or to have
-another axis innermost if the code asks for that. For a proof, its strides are unknown
-unless the code has made it dense or found it so.
+another axis innermost if the code asks for that. For a proof, its strides are unknown unless the code
+has made it dense or found it so.
 """
 
 from __future__ import annotations

@@ -195,8 +195,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             return inputs.tensor(tensor.name, shapes.row_major(shape), tensor.buffer.element, dense=True)
         case "same" | "operand" | "contiguous":
             return tensor
-        case "like":
-            return inputs.tensor("", shape, dense=True)
+        case "like":  # an argument may ask for another layout
+            return inputs.tensor("", shape, dense=not args or shape.channels_last is terms.FALSE)
         case "converted":  # it may be the tensor itself, strides and all
             return inputs.tensor("", shape, dense=terms.TRUE in tensor.buffer.dense_if)
         case "new":
