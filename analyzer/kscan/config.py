@@ -26,6 +26,7 @@ _MODEL_TABLES = (
     "launchers",
     "dispatchers",
     "calls",
+    "counted_calls",
     "members",
     "macros",
     "constants",
@@ -44,6 +45,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     baseline: str | None = None
     fail_on_skipped: bool = False
     target: Target | None = None
+    windows: bool = False
     gpu_memory: str | int | None = None
     defines: dict[str, str | int | float | bool] = {}
     include: tuple[str, ...] = ()
@@ -56,6 +58,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     launchers: dict[str, Any] = {}
     dispatchers: dict[str, Any] = {}
     calls: dict[str, Any] = {}
+    counted_calls: dict[str, Any] = {}
     members: dict[str, Any] = {}
     macros: dict[str, Any] = {}
     constants: dict[str, Any] = {}

@@ -23,6 +23,7 @@ _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF:
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
 _NORETURN = re.compile(r"\b_*[nN]oreturn|NO_?RETURN\b")
 _ONLY_ON_DEVICE = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
+_DEVICE_MEMORY = re.compile(r"\b__(?:constant|device|managed)__\b")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
     "break_statement": "break",
@@ -32,6 +33,11 @@ _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
 _CONTAINERS = frozenset({"translation_unit", "declaration_list", "field_declaration_list", "ERROR"})
 _DECLARATIONS = frozenset({"declaration", "field_declaration", "type_definition", "alias_declaration"})
 Parameters = tuple[ir.TemplateParameter, ...]
+
+
+def _is_anonymous(specifier: Syntax) -> bool:
+    """The members of a struct or union that has no name and declares no variable belong to the one around it."""
+    return specifier.type in RECORDS and specifier.child_by_field_id(FIELD["name"]) is None
 
 
 class _Lowering(ExpressionLowering):
@@ -186,7 +192,9 @@ class _Lowering(ExpressionLowering):
         if kind == "alias_declaration" and (aliased := node.child_by_field_id(FIELD["type"])):
             name = self.spelling(node.child_by_field_id(FIELD["name"]))
             alias = ir.Alias(*self.span(node), name, self.type_descriptor(aliased))
-            return [ir.Template(alias.lo, alias.hi, template, alias) if template else alias]
+            defined = aliased.child_by_field_id(FIELD["type"])  # as in `using Lanes = union { ... }`
+            found = self.record(defined, ()) if defined and defined.type in RECORDS else []
+            return [*found, ir.Template(alias.lo, alias.hi, template, alias) if template else alias]
         if kind in _DECLARATIONS or kind in ("function_definition", "template_instantiation"):
             return self.declarators(node, template, local)
         return []
@@ -199,6 +207,8 @@ class _Lowering(ExpressionLowering):
         if renames and specifier and specifier.type in RECORDS and (records := self.record(specifier, template, named)):
             return records
         found = self.declarations(specifier, template) if specifier and specifier.type not in NAMES else []
+        if node.type == "field_declaration" and named is None and specifier and _is_anonymous(specifier):
+            return [member for record in found if isinstance(record, ir.Record) for member in record.members]
         variables: list[ir.Variable] = []
         for number, child in enumerate(node.children):
             role = node.field_name_for_child(number)
@@ -218,9 +228,11 @@ class _Lowering(ExpressionLowering):
             else:
                 value = self.expression(declarator.value) if declarator.value else None
                 if declarator.function and (listed := declarator.function.child_by_field_id(FIELD["parameters"])):
-                    value = ir.Braces(*self.span(listed), tuple(map(self.constructor_argument, listed.named_children)))
+                    items = tuple(map(self.constructor_argument, listed.named_children))
+                    value = ir.Braces(*self.span(listed), items, parenthesized=True)
                 variable = self.variable(node, declarator, value)
                 if isinstance(variable, ir.Variable):
+                    variable.on_device = not local and self.is_in_device_memory(node)
                     variables.append(variable)
                     found.append(ir.Template(variable.lo, variable.hi, template, variable) if template else variable)
                 else:
@@ -228,6 +240,12 @@ class _Lowering(ExpressionLowering):
         for shared in variables if len(variables) > 1 else ():
             shared.alone = not any(other.type.pointers or other.type.dims for other in variables if other is not shared)
         return found
+
+    def is_in_device_memory(self, declaration: Syntax) -> bool:
+        start = self.text.rfind(";", 0, declaration.start_byte) + 1
+        return declaration.type == "declaration" and bool(
+            _DEVICE_MEMORY.search(self.dialect_text, start, declaration.end_byte)
+        )
 
     def record(
         self, node: Syntax, template: Parameters, alias: Syntax | None = None

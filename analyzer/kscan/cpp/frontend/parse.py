@@ -10,7 +10,7 @@ import tree_sitter
 import tree_sitter_cpp
 
 from kscan import limits
-from kscan.cpp.frontend.tokens import after_closing
+from kscan.cpp.frontend.tokens import after_closing, as_bytes, as_text
 from kscan.errors import LimitExceeded
 
 LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
@@ -47,6 +47,7 @@ _ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*
 _LAUNCH = re.compile(r"<(?<!operator<)\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
+_EMPTY_DEFAULT = re.compile(r"(?<== )\{ ?\}(?=\s*[,)])")  # the grammar has no braces for a default argument
 _BIT_CAST = re.compile(r"__builtin_bit_cast\s*\([^,()<]*(?:<[^()]*?>\s*)?,")
 _STANDARD_ATTRIBUTE = re.compile(r"\[ ?\[[\w\s:,()\"]*\] ?\]")
 _DEPTH_STEPS = bytes.maketrans(b"({[)}]", b"\x01\x01\x01\xff\xff\xff")  # 1 and -1
@@ -69,7 +70,7 @@ def _parser() -> tree_sitter.Parser:
 @lru_cache(_TREES_KEPT)
 def syntax_tree(text: str) -> tree_sitter.Node:
     """A tree is many times the size of its IR, so only the latest are kept."""
-    return _parser().parse(text.encode()).root_node
+    return _parser().parse(as_bytes(text)).root_node
 
 
 def _qualifier(match: re.Match[str]) -> str:
@@ -103,6 +104,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
     text = _BARE_MACRO.sub(lambda match: match[1].ljust(len(match[0])), text)
     text = _BRACED_DECLTYPE.sub(lambda match: f"({match[1]}){match[2]}", text)
     text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
+    text = _EMPTY_DEFAULT.sub(lambda match: "_".ljust(len(match[0])), text)
     text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
     # In `i < f() && j >= 0` the parser would close a template. Lowering turns the operator round again.
     text = text.replace(" >= ", " <= ")
@@ -113,7 +115,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
 
 def _without_unknown_macros(text: str) -> str:
     """Guess what macros from outside the tree stand for: an attribute, a loop head or a statement."""
-    edited = bytearray(text, "ascii")
+    edited = bytearray(as_bytes(text))
     for match in _UNKNOWN_MACRO.finditer(text):
         start, end = match.span()
         following = _NEXT.match(text, end)
@@ -126,7 +128,7 @@ def _without_unknown_macros(text: str) -> str:
                 continue
         if _BEFORE_DECLARATION.match(text, end) or (before in "*&" and before and following[1].isidentifier()):
             edited[start:end] = b" " * (end - start)
-    return edited.decode()
+    return as_text(edited, text)
 
 
 def _check_shape(text: str) -> None:

@@ -31,6 +31,7 @@ class Opaque(Node):
 class Number(Node):
     value: int
     type: IntType
+    windows_type: IntType | None = None  # if it is another where `long` has 32 bits
 
 
 @final
@@ -123,6 +124,7 @@ class Launch(Node):
 class Braces(Node):
     items: tuple[Node, ...]
     designators: tuple[str, ...] = ()
+    parenthesized: bool = False  # the arguments of a constructor
 
 
 @final
@@ -139,6 +141,7 @@ class Variable(Node):
     value: Node | None = None
     static: bool = False
     variadic: bool = False
+    on_device: bool = False  # a global in `__constant__` or `__device__` memory, which the host sets
     alone: bool = True  # False if the type's text also declares a pointer or an array
 
 

@@ -25,6 +25,8 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
             made[key] = value(m, element, f"{name}[{'i' if key is None else key}]", kind)
         return made[key]
 
+    if length is None and isinstance(element, RealType) and kind != "opaque":  # data, not a list of settings
+        length = inputs.integer(m, f"{name}.size()", UINT64, "total" if kind == "scalar" else kind).term
     count = length or m.symbol(f"{name}.size()", "rank", 0, _LONGEST_LIST, 1)
     return Items(element, Cell(Int(count, UINT64)), {}, make)
 
@@ -71,7 +73,8 @@ def value(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if type_.kind == "accessor":
         rank = type_.arguments[1] if len(type_.arguments) > 1 else None
         made = inputs.free_tensor(m, name, rank.term.constant if isinstance(rank, Int) else None)
-        made.index_type, made.buffer.element = UNRESOLVED, element_type(type_)
+        index = type_.arguments[3] if len(type_.arguments) > 3 else None
+        made.index_type, made.buffer.element = index if isinstance(index, IntType) else UNRESOLVED, element_type(type_)
         return made
     if type_.kind == "tensor4" or (type_.kind == "tensor" and m.launch is None):
         return inputs.free_tensor(m, name, 4, types.FLOAT) if type_.kind == "tensor4" else inputs.free_tensor(m, name)
