@@ -49,7 +49,6 @@ class Assumptions:
         varying = [pair for pair in facts if pair[0].varying]
         more = self._with(uniform) if uniform else self
         if uniform:
-            more.uniform = more
             more._resolve_alternatives()
         return more._with(varying) if varying else more
 
@@ -57,6 +56,7 @@ class Assumptions:
         more = copy(self)
         more.truths, more.upper, more.lower, more.same = {**self.truths}, {**self.upper}, {**self.lower}, {**self.same}
         more._intervals, more.reasons = {}, {}
+        more.uniform = self.uniform if facts[0][0].varying else more
         for condition, fact in facts:
             more._add(condition, fact)
         return more
@@ -65,6 +65,8 @@ class Assumptions:
         for part in conjuncts(condition):
             holds = part.op != "not"
             atom = part if holds else part.args[0]
+            if atom in self.seen.compared and self._may_be_fooled(atom):
+                continue
             if self.truths.setdefault(atom, holds) != holds:
                 self.contradictory = True
             if atom.op == "<":
@@ -80,6 +82,13 @@ class Assumptions:
                     self._add(b, fact)
                 else:
                     self.alternatives += ((a, b, fact),)
+
+    def _may_be_fooled(self, comparison: Term) -> bool:
+        """An operand may have wrapped, and is no site of its own that would say so."""
+        unlisted = [hazard for hazard in self.seen.compared[comparison] if not hazard.uses]
+        fooled = any(self.interval(hazard.term)[1] > hazard.limit for hazard in unlisted)
+        self._intervals, self.reasons = {}, {}
+        return fooled
 
     def _is_past_the_rank(self, excuse: Term, condition: Term) -> bool:
         """`rank <= 3 || a.size(3) == b.size(3)`: an extent that does not count may as well be equal."""
@@ -107,9 +116,23 @@ class Assumptions:
         if term.op == "const":
             return
         self.upper[term] = (*self.upper.get(term, ()), Limit(term, bound, fact))
-        for part, limit in _parts_below(term, bound) if depth else ():
+        below = (
+            [(dim, bound) for dim in self._multiplied_in(term)] if term.op == "extents" else _parts_below(term, bound)
+        )
+        for part, limit in below if depth else ():
             if part.varying == term.varying and (part.varying or not limit.varying):
                 self._cap(part, limit, fact, depth - 1)
+
+    def runs_to_the_rank(self, extents: Term) -> bool:
+        """Extents past a tensor's rank do not count, so they may as well be 1."""
+        last = extents.args[-1]
+        place = self.seen.shapes.get(last) if isinstance(last, Symbol) else None
+        return place is not None and place[1].rank is extents.args[1]
+
+    def _multiplied_in(self, extents: Term) -> tuple[Term, ...]:
+        start, stop, dims = extents.args[0], extents.args[1], extents.args[2:]
+        end = len(dims) if self.runs_to_the_rank(extents) else max(stop.low, 0)
+        return dims[max(start.high, 0) : end] if extents.low > 0 else ()
 
     def _resolve_alternatives(self) -> None:
         """A check inside a branch holds once the branch is known to have been taken."""
@@ -202,8 +225,6 @@ def is_positive(term: Term) -> bool:
 
 def _parts_below(term: Term, bound: Term) -> list[tuple[Term, Term]]:
     op, args = term.op, term.args
-    if op == "extents":
-        return [(dim, bound) for dim in args[2 + args[0].low :]] if args[0].op == "const" and term.low > 0 else []
     if len(args) != 2:
         return []
     a, b = args

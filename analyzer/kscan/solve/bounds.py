@@ -100,15 +100,13 @@ class _Algebra:
         return None if taken is None else args[-2 if taken == (op != "max") else -1]
 
     def _dims(self, extents: Term) -> tuple[Term, ...] | None:
-        """Extents past a tensor's rank do not count, so they may as well be 1."""
         (start, last_start), (stop, last_stop) = map(self.assumptions.interval, extents.args[:2])
-        dims, last = extents.args[2:], extents.args[-1]
-        place = self.assumptions.seen.shapes.get(last) if isinstance(last, Symbol) else None
+        dims = extents.args[2:]
         if start != last_start:
             return None
         if stop == last_stop:
             return dims[max(start, 0) : max(stop, 0)]
-        return dims[max(start, 0) :] if place and place[1].rank is extents.args[1] else None
+        return dims[max(start, 0) :] if self.assumptions.runs_to_the_rank(extents) else None
 
     @cached_property
     def checks(self) -> list[Rewrite]:

@@ -11,7 +11,7 @@ from kscan.symbolic.merge import union
 from kscan.symbolic.observations import Taint, Use
 from kscan.symbolic.state import State
 from kscan.symbolic.terms import Symbol, Term
-from kscan.symbolic.values import Int, Pointer
+from kscan.symbolic.values import GuessedSize, Int, Pointer
 
 _HASH_MULTIPLIER = 1 << 26  # an unsigned product with a larger constant is meant to wrap
 
@@ -20,7 +20,13 @@ def advance(pointer: Pointer, count: Int, op: str = "+") -> Pointer:
     size = pointer.element.byte_size()
     offset = terms.binary(op, pointer.offset, terms.mul(count.term, terms.const(size)))
     added = tuple([Taint(taint.hazard, taint.covered and op == "+", size) for taint in count.taints])
-    return Pointer(pointer.buffer, pointer.element, offset, union(pointer.taints, added), pointer.ambiguous)
+    ambiguous = pointer.ambiguous or (op == "-" and _is_far(count))
+    return Pointer(pointer.buffer, pointer.element, offset, union(pointer.taints, added), ambiguous)
+
+
+def _is_far(distance: Int) -> bool:
+    """Taking it away can bring an offset that has passed 32 bits back into a small buffer."""
+    return distance.type.bits == 64 and distance.term.high > INT32.maximum
 
 
 def uncovered(taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
@@ -66,10 +72,13 @@ def _product(
 
 
 def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
+    result = terms.apply(op, a.term, b.term)
     if a.taints or b.taints:
         taints = union(a.taints, b.taints)
         if m.launch is None:
             hazards.read(m, taints)
+            atom = result.args[0] if result.op == "not" else result
+            m.seen.compared.setdefault(atom, []).extend(taint.hazard for taint in hazards.suspects(taints))
             taints = tuple(taint for taint in taints if taint.hazard.kind == "product")
         use = Use("bound" if m.launch else "decision", m.site(node), m.path, m.launch)
         use.extent = next(
@@ -80,14 +89,14 @@ def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
             if value.type.bits == 32 and limit.term.low >= value.type.maximum - 1 and hazards.suspects(value.taints):
                 # The value has wrapped before it is compared, so this guards nothing.
                 return Int(terms.const((op[0] == "<") == (value is a) if op[0] in "<>" else op == "!="), BOOL)
-    return Int(terms.apply(op, a.term, b.term), BOOL)
+    return Int(result, BOOL)
 
 
 def _passed_on(op: str, a: Int, b: Int) -> tuple[Taint, ...]:
     if op in ("+", "*", "|"):
         return union(a.taints, b.taints)
     if op in ("-", "<<"):
-        return union(a.taints, uncovered(b.taints))
+        return union(uncovered(a.taints) if op == "-" and _is_far(b) else a.taints, uncovered(b.taints))
     if op == "^" or (op == "&" and not any(side.term.high < 0 or side.term.low > INT32.maximum for side in (a, b))):
         return ()  # the low bits are right even after a wrap; a mask that only aligns keeps the high ones
     return union(a.taints, b.taints) if op == "&" else uncovered(union(a.taints, b.taints))
@@ -97,6 +106,8 @@ def operate(m: State, op: str, a: Int, b: Int, type_: IntType, node: Span, writt
     """`written_sum` is the left operand, if it is spelled as a sum, as in `(n + step - 1) / step`."""
     term, taints = terms.binary(op, a.term, b.term), _passed_on(op, a, b)
     declared = a.declared or b.declared
+    if op == "*" and GuessedSize in (type(a), type(b)) and term.mask & m.seen.sizes & ~m.seen.constants:
+        term = terms.mul(term, m.wider)
     if term.op == "const":
         return Int(term if type_.signed else terms.const(type_.wrap(term.low)), type_, taints, declared)
     if not (term.varying or term.mask & ~m.seen.constants):

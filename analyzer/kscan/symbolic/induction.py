@@ -9,12 +9,12 @@ knows only its type.
 
 from __future__ import annotations
 
-from kscan.symbolic import arithmetic, terms
+from kscan.symbolic import arithmetic, inputs, shapes, terms
 from kscan.symbolic.merge import guessed, union
 from kscan.symbolic.observations import Taint
 from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
-from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Value
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Tensor, Value, shape_of
 
 _LIKELY_TRIPS = terms.const(2)
 _DEEPEST_MEMBER = 3
@@ -35,6 +35,12 @@ def advanced(first: Value, step: Int, count: Term, taints: tuple[Taint, ...] = (
         return arithmetic.advance(first, distance)
     assert isinstance(first, Int)
     return Int(terms.add(first.term, distance.term), first.type, union(first.taints, distance.taints), first.declared)
+
+
+def forget_shape(m: State, cell: Cell) -> None:
+    """The cell is given another tensor on each trip."""
+    if isinstance(old := cell.value, Tensor) and old.index_type is None:
+        m.write(cell, inputs.tensor(old.name, shapes.guessed(shape_of(old)), old.buffer.element))
 
 
 def forget(m: State, cell: Cell, depth: int = 0) -> None:

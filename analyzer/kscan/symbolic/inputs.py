@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from kscan.symbolic import shapes, terms, types
-from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, IntType
+from kscan.symbolic.integers import BOOL, ENUM, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.state import State
 from kscan.symbolic.terms import HUGE, MAX_RANK, Symbol, SymbolKind, Term
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import (
     Buffer,
     Cell,
+    GuessedSize,
     Int,
     Pointer,
     Real,
@@ -56,6 +57,11 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
     symbol.derived_from = derived_from
     m.seen.constants |= symbol.mask if kind == "setting" else 0
     return Int(symbol, type_)
+
+
+def size_of(type_: Type) -> Int:
+    is_open = isinstance(type_, types.UnknownType) or (isinstance(type_, types.RealType) and type_.any_dtype)
+    return (GuessedSize if is_open else Int)(terms.const(type_.byte_size()), UINT64)
 
 
 def tensor(name: str, shape: Shape, element: Type = types.AUTO, dense: bool = False) -> Tensor:

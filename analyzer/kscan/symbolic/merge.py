@@ -39,6 +39,11 @@ def guessed(number: Int) -> Int:
     return Int(terms.estimate(number.term, low, high), number.type, number.taints, number.declared)
 
 
+def astray(pointer: Pointer) -> Pointer:
+    """The same for the search, and into any buffer for a proof."""
+    return Pointer(pointer.buffer, pointer.element, pointer.offset, pointer.taints, ambiguous=True)
+
+
 def alternatives(value: Real) -> tuple[tuple[Term, Real], ...]:
     """The numbers that a value can be, each with its condition."""
     return value.options or ((terms.TRUE, value),)
@@ -97,5 +102,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if joined := a.joined(condition, b):
         return joined
     null = isinstance(a, Int) and not isinstance(b, Unknown)
-    kept = b if isinstance(a, Unknown) or null else a
+    kept, other = (b, a) if isinstance(a, Unknown) or null or isinstance(b, Pointer) else (a, b)
+    if isinstance(kept, Pointer) and not isinstance(other, Int):
+        return astray(kept)
     return guessed(kept) if isinstance(kept, Int) else kept

@@ -40,7 +40,7 @@ class Fingerprint:
         elif isinstance(value, Pointer):
             shape = value.buffer.shape
             self.add_terms(value.offset, shape.numel if shape else terms.ZERO)
-            parts += value.element.byte_size(), value.buffer.local
+            parts += value.element.byte_size(), value.buffer.local, value.ambiguous
             self._add_taints(value.taints)
         elif isinstance(value, Tensor):
             self.add_terms(shape_of(value).numel, *shape_of(value).dims)

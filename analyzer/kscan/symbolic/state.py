@@ -23,6 +23,7 @@ from kscan.symbolic.terms import Symbol, SymbolKind, Term
 from kscan.symbolic.values import Cell, Unknown, Value
 
 _MOST_ARMS = 24
+_WIDEST_OVER_GUESSED = 8
 Option = TypeVar("Option")
 
 
@@ -58,6 +59,9 @@ class State(ABC):
         self.quiet = False  # evaluating ahead of time, so nothing is recorded
         self.steps = 0
         self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
+        self.wider = terms.estimate(
+            terms.ONE, 1, _WIDEST_OVER_GUESSED
+        )  # how many times a `GuessedSize` may be too small
         self._flags: dict[object, Symbol] = {}
 
     @abstractmethod

@@ -34,6 +34,10 @@ class Int(Value):
     declared: Location | None = None  # the declaration that gave it its type
 
 
+class GuessedSize(Int):
+    """Of an element whose type the input decides."""
+
+
 class Real(Value):
     type: Type = AUTO
     ratio: tuple[Term, Term] | None = None  # for sizes that pass through floating point
@@ -72,7 +76,7 @@ class Pointer(Value):
     element: Type
     offset: Term = terms.ZERO  # in bytes
     taints: tuple[Taint, ...] = ()
-    ambiguous: bool = False  # on another path it points into another buffer
+    ambiguous: bool = False  # it may point outside the buffer, as into another one on another path
 
 
 class Tensor(Value):

@@ -71,6 +71,8 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
     term, taints = number.term, number.taints
     if term.op == "const":
         return Int(terms.const(type_.wrap(term.low)), type_, taints, target)
+    if type_.bits in (8, 16) and term.high > type_.maximum and not term.varying:
+        term = terms.up_to(term)  # a check on the low bits says nothing of the whole
     if type_.bits != 32:
         return Int(term, type_, taints if type_.bits > 32 else (), target)
     if number.type is INT32 and type_ is UINT32:

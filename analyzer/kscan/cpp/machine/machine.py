@@ -82,6 +82,7 @@ class Machine(State):
         self.foreign_depth = 0
         self.lookup_depth = 0
         self.loop_depth = 0
+        self.stores: list[tuple[Cell, ir.Node]] = []  # inside loops, each with the target as it is written
         self.carried: dict[Cell, Callable[[Value, ir.Assign], Value]] = {}  # what `+=` adds up to in a running sum
         self.spent: Counter[object] = Counter()  # steps, by what they were spent on
         self.fingerprints: set[object] = set()  # of the calls and launches that were evaluated
@@ -91,6 +92,14 @@ class Machine(State):
     @abstractmethod
     def locate(self, node: ir.Node) -> Place | None:
         """Run a statement, or find the place or value that an expression stands for."""
+
+    def peek(self, node: ir.Node) -> Value:
+        """Evaluate without a trace."""
+        mark, path, quiet, self.quiet = len(self.journal), self.path, self.quiet, True
+        value = self.evaluate(node)
+        self.undo(mark)
+        self.path, self.quiet, self.alive = path, quiet, True
+        return value
 
     @abstractmethod
     def evaluate(self, node: ir.Node) -> Value: ...

@@ -81,6 +81,7 @@ def _grows_with_a_tensor(m: Machine, term: Term) -> bool:
 def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source: ir.Node) -> Value:
     if isinstance(place, Cell):
         value = convert.copied(convert.convert(m, value, place.type, source, place.declared))
+        m.stores += [(place, target)] if m.loop_depth else []
         if place.among is not None:
             _store_somewhere(m, place, place.among, value)
         else:

@@ -30,9 +30,8 @@ def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell
         ]
         if position is None and len(numbers) > 1 and list(items.cells) == list(range(len(numbers))):
             taints = tuple(taint for number in numbers for taint in number.taints)
-            return Cell(
-                Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints), items.element, declared
-            )
+            picked = Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints)
+            return Cell(picked, items.element, declared, among=items)
         if isinstance(value, Int) and stand_in and stand_in.position is None:
             value = guessed(value)  # one element stands for the others
         cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)

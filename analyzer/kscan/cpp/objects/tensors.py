@@ -31,8 +31,10 @@ def implies_tensor(m: Machine, owner: Unknown, name: str, args: list[Argument]) 
 
 def _reshaped(m: Machine, meaning: str, shape: Shape, numbers: list[Term], args: list[Argument]) -> Shape:
     axis = shapes.wrapped_axis(numbers[0], shape.rank) if numbers else terms.ZERO
-    if meaning == "view":
-        return shapes.viewed(shape, new) if (new := _requested(m, args)) else shape
+    if meaning == "view" and (new := _requested(m, args)):
+        return shapes.viewed(shape, new)
+    if meaning == "view" and args and isinstance(dtype := args[0].value, Unknown) and dtype.undeclared:
+        return shapes.guessed(shape)
     if meaning == "unsqueeze":
         return shapes.unsqueezed(shape, numbers[0] if numbers else terms.ZERO)
     if meaning in ("squeeze", "select") and numbers:
@@ -130,7 +132,9 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             )
         case "element_size" | "byte_size":
             size = terms.const(tensor.buffer.element.byte_size())
-            return Int(size if meaning == "element_size" else terms.mul(shape.numel, size), UINT64)
+            if meaning == "byte_size":
+                return Int(terms.mul(shape.numel, size), UINT64)
+            return inputs.size_of(tensor.buffer.element)
         case "data":
             return _data(m, tensor, node)
         case "accessor" | "accessor32":

@@ -12,7 +12,7 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, operators
 from kscan.cpp.resolve import names, templates, undeclared
 from kscan.symbolic import arithmetic, inputs, terms, types
-from kscan.symbolic.integers import BOOL, UINT64, promote
+from kscan.symbolic.integers import BOOL, promote
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Pack, Real, Unknown, Value
 
@@ -56,9 +56,7 @@ def _unary(m: Machine, node: ir.Unary) -> Place:
         was_quiet, m.quiet = m.quiet, True
         measured = templates.template_argument(m, node.operand)
         m.quiet = was_quiet
-        return Int(
-            terms.const((measured if isinstance(measured, Type) else names.type_of(measured)).byte_size()), UINT64
-        )
+        return inputs.size_of(measured if isinstance(measured, Type) else names.type_of(measured))
     if node.op == "..." and not isinstance(node.operand, ir.Name) and (pack := _expanded(m, node.operand)):
         return pack
     place = m.locate(node.operand)

@@ -13,11 +13,11 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.machine.task import LoopSummary
 from kscan.cpp.objects import lists
 from kscan.cpp.resolve import names
-from kscan.cpp.run import loop_syntax, statements
+from kscan.cpp.run import loop_scaling, loop_syntax, statements
 from kscan.cpp.run.loop_syntax import names_in
 from kscan.symbolic import arithmetic, budgets, hazards, induction, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
-from kscan.symbolic.merge import guessed, union
+from kscan.symbolic.merge import astray, guessed, union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.state import Landing
@@ -34,19 +34,11 @@ class _Iteration(Struct, eq=False):
     inside: dict[Cell, Value | None] = {}  # at the start of the body
     steps: dict[Cell, Int] = {}
     inexact: set[Cell] = set()  # whose steps are not one a trip
+    ends_on_time: bool = True  # its condition lets it make all the trips
     shrinking: set[Cell] = set()
     limits: tuple[Taint, ...] = ()  # of the values that set the number of trips
     exclusive: set[Cell] = set()  # counters that stay below a bound of their own type
     ranges: dict[Term, tuple[Term, Term]] = {}  # the values that each counter takes
-
-
-def _peek(m: Machine, node: ir.Node) -> Value:
-    """Evaluate without a trace."""
-    mark, path, quiet, m.quiet = len(m.journal), m.path, m.quiet, True
-    value = m.evaluate(node)
-    m.undo(mark)
-    m.path, m.quiet, m.alive = path, quiet, True
-    return value
 
 
 def _prepare(m: Machine, summary: LoopSummary) -> _Iteration:
@@ -59,7 +51,8 @@ def _prepare(m: Machine, summary: LoopSummary) -> _Iteration:
         if all(update.op in ("+", "-") and not names_in(update.value) & summary.changing for update in updates):
             step = inputs.as_int(m, m.evaluate(updates[-1].value))
             iteration.steps[cell] = step if updates[-1].op == "+" else Int(terms.sub(terms.ZERO, step.term), step.type)
-            if name in summary.irregular or (name in summary.conditional and step.term.low < 0):
+            uneven = name in summary.irregular or loop_syntax.reads_a_changing_part(updates[-1].value, summary)
+            if uneven or (name in summary.conditional and step.term.low < 0):
                 iteration.inexact.add(cell)
         if all(update.op in ("/", ">>", "%", "-") for update in updates):
             iteration.shrinking.add(cell)
@@ -81,6 +74,8 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
     iteration.number = terms.below(iteration.trips)
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
+        if cell is not None:
+            _forget_buffer(m, cell, name, updates)
         if cell is None or cell not in iteration.first:
             continue
         first, step = iteration.first[cell], iteration.steps.get(cell)
@@ -121,9 +116,15 @@ def _carry_over(m: Machine, summary: LoopSummary, iteration: _Iteration) -> None
     for name, (update, *others) in summary.updates.items():
         cell, used = names.local(m, name), names_in(update.value) & summary.changing
         if cell and isinstance(now := cell.value, Int) and not (update.op or others) and used and used <= counters:
-            later = _peek(m, update.value)
+            later = m.peek(update.value)
             if isinstance(later, Int) and later.term.varying:
                 m.write(cell, guessed(Int(later.term, now.type, now.taints, now.declared)))
+
+
+def _forget_buffer(m: Machine, cell: Cell, name: str, updates: list[ir.Assign]) -> None:
+    if isinstance(cell.value, Pointer) and any(not u.op and name not in names_in(u.value) for u in updates):
+        m.write(cell, astray(cell.value))
+    induction.forget_shape(m, cell)
 
 
 def _forget(m: Machine, iteration: _Iteration, cell: Cell) -> None:
@@ -152,7 +153,34 @@ def _watched(m: Machine, summary: LoopSummary) -> dict[Cell, Value | None]:
     """The integers that a call in the body may change, with their values."""
     cells = [cell for name in sorted(summary.passed) if (cell := names.local(m, name))]
     cells += [field for cell in cells if isinstance(cell.value, Object) for field in cell.value.fields.values()]
+    cells += [item for cell in cells if isinstance(cell.value, Items) for item in cell.value.cells.values()]
     return {cell: cell.value for cell in cells if isinstance(cell.value, Int)}
+
+
+def _assigned_indirectly(m: Machine, node: ir.Node, summary: LoopSummary, since: int) -> list[Cell]:
+    """The integers from outside the loop that a callee, a lambda or an alias has assigned."""
+    own = {update.target for updates in summary.updates.values() for update in updates}
+    return [
+        cell
+        for cell, target in m.stores[since:]
+        if isinstance(cell.value, Int)
+        and (declared := cell.declared) is not None
+        and declared.role in ("local", "parameter")
+        and target not in own
+        and not isinstance(target, ir.Index)
+        and (
+            0 < cell.depth <= m.depth and not (declared.unit is m.scope.unit and node.lo <= declared.node.lo < node.hi)
+        )
+    ]
+
+
+def _keep_checks(m: Machine, facts: list[Path], trips: Term) -> None:
+    """Those that the body made on the host still hold after it, if there was a trip."""
+    entered = trips.low > 0 or trips.op == "symbol"  # a size is positive
+    for fact in facts if m.launch is None else ():
+        if fact.kind != "branch" and not fact.condition.varying:
+            m.path = fact.restated(m.path, fact.condition)
+            m.path.certain &= entered
 
 
 def _accumulate(
@@ -168,11 +196,12 @@ def _accumulate(
     return Int(total, step.type, step.taints)
 
 
-def _run(m: Machine, summary: LoopSummary, iteration: _Iteration, before: Path, body: Callable[[], object]) -> None:
-    frame = m.running
+def _run(m: Machine, node: ir.Loop | ir.Each, iteration: _Iteration, before: Path, body: Callable[[], object]) -> bool:
+    """Returns whether the body changed only what its text shows."""
+    frame, summary = m.running, loop_syntax.summary(m, node)
     outer = frame.breaks, frame.continues
     frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
-    watched, earlier = _watched(m, summary), len(m.seen.hazards)
+    watched, earlier, stores = _watched(m, summary), len(m.seen.hazards), len(m.stores)
     m.loop_depth += 1
     with m.within(m.scope.inner()):
         body()
@@ -183,18 +212,20 @@ def _run(m: Machine, summary: LoopSummary, iteration: _Iteration, before: Path, 
         m.undo(m.running.breaks.mark)
     frame.breaks, frame.continues = outer
     facts, m.path, m.alive = m.path.since(before), before, True
-    for fact in facts:
-        if fact.kind != "branch" and not fact.condition.varying and m.launch is None:
-            m.path = fact.restated(m.path, fact.condition)
+    _keep_checks(m, facts, iteration.trips)
     changed = [cell for cell, value in watched.items() if cell.value is not value]
+    changed += _assigned_indirectly(m, node, summary, stores)
     for hazard in m.seen.hazards[earlier:] if changed else ():
         hazard.term = terms.estimate(hazard.term)  # it was worked out for the first trip only
-    for cell in (*changed, *_other_changes(m, summary, iteration)):
+    for cell in (*dict.fromkeys(changed), *_other_changes(m, summary, iteration)):
         if not isinstance(cell.value, Items):  # an array keeps what the loop has filled it with
             induction.forget(m, cell)
     for cell in iteration.first:
         m.carried.pop(cell, None)
-        _finish(m, iteration, cell, summary.breaks)
+        _finish(m, iteration, cell, summary.breaks or not iteration.ends_on_time)
+        if changed:
+            induction.forget(m, cell)
+    return not changed
 
 
 def _finish(m: Machine, iteration: _Iteration, cell: Cell, may_end_early: bool) -> None:
@@ -221,17 +252,11 @@ def _finish(m: Machine, iteration: _Iteration, cell: Cell, may_end_early: bool) 
     _forget(m, iteration, cell)
 
 
-def _rises_with(moving: ir.Node) -> bool:
-    """At least as fast as the counter in it, as `i + 1` and `i * 4` do and `i / 4` does not."""
-    if isinstance(moving, ir.Binary):
-        return moving.op in ("+", "*") and _rises_with(moving.left) and _rises_with(moving.right)
-    return not isinstance(moving, (ir.Call, ir.Index, ir.Choice))
-
-
 def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> dict[Cell, tuple[Taint, ...]]:
     """Count the trips from the loop's condition, and return its counters with their own hazards."""
     counters: dict[Cell, tuple[Taint, ...]] = {}
     trips: Term | None = None
+    exact = 0  # comparisons
     for op, moving, fixed, comparison in loop_syntax.comparisons(node.condition):
         cells = [
             cell
@@ -240,7 +265,7 @@ def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteratio
         ]
         if not cells or cells[0] is None or names_in(fixed) & summary.changing:
             continue
-        cell, start, bound = cells[0], _peek(m, moving), inputs.as_int(m, _peek(m, fixed))
+        cell, start, bound = cells[0], m.peek(moving), inputs.as_int(m, m.peek(fixed))
         if not isinstance(start, Int):
             continue
         step = iteration.steps[cell].term
@@ -248,8 +273,9 @@ def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteratio
         count = induction.trips(*ends, inclusive=op in ("<=", ">="))
         if isinstance(moving, ir.Binary) and moving.op == "<<" and op == "<":  # a logarithm
             count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
-        elif cell in iteration.inexact or not _rises_with(moving):
+        elif cell in iteration.inexact or not loop_syntax.is_steady(moving, comparison, summary):
             count = terms.estimate(count)
+        exact += not isinstance(moving, ir.Binary) or moving.op == "+"
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         iteration.limits = union(iteration.limits, union(start.taints, bound.taints))
@@ -260,6 +286,7 @@ def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteratio
         if rises and too_wide and (hazard := _suspect(m, "counter", comparison, bound.term, cell, (start, bound))):
             counters[cell] = (Taint(hazard),)
     iteration.trips = trips or induction.unknown_trips()
+    iteration.ends_on_time = trips is None or exact == loop_syntax.conjuncts(node.condition)
     if node.runs_once:
         iteration.trips = terms.binary("max", iteration.trips, terms.ONE)
     return counters
@@ -283,7 +310,7 @@ def _check_steps(
             or (step.term.high <= 0 if step else update.op not in ("*", "<<", "+"))
         ):
             continue
-        step = step or inputs.as_int(m, _peek(m, update.value))
+        step = step or inputs.as_int(m, m.peek(update.value))
         after = terms.binary("+" if cell in iteration.steps else update.op, now.term, step.term)
         if cell in iteration.exclusive and step.term is terms.ONE:
             after = terms.binary("min", after, terms.const(now.type.maximum))
@@ -299,43 +326,16 @@ def _check_steps(
         hazards.record(m, arithmetic.uncovered(taints), Use("bound", m.site(update), m.path, m.launch))
 
 
-def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Term | None:
-    """What a variable is multiplied by, if the node is that variable or such a product."""
-    if isinstance(node, ir.Name):
-        return terms.ONE if node.parts == (name,) else None
-    for own, other in (
-        ((node.left, node.right), (node.right, node.left)) if isinstance(node, ir.Binary) and node.op == "*" else ()
-    ):
-        if isinstance(own, ir.Name) and own.parts == (name,) and not names_in(other) & summary.changing:
-            return inputs.as_int(m, _peek(m, other)).term
-    return None
-
-
-def _settle_scaling(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> None:
-    """`while (x < n) x *= 2` and its halving twin, which choose block sizes."""
-    for name, updates in summary.updates.items():
-        cell = names.local(m, name)
-        first = iteration.first.get(cell) if cell else None
-        op = updates[0].op
-        if cell is None or not isinstance(first, Int) or op not in ("*", "<<", "/", ">>"):
-            continue
-        doubles, factor_node = op in ("*", "<<"), updates[0].value
-        if doubles and not (isinstance(factor_node, ir.Number) and factor_node.value == (2 if op == "*" else 1)):
-            continue
-        end: Term | None = None
-        for relation, moving, fixed, _ in loop_syntax.comparisons(node.condition):
-            factor = _cofactor(m, moving, name, summary)
-            if factor is not None and relation[0] == ("<" if doubles else ">"):
-                bound = terms.binary("/", inputs.as_int(m, _peek(m, fixed)).term, factor)
-                if doubles:
-                    bound = terms.power_of_two_above(terms.add(bound, terms.const(relation == "<=")))
-                end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
-        if end is not None and (
-            doubles or len(loop_syntax.comparisons(node.condition)) == 2 * loop_syntax.conjuncts(node.condition)
-        ):
-            m.write(
-                cell, Int(terms.binary("max" if doubles else "min", first.term, end), first.type, (), first.declared)
-            )
+def _follow(m: Machine, follower: ir.Assign, iteration: _Iteration) -> None:
+    """It is part of the step, so on the first trip its variable still has its first value."""
+    m.locate(follower)
+    cell = names.local(m, follower.target.parts[0]) if isinstance(follower.target, ir.Name) else None
+    first, now = (iteration.first.get(cell), cell.value) if cell else (None, None)
+    if not (cell and isinstance(first, Int) and isinstance(now, Int)):
+        return
+    if terms.substitute(now.term, iteration.number, terms.ZERO) is not first.term:
+        term = terms.select(terms.less(iteration.number, terms.ONE), first.term, now.term)
+        m.write(cell, Int(term, now.type, union(first.taints, now.taints), now.declared))
 
 
 def _unroll(m: Machine, node: ir.Loop, trips: int) -> None:
@@ -377,11 +377,10 @@ def _loop(m: Machine, node: ir.Loop) -> None:
         if m.alive:
             _check_steps(m, node, summary, iteration, counters)
             for follower in loop_syntax.followers(node.step):
-                m.locate(follower)
+                _follow(m, follower, iteration)
             m.locate(node.body)
 
-    _run(m, summary, iteration, before, body)
-    _settle_scaling(m, node, summary, iteration)
+    loop_scaling.settle(m, node, iteration.first, _run(m, node, iteration, before, body))
     if m.launch is not None and node.condition is not None and _computes_with_a_counter(node.condition, summary):
         m.evaluate(node.condition)  # once more, for the test that ends the loop
 
@@ -435,7 +434,7 @@ def _visit(m: Machine, node: ir.Each, iteration: _Iteration, element: Value) -> 
         _bind(m, node.variable, element)
         m.locate(node.body)
 
-    _run(m, loop_syntax.summary(m, node), iteration, m.path, body)
+    _run(m, node, iteration, m.path, body)
 
 
 HANDLERS: Handlers = {ir.Loop: _loop, ir.Each: _each}
