@@ -1,0 +1,87 @@
+#include <torch/extension.h>
+
+__global__ void use(int count);
+
+void checked_count(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)x.size(1));  // safe
+}
+
+void leading_extents_only(at::Tensor x, int64_t dim) {
+  TORCH_CHECK(c10::size_to_dim_(dim, x.sizes()) <= INT_MAX);
+  use<<<1, 1>>>((int)x.size(2));  // not safe
+}
+
+void strided(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)x.stride(0));  // not safe
+}
+
+void dense(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX && x.is_contiguous());
+  use<<<1, 1>>>((int)x.stride(0));  // safe
+}
+
+void slice_of_a_large_tensor(at::Tensor x) {
+  auto part = x.contiguous().narrow(1, 0, 4);
+  TORCH_CHECK(part.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)part.stride(0));  // not safe
+}
+
+void resized_after_the_check(at::Tensor x, int64_t n) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  x.resize_({n, 4});
+  use<<<1, 1>>>((int)x.numel());  // not safe
+}
+
+void expanded(at::Tensor x, int64_t n) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)x.expand({n, -1}).numel());  // not safe
+}
+
+void repeated(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)x.repeat({4, 1}).numel());  // not safe
+}
+
+void padded(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  at::Tensor y = at::constant_pad_nd(x, {1, 1});
+  use<<<1, 1>>>((int)y.numel());  // not safe
+}
+
+void viewed_as_bytes(at::Tensor x) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)x.view(at::kByte).numel());  // not safe
+}
+
+void in_bytes(at::Tensor x) {
+  TORCH_CHECK(x.numel() < (1 << 29));
+  use<<<1, 1>>>((int)(x.numel() * x.element_size()));  // not safe
+}
+
+void dispatched(at::Tensor x) {
+  TORCH_CHECK(x.numel() < (1 << 29));
+  AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "", [&] {
+    use<<<1, 1>>>((int)(x.numel() * sizeof(scalar_t)));  // not safe
+  });
+}
+
+void each_of_a_list(at::TensorList xs) {
+  for (const auto& x : xs) TORCH_CHECK(x.numel() <= INT_MAX);
+  use<<<1, 1>>>((int)xs[1].numel());  // safe
+}
+
+void one_of_two(at::Tensor x, at::Tensor y, bool first) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  const at::Tensor& z = first ? x : y;
+  use<<<1, 1>>>((int)z.numel());  // not safe
+}
+
+void reassigned_in_a_loop(at::Tensor x, int passes) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  for (int pass = 0; pass < passes; ++pass) {
+    use<<<1, 1>>>((int)x.numel());  // not safe
+    x = at::cat({x, x});
+  }
+}
