@@ -29,7 +29,9 @@ def _named(fact: Path, site: Location) -> str:
 def _why_safe(entry: Entry, proof: Proof, fact: Path | None) -> str:
     if proof.fixed:
         return "compile-time constants decide how large it gets, whatever the input"
-    if fact is not None:
+    if proof.by_type:
+        source = "the 32-bit type of a value that goes into it"
+    elif fact is not None:
         source = _named(fact, entry.site)
     else:
         in_memory = proof.bound is not None and proof.bound.rests_on_memory
@@ -72,7 +74,7 @@ def site(syntax: Syntax, entry: Entry, finding: Finding | None) -> Site:
     if entry.outcome == "fault" and finding is not None:
         reason = _why_faulty(entry, finding)
     elif entry.outcome == "safe" and entry.proof is not None:
-        fact = entry.proof.bound.reason if entry.proof.bound else None
+        fact = entry.proof.bound.reason if entry.proof.bound and not entry.proof.by_type else None
         reason = _why_safe(entry, entry.proof, fact)
         if fact is not None and fact.origin is not None and fact.kind != "implied":
             related.append(_note(fact.origin, "guard", "this bounds it"))

@@ -16,7 +16,7 @@ from kscan.findings import Cause
 from kscan.judge import confidence, wraps
 from kscan.judge.entries import Entry, why_undecided
 from kscan.judge.evidence import Evidence, Question
-from kscan.judge.proofs import Proofs, Reach
+from kscan.judge.proofs import Proof, Proofs, Reach
 from kscan.judge.witnesses import WitnessFinder
 from kscan.judge.wraps import Instance, Key, Wrap, key_of
 from kscan.solve.point import Ranges
@@ -112,20 +112,31 @@ class Operations:
         unbounded = list(islice(filter(self._is_open, instances), budgets.FAILED_PROOFS_PER_SITE))
         if not unbounded:
             proofs = [self._proofs.of(*pair) for pair in instances if pair[1].kind != "handover"]
-            entry.outcome, entry.proof = "safe", max(filter(None, proofs), key=lambda proof: proof.most, default=None)
-            return entry if proofs else None
+            return _safe(entry, filter(None, proofs)) if proofs else None
         questions = [(hazard, q) for seen, hazard in unbounded if (q := self._question(seen, hazard))]
         searched = self._finder.spent <= self._budget
         for _, question in questions:
             if root_ := self._replay(question):
                 entry.evidence, entry.own_finding = root_.evidence, False
                 return entry
+        if by_type := self._by_type(instances):
+            return _safe(entry, by_type)
         for hazard, question in questions[:1] if searched else ():
             if wrap := self._search_extremes(hazard, question):
                 entry.evidence = wrap.evidence
                 return entry
         entry.outcome, (entry.cause, entry.reason) = "undecided", _why(*unbounded[0], searched)
         return entry
+
+    def _by_type(self, instances: list[Instance]) -> list[Proof]:
+        """One for each instance, or none. It comes after the replay, so that what fails with a finding is listed so."""
+        found, proofs = [], self._proofs
+        for pair in instances:
+            proof = proofs.of(*pair, thorough=False) or proofs.by_type(*pair) or proofs.of(*pair)
+            if proof is None or pair[1].kind == "handover":
+                return []
+            found.append(proof)
+        return found
 
     def _question(self, seen: Observations, hazard: Hazard) -> Question | None:
         if seen.stands_in or hazard.type is UNRESOLVED or hazard.kind == "handover":
@@ -158,6 +169,11 @@ class Operations:
         self.wraps.append(wrap)
         self._witnesses[question.seen].append((evidence, wrap))
         return wrap
+
+
+def _safe(entry: Entry, proofs: Iterable[Proof]) -> Entry:
+    entry.outcome, entry.proof = "safe", max(proofs, key=lambda proof: (proof.most, proof.by_type))
+    return entry
 
 
 def _kernels(hazard: Hazard) -> Iterator[str]:

@@ -11,18 +11,21 @@ from functools import reduce
 from typing import NamedTuple
 
 from kscan.solve.bounds import Bound, Prover
-from kscan.symbolic import types
+from kscan.symbolic import terms, types
 from kscan.symbolic.observations import Hazard, Launch, Observations, Taint, Use
 from kscan.symbolic.paths import Path, common_ancestor
 from kscan.symbolic.terms import Term
 
 _WIDEST_ELEMENT = 16  # bytes
+_MOST_INGREDIENTS = 12
+_HELD_IN_ITS_TYPE = ("product", "narrowing", "operation")
 
 
 class Proof(NamedTuple):
     most: int
     bound: Bound | None = None  # None if the types and constants show it alone
     fixed: bool = False  # no input has a say in it, so it is as right as on a small one
+    by_type: bool = False  # the 32-bit type of a value that went into it bounds it
     access: Use | None = None  # set if what bounds it is the buffer that it indexes
 
 
@@ -39,6 +42,7 @@ class Proofs:
         self._provers: dict[Observations, Prover] = {}
         self._proofs: dict[Hazard, Proof | None] = {}
         self._reaches: dict[Hazard, Reach] = {}
+        self._failed: set[tuple[object, Term, int]] = set()  # a site that fails on one path needs no proof on others
 
     def _prover(self, seen: Observations) -> Prover:
         if seen not in self._provers:
@@ -65,9 +69,20 @@ class Proofs:
             return Proof(hazard.term.high)
         if hazard not in self._proofs:
             self._proofs[hazard] = self._quickly(seen, hazard)
-        if thorough and self._proofs[hazard] is None:
+        attempt = (hazard.site.node.lo, hazard.term, hazard.limit)
+        if thorough and self._proofs[hazard] is None and attempt not in self._failed:
             self._proofs[hazard] = self._by_rewriting(self._prover(seen), hazard)
+            self._failed.update([] if self._proofs[hazard] else [attempt])
         return self._proofs[hazard]
+
+    def by_type(self, seen: Observations, hazard: Hazard) -> Proof | None:
+        """A 32-bit value that went into it is no larger than its type allows. If it has wrapped, that is its own site."""
+        prover = self._prover(seen)
+        known = prover.assumptions(hazard.path)
+        held = (earlier for earlier in _ingredients(hazard) if known.interval(earlier.term)[1] > earlier.limit)
+        fit = reduce(terms.both, [terms.at_most(other.term, terms.const(other.limit)) for other in held], terms.TRUE)
+        bound = None if fit.op == "const" else prover.bound(prover.supposing(known, fit), hazard.term, hazard.limit)
+        return Proof(bound.most, bound, by_type=True) if bound else None
 
     def _quickly(self, seen: Observations, hazard: Hazard) -> Proof | None:
         prover = self._prover(seen)
@@ -92,9 +107,24 @@ class Proofs:
             return Proof(term.high)
         if term.mask and seen.is_fixed(term):
             return Proof(0, fixed=True)
-        prover = self._prover(seen)
-        bound = prover.bound(prover.assumptions(launch.path), term, limit)
+        prover, attempt = self._prover(seen), (launch.site and launch.site.node.lo, term, limit)
+        prove = prover.by_intervals if attempt in self._failed else prover.bound
+        bound = prove(prover.assumptions(launch.path), term, limit)
+        self._failed.update([] if bound else [attempt])
         return Proof(bound.most, bound) if bound else None
+
+
+def _ingredients(hazard: Hazard) -> list[Hazard]:
+    """The earlier 32-bit values that went into it, and that every way to it computes."""
+    found = [hazard]
+    for later in found:
+        direct = (taint.hazard for operand in later.operands for taint in operand.taints)
+        found += [other for other in dict.fromkeys(direct) if other not in found][: _MOST_INGREDIENTS - len(found)]
+    return [
+        other
+        for other in found[1:]
+        if other.type.bits == 32 and other.kind in _HELD_IN_ITS_TYPE and hazard.path.is_within(other.path)
+    ]
 
 
 def _inside_a_buffer(prover: Prover, hazard: Hazard, reach: Reach) -> Proof | None:

@@ -22,7 +22,7 @@ from kscan.solve.assumptions import Assumptions, is_positive
 from kscan.solve.polynomials import Monomial, Polynomial
 from kscan.symbolic import budgets, terms
 from kscan.symbolic.observations import Observations
-from kscan.symbolic.paths import Path
+from kscan.symbolic.paths import Path, conjuncts
 from kscan.symbolic.terms import Symbol, Term
 
 _MOST_MONOMIALS = 24
@@ -122,9 +122,8 @@ class _Algebra:
 
 
 class _Proof:
-    def __init__(self, algebra: _Algebra, limit: int, work: int) -> None:
-        self.algebra, self.known = algebra, algebra.assumptions
-        self.limit, self.work = limit, work
+    def __init__(self, algebra: _Algebra, work: int) -> None:
+        self.algebra, self.known, self.work = algebra, algebra.assumptions, work
         self.choices: list[Term] = []  # that the facts left open
         self.facts: list[Path] = []
 
@@ -135,18 +134,19 @@ class _Proof:
         lows = [self.known.interval(factor)[0] for factor in monomial]
         return lows[0] if len(lows) == 1 and monomial[0].args else prod([max(low, 0) for low in lows])
 
-    def most(self, polynomial: Polynomial, spent: frozenset[object] = frozenset()) -> int | None:
+    def most(self, polynomial: Polynomial, limit: int, spent: frozenset[object] = frozenset()) -> int | None:
         rising = {m: c * self._size(m) for m, c in polynomial.items() if c > 0}
         total = floor(sum(rising.values()) + sum([c * self._least(m) for m, c in polynomial.items() if c < 0]))
-        if total <= self.limit:
+        if total <= limit:
             return total
+        roomier = polynomials.first_value_above(polynomial, limit) - 1
         for key, (factors, by, fact) in self._rewrites(rising, spent):
             self.work -= 1
             if self.work < 0:
                 return None
-            if (found := self.most(polynomials.replaced(polynomial, factors, by), spent | {key})) is not None:
+            if (found := self.most(polynomials.replaced(polynomial, factors, by), roomier, spent | {key})) is not None:
                 self.facts += [fact] if fact else []
-                return found
+                return min(found, limit)
         return None
 
     def _rewrites(self, rising: Polynomial, spent: frozenset[object]) -> Iterator[tuple[object, Rewrite]]:
@@ -233,6 +233,11 @@ class Prover:
             self._assumptions[path] = self._assumptions[fact].extended(stated)
         return self._assumptions[path]
 
+    def supposing(self, known: Assumptions, condition: Term) -> Assumptions:
+        if (known, condition) not in self._cases:
+            self._cases[known, condition] = known.extended([(part, None) for part in conjuncts(condition)])
+        return self._cases[known, condition]
+
     def by_intervals(self, known: Assumptions, term: Term, limit: int) -> Bound | None:
         most = known.interval(term)[1]
         return Bound(most, term, known) if most <= limit else None
@@ -254,20 +259,18 @@ class Prover:
         if found := self.by_intervals(known, term, limit):
             return found
         algebra = self._algebra(known)
-        proof = _Proof(algebra, limit, budgets.REWRITES_PER_PROOF // 2)
-        most = proof.most(algebra.expand(term))
+        proof = _Proof(algebra, budgets.REWRITES_PER_CASE)
+        most = proof.most(algebra.expand(term), limit)
         if most is not None:
             return Bound(most, term, known, tuple(proof.facts[::-1]))
-        self._work -= budgets.REWRITES_PER_PROOF // 2 - proof.work
+        self._work -= budgets.REWRITES_PER_CASE - proof.work
         condition = _open_question(known, proof.choices, term) if splits and self._work > 0 else None
         if condition is None:
             return None
         bounds = []
         for case in (condition, terms.negate(condition)):
-            if (known, case) not in self._cases:
-                self._cases[known, case] = known.extended([(case, None)])
-            if not self._cases[known, case].contradictory:
-                if (found := self._prove(self._cases[known, case], term, limit, splits - 1)) is None:
+            if not (narrower := self.supposing(known, case)).contradictory:
+                if (found := self._prove(narrower, term, limit, splits - 1)) is None:
                     return None
                 bounds.append(found)
         return max(bounds, key=lambda bound: bound.most, default=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from math import gcd
 
 from kscan.symbolic.terms import Term
 
@@ -35,6 +36,14 @@ def multiply(a: Polynomial, b: Polynomial) -> Polynomial:
             monomial = tuple(sorted(left + right, key=id)) if left and right else left or right
             product[monomial] = product.get(monomial, 0) + x * y
     return {monomial: coefficient for monomial, coefficient in product.items() if coefficient}
+
+
+def first_value_above(polynomial: Polynomial, limit: int) -> int:
+    """`256 * blocks - 1` takes no value between one that is 255 modulo 256 and the next."""
+    if any(coefficient.denominator != 1 for coefficient in polynomial.values()):
+        return limit + 1
+    spacing = gcd(*[int(coefficient) for monomial, coefficient in polynomial.items() if monomial]) or 1
+    return limit + 1 + (int(polynomial.get((), 0)) - limit - 1) % spacing
 
 
 def without(monomial: Monomial, factors: Monomial) -> Monomial:

@@ -1,0 +1,46 @@
+#include <torch/extension.h>
+
+__global__ void whole_blocks(float* out) {
+  int index = blockIdx.x * 256 + threadIdx.x;  // safe
+  out[index] = 0;
+}
+
+__global__ void uneven_blocks(float* out) {
+  int index = blockIdx.x * 384 + threadIdx.x;  // not safe
+  out[index] = 0;
+}
+
+void rounded_up(float* out, int rows, int cols) {
+  TORCH_CHECK((int64_t)rows * cols <= INT_MAX);
+  whole_blocks<<<((int64_t)cols * rows + 255) / 256, 256>>>(out);
+  uneven_blocks<<<((int64_t)cols * rows + 383) / 384, 384>>>(out);
+}
+
+__global__ void of_a_narrow_value(float* out, int64_t width) {
+  int index = elsewhere::position();  // not safe
+  int row = index / width;  // safe
+  out[row] = 0;
+}
+
+__global__ void narrow_on_one_path(float* out, bool small) {
+  int64_t count = elsewhere::count();
+  int64_t chosen = small ? (int)count : count;
+  int half = chosen / 2;  // not safe
+  out[half] = 0;
+}
+
+void unknown_values(float* out, int64_t width, bool small) {
+  of_a_narrow_value<<<1, 1>>>(out, width);
+  narrow_on_one_path<<<1, 1>>>(out, small);
+}
+
+__global__ void use(int count);
+
+void all_extents_but_one(at::Tensor x, int64_t dim) {
+  TORCH_CHECK(x.numel() <= INT_MAX);
+  int64_t others = 1;
+  for (int axis = 0; axis < x.dim(); ++axis) {
+    if (axis != dim) others *= x.size(axis);
+  }
+  use<<<1, 1>>>((int)others);  // safe
+}
