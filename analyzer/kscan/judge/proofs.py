@@ -76,7 +76,7 @@ class Proofs:
         return self._proofs[hazard]
 
     def by_type(self, seen: Observations, hazard: Hazard) -> Proof | None:
-        """A 32-bit value that went into it is no larger than its type allows. If it has wrapped, that is its own site."""
+        """A 32-bit value that went into it fits its type. Whether it has wrapped is for its own site to say."""
         prover = self._prover(seen)
         known = prover.assumptions(hazard.path)
         held = (earlier for earlier in _ingredients(hazard) if known.interval(earlier.term)[1] > earlier.limit)

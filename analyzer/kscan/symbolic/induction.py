@@ -37,6 +37,18 @@ def advanced(first: Value, step: Int, count: Term, taints: tuple[Taint, ...] = (
     return Int(terms.add(first.term, distance.term), first.type, union(first.taints, distance.taints), first.declared)
 
 
+def product_of_extents(first: Term, before: Term, after: Term, ranges: dict[Term, tuple[Term, Term]]) -> Term | None:
+    """The value after all trips, if one trip multiplies it by the extent that a counter picks, or may do so."""
+    product = after
+    if after.op == "select" and before in after.args[1:]:
+        product = after.args[2 if after.args[1] is before else 1]
+    for size in product.args if product.op == "*" else ():
+        if size.op == "pick" and size.args[0] in ranges and terms.mul(before, size) is product:
+            whole = terms.mul(first, terms.extents(*ranges[size.args[0]], size.args[1:]))
+            return whole if product is after else terms.binary("min", terms.estimate(after, 1), whole)
+    return None
+
+
 def forget_shape(m: State, cell: Cell) -> None:
     """The cell is given another tensor on each trip."""
     if isinstance(old := cell.value, Tensor) and old.index_type is None:

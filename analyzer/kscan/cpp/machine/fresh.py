@@ -20,7 +20,7 @@ def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term |
 
     def make(position: int | None) -> Value:
         # The tensors of one list are alike for our purposes, so a check of each is a check of all.
-        key = position if isinstance(element, (IntType, types.UnknownType)) else None
+        key = position if isinstance(element, (IntType, types.UnknownType, RecordType, ArrayType)) else None
         if key not in made:
             made[key] = value(m, element, f"{name}[{'i' if key is None else key}]", kind)
         return made[key]

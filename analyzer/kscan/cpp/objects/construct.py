@@ -38,9 +38,10 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
                 cell.declared = argument.cell.declared if argument.cell else None
             return made
         if type_.kind in ("list", "sizes", "tensors", "tuple"):
-            if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple":
-                return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
             element = fresh.element_type(type_)
+            of_lists = isinstance(node, ir.Braces) and isinstance(element, LibraryType) and element.kind == "list"
+            if values and isinstance(values[0], (Items, Sizes)) and type_.kind != "tuple" and not of_lists:
+                return lists.as_items(m, values[0]) if isinstance(values[0], Sizes) else convert.copied(values[0])
             if type_.kind != "tuple" and values and isinstance(values[0], Int) and not isinstance(element, IntType):
                 return fresh.items(m, element, _name(target), "opaque", values[0].term)
             return convert.list_of(m, values, fresh.element_type(type_) if type_.kind != "tuple" else types.AUTO)

@@ -10,7 +10,9 @@ from kscan.symbolic.integers import BOOL, INT64, UINT64
 from kscan.symbolic.locations import Location
 from kscan.symbolic.merge import guessed, merge
 from kscan.symbolic.terms import MAX_RANK, Term
-from kscan.symbolic.values import Cell, Int, Items, Reference, Shape, Sizes, Unknown, Value
+from kscan.symbolic.values import Cell, Int, Items, Object, Reference, Shape, Sizes, Unknown, Value
+
+_DEEPEST_ELEMENT = 2
 
 
 def length(m: Machine, value: Items | Sizes) -> Term:
@@ -32,7 +34,9 @@ def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell
             taints = tuple(taint for number in numbers for taint in number.taints)
             picked = Int(terms.pick(index, tuple(n.term for n in numbers)), numbers[0].type, taints)
             return Cell(picked, items.element, declared, among=items)
-        if isinstance(value, Int) and stand_in and stand_in.position is None:
+        if stand_in and position is not None:
+            value = _one_of_all(stand_in.value, stand_in.position, index)
+        elif isinstance(value, Int) and stand_in and stand_in.position is None:
             value = guessed(value)  # one element stands for the others
         cell = items.cells[position] = Cell(value or items.make(position), items.element, declared)
         cell.among = items if position is None else None
@@ -41,6 +45,23 @@ def cell_at(items: Items, index: Term, declared: Location | None = None) -> Cell
     elif position is None and cell.position is not None:
         return Cell(_at(cell, index), items.element, declared, within=items)
     return cell
+
+
+def _one_of_all(value: Value | None, number: Term | None, index: Term, depth: int = 0) -> Value | None:
+    """A copy of the element that stands for all, so that what is learnt of this one is not taken to hold of others."""
+    if isinstance(value, Int):
+        if number is None:
+            return guessed(value)
+        term = terms.substitute(value.term, number, index)
+        alike = term is value.term and term.op != "const"
+        return Int(terms.up_to(term) if alike else term, value.type, value.taints, value.declared)
+    if not isinstance(value, (Object, Items)) or depth > _DEEPEST_ELEMENT:
+        return value
+    copy = convert.copied(value)
+    assert isinstance(copy, (Object, Items))
+    for cell in (copy.fields if isinstance(copy, Object) else copy.cells).values():
+        cell.value = _one_of_all(cell.value, number, index, depth + 1)
+    return copy
 
 
 def _at(cell: Cell, index: Term) -> Value | None:

@@ -241,26 +241,14 @@ def _finish(m: Machine, iteration: _Iteration, cell: Cell, may_end_early: bool) 
         if cell not in iteration.inexact:
             return
     elif isinstance(first, Int) and isinstance(inside, Int) and isinstance(last, Int):
-        if (product := _extents_multiplied(iteration, inside.term, last.term)) is not None:
-            product = terms.mul(first.term, product)
-            if last.term.op == "select":  # some of them are left out
-                product = terms.binary("min", terms.estimate(last.term, 1), product)
+        product = induction.product_of_extents(first.term, inside.term, last.term, iteration.ranges)
+        if product is not None:
             m.write(cell, Int(product, last.type, last.taints, last.declared))
             for taint in last.taints:
                 if taint.hazard.term is last.term:
                     taint.hazard.term = product
             return
     _forget(m, iteration, cell)
-
-
-def _extents_multiplied(iteration: _Iteration, before: Term, after: Term) -> Term | None:
-    """Of all the trips, if one trip multiplies by the extent that its counter picks, or may do so."""
-    if after.op == "select" and before in after.args[1:]:
-        after = after.args[2 if after.args[1] is before else 1]
-    for size in after.args if after.op == "*" else ():
-        if size.op == "pick" and size.args[0] in iteration.ranges and terms.mul(before, size) is after:
-            return terms.extents(*iteration.ranges[size.args[0]], size.args[1:])
-    return None
 
 
 def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteration) -> dict[Cell, tuple[Taint, ...]]:
