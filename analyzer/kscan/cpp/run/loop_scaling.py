@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+from typing import NamedTuple
+
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import LoopSummary
@@ -12,6 +15,13 @@ from kscan.symbolic import inputs, terms
 from kscan.symbolic.merge import guessed
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Int, Value
+
+
+class _Limit(NamedTuple):
+    bound: Term
+    inclusive: bool
+    plain: bool  # it is on the variable itself, and not on a multiple
+    steady: bool  # the loop does not move it
 
 
 def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Term | None:
@@ -26,42 +36,50 @@ def _cofactor(m: Machine, node: ir.Node, name: str, summary: LoopSummary) -> Ter
     return None
 
 
-def _is_power_of_two(term: Term) -> bool:
-    return term.op == "const" and term.low.bit_count() == 1
-
-
 def settle(m: Machine, node: ir.Loop, before: dict[Cell, Value], as_written: bool) -> None:
     """`as_written` says that the body changed only what its text shows."""
     summary = loop_syntax.summary(m, node)
     for name, updates in summary.updates.items():
-        cell = names.local(m, name)
+        cell, op, factor = names.local(m, name), updates[0].op, updates[0].value
         first = before.get(cell) if cell else None
-        op = updates[0].op
-        if cell is None or not isinstance(first, Int) or op not in ("*", "<<", "/", ">>"):
+        doubles = isinstance(factor, ir.Number) and (op, factor.value) in (("*", 2), ("<<", 1))
+        if cell is None or not isinstance(first, Int) or not (doubles or op in ("/", ">>")):
             continue
-        doubles, factor_node = op in ("*", "<<"), updates[0].value
-        if doubles and not (isinstance(factor_node, ir.Number) and factor_node.value == (2 if op == "*" else 1)):
-            continue
-        end: Term | None = None
-        most: Term | None = None  # whatever it starts from
-        steady, tests = name not in summary.conditional | summary.irregular, loop_syntax.conjuncts(node.condition)
-        for relation, moving, fixed, comparison in loop_syntax.comparisons(node.condition):
-            factor = _cofactor(m, moving, name, summary)
-            if factor is not None and relation[0] == ("<" if doubles else ">"):
-                bound = terms.binary("/", inputs.as_int(m, m.peek(fixed)).term, factor)
-                steady &= not names_in(fixed) & summary.changing and loop_syntax.is_steady(moving, comparison, summary)
-                if doubles:
-                    most = None if factor is terms.ONE and _is_power_of_two(first.term) else terms.add(bound, bound)
-                    bound = terms.power_of_two_above(terms.add(bound, terms.const(relation == "<=")))
-                end = bound if end is None else terms.binary("min" if doubles else "max", end, bound)
-        if end is None or not (doubles or len(loop_syntax.comparisons(node.condition)) == 2 * tests):
-            continue
-        end = terms.binary("max" if doubles else "min", first.term, end)
-        last = Int(end, first.type, (), first.declared)
-        if not (steady and as_written) or (node.runs_once if doubles else summary.breaks or tests > 1):
-            last = guessed(last)
-        elif most is not None:
-            last.term = terms.binary("min", terms.estimate(end, 1), terms.binary("max", end, most))
-        elif not doubles or summary.breaks or tests > 1:
-            last.term = terms.up_to(end)
-        m.write(cell, last)
+        if limits := _limits(m, node, name, "<" if doubles else ">"):
+            alone = as_written and len(updates) == 1
+            last = (_doubled if doubles else _halved)(node, summary, first, limits, alone)
+            if last is not None:
+                m.write(cell, Int(last, first.type, (), first.declared))
+
+
+def _limits(m: Machine, node: ir.Loop, name: str, direction: str) -> list[_Limit]:
+    summary, found = loop_syntax.summary(m, node), []
+    for relation, moving, fixed, comparison in loop_syntax.comparisons(node.condition):
+        factor = _cofactor(m, moving, name, summary)
+        if factor is not None and relation[0] == direction:
+            bound = terms.binary("/", inputs.as_int(m, m.peek(fixed)).term, factor)
+            steady = not names_in(fixed) & summary.changing and loop_syntax.is_steady(moving, comparison, summary)
+            found.append(_Limit(bound, relation.endswith("="), factor is terms.ONE, steady))
+    return found
+
+
+def _doubled(node: ir.Loop, summary: LoopSummary, first: Int, limits: list[_Limit], alone: bool) -> Term:
+    powers = [terms.power_of_two_above(terms.add(limit.bound, terms.const(limit.inclusive))) for limit in limits]
+    end = terms.binary("max", first.term, reduce(partial(terms.binary, "min"), powers))
+    if not alone or node.runs_once or summary.irregular or not all(limit.steady for limit in limits):
+        return guessed(Int(end, first.type)).term
+    if not (first.term.op == "const" and first.term.low.bit_count() == 1 and all(limit.plain for limit in limits)):
+        most = terms.binary("max", end, terms.add(limits[0].bound, limits[0].bound))
+        return terms.binary("min", terms.estimate(end, 1), most)
+    return terms.up_to(end, 1) if summary.breaks or len(limits) < loop_syntax.conjuncts(node.condition) else end
+
+
+def _halved(node: ir.Loop, summary: LoopSummary, first: Int, limits: list[_Limit], alone: bool) -> Term | None:
+    tests = loop_syntax.conjuncts(node.condition)
+    if len(loop_syntax.comparisons(node.condition)) != 2 * tests:
+        return None
+    end = terms.binary("min", first.term, reduce(partial(terms.binary, "max"), [limit.bound for limit in limits]))
+    if not alone:
+        return guessed(Int(end, first.type)).term
+    reaches_it = len(limits) == tests and not summary.breaks and all(limit.steady for limit in limits)
+    return terms.binary("min", terms.estimate(end, 0), end if reaches_it else first.term)
