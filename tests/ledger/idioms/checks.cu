@@ -83,3 +83,15 @@ void on_a_16_bit_copy(int n) {
   TORCH_CHECK(low <= 1000);
   use<<<1, 1>>>(n * 4);  // not safe
 }
+
+void set_through_a_reference(int cols) {
+  int rows = 0;
+  elsewhere::query(rows);
+  use<<<1, 1>>>(rows * cols + 1);  // not safe
+}
+
+void set_by_a_callback() {
+  int rows = 1;
+  elsewhere::each([&](int item) { rows += 1; });
+  use<<<1, 1>>>(rows * 65536);  // not safe
+}

@@ -59,10 +59,24 @@ def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
     return convert.convert(m, result, type_, node)
 
 
+def _awaits_a_result(argument: Argument) -> Cell | None:
+    """A variable that is still 0, which a function with no declaration may take by reference."""
+    cell, value = argument.cell, argument.value
+    variable = cell.declared.node if cell and cell.declared and cell.declared.role == "local" else None
+    is_zero = isinstance(value, Int) and value.term.constant == 0
+    return (
+        cell
+        if is_zero and isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
+        else None
+    )
+
+
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
     result = call(m, callee.name, args, node)
     first = callee.options[0] if callee.options else None
     if not isinstance(first, Routine):
+        for cell in filter(None, map(_awaits_a_result, args)):
+            induction.forget(m, cell)
         return result
     skip(m, first, args)
     return typed(m, first, result, node)

@@ -18,7 +18,7 @@ from kscan.cpp.objects import access
 from kscan.cpp.resolve import overloads
 from kscan.cpp.run import effort, following, functions
 from kscan.models import Launcher
-from kscan.symbolic import budgets, grids, hazards, inputs, terms, totals
+from kscan.symbolic import budgets, grids, hazards, induction, inputs, terms, totals
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import UINT32
 from kscan.symbolic.locations import Location
@@ -217,9 +217,11 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
     if function.name or m.quiet or (function.kind != "host" and routine.scope.unit is not m.task.unit):
         return
     if function.kind == "host" or m.launch is not None:
-        path = m.path
+        path, mark = m.path, len(m.journal)
         m.call(routine, [], node)
         m.path, m.alive = path, True
+        for cell in dict.fromkeys(cell for cell, _ in m.journal[mark:] if 0 < cell.depth <= m.depth):
+            induction.forget(m, cell)  # it may be called any number of times
     else:
         run_in_library_kernel(m, routine, [])
 
