@@ -102,7 +102,9 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if joined := a.joined(condition, b):
         return joined
     null = isinstance(a, Int) and not isinstance(b, Unknown)
-    kept, other = (b, a) if isinstance(a, Unknown) or null or isinstance(b, Pointer) else (a, b)
+    kept, other = (
+        (b, a) if isinstance(a, Unknown) or null or (isinstance(a, Items) and isinstance(b, Pointer)) else (a, b)
+    )
     if isinstance(kept, Pointer) and not isinstance(other, Int):
         return astray(kept)
     return guessed(kept) if isinstance(kept, Int) else kept

@@ -13,11 +13,11 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.machine.task import LoopSummary
 from kscan.cpp.objects import lists
 from kscan.cpp.resolve import names
-from kscan.cpp.run import loop_scaling, loop_syntax, statements
+from kscan.cpp.run import loop_effects, loop_scaling, loop_syntax, statements
 from kscan.cpp.run.loop_syntax import names_in
 from kscan.symbolic import arithmetic, budgets, hazards, induction, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
-from kscan.symbolic.merge import astray, guessed, union
+from kscan.symbolic.merge import guessed, union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.state import Landing
@@ -75,7 +75,7 @@ def _start(m: Machine, iteration: _Iteration, summary: LoopSummary, counters: di
     for name, updates in summary.updates.items():
         cell = names.local(m, name)
         if cell is not None:
-            _forget_buffer(m, cell, name, updates)
+            loop_effects.forget_buffer(m, cell, name, updates)
         if cell is None or cell not in iteration.first:
             continue
         first, step = iteration.first[cell], iteration.steps.get(cell)
@@ -121,12 +121,6 @@ def _carry_over(m: Machine, summary: LoopSummary, iteration: _Iteration) -> None
                 m.write(cell, guessed(Int(later.term, now.type, now.taints, now.declared)))
 
 
-def _forget_buffer(m: Machine, cell: Cell, name: str, updates: list[ir.Assign]) -> None:
-    if isinstance(cell.value, Pointer) and any(not u.op and name not in names_in(u.value) for u in updates):
-        m.write(cell, astray(cell.value))
-    induction.forget_shape(m, cell)
-
-
 def _forget(m: Machine, iteration: _Iteration, cell: Cell) -> None:
     first, now = iteration.first[cell], cell.value
     induction.forget(m, cell)
@@ -149,40 +143,6 @@ def _other_changes(m: Machine, summary: LoopSummary, iteration: _Iteration) -> l
     return found
 
 
-def _watched(m: Machine, summary: LoopSummary) -> dict[Cell, Value | None]:
-    """The integers that a call in the body may change, with their values."""
-    cells = [cell for name in sorted(summary.passed) if (cell := names.local(m, name))]
-    cells += [field for cell in cells if isinstance(cell.value, Object) for field in cell.value.fields.values()]
-    cells += [item for cell in cells if isinstance(cell.value, Items) for item in cell.value.cells.values()]
-    return {cell: cell.value for cell in cells if isinstance(cell.value, Int)}
-
-
-def _assigned_indirectly(m: Machine, node: ir.Node, summary: LoopSummary, since: int) -> list[Cell]:
-    """The integers from outside the loop that a callee, a lambda or an alias has assigned."""
-    own = {update.target for updates in summary.updates.values() for update in updates}
-    return [
-        cell
-        for cell, target in m.stores[since:]
-        if isinstance(cell.value, Int)
-        and (declared := cell.declared) is not None
-        and declared.role in ("local", "parameter")
-        and target not in own
-        and not isinstance(target, ir.Index)
-        and (
-            0 < cell.depth <= m.depth and not (declared.unit is m.scope.unit and node.lo <= declared.node.lo < node.hi)
-        )
-    ]
-
-
-def _keep_checks(m: Machine, facts: list[Path], trips: Term) -> None:
-    """Those that the body made on the host still hold after it, if there was a trip."""
-    entered = trips.low > 0 or trips.op == "symbol"  # a size is positive
-    for fact in facts if m.launch is None else ():
-        if fact.kind != "branch" and not fact.condition.varying:
-            m.path = fact.restated(m.path, fact.condition)
-            m.path.certain &= entered
-
-
 def _accumulate(
     m: Machine, iteration: _Iteration, first: Value, hazard: Hazard | None, step: Value, node: ir.Assign
 ) -> Value:
@@ -201,7 +161,7 @@ def _run(m: Machine, node: ir.Loop | ir.Each, iteration: _Iteration, before: Pat
     frame, summary = m.running, loop_syntax.summary(m, node)
     outer = frame.breaks, frame.continues
     frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
-    watched, earlier, stores = _watched(m, summary), len(m.seen.hazards), len(m.stores)
+    watched, earlier, stores = loop_effects.watched(m, summary), len(m.seen.hazards), len(m.stores)
     m.loop_depth += 1
     with m.within(m.scope.inner()):
         body()
@@ -212,9 +172,9 @@ def _run(m: Machine, node: ir.Loop | ir.Each, iteration: _Iteration, before: Pat
         m.undo(m.running.breaks.mark)
     frame.breaks, frame.continues = outer
     facts, m.path, m.alive = m.path.since(before), before, True
-    _keep_checks(m, facts, iteration.trips)
+    loop_effects.keep_checks(m, facts, iteration.trips)
     changed = [cell for cell, value in watched.items() if cell.value is not value]
-    changed += _assigned_indirectly(m, node, summary, stores)
+    changed += loop_effects.assigned_indirectly(m, node, summary, stores)
     for hazard in m.seen.hazards[earlier:] if changed else ():
         hazard.term = terms.estimate(hazard.term)  # it was worked out for the first trip only
     for cell in (*dict.fromkeys(changed), *_other_changes(m, summary, iteration)):
@@ -274,7 +234,7 @@ def _limit(m: Machine, node: ir.Loop, summary: LoopSummary, iteration: _Iteratio
             count = terms.binary("bits", terms.sub(bound.term, terms.ONE), terms.ZERO)
         elif cell in iteration.inexact or not loop_syntax.is_steady(moving, comparison, summary):
             count = terms.estimate(count)
-        exact += not isinstance(moving, ir.Binary) or moving.op == "+"
+        exact += not isinstance(moving, ir.Binary) or moving.op in ("+", "<<")
         trips = count if trips is None else terms.binary("min", trips, count)
         counters[cell] = ()
         iteration.limits = union(iteration.limits, union(start.taints, bound.taints))
