@@ -84,8 +84,9 @@ class Assumptions:
                     self.alternatives += ((a, b, fact),)
 
     def _may_be_fooled(self, comparison: Term) -> bool:
-        """An operand may have wrapped, and is no site of its own that would say so."""
-        unlisted = [hazard for hazard in self.seen.compared[comparison] if not hazard.uses]
+        """An operand may have wrapped, and goes nowhere else, so no site of the kernel would say so."""
+        operands = self.seen.compared[comparison]
+        unlisted = [hazard for hazard in operands if all(use.kind == "decision" for use, _ in hazard.uses)]
         fooled = any(self.interval(hazard.term)[1] > hazard.limit for hazard in unlisted)
         self._intervals, self.reasons = {}, {}
         return fooled
