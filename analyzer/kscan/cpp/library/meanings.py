@@ -17,19 +17,7 @@ from kscan.symbolic import hazards, induction, inputs, terms, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import BOOL, INT32, UINT32, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.merge import guessed
-from kscan.symbolic.values import (
-    Buffer,
-    Cell,
-    Int,
-    Items,
-    Object,
-    Pointer,
-    Real,
-    Reference,
-    Sizes,
-    Unknown,
-    Value,
-)
+from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Reference, Sizes, Unknown, Value
 
 Handler = Callable[[Machine, ir.Call], Place | None]
 _THREAD_QUERIES = {"local_id": "threadIdx", "group_id": "blockIdx", "local_size": "blockDim", "group_count": "gridDim"}

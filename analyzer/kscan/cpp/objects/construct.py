@@ -69,7 +69,9 @@ def _list(m: Machine, type_: LibraryType, arguments: list[Argument], node: ir.No
     if isinstance(first, (Items, Sizes, Reference)) and (not braced or len(arguments) == 1):
         if isinstance(element, IntType):
             return _copy_of_integers(m, element, arguments) or fresh.value(m, type_, _name(target), "opaque")
-        if isinstance(first, (Items, Sizes)) and not (braced and isinstance(element, RecordType)):
+        if isinstance(first, (Items, Sizes)) and not (
+            braced and (isinstance(element, RecordType) or getattr(element, "kind", "") == "list")
+        ):
             return lists.as_items(m, first) if isinstance(first, Sizes) else convert.copied(first)
     if isinstance(first, Int) and not braced and (type_.kind == "list" or len(arguments) == 2):
         made = fresh.items(m, element, _name(target), "opaque", first.term)  # `(count)` or `(count, filler)`
