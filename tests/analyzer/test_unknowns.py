@@ -212,3 +212,13 @@ def test_a_round_trip_through_int_keeps_32_unsigned_bits(scan_files, parameter, 
         }}
     """
     assert len(scan_files({"k.cu": code})) == found
+
+
+def test_a_helper_that_fills_in_a_kernels_grid_launches_nothing(scan_files):
+    code = """
+        template <class K> void shape(K kernel, int rows, dim3& grid, dim3& block, float* out, int unused) {
+          block = dim3(32);
+        }
+        void f(float* out, int rows) { dim3 grid(rows), block; shape(fill, rows, grid, block, out, rows); }
+    """
+    assert [finding.doubt for finding in scan_files({"k.cu": ROWS + code}) if "taken to launch" in finding.doubt] == []

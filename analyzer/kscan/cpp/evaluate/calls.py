@@ -140,7 +140,7 @@ def _follow(m: Machine, routine: Routine, args: list[Argument], node: ir.Node, r
     m.foreign_depth -= foreign
     allowance.charge()
     if function.name and m.alive and any(map(wrappers.as_kernel, args)):
-        wrappers.through_wrapper(m, function.name, args, node, m.seen.launches[launched:])
+        wrappers.through_wrapper(m, function, args, node, m.seen.launches[launched:])
     return result
 
 

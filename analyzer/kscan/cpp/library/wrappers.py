@@ -20,10 +20,13 @@ def as_kernel(argument: Argument) -> ir.Function | None:
     return value.function if isinstance(value, Routine) and value.function.kind == "kernel" else None
 
 
-def through_wrapper(m: Machine, wrapper: str, args: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
+def through_wrapper(m: Machine, wrapper: ir.Function, args: list[Argument], node: ir.Node, seen: list[Launch]) -> None:
     """After a call that got a kernel: where it also got the grid, the launch is the caller's."""
     if not seen:
-        guess(m, wrapper, args, node)
+        pairs = zip(wrapper.parameters, args, strict=False)
+        fills_in_the_grid = any(_is_dim3(a) and p.type.reference and not p.type.constant for p, a in pairs)
+        if not fills_in_the_grid:
+            guess(m, wrapper.name, args, node)
     elif shape := [
         Argument(a.node, inner)
         for a in args
