@@ -81,6 +81,7 @@ class Machine(State):
         self.memo = Memo()
         self.foreign_depth = 0
         self.lookup_depth = 0
+        self.steps_in_own_kernels = 0
         self.loop_depth = 0
         self.stores: list[tuple[Cell, ir.Node]] = []  # inside loops, each with the target as it is written
         self.carried: dict[Cell, Callable[[Value, ir.Assign], Value]] = {}  # what `+=` adds up to in a running sum

@@ -151,6 +151,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
     if allowance.for_launch(record):
         _run_kernel(m, record, routine, scope, args)
         allowance.charge()
+        m.steps_in_own_kernels += (m.steps - allowance.start) * allowance.own
     elif not allowance.repeats:
         effort.miss(m, routine)
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
