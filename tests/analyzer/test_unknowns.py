@@ -222,3 +222,12 @@ def test_a_helper_that_fills_in_a_kernels_grid_launches_nothing(scan_files):
         void f(float* out, int rows) { dim3 grid(rows), block; shape(fill, rows, grid, block, out, rows); }
     """
     assert [finding.doubt for finding in scan_files({"k.cu": ROWS + code}) if "taken to launch" in finding.doubt] == []
+
+
+def test_every_caller_is_followed_of_a_launcher_that_defines_its_own_macro(scan_files):
+    launcher = "void launch(float* x, int rows, int cols) {\n#define GO fill<<<rows, 32>>>(x, cols)\n  GO;\n}\n"
+    calls = [f"void call{n}(float* x, int r, int c) {{ if (r < 99 && c < 99) launch(x, r, c); }}" for n in range(4)]
+    host = "\n".join(
+        ["void launch(float*, int, int);", *calls, "void last(float* x, int r, int c) { launch(x, r, c); }"]
+    )
+    assert [finding.entry for finding in scan_files({"k.cu": ROWS + launcher, "host.cpp": host})] == ["last"]

@@ -138,7 +138,10 @@ class Unit:
             if "<<<" in words or not words.isdisjoint(self.index.models.tables.launchers):
                 return True
             met |= words
-            macros = (self.macro(word, offset) for word in sorted(words & self.index.macro_names))
+            # A function may define the macro in its own body.
+            macros = (
+                self.macro(word, offset) or self.macro(word, -1) for word in sorted(words & self.index.macro_names)
+            )
             words = {token for macro in macros if macro for token in macro.body} - met
         return False
 
