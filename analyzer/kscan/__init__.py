@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from kscan.version import __version__
 
 if TYPE_CHECKING:
-    from kscan.api import scan
+    from kscan.api import safe_sizes, scan
     from kscan.errors import KscanError
-    from kscan.findings import Edit, Finding, Problem, Related, ScanResult, Site, Summary, Witness
+    from kscan.findings import Edit, EntrySizes, Finding, Problem, Related, ScanResult, Site, Summary, Witness
     from kscan.options import Options
 
 __all__ = [
     "Edit",
+    "EntrySizes",
     "Finding",
     "KscanError",
     "Options",
@@ -26,10 +27,11 @@ __all__ = [
     "Summary",
     "Witness",
     "__version__",
+    "safe_sizes",
     "scan",
 ]
 
-_HOMES = {"scan": "api", "KscanError": "errors", "Options": "options"}
+_HOMES = {"scan": "api", "safe_sizes": "api", "KscanError": "errors", "Options": "options"}
 
 
 def __getattr__(name: str) -> object:

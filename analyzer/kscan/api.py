@@ -1,11 +1,11 @@
-"""The public `scan`, and the two other ways in that the command line uses."""
+"""The public `scan` and `safe_sizes`, and the other ways in that the command line uses."""
 
 from __future__ import annotations
 
 import difflib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -49,6 +49,34 @@ def scan(
     return Scanner().scan(paths, min_confidence, select, ignore, options, progress, suppressions)
 
 
+def safe_sizes(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    entry: str | None = None,
+    inputs: Mapping[str, int | Sequence[int]] | None = None,
+    options: Options | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> ScanResult:
+    """Say in the result's `entries` how large an input each way in can take, or whether it can take `inputs`.
+
+    `inputs` has a shape for each tensor and a number for each scalar. It needs `entry` if there are several.
+    The findings are those that the entries name, at any confidence. Raises KscanError on bad arguments.
+    """
+    from kscan.engine import sizing
+
+    options = replace(options or Options(), audit=True)
+    _check_clang(options)
+    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    return sizing.measure(scanning.Workspace(RULES), listed, options, entry, inputs or {}, progress)
+
+
+def _check_clang(options: Options) -> None:
+    if options.clang or options.build_dir:
+        from kscan.cpp.clang import check_usable
+
+        check_usable(options)
+
+
 class Scanner:
     """Several questions about one state of the disk, with options that differ in `overlay` alone."""
 
@@ -68,10 +96,7 @@ class Scanner:
         if min_confidence not in CONFIDENCE_RANK:
             raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
         wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
-        if options.clang or options.build_dir:
-            from kscan.cpp.clang import check_usable
-
-            check_usable(options)
+        _check_clang(options)
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         result = scanning.gather(*self._workspace.reports(listed, options, progress))
         result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))

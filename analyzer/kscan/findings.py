@@ -19,6 +19,11 @@ Cause = Literal[
     "budget", "caller", "launch", "layout", "loop", "outside", "search", "syntax", "type", "unreached", "value"
 ]
 CONFIDENCE_RANK: dict[Confidence, int] = {"low": 0, "medium": 1, "high": 2}
+# A hang counts as a crash. What is refused is a launch or an allocation.
+Harm = Literal["wrong-result", "crash", "refused"]
+HARMS: tuple[Harm, ...] = ("wrong-result", "crash", "refused")  # the worst first
+# How likely anyone is to run an input.
+Rarity = Literal["ordinary", "unusual", "odd"]
 
 
 class Related(Struct, frozen=True, kw_only=True):
@@ -30,7 +35,7 @@ class Related(Struct, frozen=True, kw_only=True):
     end_line: int
     end_column: int
     message: str
-    role: Literal["launch", "grid", "declaration", "use", "argument", "guard"]
+    role: Literal["launch", "grid", "declaration", "use", "argument", "guard", "entry"]
     source: str = ""  # the text of the lines, up to six
 
 
@@ -42,6 +47,8 @@ class Witness(Struct, frozen=True, kw_only=True):
     shapes: dict[str, tuple[int, ...]] = {}  # whole shapes of the tensors among `values`
     reaches: int = 0  # the true value of the faulty expression
     limit: int = 0  # the largest value that would have been right
+    threshold: str = ""  # where the failing inputs begin, such as "rows * cols > 2^31"
+    rarity: Rarity | None = None  # None at low confidence, where no natural example is sought
 
 
 class Edit(Struct, frozen=True, kw_only=True):
@@ -68,6 +75,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     function: str
     related: tuple[Related, ...] = ()
     witness: Witness | None = None
+    smallest: Witness | None = None  # the input that needs the least memory, if `witness` is a more natural one
+    harm: Harm = "wrong-result"
+    group: str = ""  # shared by the findings that one patch cures
+    cause: str = ""  # what they have in common, if there are several
+    way_in: Related | None = None  # the definition of `entry`
+    calls: tuple[str, ...] = ()  # the functions that lead from there to the expression
     function_line: int = 0  # where the function's definition starts, template header included
     kernels: tuple[str, ...] = ()  # the kernels that run, or are fed by, the faulty code
     entry: str = ""  # the host function that takes the witness
@@ -96,6 +109,43 @@ class Site(Struct, frozen=True, kw_only=True):
     finding: str = ""  # for a fault, the id of the finding whose example makes it fail
 
 
+class Limit(Struct, frozen=True, kw_only=True):
+    """A bound on an entry's arguments, and the site that fails past it."""
+
+    limit: str  # such as "x.numel() <= 2^31"
+    proved: bool  # False if only the failure past it was shown, and not that the site is safe within it
+    harm: Harm
+    path: str
+    line: int
+    column: int
+    finding: str = ""  # its id; empty if the scan has none there
+
+
+class Headroom(Struct, frozen=True, kw_only=True):
+    """How far one size of a given input can grow, or must shrink, to be safe."""
+
+    size: str  # such as "x.size(0)"
+    given: int
+    most: int  # the largest value that was proved safe
+    then: Literal["fault", "undecided", "refused", "memory"]  # what lies past it
+
+
+class EntrySizes(Struct, frozen=True, kw_only=True):
+    """What is safe for one way in: a binding, a registered operator or an exported launcher."""
+
+    entry: str
+    path: str
+    line: int
+    outcome: Outcome | Literal["refused"]  # for the given input, or else for all inputs
+    limit: str = ""  # all of `limits`, joined by " and "
+    limits: tuple[Limit, ...] = ()
+    findings: tuple[str, ...] = ()  # the ids of those that set the limits, or that the given input triggers
+    reason: str = ""
+    undecided: int = 0  # sites with no outcome, for the given input or else within the limits
+    input: dict[str, tuple[int, ...]] = {}  # as given
+    headroom: Headroom | None = None
+
+
 class Problem(Struct, frozen=True, kw_only=True):
     """A file, or a kernel in it, that was not analysed in full."""
 
@@ -120,12 +170,13 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 
 class ScanResult(Struct, frozen=True, kw_only=True):
-    """Findings, surest and cheapest to trigger first. Iterating gives the findings."""
+    """Findings in rank order. Iterating gives the findings."""
 
     findings: tuple[Finding, ...]
     summary: Summary
     paths: tuple[str, ...] = ()  # the files that were scanned
     sites: tuple[Site, ...] = ()  # only after an audit
+    entries: tuple[EntrySizes, ...] = ()  # only from `safe_sizes`
 
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)

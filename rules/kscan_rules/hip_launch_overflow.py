@@ -33,7 +33,7 @@ from collections.abc import Iterator
 from kscan.explain import describe
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
-from kscan.judge import confidence
+from kscan.judge import confidence, examples
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
@@ -42,7 +42,8 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for excess in file.launches_past("rocm"):
         confidence.weigh_threads(excess.launch, excess.evidence)
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
-        grid, block = (evidence.value(shape["xyz".index(axis)]) for shape in (launch.grid, launch.block))
+        point = examples.chosen(evidence).point
+        grid, block = (evidence.value(shape["xyz".index(axis)], point) for shape in (launch.grid, launch.block))
         yield describe.launch_fault(
             syntax,
             excess,

@@ -70,6 +70,7 @@ def test_text():
         "31 |   scale<<<x.size(0), 256>>>(out, x.size(1));\n"
         "   |           --------- bounds `row`\n"
         "   = example: x of shape (32769, 65536); reaches 2147483648; needs 4 GiB\n"
+        "   = harm: a wrong result, with no error\n"
         "   = help: widen before multiplying: `int64_t(row) * cols`\n"
         "   = confidence: high, not yet run; try `kscan confirm csrc/scale.cu:14`\n"
         "\n"
@@ -94,6 +95,14 @@ def test_a_span_of_two_lines_is_marked_on_both():
         "text", finding
     )
     assert "col=" not in shown("github", finding)
+
+
+def test_a_terminal_gets_the_first_groups_in_full_and_a_table_of_the_rest():
+    findings = [replace(FINDING, id=str(line), line=line, end_line=line) for line in range(1, 61)]
+    short = shown("text", *findings, on_terminal=True)
+    assert (short.count("warning["), short.count("\nwrong result  high")) == (10, 40)
+    assert "And 10 more. To see them in full, add --top 60" in short
+    assert shown("text", *findings, on_terminal=True, top=60) == shown("text", *findings)
 
 
 def test_concise():
@@ -171,7 +180,7 @@ def test_sarif_agrees_with_the_schema(findings):
         jsonschema.validate(log | {"runs": [{}]}, schema)
 
 
-@pytest.mark.parametrize("format", ["text", "concise", "markdown", "github"])
+@pytest.mark.parametrize("format", ["text", "concise", "markdown", "html", "github"])
 def test_odd_text_cannot_steer_a_terminal_or_start_a_line(format):
     output = render(Report(findings=(ODD_FINDING,), summary=ODD_SUMMARY), format)
     assert not re.search("\x1b\\[2J|[\r\u202e\udcff]|^::error", output, re.MULTILINE)

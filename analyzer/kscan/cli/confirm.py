@@ -176,6 +176,8 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
     if len(lines) < len(places) or not places:
         report = collect([path for path, line in places if not line], settings)
         findings, summary = [*findings, *report.findings], report.summary
+    # A repro needs the least memory, not the most natural shape.
+    findings = [replace(finding, witness=finding.smallest or finding.witness, smallest=None) for finding in findings]
     return ScanResult(findings=tuple({finding.id: finding for finding in findings}.values()), summary=summary), settings
 
 

@@ -53,6 +53,8 @@ _REPORT_FLAGS = (
         metavar="FORMAT",
         help=f"One of {', '.join(FORMATS)}.  [default: text]",
     ),
+    click.option("--top", type=click.IntRange(min=1), metavar="N", help="Show only the first N groups."),
+    click.option("--ungrouped", is_flag=True, help="Show each finding, not one report for what one patch cures."),
     click.option(
         "--color",
         type=click.Choice(["auto", "always", "never"]),

@@ -48,7 +48,9 @@ def emit(report: Report, flags: Mapping[str, Any]) -> None:
     from kscan.project.root import find_root
     from kscan_rules import RULES
 
-    report = replace(report, rules=RULES)
+    report = replace(
+        report, rules=RULES, top=flags["top"], ungrouped=flags["ungrouped"], on_terminal=sys.stdout.isatty()
+    )
     if (root := find_root(Path.cwd())).joinpath(".git").exists():
         report = replace(report, folder=Path.cwd().relative_to(root).as_posix())
     for warning in report.summary.warnings:

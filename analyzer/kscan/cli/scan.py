@@ -33,6 +33,11 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @report_flags
 @click.option("--audit", is_flag=True, help="List every site with its outcome: safe, fault or undecided.")
+@click.option("--safe-sizes", is_flag=True, help="Give the largest safe input for each way in.")
+@click.option("--entry", metavar="NAME", help="With --safe-sizes, only this way in.")
+@click.option(
+    "--input", "inputs", multiple=True, metavar="NAME=8,4096", help="With --safe-sizes, decide this shape or scalar."
+)
 @click.option("--list-unanalyzed", is_flag=True, help="Name each kernel that could not be analyzed.")
 @click.option("--pre-commit", is_flag=True, help="The paths come from pre-commit, which leaves out deleted files.")
 @click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file or a kernel could not be analyzed.")
@@ -49,6 +54,7 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     """
     from msgspec.structs import replace
 
+    from kscan.cli.safe_sizes import has_a_fault, safe_sizes
     from kscan.cli.settings import load_settings
     from kscan.report.phrases import count
 
@@ -58,7 +64,7 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     if paths and not named:  # an empty list is not the current folder
         settings = replace(settings, rules=())
     settings = replace(settings, options=replace(settings.options, audit=flags["audit"]))
-    report = _run(named, settings, flags)
+    report = safe_sizes(named, settings, flags) if flags["safe_sizes"] else _run(named, settings, flags)
     report = replace(report, list_unanalyzed=flags["list_unanalyzed"] or settings.fail_on_skipped)
     if flags["patch"]:
         _print_patch(report)
@@ -71,7 +77,8 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     if settings.fail_on_skipped and report.summary.not_analyzed:
         raise KscanError(f"{count(len(report.summary.not_analyzed), 'kernel')} could not be analyzed")
     # lintrunner reads any other status as a crash of the adapter.
-    ctx.exit(EXIT_FINDINGS if report.findings and flags["format"] != "lintrunner" else 0)
+    faulty = has_a_fault(report, settings) if flags["safe_sizes"] else report.findings
+    ctx.exit(EXIT_FINDINGS if faulty and flags["format"] != "lintrunner" else 0)
 
 
 def _refuse_conflicts(flags: dict[str, Any]) -> None:
@@ -79,6 +86,26 @@ def _refuse_conflicts(flags: dict[str, Any]) -> None:
         for name in ("fix", "patch", "staged", "diff"):
             if flags[name]:
                 raise click.UsageError(f"--write-baseline records every finding, and cannot be used with --{name}")
+    if flags["safe_sizes"]:
+        for name in (
+            "audit",
+            "fix",
+            "patch",
+            "staged",
+            "diff",
+            "baseline",
+            "write_baseline",
+            "select",
+            "ignore",
+            "top",
+        ):
+            if flags[name]:
+                flag = name.replace("_", "-")
+                raise click.UsageError(f"--safe-sizes weighs every site of an entry, and cannot be used with --{flag}")
+        if flags["format"] not in ("text", "json", "markdown", "html"):
+            raise click.UsageError("--safe-sizes is written as text, json, markdown or html")
+    elif flags["entry"] is not None or flags["inputs"]:
+        raise click.UsageError("--entry and --input need --safe-sizes")
     if flags["pre_commit"] and not (flags["staged"] or flags["diff"]):
         raise click.UsageError("--pre-commit checks a change, and needs --staged or --diff")
     if flags["audit"] and (flags["patch"] or flags["format"] not in ("text", "json")):

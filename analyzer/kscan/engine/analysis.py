@@ -90,6 +90,7 @@ class Analyzer:
             sites=listed,
             kernels=tuple(ledger.kernels),
             other_kernels=ledger.other_kernels,
+            ways_in=survey.ways_in,
             kernels_launched=sum(kernel.launched for kernel in survey.kernels),
             not_analyzed=tuple(
                 Problem(path=path, reason=k.problem, line=survey.unit.source.position(k.lo)[0], function=k.name)

@@ -15,6 +15,7 @@ class FileReport(Struct, kw_only=True):
     sites: tuple[Site, ...] = ()
     kernels: tuple[tuple[str, Outcome], ...] = ()
     other_kernels: dict[str, Outcome] = {}
+    ways_in: tuple[tuple[str, str], ...] = ()  # that lead to its sites, each a path and a name
     kernels_launched: int = 0
     not_analyzed: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()

@@ -19,7 +19,8 @@ from kscan.engine.analysis import Analyzer
 from kscan.engine.cache import Cache
 from kscan.engine.omissions import omissions
 from kscan.engine.report import FileReport
-from kscan.findings import CONFIDENCE_RANK, Edit, Finding, Outcome, Problem, Related, ScanResult, Site, Summary
+from kscan.findings import Edit, EntrySizes, Finding, Limit, Outcome, Problem, Related, ScanResult, Site, Summary
+from kscan.judge import groups, rank
 from kscan.judge.ledger import worst
 from kscan.options import Options
 from kscan.project.root import relative
@@ -28,7 +29,7 @@ from kscan.rule import Rule
 
 Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[int, int], None]
-Placed = TypeVar("Placed", Finding, Related, Edit, Problem, Site)
+Placed = TypeVar("Placed", Finding, Related, Edit, Problem, Site, EntrySizes, Limit)
 _FILES_OF_A_LONG_SCAN = 50
 _projects: WeakSet[Project] = WeakSet()
 
@@ -71,13 +72,13 @@ class Workspace:
         warnings = []
         for root, request in discovery.by_root(paths, options).items():
             analyzer, cache = self.open(root, request, options)
-            reports = _reports(analyzer, cache, request, progress)
+            reports = reports_of(analyzer, cache, request, progress)
             found |= reports
             warnings += omissions(analyzer.project, request, sorted(reports))
         return dict(sorted(found.items())), warnings
 
 
-def _reports(
+def reports_of(
     analyzer: Analyzer, cache: Cache, request: discovery.Request, progress: Progress | None
 ) -> dict[str, FileReport]:
     project = analyzer.project
@@ -116,11 +117,6 @@ def with_relative_path(item: Placed) -> Placed:
     return replace(item, path=_relative(item.path))
 
 
-def _order(finding: Finding) -> tuple[int, int, str, int, int, str]:
-    cost = finding.witness.bytes.bit_length() if finding.witness else 0
-    return -CONFIDENCE_RANK[finding.confidence], cost, finding.path, finding.line, finding.column, finding.rule
-
-
 def _kernel_outcomes(reports: Collection[FileReport]) -> Counter[Outcome]:
     """A kernel's launch may be in another file, which knows it by its name alone."""
     names = Counter(name for report in reports for name, _ in report.kernels)
@@ -139,6 +135,7 @@ def gather(by_path: dict[str, FileReport], warnings: list[Problem]) -> ScanResul
             with_relative_path(f),
             related=tuple(map(with_relative_path, f.related)),
             fix=tuple(map(with_relative_path, f.fix)),
+            way_in=f.way_in and with_relative_path(f.way_in),
         )
         for report in every
         for f in report.findings
@@ -167,5 +164,8 @@ def gather(by_path: dict[str, FileReport], warnings: list[Problem]) -> ScanResul
         for site in report.sites
     )
     return ScanResult(
-        findings=tuple(sorted(findings, key=_order)), summary=summary, paths=tuple(map(_relative, by_path)), sites=sites
+        findings=tuple(groups.grouped(sorted(findings, key=rank.order))),
+        summary=summary,
+        paths=tuple(map(_relative, by_path)),
+        sites=sites,
     )

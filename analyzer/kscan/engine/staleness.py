@@ -126,5 +126,6 @@ def _places(report: FileReport) -> Iterator[Related | Edit]:
     for finding in report.findings:
         yield from finding.related
         yield from finding.fix
+        yield from filter(None, [finding.way_in])
     for site in report.sites:
         yield from site.related

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kscan.explain.syntax import Syntax, Widening
-from kscan.findings import Confidence, Edit, Finding, Related
+from kscan.findings import Confidence, Edit, Finding, Harm, Related
+from kscan.judge import examples, harms
 from kscan.judge.evidence import Evidence
 from kscan.judge.launches import Excess
 from kscan.judge.wraps import Wrap
@@ -19,7 +20,7 @@ from kscan.symbolic.observations import Activation, Hazard, Launch, Observations
 _LONGEST_QUOTE = 70
 _MOST_LINES = 6
 _MOST_SIBLINGS = 3
-Role = Literal["launch", "grid", "declaration", "use", "argument", "guard"]
+Role = Literal["launch", "grid", "declaration", "use", "argument", "guard", "entry"]
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Fault:
     fix: tuple[Edit, ...] = ()
     hazard: Hazard | None = None  # whose operands a repro needs
     kernels: tuple[str, ...] = ()
+    harm: Harm = "wrong-result"
 
 
 def shortened(text: str) -> str:
@@ -84,6 +86,14 @@ def launch_notes(syntax: Syntax, launch: Launch | None) -> list[Related]:
     return [related(site, "launch", f"`{launch.kernel}` is launched here")] if launch and site else []
 
 
+def _calls(activation: Activation | None) -> tuple[str, ...]:
+    names = []
+    while activation is not None:
+        names.append(activation.function.name)
+        activation = activation.caller
+    return tuple(printable(name) for name in reversed(names) if name)
+
+
 def finding(rule: str, fault: Fault) -> Finding:
     """Paths are absolute, and the id is left to be numbered."""
     site, evidence = fault.site, fault.evidence
@@ -91,6 +101,7 @@ def finding(rule: str, fault: Fault) -> Finding:
     widening = fault.widening
     kernels: Iterable[str] = (fault.launch.kernel if fault.launch else "", *fault.kernels)
     places = {(note.path, note.line, note.role): note for note in fault.related}
+    witness, smallest = examples.witnesses(evidence) if evidence else (None, None)
     return Finding(
         id="",
         rule=rule,
@@ -103,7 +114,11 @@ def finding(rule: str, fault: Fault) -> Finding:
         end_column=end_column,
         function=site.function.name if site.function else "",
         related=tuple(places.values()),
-        witness=evidence.witness if evidence else None,
+        witness=witness,
+        smallest=smallest,
+        harm=fault.harm,
+        way_in=related(fault.seen.site, "entry", "takes the input") if fault.seen.site else None,
+        calls=_calls(fault.activation),
         function_line=site.unit.source.position(site.function.lo)[0] if site.function else line,
         kernels=tuple(name for name in dict.fromkeys(kernels) if name),
         entry=fault.seen.entry,
@@ -139,6 +154,7 @@ def wrap_fault(
         widening=widening,
         hazard=wrap.culprit,
         kernels=kernels,
+        harm=harms.of_wrap(hazard, use),
     )
 
 
@@ -173,6 +189,7 @@ def launch_fault(syntax: Syntax, excess: Excess, message: str, label: str, help_
         evidence,
         related=notes,
         kernels=kernels,
+        harm="refused",
     )
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
-from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
+from kscan.findings import CONFIDENCE_RANK, Confidence, Rarity, Witness
+from kscan.solve import shrinking
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import Search
 from kscan.symbolic import types
@@ -50,6 +51,7 @@ class Evidence:
     confidence: Confidence = "high"
     doubt: str = ""
     hidden_by: list[Hazard] = field(default_factory=list)  # these wrap first, on any input that triggers it
+    natural: tuple[Point, Rarity | None] | None = None  # once `examples` has chosen it
 
     @property
     def rank(self) -> int:
@@ -68,20 +70,27 @@ class Evidence:
 
     @cached_property
     def point(self) -> Point:
-        return self.found if self.at_the_edge else self.search.polish(self.found)
+        return self.found if self.at_the_edge else shrinking.polish(self.search, self.found)
 
     def value(self, term: Term, point: Point | None = None) -> int:
         return Ranges(point or self.point, self.search.goal.bounds).of(term)[1]
 
     @cached_property
     def touched(self) -> int:
+        return self.touched_at(self.point)
+
+    def touched_at(self, point: Point) -> int:
         """The bytes that the kernel's accesses span. No check may tie a buffer's size to that."""
-        overshoot = max(self.value(self.question.term) // (2 * self.question.limit), 1)
-        return sum(buffer_bytes(self.question.launch, self.point).values()) // overshoot
+        overshoot = max(self.value(self.question.term, point) // (2 * self.question.limit), 1)
+        return sum(buffer_bytes(self.question.launch, point).values()) // overshoot
 
     @cached_property
     def witness(self) -> Witness:
-        seen, point, launch = self.question.seen, self.point, self.question.launch
+        """The smallest one, by which confidence is judged."""
+        return self.witness_at(self.point, self.touched)
+
+    def witness_at(self, point: Point, touched: int) -> Witness:
+        seen, launch = self.question.seen, self.question.launch
         grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
         values: dict[str, int] = {}
         shapes: dict[str, tuple[int, ...]] = {}
@@ -97,15 +106,15 @@ class Evidence:
                 values[symbol.name] = point.value(symbol)
         goal = self.search.goal
         of_tensors = launch is not None and any(buffer.shape for buffer in launch.buffers)
-        trusted = self.touched <= goal.most_memory or not of_tensors
-        memory = max(goal.memory(point), self.touched * trusted)
+        trusted = touched <= goal.most_memory or not of_tensors
+        memory = max(goal.memory(point), touched * trusted)
         if launch and not memory:
-            memory = prod(map(self.value, (*launch.grid, *launch.block)))  # each thread has a byte to work on
+            memory = prod(self.value(size, point) for size in (*launch.grid, *launch.block))  # a byte for each thread
         return Witness(
             values=values,
             bytes=min(max(memory, 0), INT64.maximum),
             shapes=shapes,
-            reaches=min(self.value(self.question.term), INT64.maximum),
+            reaches=min(self.value(self.question.term, point), INT64.maximum),
             limit=self.question.limit,
         )
 

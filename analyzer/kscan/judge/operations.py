@@ -31,7 +31,7 @@ _REPLAYS = 6
 _HARMFUL = frozenset({"address", "bound", "length", "launch", "argument"})
 
 
-def _is_site(hazard: Hazard, reach: Reach) -> bool:
+def is_site(hazard: Hazard, reach: Reach) -> bool:
     """A sum that is only stored or passed on is as likely to be data as an index."""
     return any(use.kind in _HARMFUL for use, _ in reach.uses) if hazard.minor else bool(reach.uses)
 
@@ -42,7 +42,7 @@ def _instances(runs: list[Observations], proofs: Proofs) -> dict[Key, list[Insta
         for hazard in seen.hazards:
             node, spans = hazard.site.node, seen.only_within
             speaks_for_it = spans is None or any(span.lo <= node.lo and node.hi <= span.hi for span in spans)
-            if speaks_for_it and (hazard.uses or hazard.consumers) and _is_site(hazard, proofs.reach(hazard)):
+            if speaks_for_it and (hazard.uses or hazard.consumers) and is_site(hazard, proofs.reach(hazard)):
                 found[key_of(hazard)].append((seen, hazard))
     return found
 

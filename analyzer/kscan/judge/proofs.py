@@ -7,6 +7,7 @@ that no input has a say in is right.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -37,16 +38,17 @@ class Reach(NamedTuple):
 
 
 class Proofs:
-    def __init__(self, memory: int) -> None:
-        self.memory = memory
+    def __init__(self, memory: int, given: Sequence[Term] = ()) -> None:
+        """`given` holds facts about the input, and is for the proofs of one run."""
+        self.memory, self._given = memory, given
         self._provers: dict[Observations, Prover] = {}
         self._proofs: dict[Hazard, Proof | None] = {}
         self._reaches: dict[Hazard, Reach] = {}
         self._failed: set[tuple[object, Term, int]] = set()  # a site that fails on one path needs no proof on others
 
-    def _prover(self, seen: Observations) -> Prover:
+    def prover(self, seen: Observations) -> Prover:
         if seen not in self._provers:
-            self._provers[seen] = Prover(seen, self.memory)
+            self._provers[seen] = Prover(seen, self.memory, self._given)
         return self._provers[seen]
 
     def reach(self, hazard: Hazard) -> Reach:
@@ -71,13 +73,13 @@ class Proofs:
             self._proofs[hazard] = self._quickly(seen, hazard)
         attempt = (hazard.site.node.lo, hazard.term, hazard.limit)
         if thorough and self._proofs[hazard] is None and attempt not in self._failed:
-            self._proofs[hazard] = self._by_rewriting(self._prover(seen), hazard)
+            self._proofs[hazard] = self._by_rewriting(self.prover(seen), hazard)
             self._failed.update([] if self._proofs[hazard] else [attempt])
         return self._proofs[hazard]
 
     def by_type(self, seen: Observations, hazard: Hazard) -> Proof | None:
         """A 32-bit value that went into it fits its type. Whether it has wrapped is for its own site to say."""
-        prover = self._prover(seen)
+        prover = self.prover(seen)
         known = prover.assumptions(hazard.path)
         held = (earlier for earlier in _ingredients(hazard) if known.interval(earlier.term)[1] > earlier.limit)
         fit = reduce(terms.both, [terms.at_most(other.term, terms.const(other.limit)) for other in held], terms.TRUE)
@@ -85,7 +87,7 @@ class Proofs:
         return Proof(bound.most, bound, by_type=True) if bound else None
 
     def _quickly(self, seen: Observations, hazard: Hazard) -> Proof | None:
-        prover = self._prover(seen)
+        prover = self.prover(seen)
         if bound := prover.by_intervals(prover.assumptions(hazard.path), hazard.term, hazard.limit):
             return Proof(bound.most, bound)
         if seen.is_fixed(hazard.term) and hazard.term.mask:
@@ -107,7 +109,7 @@ class Proofs:
             return Proof(term.high)
         if term.mask and seen.is_fixed(term):
             return Proof(0, fixed=True)
-        prover, attempt = self._prover(seen), (launch.site and launch.site.node.lo, term, limit)
+        prover, attempt = self.prover(seen), (launch.site and launch.site.node.lo, term, limit)
         prove = prover.by_intervals if attempt in self._failed else prover.bound
         bound = prove(prover.assumptions(launch.path), term, limit)
         self._failed.update([] if bound else [attempt])

@@ -42,3 +42,9 @@ class Survey(Struct, kw_only=True):
     gaps: list[Gap] = []
     unevaluated: list[Unevaluated] = []
     warnings: list[Problem] = []
+
+    @property
+    def ways_in(self) -> tuple[tuple[str, str], ...]:
+        """The path and name of each that leads to a site."""
+        runs = (seen for seen in self.runs if seen.launches or any(hazard.uses for hazard in seen.hazards))
+        return tuple(dict.fromkeys((seen.site.unit.path, seen.entry) for seen in runs if seen.is_way_in and seen.site))

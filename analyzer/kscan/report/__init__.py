@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kscan.report.model import Report
 
-FORMATS = ("text", "concise", "json", "markdown", "sarif", "github", "gitlab", "lintrunner")
+FORMATS = ("text", "concise", "json", "markdown", "html", "sarif", "github", "gitlab", "lintrunner")
 
 
 def render(report: Report, format: str) -> str:

@@ -18,14 +18,15 @@ _PROPERTY = str.maketrans(_DATA_ESCAPES | {":": "%3A", ",": "%2C"})
 
 
 def render(report: Report) -> str:
-    lines = [_annotation(report, finding) for finding in report.ranked()]
+    lines = [_annotation(report, group) for group in report.shown()]
     for kind, where, text in phrases.remarks(report):
         place: dict[str, object] = {"file": report.checkout_path(where.path), "line": where.line or 1}
         lines.append(_command("notice", {**place, "title": f"kscan: {kind}"}, one_line(f"{where.path}: {text}")))
     return "\n".join([*lines, *map(printable, phrases.closing(report))]) + "\n"
 
 
-def _annotation(report: Report, finding: Finding) -> str:
+def _annotation(report: Report, group: list[Finding]) -> str:
+    finding = group[0]
     verdict = report.verdict(finding)
     properties: dict[str, object] = {
         "file": report.checkout_path(finding.path),
@@ -35,7 +36,9 @@ def _annotation(report: Report, finding: Finding) -> str:
     if finding.line == finding.end_line:  # GitHub takes no columns for a span of several lines
         properties |= {"col": finding.column, "endColumn": finding.end_column}
     properties["title"] = f"kscan: {finding.rule} ({verdict.outcome if verdict else finding.confidence})"
-    return _command(_COMMANDS[report.level(finding)], properties, "\n".join(phrases.description(report, finding)))
+    others = [one_line(f"also at {place}") for place in phrases.other_places(group)]
+    lines = [one_line(phrases.cause(group)), *phrases.description(report, finding), *others]
+    return _command(_COMMANDS[report.level(finding)], properties, "\n".join(filter(None, lines)))
 
 
 def _command(name: str, properties: dict[str, object], message: str) -> str:

@@ -23,12 +23,16 @@ def render(report: Report) -> str:
     summary = {
         **to_builtins(report.summary),
         "by_rule": dict(sorted(Counter(finding.rule for finding in report.findings).items())),
+        "groups": len({finding.group or finding.id for finding in report.findings}),
         "suppressed": report.suppressed,
         "known": report.known,
         "fixed": len(report.fixed),
         "unused_suppressions": to_builtins(report.unused_suppressions),
     }
-    document = {"version": VERSION, "findings": [_entry(report, f) for f in report.findings]}
+    shown = {finding.id for finding in report.ranked()}
+    document = {"version": VERSION, "findings": [_entry(report, f) for f in report.findings if f.id in shown]}
+    if report.entries is not None:
+        document["entries"] = to_builtins(report.entries)
     if report.sites is not None:
         document["sites"] = to_builtins(report.sites)
         summary["sites"] = audit.by_outcome(report.sites)

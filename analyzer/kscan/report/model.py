@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from kscan.findings import CONFIDENCE_RANK, Finding, Problem, Site, Summary
+from kscan.findings import EntrySizes, Finding, Problem, Site, Summary
 from kscan.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Report(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
     summary: Summary
     sites: tuple[Site, ...] | None = None  # None unless this is an audit
+    entries: tuple[EntrySizes, ...] | None = None  # None unless safe sizes were asked for
     verdicts: Mapping[str, Verdict] | None = None  # by finding id; None for a scan, and no entry for one not run
     suppressed: int = 0
     known: int = 0  # in the baseline, or there before the change
@@ -36,6 +38,9 @@ class Report(Struct, frozen=True, kw_only=True):
     fixed: tuple[Finding, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()  # proposed, and not written
     rules: tuple[Rule, ...] = ()  # for formats that carry the manual
+    top: int | None = None  # how many groups to show
+    ungrouped: bool = False
+    on_terminal: bool = False
     list_unanalyzed: bool = False
     fix_command: str = "kscan --fix"
     folder: str = "."  # the working directory, from the top of its checkout
@@ -56,7 +61,17 @@ class Report(Struct, frozen=True, kw_only=True):
             return "note"
         return "note" if finding.confidence == "low" else "warning"
 
-    def ranked(self) -> list[Finding]:
-        """The findings, most important first. Among equals the scan's order holds."""
+    def groups(self) -> list[list[Finding]]:
+        """All of them, the most important first. Each verdict stands by itself."""
         levels = ("error", "warning", "note")
-        return sorted(self.findings, key=lambda f: (levels.index(self.level(f)), -CONFIDENCE_RANK[f.confidence]))
+        apart, found = self.ungrouped or self.verdicts is not None, defaultdict(list)
+        for number, finding in enumerate(sorted(self.findings, key=lambda f: levels.index(self.level(f)))):
+            found[number if apart else finding.group or number].append(finding)
+        return list(found.values())
+
+    def shown(self) -> list[list[Finding]]:
+        return self.groups()[: self.top]
+
+    def ranked(self) -> list[Finding]:
+        """The findings of the groups that are shown."""
+        return [finding for group in self.shown() for finding in group]

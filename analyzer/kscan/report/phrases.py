@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
-from kscan.findings import Finding, Problem, Witness
+from kscan.findings import Finding, Harm, Problem, Witness
 from kscan.report.escape import one_line
 from kscan.report.model import Report
 from kscan.verdict import OUTCOMES, Verdict
+
+HARMS: dict[Harm, str] = {"wrong-result": "wrong result", "crash": "crash", "refused": "refused launch"}
+_HARM_NOTES: dict[Harm, str] = {
+    "wrong-result": "a wrong result, with no error",
+    "crash": "a crash or a hang",
+    "refused": "a refused launch or allocation",
+}
+_MOST_FILES_LISTED = 8
+_MOST_LINES_LISTED = 12
 
 
 def count(number: int, noun: str) -> str:
@@ -38,8 +48,13 @@ def notes(report: Report, finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines under a finding: how to trigger it, how to fix it, and how sure it is."""
     verdict = report.verdict(finding)
     lines = []
-    if finding.witness is not None and not (verdict and "input" in verdict.evidence):
-        lines.append(("example", example(finding.witness)))
+    if (witness := finding.witness) is not None:
+        lines.append(("fails when", witness.threshold))
+        if not (verdict and "input" in verdict.evidence):
+            lines.append(
+                ("example", example(witness) + "; only an odd shape was found to fail" * (witness.rarity == "odd"))
+            )
+    lines.append(("harm", "" if verdict and verdict.is_confirmed else _HARM_NOTES[finding.harm]))
     lines.append(("help", finding.help))
     lines += [("confidence", _confidence(finding))] if verdict is None else _verdict_notes(verdict)
     return [(label, text) for label, text in lines if text]
@@ -60,6 +75,25 @@ def _verdict_notes(verdict: Verdict) -> list[tuple[str, str]]:
         ("repro", verdict.script),
         ("bug report", verdict.report),
     ]
+
+
+def cause(group: Sequence[Finding]) -> str:
+    return f"{len(group):,} findings have one cause: {group[0].cause}" if len(group) > 1 else ""
+
+
+def other_places(group: Sequence[Finding]) -> list[str]:
+    """Those after the first, a file to a line."""
+    by_file = defaultdict(set)
+    for finding in group[1:]:
+        by_file[finding.path].add(finding.line)
+    files = [f"{path}:{_some(list(map(str, sorted(lines))))}" for path, lines in sorted(by_file.items())]
+    more = len(files) - _MOST_FILES_LISTED
+    return files if more <= 1 else [*files[:_MOST_FILES_LISTED], f"and in {more:,} more files"]
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _MOST_LINES_LISTED
+    return ", ".join(items[:_MOST_LINES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def headline(report: Report, finding: Finding) -> str:
@@ -92,8 +126,15 @@ def remarks(report: Report) -> list[tuple[str, Problem, str]]:
 
 def closing(report: Report) -> list[str]:
     """The summary: what was found, what is not shown, and what was looked at."""
-    lines = [_fixed(report), _found(report), _verdicts(report), _fixable(report), _not_shown(report), _scanned(report)]
-    return [line for line in lines if line]
+    parts = (_fixed, _found, _grouped, _verdicts, _fixable, _not_shown, _scanned)
+    return [line for part in parts if (line := part(report))]
+
+
+def _grouped(report: Report) -> str:
+    groups = len(report.groups())
+    if groups == len(report.findings):
+        return ""
+    return f"They form {count(groups, 'group')}, by the patch that cures them (see --ungrouped)."
 
 
 def _fixed(report: Report) -> str:
@@ -127,6 +168,7 @@ def _fixable(report: Report) -> str:
 
 def _not_shown(report: Report) -> str:
     groups = (
+        (len(report.findings) - len(report.ranked()), "of lower rank (see --top)"),
         (report.summary.hidden, "hidden at lower confidence (see --min-confidence)"),
         (report.known, "already known"),
         (report.suppressed, "suppressed"),

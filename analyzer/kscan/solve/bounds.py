@@ -11,7 +11,7 @@ Factors are taken not to be negative, as sizes and offsets are not. A failed pro
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property, reduce
 from math import floor, prod
@@ -215,8 +215,9 @@ class _Proof:
 class Prover:
     """For the terms of one run."""
 
-    def __init__(self, seen: Observations, memory: int) -> None:
-        self._assumptions: dict[Path | None, Assumptions] = {None: Assumptions(seen, memory)}
+    def __init__(self, seen: Observations, memory: int, given: Sequence[Term] = ()) -> None:
+        known = Assumptions(seen, memory).extended([(fact, None) for fact in given])
+        self._assumptions: dict[Path | None, Assumptions] = {None: known}
         self._algebras: dict[Assumptions, _Algebra] = {}
         self._cases: dict[tuple[Assumptions, Term], Assumptions] = {}
         self._bounds: dict[tuple[Assumptions, Term, int], Bound | None] = {}

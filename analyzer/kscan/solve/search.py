@@ -321,30 +321,3 @@ class Search:
             if symbol.kind in GROWING and point.value(symbol) > smallest(symbol):
                 point = self.keeps(point, symbol, smallest(symbol)) or point
         return point
-
-    def polish(self, point: Point) -> Point:
-        """The least memory: all sizes but one are powers of two, and that one is just large enough."""
-        point = self.trim(point, self.sizes(point), lambda _: 1)
-        large = sorted((s for s in self.sizes(point) if point.value(s) > 2), key=point.value, reverse=True)
-        for symbol in large:
-            for factor in (256, 16, 4, 2):
-                point = (
-                    point.value(symbol) >= 2 * factor and self.keeps(point, symbol, point.value(symbol) // factor)
-                ) or point
-        for symbol in sorted(large, key=lambda symbol: (-point.value(symbol), symbol.mask))[:1]:
-            half = point.value(symbol) // 2
-            if nearest := self.keeps(point, symbol, half + 1):
-                return nearest
-            for shift in range(1, 7):
-                point = self.keeps(point, symbol, point.value(symbol) - (half >> shift)) or point
-        return point
-
-    def control(self, point: Point) -> Point:
-        """A much smaller input that takes the same path."""
-        for symbol in sorted(self.sizes(point), key=point.value, reverse=True):
-            for factor in (64, 8, 2):
-                smaller = max(point.value(symbol) // factor, 1)
-                moved = self.move(point, symbol, smaller, self.goal.conditions)
-                if moved and self.goal.value(moved) <= self.goal.limit:
-                    return moved
-        return self.start

@@ -6,6 +6,7 @@ A step is one statement, call or list of template arguments.
 
 # Evaluation, from one entry point.
 STEPS_PER_ENTRY = 20_000
+STEPS_PER_WHOLE_ENTRY = 100_000  # followed into every file, for its safe sizes; it has no other budget of steps
 STEPS_PER_KERNEL = 4_000  # with the same integer types; a launch that repeats an earlier one costs nothing
 STEPS_PER_FUNCTION = 5_000  # likewise
 STEPS_PER_FOREIGN_KERNEL = 1_200  # one in another file, which runs code of the scanned file
@@ -43,6 +44,7 @@ USES_PER_HAZARD = 2
 WORK_PER_SEARCH = 900  # conditions evaluated
 WORK_PER_FILE = 25_000  # after which second opinions and extreme inputs are done without
 WORK_FOR_SUMS = 15_000  # for one file, on operations that seldom wrap by themselves
+LIMITS_PER_ENTRY = 12
 REWRITES_PER_CASE = 9  # nearly every proof that succeeds takes fewer
 REWRITES_PER_PROOF = 18  # after which no more cases are split
 FAILED_PROOFS_PER_SITE = 2

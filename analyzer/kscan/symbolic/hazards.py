@@ -49,7 +49,7 @@ def operation(
 
 
 def _keep(m: State, hazard: Hazard) -> None:
-    if hazard.site.unit is m.scanned:
+    if hazard.site.unit is m.scanned or m.is_whole:
         m.seen.hazards.append(hazard)
     elif m.launch is not None and m.launch.audited:
         m.launch.hazards.append(hazard)

@@ -118,6 +118,8 @@ class Observations(Struct, eq=False):
     """From one entry point."""
 
     entry: str
+    site: Location | None = None  # the entry's name in its definition, if it is a host function
+    is_way_in: bool = False  # bound, registered or exported, or else called by nothing in the tree
     doubt: str = ""  # why the entry's arguments may not be free
     unlikely: str = ""  # why the entry's arguments are most likely not free
     # It stands in for callers or branches that were left out. Its arguments are freer than theirs, so it
@@ -125,6 +127,8 @@ class Observations(Struct, eq=False):
     stands_in: bool = False
     only_within: list[Span] | None = None  # for branches, the code that it speaks for
     platforms: tuple[str, ...] = ()
+    left_out: list[tuple[Path, str]] = []  # only if the entry is followed into every file
+    end: Path | None = None  # where the entry returns, in such a run
     hazards: list[Hazard] = []
     launches: list[Launch] = []
     maxima: list[Sighting] = []
@@ -141,6 +145,7 @@ class Observations(Struct, eq=False):
     constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
+    size_names: dict[tuple[Term, str], Path] = {}  # variables and fields that hold a size of the input, and where
     defines: dict[str, Symbol] = {}
     build_flags: dict[str, Symbol] = {}
     not_for_rocm: list[Term] = []  # those of the build flags that rule ROCm out

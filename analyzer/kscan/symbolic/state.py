@@ -20,7 +20,7 @@ from kscan.symbolic.merge import merge
 from kscan.symbolic.observations import Activation, Launch, Observations
 from kscan.symbolic.paths import Kind, Path
 from kscan.symbolic.terms import Symbol, SymbolKind, Term
-from kscan.symbolic.values import Cell, Unknown, Value
+from kscan.symbolic.values import Cell, Int, Unknown, Value
 
 _MOST_ARMS = 24
 _WIDEST_OVER_GUESSED = 8
@@ -49,6 +49,7 @@ class State(ABC):
 
     def __init__(self, scanned: SourceUnit, models: Models, entry: str) -> None:
         self.scanned = scanned  # hazards are kept only if they lie in this file
+        self.is_whole = False  # unless the entry is followed into every file
         self.models = models
         self.seen = Observations(entry)
         self.path = Path(None, terms.TRUE, "check")
@@ -96,9 +97,19 @@ class State(ABC):
             self._flags[key] = self.symbol(name, "flag", 0, 1, int(default))
         return self._flags[key]
 
+    def name_size(self, name: str, value: Value) -> None:
+        """A variable's name tells what the size in it stands for."""
+        if isinstance(value, Int) and value.term.op in ("symbol", "pick", "select", "estimate"):
+            self.seen.size_names.setdefault((value.term, name), self.path)
+
+    def leave_out(self, reason: str) -> None:
+        """Code that may hold sites is not evaluated on this path."""
+        if self.is_whole and not self.quiet:
+            self.seen.left_out.append((self.path, reason))
+
     def step(self) -> None:
         self.steps += 1
-        if self.steps > budgets.STEPS_PER_ENTRY:
+        if self.steps > (budgets.STEPS_PER_WHOLE_ENTRY if self.is_whole else budgets.STEPS_PER_ENTRY):
             raise OutOfSteps
 
     def assume(self, condition: Term, kind: Kind = "check", certain: bool = True) -> None:

@@ -10,6 +10,7 @@ from kscan.cpp.machine.cpp_values import Routine, Routines
 from kscan.cpp.machine.machine import Frame
 from kscan.explain.describe import Fault
 from kscan.judge.evidence import buffer_bytes
+from kscan.solve import shrinking
 from kscan.solve.point import Point, Ranges
 from kscan.symbolic import types
 from kscan.symbolic.integers import ENUM
@@ -188,7 +189,7 @@ class _Writer:
 def trace(fault: Fault) -> Trace:
     evidence, node = fault.evidence, fault.site.node
     witness = evidence.point if evidence else fault.point or Point({})
-    control = evidence.search.control(witness) if evidence else witness
+    control = shrinking.control(evidence.search, witness) if evidence else witness
     operator = node.op + "=" * isinstance(node, ir.Assign) if isinstance(node, ir.Binary | ir.Assign) else ""
     if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) and node.callee.parts[-1] in ("min", "max"):
         operator = node.callee.parts[-1]

@@ -16,7 +16,7 @@ def count_through(m: Machine, name: str, args: list[Argument], node: ir.Node) ->
         return None
     routine = next((argument.value for argument in args if isinstance(argument.value, Routine)), None)
     start = next((position for position in (0, 1) if isinstance(args[position].value, Int)), None)
-    if start is None or routine is None or routine.scope.unit is not m.task.unit:
+    if start is None or routine is None or not (m.is_whole or routine.scope.unit is m.task.unit):
         return None
     if routine.function.kind == "host" or len(routine.function.parameters) != 1:
         return None

@@ -61,7 +61,7 @@ def _suspect_overload(m: Machine, node: ir.Call, largest: terms.Term, operands: 
     callee = node.callee
     if not on_host or not isinstance(callee, ir.Name) or callee.parts[:-1] not in ((), ("std",)):
         return
-    if m.scope.unit is m.task.unit and callee.parts[-1] in ("min", "max") and _meets_hips_overload(m.task.unit, node):
+    if m.in_scanned_file and callee.parts[-1] in ("min", "max") and _meets_hips_overload(m.scope.unit, node):
         hazards.suspect(m, "minmax", m.site(node), largest, INT32, operands)
 
 

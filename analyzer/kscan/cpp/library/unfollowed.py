@@ -82,6 +82,12 @@ def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.N
     return typed(m, first, result, node)
 
 
+def _is_a_library_call(m: Machine, name: str, node: ir.Node) -> bool:
+    callee = node.callee if isinstance(node, ir.Call) else None
+    first = callee.parts[0] if isinstance(callee, ir.Name) else name
+    return m.models.is_a("libraries", first) or m.models.is_a("checks", name)
+
+
 def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, args, node)
@@ -99,6 +105,8 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
         or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in args)
         or any(isinstance(inner, (Pointer, Tensor, Object)) for a in args for inner in hazards.contents(a.value))
     )
+    if m.is_whole and on_device and m.launch is None and not _is_a_library_call(m, name, node):
+        m.leave_out(f"{f'`{name}`' if name else 'a function'} gets device data, and was not read")
     for argument in args:
         if isinstance(argument.value, Routine):
             if argument.value is not counted:

@@ -73,6 +73,7 @@ class Machine(State):
     def __init__(self, task: Task, home: Scope, entry: str) -> None:
         super().__init__(task.unit, task.unit.index.models, entry)
         self.task = task
+        self.is_whole = task.is_whole
         self.index = task.unit.index
         self.tables = self.models.tables
         self.entry_unit = home.unit
@@ -134,7 +135,7 @@ class Machine(State):
 
     @property
     def in_scanned_file(self) -> bool:
-        return self.scope.unit is self.scanned
+        return self.scope.unit is self.scanned or self.is_whole
 
     def statement(self) -> Location | None:
         frame = self.frame

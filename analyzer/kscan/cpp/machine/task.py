@@ -42,6 +42,7 @@ class Task(Struct, eq=False):
     unit: Unit
     graph: CallGraph
     known_types: dict[str, Type]  # from libclang
+    is_whole: bool = False  # one entry is followed into every file, and all count as the scanned one
     visited: set[ir.Function] = set()
     finished: set[ir.Function] = set()
     launched: set[ir.Function] = set()

@@ -88,6 +88,8 @@ def store(m: Machine, place: Place | None, value: Value, target: ir.Node, source
             m.write(place, value)
         for cell in place.within.cells.values() if place.within else ():
             m.write(cell, fresh.value(m, place.type, "", "opaque"))  # any of them may have changed
+        if isinstance(target, (ir.Name, ir.Member)):
+            m.name_size(target.name if isinstance(target, ir.Member) else target.parts[-1], value)
         if isinstance(target, ir.Member):
             within_bounds(m, target.name, value)
             if target.name in AXES and place.type is types.AUTO:

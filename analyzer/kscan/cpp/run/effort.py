@@ -61,6 +61,7 @@ def note_call(m: Machine, function: ir.Function) -> None:
 
 
 def miss(m: Machine, routine: Routine) -> None:
+    m.leave_out(f"a call of `{routine.function.name or 'a lambda'}` was not evaluated")
     if routine.function.name:
         m.task.coverage.missed.add(routine.function)
     elif routine.scope.function is not None:
@@ -72,7 +73,7 @@ class Allowance:
 
     def __init__(self, m: Machine, routine: Routine, scope: Scope, args: list[Argument]) -> None:
         self.m, self.routine, self.scope, self.args = m, routine, scope, args
-        self.own = scope.unit is m.task.unit
+        self.own = scope.unit is m.task.unit or m.is_whole
         self.signature = (routine.function, integer_signature(m, scope))
         self.accounts: list[object] = []
         self.repeats = False
@@ -84,7 +85,7 @@ class Allowance:
         self.repeats = key in m.fingerprints
         account = (self.signature, bool(found.mask & m.seen.sizes))
         self.accounts.append(account)
-        if self.repeats or m.spent[account] > budget:
+        if self.repeats or (m.spent[account] > budget and not m.is_whole):
             return False
         m.fingerprints.add(key)
         return True

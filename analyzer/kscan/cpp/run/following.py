@@ -50,6 +50,7 @@ def holds_code_of_file(m: Machine, value: Type | Value) -> bool:
 def reaches_file(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     return (
         routine.scope.unit is m.task.unit
+        or m.is_whole
         or routine.function in m.task.relevant
         or any(holds_code_of_file(m, value) for value in (*routine.template_arguments, *(a.value for a in args)))
     )

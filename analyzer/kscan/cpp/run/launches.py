@@ -135,6 +135,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
     m.seen.launches.append(record)
     _note_sizes(m, record, routine, args)
     if routine is None or not following.reaches_file(m, routine, args):
+        m.leave_out(f"the kernel `{record.kernel}` was not found")
         record.unread = routine is not None and routine.function.hi - routine.function.lo > _SHORT_KERNEL
         _pass_arguments(m, record, [(argument.node, argument.value) for argument in args])
         return
@@ -214,7 +215,7 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
 def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
     """Run a lambda that was handed to a function that is not followed."""
     function = routine.function
-    if function.name or m.quiet or (function.kind != "host" and routine.scope.unit is not m.task.unit):
+    if function.name or m.quiet or (function.kind != "host" and not (m.is_whole or routine.scope.unit is m.task.unit)):
         return
     if function.kind == "host" or m.launch is not None:
         path, mark = m.path, len(m.journal)

@@ -48,6 +48,7 @@ def new_variable(m: Machine, name: str, value: Value, type_: Type, site: Locatio
     elif isinstance(value, (Unknown, Object)) and not value.name:
         value.name = name
     access.within_bounds(m, name, value)
+    m.name_size(name, value)
     return Cell(value, type_, site, m.depth)
 
 

@@ -1,0 +1,156 @@
+"""`--safe-sizes`, and its agreement with itself on the fixtures."""
+
+import random
+import re
+import shutil
+from math import prod
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+import kscan
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+BINDING = """\
+#include <torch/extension.h>
+void launch_rows(float* data, int rows, int cols);
+void vendor_step(float* data, int rows);
+
+void clear_rows(torch::Tensor x, bool extra) {
+  TORCH_CHECK(x.dim() == 2);
+  TORCH_CHECK(x.size(1) % 8 == 0 && x.size(1) <= 65536, "bad width");
+  launch_rows(x.data_ptr<float>(), x.size(0), x.size(1));
+  if (extra) vendor_step(x.data_ptr<float>(), 1);
+}
+PYBIND11_MODULE(ops, m) { m.def("clear_rows", &clear_rows); }
+"""
+KERNEL = """\
+#include "offset.h"
+__global__ void rows_kernel(float* data, int cols) {
+  for (int col = threadIdx.x; col < cols; col += blockDim.x) data[offset(blockIdx.x, cols, col)] = 0;
+}
+void launch_rows(float* data, int rows, int cols) { rows_kernel<<<rows, 256>>>(data, cols); }
+"""
+HELPER = "__device__ inline int offset(int row, int cols, int col) {\n  return row * cols + col;\n}\n"
+
+
+@pytest.fixture
+def operator(project):
+    for name, text in (("binding.cpp", BINDING), ("rows.cu", KERNEL), ("offset.h", HELPER)):
+        project.write(name, text)
+    return project
+
+
+def decided(project, *inputs):
+    (entry,) = project.report("--safe-sizes", *(word for given in inputs for word in ("--input", given)))["entries"]
+    return entry
+
+
+def test_a_limit_is_in_the_arguments_names_and_names_its_finding(operator):
+    report = operator.report("--safe-sizes")
+    (entry,) = report["entries"]
+    assert (entry["entry"], entry["path"], entry["line"], entry["outcome"]) == ("clear_rows", "binding.cpp", 5, "fault")
+    assert entry["limit"].startswith("x.numel() <= 2^31")
+    assert [f["path"] for f in report["findings"] if f["id"] == entry["findings"][0]] == ["offset.h"]
+
+
+def test_an_input_is_followed_through_three_files(operator):
+    small = decided(operator, "x=1024,4096", "extra=false")
+    assert (small["outcome"], small["findings"]) == ("safe", [])
+    assert small["headroom"] == {"size": "x.size(0)", "given": 1024, "most": 524288, "then": "fault"}
+    large = decided(operator, "x=524289,4096", "extra=false")
+    assert (large["outcome"], len(large["findings"]), large["headroom"]["most"]) == ("fault", 1, 524288)
+    statuses = [operator.kscan("--safe-sizes", "--input", f"x={rows},4096").exit_code for rows in (8, 600000)]
+    assert statuses == [0, 1]
+
+
+def test_a_fault_in_a_file_that_was_not_named_still_counts(operator):
+    (entry,) = kscan.safe_sizes("rows.cu", inputs={"x": (600000, 4096), "extra": 0}).entries
+    assert (entry.outcome, "offset.h:2" in entry.reason) == ("fault", True)
+
+
+@pytest.mark.parametrize("extra", [["extra=1"], []])
+def test_code_that_was_not_read_is_never_safe(operator, extra):
+    entry = decided(operator, "x=8,8", *extra)
+    assert (entry["outcome"], "`vendor_step`" in entry["reason"], entry["headroom"]) == ("undecided", True, None)
+
+
+def test_a_size_that_was_not_given_is_asked_for(project):
+    project.write("a.cu", project.faulty())
+    entry = decided(project, "cols=65536")
+    assert (entry["outcome"], entry["reason"].endswith("give rows too")) == ("undecided", True)
+    assert decided(project, "cols=64")["outcome"] == "safe"  # the check on `rows` is enough
+
+
+@pytest.mark.parametrize(("shape", "line"), [("8,12", 7), ("8,8,8", 6), ("600000,131072", 7)])
+def test_a_shape_that_the_host_refuses_is_reported_with_the_check(operator, shape, line):
+    entry = decided(operator, f"x={shape}")
+    assert (entry["outcome"], "TORCH_CHECK" in entry["reason"]) == ("refused", True)
+    assert f"binding.cpp:{line}" in entry["reason"]
+
+
+def test_an_early_return_refuses_too(project):
+    project.write("a.cu", project.faulty())
+    entry = decided(project, "rows=2000000", "cols=4096")
+    assert (entry["outcome"], "a.cu:11" in entry["reason"]) == ("refused", True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--entry clear", "there is no entry `clear`; these paths have clear_rows"),
+        ("--input y=8", "argument `y`; it has x, extra"),
+        ("--input x=8x8", "expected NAME=8,4096,8192"),
+        ("--input x=8,8 --input x=8,16", "`x` twice"),
+        ("--input x=0,8", "`x.size(0)` must be from 1"),
+        ("--input x=1,1,1,1,1,1,1", "at most 6 dimensions"),
+        ("--input extra=1,2", "takes one number"),
+        ("--format sarif", "text, json, markdown or html"),
+        ("--fix", "cannot be used with --fix"),
+    ],
+)
+def test_bad_arguments_name_their_cause(operator, flags, message):
+    assert message in operator.refusal("--safe-sizes", *flags.split())
+
+
+def test_an_input_needs_the_flag_and_one_entry(project):
+    project.write("a.cu", project.faulty("one") + project.faulty("two"))
+    assert "need --safe-sizes" in project.refusal("--input", "rows=8")
+    assert "these paths have one, two" in project.refusal("--safe-sizes", "--input", "rows=8")
+
+
+def test_markdown_is_a_table(operator):
+    html = MarkdownIt().enable("table").render(operator.kscan("--safe-sizes", "--format", "markdown").stdout)
+    assert "<td><code>clear_rows</code></td>\n<td><code>x.numel() &lt;= 2^31</code></td>" in html
+
+
+def around(limit, chance):
+    """An input at the limit, and one step past it, in which the first factor is the large one."""
+    product, most = limit.split(" <= ")
+    base, _, less = most.partition(" - ")
+    most = (2 ** int(base[2:]) if base.startswith("2^") else int(base)) - int(less or 0)
+    first, *others = product.split(" * ")
+    small = {name: 2 ** chance.randint(*((15, 16) if most > 2**24 else (3, 8))) for name in others}
+    if tensor := re.fullmatch(r"(\w+)\.numel\(\)", first):
+        width = 2 ** chance.randint(10, 13)
+        return [{tensor[1]: (most // width + step, width)} for step in (0, 1)]
+    return [{first: most // prod(small.values()) + step, **small} for step in (0, 1)]
+
+
+def answers(entry, inputs):
+    return tuple(kscan.safe_sizes(".", entry=entry, inputs=given).entries[0].outcome for given in inputs)
+
+
+@pytest.mark.parametrize("file", ["index/products.cu", "index/offsets.cu", "grid/limits.cu", "torch/operators.cu"])
+def test_a_stated_limit_agrees_with_inputs_just_below_and_just_above_it(project, file):
+    shutil.copy(FIXTURES / file, project.root)
+    result, chance, outcomes = kscan.safe_sizes("."), random.Random(14), {}
+    sure = {finding.id for finding in result if finding.confidence != "low"}
+    for entry in result.entries:
+        # What a tensor holds cannot be given, and one shape cannot be split between two factors.
+        if entry.limits and entry.limits[0].finding in sure and not re.search(r"\[i]|numel\(\) \*", entry.limit):
+            pairs = (answers(entry.entry, around(entry.limits[0].limit, chance)) for _ in range(8))
+            outcomes[entry.entry] = next((pair for pair in pairs if "refused" not in pair), "always refused")
+    assert len(outcomes) >= 2
+    assert {name: pair for name, pair in outcomes.items() if pair != ("safe", "fault")} == {}
