@@ -154,3 +154,13 @@ def test_a_stated_limit_agrees_with_inputs_just_below_and_just_above_it(project,
             outcomes[entry.entry] = next((pair for pair in pairs if "refused" not in pair), "always refused")
     assert len(outcomes) >= 2
     assert {name: pair for name, pair in outcomes.items() if pair != ("safe", "fault")} == {}
+
+
+def test_the_manuals_examples_are_what_it_prints(project, capsys):
+    page = (FIXTURES.parent / "docs/safe-sizes.md").read_text()
+    project.write("examples/scale.cu", (FIXTURES.parent / "examples/scale.cu").read_text())
+    sessions = re.findall(r"^\$ kscan (.*?)\n(.*?)```", page, re.MULTILINE | re.DOTALL)
+    assert [project.kscan(*command.split()).stdout.startswith(shown) for command, shown in sessions] == [True, True]
+    program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    exec(program)
+    assert capsys.readouterr().out == program.partition("# ")[2]

@@ -28,7 +28,7 @@ ELEMENTS = Axis(1, 1 << 10, 1 << 33, 1 << 36, grows=True)
 ROWS = Axis(1, 1 << 10, 1 << 22, 1 << 27, grows=True)
 BATCH = Axis(1, 8, 1 << 12, 1 << 18, grows=True)
 SEQUENCE = Axis(64, 1 << 12, 1 << 17, 1 << 20, grows=True)
-WIDTH = Axis(64, 1 << 12, 1 << 14, 1 << 15)
+WIDTH = Axis(64, 1 << 12, 1 << 14, 7 << 13)
 VOCABULARY = Axis(1000, 1 << 17, 1 << 18, 1 << 19)
 CHANNELS = Axis(4, 256, 1 << 11, 1 << 13)
 HEADS = Axis(2, 32, 128, 256)
@@ -100,6 +100,8 @@ def names_at(seen: Observations, point: Point, conditions: Iterable[Term]) -> di
 
 
 def named_axis(symbol: Symbol, names: dict[Symbol, str]) -> Axis | None:
+    if symbol.kind == "loaded":
+        return ROWS  # of the table that it indexes
     return _by_name(names.get(symbol, "") if symbol.kind == "extent" else symbol.name)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from functools import reduce
+from math import isqrt
 from operator import or_
 from typing import NamedTuple
 
@@ -25,7 +26,8 @@ from kscan.symbolic.terms import Symbol, Term
 _EVERYDAY_MEMORY = 40 * 2**30
 _SIZES = ("extent", "scalar", "total", "external")
 _MOST_SIZES = 24
-_STEPS_TO_THE_EDGE = 8
+_GROWTH_STEPS = 8
+_STEPS_TO_THE_EDGE = 20
 _LIKE_THE_INPUT = re.compile(r"(?i)(?:grad_?|d)?(?:out(?:put)?|in(?:put)?|result|self|[xyo])_?")
 
 
@@ -93,7 +95,7 @@ class _Growth:
     def _is_a_size(self, symbol: Symbol) -> bool:
         """A number that stays small, and whose name says nothing, may as well choose a mode."""
         if symbol.kind not in _SIZES:
-            return False
+            return symbol.kind == "loaded" and self.evidence.question.bounded_index
         return symbol.kind != "scalar" or self.evidence.point.value(symbol) > 2 or bool(axes.named_axis(symbol, {}))
 
     def _likenesses(self, point: Point) -> list[Term]:
@@ -156,10 +158,10 @@ class _Growth:
     def _towards_the_fault(self, point: Point, symbol: Symbol, most: int) -> Point:
         """Offsets are close to linear in each size, so a few secant steps find the first value that fails."""
         progress = self.goal.progress
-        for _ in range(_STEPS_TO_THE_EDGE):
+        for _ in range(_GROWTH_STEPS):
             now = max(point.value(symbol), 1)
             wanted = min(most, 1 << int(now / progress(point)).bit_length())
-            values = dict.fromkeys(value for value in (wanted, wanted // 2, wanted // 16) if value > now)
+            values = dict.fromkeys(value for value in (wanted, wanted // 2, wanted // 16, now * 2) if value > now)
             moves = filter(None, (self._move(point, symbol, value) for value in values))
             moved = next((m for m in moves if progress(m) >= 1 or self.goal.memory(m) <= self.memory), None)
             if moved is None or progress(moved) <= progress(point) * 1.02 ** (progress(moved) < 1):
@@ -171,12 +173,13 @@ class _Growth:
 
     def _first_failing(self, passing: Point, failing: Point, symbol: Symbol) -> Point:
         goal, base = self.goal, passing
-        for _ in range(_STEPS_TO_THE_EDGE):
+        for step in range(_STEPS_TO_THE_EDGE):
             low, high = passing.value(symbol), failing.value(symbol)
             below, above = goal.value(passing), goal.value(failing)
-            on_the_line = below <= goal.limit < above
-            guess = low - (high - low) * (below - goal.limit - 1) // (above - below) if on_the_line else low
-            guess = min(guess, high - 1) if on_the_line else (low + high) // 2
+            if below <= goal.limit < above and (step < 3 or step % 2):
+                guess = min(low - (high - low) * (below - goal.limit - 1) // (above - below), high - 1)
+            else:  # in case it curves
+                guess = max(isqrt(low * high), low + 1) if high - low > 1 else low
             moved = self._move(base, symbol, guess) if low < guess else None
             if moved is None or moved.value(symbol) >= high:
                 break

@@ -99,9 +99,9 @@ def at(search: Search, point: Point) -> Threshold | None:
     product = prod(map(point.value, sizes))
     if len(sizes) == 1 and goal.value(point.moved(sizes[0], product - 1)) <= goal.limit:
         return Threshold(search, point, sizes, product - 1)
-    edge = _rounded((goal.limit + 1) * product // leading)
-    # A count fails on reaching the edge, and the last offset below a count only past it.
-    return Threshold(search, point, sizes, edge - (leading == reached and edge.bit_count() == 1))
+    if leading == reached and reached % product == 0:  # a bare product, whose edge is exact
+        return Threshold(search, point, sizes, goal.limit * product // reached)
+    return Threshold(search, point, sizes, _rounded((goal.limit + 1) * product // leading))
 
 
 def _rounded(value: int) -> int:

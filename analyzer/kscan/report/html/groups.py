@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from difflib import unified_diff
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -47,12 +48,16 @@ def _step(place: Finding | Related, words: str) -> Element:
 
 def _way(finding: Finding) -> Element:
     places = [*filter(None, [finding.way_in]), *finding.related]
-    before = sorted((p for p in places if p.role in _ON_THE_WAY), key=lambda p: _ON_THE_WAY.index(p.role))
+    on_the_host = finding.type and finding.function in takewhile(
+        lambda name: name not in finding.kernels, finding.calls
+    )
+    roles = _ON_THE_WAY[:1] if on_the_host else _ON_THE_WAY
+    before = sorted((p for p in places if p.role in roles), key=lambda p: roles.index(p.role))
     calls = f", and calls {' → '.join(f'`{name}`' for name in finding.calls[1:])}" if finding.calls[1:] else ""
     steps = [
         *(_step(p, f"`{finding.entry}` {p.message}{calls}" if p.role == "entry" else p.message) for p in before),
         _step(finding, finding.label or finding.message),
-        *(_step(place, place.message) for place in places if place.role not in _ON_THE_WAY),
+        *(_step(place, place.message) for place in places if place.role not in roles),
     ]
     return tag("ol", *steps, class_="way")
 
@@ -63,7 +68,9 @@ def _diff(path: str, source: SourceText, edits: Iterable[Edit]) -> list[str]:
         start, end = source.offset(edit.line, edit.column), source.offset(edit.end_line, edit.end_column)
         text = text[:start] + edit.text + text[end:]
     lines = unified_diff(source.text.splitlines(), text.splitlines(), n=0, lineterm="")
-    return [f"@ {path}", *list(lines)[2:]]
+    return [
+        f"@@ {path}:{line.split()[1][1:].partition(',')[0]}" if line[0] == "@" else line for line in list(lines)[2:]
+    ]
 
 
 def _patch(group: list[Finding], read: _Reader) -> Iterator[Element]:
