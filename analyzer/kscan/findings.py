@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 Confidence = Literal["low", "medium", "high"]
 Outcome = Literal["safe", "undecided", "fault"]
@@ -90,6 +91,15 @@ class Finding(Struct, frozen=True, kw_only=True):
     doubt: str = ""  # why the confidence is not high
     fix: tuple[Edit, ...] = ()  # empty where no local edit is safe
     source: str = ""  # the text of the lines, up to six
+
+    def __eq__(self, other: object) -> bool:
+        """Its group depends on what else was scanned, and so does not count."""
+        if not isinstance(other, Finding):
+            return NotImplemented
+        return self.id == other.id and astuple(replace(self, group=other.group, cause=other.cause)) == astuple(other)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 class Site(Struct, frozen=True, kw_only=True):

@@ -30,6 +30,7 @@ BATCH = Axis(1, 8, 1 << 12, 1 << 18, grows=True)
 SEQUENCE = Axis(64, 1 << 12, 1 << 17, 1 << 20, grows=True)
 WIDTH = Axis(64, 1 << 12, 1 << 14, 7 << 13)
 VOCABULARY = Axis(1000, 1 << 17, 1 << 18, 1 << 19)
+CLASSES = Axis(16, 1000, 1 << 17, 1 << 19)
 CHANNELS = Axis(4, 256, 1 << 11, 1 << 13)
 HEADS = Axis(2, 32, 128, 256)
 HEAD_SIZE = Axis(64, 128, 256, 512)
@@ -39,10 +40,16 @@ WINDOW = Axis(1, 1, 16, 64)  # kernel sizes, strides, padding and the like
 UNKNOWN = Axis(1, 64, 1 << 12, 1 << 16)
 
 _BY_NAME = (
-    (r"pad|dilat|kernel|filter|pool|stride_?[hwdtxy]$|^[kdp][hwtd]$|group|radius|top_?k|ratio|factor|^axis", WINDOW),
+    (
+        r"pad|dilat|kernel|filter|pool|stride_?[hwdtxy]$|^[kdp][hwtd]$|group|radius|top_?k|ratio|factor|step$|level|^axis",
+        WINDOW,
+    ),
     (r"head_?(dim|size)|d_?head|size_per_head|dim_per_head|^hd$|rot\w*dim", HEAD_SIZE),
     (r"head|expert", HEADS),
-    (r"vocab|class", VOCABULARY),
+    (r"vocab", VOCABULARY),
+    (r"class", CLASSES),
+    (r"each|sampled|per_(voxel|bin|pixel)", UNKNOWN),
+    (r"^[hw]_", SIDE),
     (r"row_?(size|len|stride)|per_?row|^ld[a-z]?$", WIDTH),
     (r"numel|elem|total|^nthreads$|nnz|^(count|size|num)$", ELEMENTS),
     (r"seq|^(\w+_)?len(gth)?$|time|frame|^[lts]$", SEQUENCE),
@@ -51,8 +58,15 @@ _BY_NAME = (
     (r"chan|plane|^(\w+_)?c$|^input_size\[1", CHANNELS),
     (r"hidden|col|feat|embed|inner|model|normalized|dim$|^[dk]$", WIDTH),
     (r"height|width|^(\w+_|[io]|[io]size)?[hw]$|^(in|out)put_size\[", SIDE),
-    (r"depth", DEPTH),
+    (r"depth|_[xyz]$", DEPTH),
 )
+# Tensors whose last axis is short, whatever the code calls it.
+_LAST_BY_TENSOR = (
+    (r"box|roi", Axis(4, 4, 8, 16)),
+    (r"point|xyz|pts$|vert|coor|face|normal(s|$)", Axis(3, 3, 16, 256)),
+    (r"idx|ind(ex|ic)|^ids|offset|length|label|shapes|bias|gamma|beta|mean|rstd|scale", Axis(1, 1, 64, 1 << 12)),
+)
+_PARAMETERS = re.compile(r"(?i)(grad_?|d)?(weights?|bias|gamma|beta)_?")  # the model fixes all their axes
 _BY_RANK = {
     1: (ELEMENTS,),
     2: (ROWS, WIDTH),
@@ -108,10 +122,16 @@ def named_axis(symbol: Symbol, names: dict[Symbol, str]) -> Axis | None:
 def axes_of(seen: Observations, symbols: list[Symbol], point: Point, names: dict[Symbol, str]) -> dict[Symbol, Axis]:
     """Those whose names say what they are come first."""
     axes = {symbol: axis for symbol in symbols if (axis := named_axis(symbol, names))}
-    for symbol in symbols:
-        if symbol not in axes and (place := seen.shapes.get(symbol)):
-            layout = _BY_RANK.get(point.value(place[1].rank), (BATCH, *[DEPTH] * len(place[1].dims)))
-            axes[symbol] = layout[place[2]]
+    for symbol in filter(seen.shapes.__contains__, symbols):
+        tensor, shape, position = seen.shapes[symbol]
+        rank = point.value(shape.rank)
+        short = (axis for pattern, axis in _LAST_BY_TENSOR if re.search(pattern, tensor.lower()))
+        if 0 < position == rank - 1 and (last := next(short, None)):
+            axes[symbol] = last if axes.get(symbol, WIDTH) in (WIDTH, CHANNELS) else axes[symbol]
+        elif _PARAMETERS.fullmatch(tensor) and rank <= 2:
+            axes.setdefault(symbol, WIDTH if position else CLASSES)
+        else:
+            axes.setdefault(symbol, _BY_RANK.get(rank, (BATCH, *[DEPTH] * rank))[position])
     if BATCH in axes.values():
         axes = {symbol: SEQUENCE if axis is ROWS else axis for symbol, axis in axes.items()}
     others = sorted((symbol for symbol in symbols if symbol not in axes), key=point.value, reverse=True)

@@ -59,6 +59,13 @@ def witnesses(evidence: Evidence) -> tuple[Witness, Witness | None]:
     return replace(shown, threshold=words, rarity=rarity), None if shown == smallest else smallest
 
 
+def _is_stretched(point: Point, sizes: dict[Symbol, Axis], free: dict[Symbol, Axis]) -> bool:
+    """One size is past its everyday values, two are at their end, or one that is not understood had to grow."""
+    ends = {symbol: axis.typical if axis is axes.UNKNOWN else axis.large for symbol, axis in sizes.items()}
+    at_the_end = sum(point.value(symbol) >= axis.large for symbol, axis in free.items())
+    return at_the_end > 1 or any(point.value(symbol) > end for symbol, end in ends.items())
+
+
 class _Growth:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.seen, self.goal = evidence, evidence.question.seen, evidence.search.goal
@@ -74,10 +81,11 @@ class _Growth:
         # Less of what grows, and then of everything, leaves room for the one axis that a launch limit needs.
         for modesty in range(3):
             point, free = self._typical(small, sizes, modesty)
-            if found := self._grown(point, free):
-                point, stretched = found
-                unusual = stretched or modesty == 2 or self.goal.memory(point) > _EVERYDAY_MEMORY
-                return Example(point, "unusual" if unusual else "ordinary")
+            if grown := self._grown(point, free):
+                unusual = (
+                    modesty == 2 or self.goal.memory(grown) > _EVERYDAY_MEMORY or _is_stretched(grown, sizes, free)
+                )
+                return Example(grown, "unusual" if unusual else "ordinary")
         return None
 
     def _small(self) -> Point:
@@ -141,8 +149,7 @@ class _Growth:
                     break
         return point, free
 
-    def _grown(self, point: Point, free: dict[Symbol, Axis]) -> tuple[Point, bool] | None:
-        """And whether it took a size past its everyday values, or two to their end."""
+    def _grown(self, point: Point, free: dict[Symbol, Axis]) -> Point | None:
         depths = {symbol: self.seen.shapes[symbol][2] for symbol in free if symbol in self.seen.shapes}
         order = sorted(free.items(), key=lambda s: (not s[1].grows, s[1] is not axes.BATCH, depths.get(s[0], 0)))
         for stretched in (False, True):
@@ -151,8 +158,7 @@ class _Growth:
                     point = self._towards_the_fault(point, symbol, axis.largest if stretched else axis.large)
             if self.goal.progress(point) >= 1:
                 within = all(point.value(symbol) <= axis.largest for symbol, axis in free.items())
-                stretched |= sum(point.value(symbol) >= axis.large for symbol, axis in free.items()) > 1
-                return (point, stretched) if within and self._is_valid(point) else None
+                return point if within and self._is_valid(point) else None
         return None
 
     def _towards_the_fault(self, point: Point, symbol: Symbol, most: int) -> Point:
