@@ -20,7 +20,7 @@ OUTCOMES: tuple[Outcome, ...] = (
 class Verdict(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     summary: str  # one sentence: what was seen, or why nothing could be
-    route: str = ""  # "source" or "operator"
+    route: str = ""  # "source", "operator" or "recorded"
     evidence: dict[str, str] = {}  # in reading order, such as "input", "first wrap", "first wrong element"
     help: str = ""  # what would turn an inconclusive verdict into another
     script: str = ""  # path of the stand-alone repro

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from kscan.options import Options
 from kscan.verdict import Verdict
 from kscan_validate.bundle import read_manifest
 from kscan_validate.machine import Gpu
-from kscan_validate.planning import prepare, write_bundle
+from kscan_validate.planning import built_in_turn, write_bundle
 from kscan_validate.route import Declined, NeedsWholeGpu, Session, Workspace
 from kscan_validate.runner import Shard, run_bundle
 from kscan_validate.settings import Settings
@@ -103,12 +104,12 @@ def test_a_crash_an_error_and_a_hang_lose_no_other_verdict(bundle):
 
 
 def test_an_interrupted_run_resumes(bundle):
-    def interrupt(done, total):
+    def interrupt(repro, verdict, done, total):
         raise KeyboardInterrupt
 
     write(bundle, "first", "second")
     with pytest.raises(KeyboardInterrupt):
-        run(bundle, progress=interrupt)
+        run(bundle, listener=interrupt)
     assert len(run(bundle)) == 2
     assert runs(bundle) == ["first", "second"]
 
@@ -159,8 +160,37 @@ def test_the_next_route_takes_over(bundle):
     verdicts = run(bundle, routes=routes)
     assert (verdicts["0"].route, verdicts["0"].outcome) == ("second", "confirmed")
     assert (verdicts["1"].outcome, verdicts["1"].summary) == ("inconclusive", "not in this torch")
-    verdicts = run(bundle, routes=routes, fallback=lambda repros: prepare(repros, workspace(bundle), routes[1:]))
+    verdicts = run(bundle, routes=routes, build=lambda repros, _: built_in_turn(repros, workspace(bundle), routes[1]))
     assert (verdicts["1"].route, verdicts["1"].outcome) == ("second", "confirmed")
+
+
+def test_a_deferred_repro_runs_while_the_next_is_built_and_the_bundle_keeps_both(bundle):
+    class Deferring(Scripted):
+        def prepare(self, repros, workspace):
+            return (replace(repro, problem="not built", is_deferred=True) for repro in repros)
+
+    def build(repros, builds):
+        for repro in built_in_turn(repros, workspace(bundle), Scripted()):
+            yield repro
+            assert heard.acquire(timeout=10)
+
+    heard = threading.Semaphore(0)
+    write(bundle, "first", "second", routes=[Deferring()])
+    assert {verdict.summary for verdict in run(bundle).values()} == {"not built"}
+    assert len(run(bundle, build=build, listener=lambda *_: heard.release())) == 2
+    assert {verdict.outcome for verdict in run(bundle).values()} == {"confirmed"}
+    assert runs(bundle) == ["first", "second"]
+
+
+def test_further_entries_are_built_only_for_a_repro_that_the_first_did_not_settle(bundle):
+    def build(repros, builds):
+        asked.append((builds, [repro.finding.message for repro in repros]))
+        return built_in_turn(repros, workspace(bundle), routes[builds == "every entry"])
+
+    asked, routes = [], [Scripted("first"), Scripted("second")]
+    write(bundle, "fine", "declined by first", routes=routes)
+    assert run(bundle, routes=routes, build=build)["1"].outcome == "confirmed"
+    assert asked == [("one entry", ["declined by first"]), ("every entry", ["declined by first"])]
 
 
 def test_a_newer_bundle_is_refused(bundle):

@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from kscan.trace import Argument
+from kscan.trace import Argument, Run
 from kscan_validate.isolation import isolated
 from kscan_validate.source.rebuild import rebuild_bundle
 
@@ -53,6 +53,17 @@ def test_a_guard_that_holds_gives_not_reproduced(host_project, refusal):
     verdict = host_project.verdict()
     assert verdict.outcome == "not-reproduced", verdict
     assert verdict.summary in ("the host refuses the input: too large", "the host refuses the input: exit(3)")
+
+
+def test_a_clean_run_that_skipped_the_findings_entry_is_inconclusive(host_project):
+    host_project.config["functions"] = {"outer": {"enter": False}}
+    host_project.write("resample.cpp", RESAMPLE.replace("CHECK", "") + "void outer() {}\n")
+    finding = host_project.finding("resample.cpp", "i * from", type="unsigned int")
+    inner = host_project.call("resample.cpp", "resample", **{"in": [100], "out": [100], "from": 100, "to": 100})
+    run = Run(calls=(host_project.call("resample.cpp", "outer"), inner))
+    host_project.prepare(finding, run, run)
+    verdict = host_project.verdict()
+    assert (verdict.outcome, "the finding's entry, `outer`" in verdict.summary) == ("inconclusive", True), verdict
 
 
 def test_a_witness_that_does_not_wrap_gives_not_reproduced(host_project):

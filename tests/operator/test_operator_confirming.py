@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kscan_validate.operator import verdicts
 from kscan_validate.operator.observations import Launch
-from kscan_validate.operator.plan import Site
+from kscan_validate.operator.plan import Example, Site
 from kscan_validate.operator.script import load_script
 from kscan_validate.route import Declined
 
@@ -96,9 +96,35 @@ def test_source_text_stays_text_in_the_script_and_the_report(confirm, toy_sessio
     assert "import os" not in lines
 
 
-@pytest.mark.parametrize("kernel", ["wrapping", "sound"])
-def test_many_small_planes_settle_nothing_about_a_line_that_needs_a_large_one(confirm, kernel):
+@pytest.mark.parametrize(("kernel", "reason"), [("wrapping", "last 1 dimensions"), ("sound", "`x` (1, 131072)")])
+def test_many_small_planes_settle_nothing_about_a_line_that_needs_a_large_one(confirm, kernel, reason):
     needs_plane = Site(path="aten/Toy.cu", line=7, function=kernel, source="h * width", plane=1)
     batch_offset = Site(path="aten/Toy.cu", line=3, function=kernel, source="n * plane")
-    verdict = confirm(kernel, limit=2**16 - 1, site=needs_plane, suspects=(batch_offset,))
-    assert (verdict.outcome, "last 1 dimensions" in verdict.summary) == ("inconclusive", True)
+    example = Example(entry="toy_cuda", shapes={"x": (1, 2**17)})
+    verdict = confirm(kernel, site=needs_plane, suspects=(batch_offset,), example=example)
+    assert (verdict.outcome, reason in verdict.summary) == ("inconclusive", True), verdict.summary
+
+
+def test_a_clean_run_through_another_operator_than_the_findings_entry_acquits_nothing(confirm):
+    verdict = confirm("sound", entered=("masked",))
+    assert verdict.outcome == "inconclusive"
+    assert "no run went through the finding's entry, `toy_cuda`" in verdict.summary
+
+
+def test_an_operator_that_draws_random_numbers_is_confirmed_by_their_mean(confirm, toy_session):
+    verdict = confirm("random", limit=2**20 - 1)
+    assert verdict.outcome == "confirmed", verdict
+    assert "random results" in (toy_session.bundle / verdict.script).read_text()
+
+
+def test_a_limit_is_reached_by_growing_a_number(confirm):
+    verdict = confirm("spread", limit=2**20 - 1)
+    assert verdict.outcome == "confirmed", verdict
+    assert int(verdict.evidence["call"].rpartition(" ")[2].strip(")")) > 2**20
+
+
+def test_a_sum_is_confirmed_if_it_is_right_just_below_the_limit(confirm, toy_session):
+    verdict = confirm("total", limit=2**20 - 1)
+    assert verdict.outcome == "confirmed", verdict
+    script = load_script((toy_session.bundle / verdict.script).read_text())
+    assert script["CONTROL_COPIES"] > 0.85 * script["COPIES"]

@@ -15,7 +15,7 @@ X = Input(name="x", shape=(3, 1000), dtype="float16", low=-1, high=1)
 EXPERIMENT = Experiment(
     case=Case(function="torch.f", arguments="{x}", inputs=(X,)),
     axis=(("x", 0),),
-    results=(Result("out", 0, (3, 100), 2),),
+    results=(Result("out", 0, (3, 100), 2, growth=3),),
 )
 FLAGGED = Launch(kernel="flagged", operators=("f",))
 OTHER = Launch(kernel="other", operators=("f",))

@@ -9,7 +9,7 @@ from kscan.errors import KscanError
 from kscan.findings import Witness
 from kscan_validate.bundle import Repro
 from kscan_validate.operator import ROUTE
-from kscan_validate.operator.call_graph import CallGraph
+from kscan_validate.operator.call_graph import aten_graph
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.preparing import prepare_plans
 
@@ -64,7 +64,7 @@ def plans(*findings):
 
 @pytest.mark.parametrize(("line", "operators"), [(2, {"blur"}), (3, {"tint"}), (4, set())])
 def test_the_call_graph_follows_macros_and_stubs_but_not_namesakes_or_comments(native, tmp_path, line, operators):
-    assert CallGraph(tmp_path).operators(native / "cuda/Blur.cu", line) == operators
+    assert aten_graph(tmp_path).operators(native / "cuda/Blur.cu", line) == operators
 
 
 def test_a_kernel_with_a_namesake_must_be_seen_under_its_own_operator(at):

@@ -2,11 +2,13 @@ import pytest
 
 from kscan_validate.operator import drafts
 from kscan_validate.operator.cases import INTEGER, Axis, Experiment
+from kscan_validate.operator.plan import Target
 from kscan_validate.operator.script import Size, load_script, write_script
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
+from kscan_validate.operator import samples  # noqa: E402
 from kscan_validate.operator.capture import Indescribable, describe  # noqa: E402
 from kscan_validate.operator.direct import direct_backward  # noqa: E402
 from kscan_validate.operator.observations import Launch  # noqa: E402
@@ -23,7 +25,7 @@ def case(function, *args, **kwargs):
 
 def test_a_wrapped_call_is_described_by_its_public_name():
     described = case(lambda x: functional.pad(x, (1, 2), mode="reflect"), torch.randn(2, 3, 5))
-    assert (described.function, described.arguments) == ("torch.nn.functional.pad", '{x}, (1, 2), mode="reflect"')
+    assert (described.function, described.arguments) == ("torch.nn.functional.pad", '{x}, ({0}, {1}), mode="reflect"')
 
 
 def test_a_dim_argument_is_varied():
@@ -59,9 +61,11 @@ def test_only_results_that_tile_become_the_reference():
     assert with_reference(Experiment(case=scan, axis=(("x", 1),)), "cpu") is None
 
 
-def test_a_gradient_that_sums_over_the_copies_is_no_reference():
+def test_a_gradient_that_sums_over_the_copies_grows_with_them():
     linear = case(functional.linear, torch.randn(3, 7), torch.randn(4, 7))
-    assert with_reference(Experiment(case=linear, axis=BATCH, wrt=("weight",)), "cpu") is None
+    summed = with_reference(Experiment(case=linear, axis=BATCH, wrt=("weight",)), "cpu")
+    assert summed.laws == {"sums"}
+    load_script(write_script(summed, Size(copies=9, control_copies=4, bytes=0, result_bytes=8), "cpu"))["check"](9)
     assert ("grad", 0) in with_reference(Experiment(case=linear, axis=BATCH, wrt=("x",)), "cpu").axis
 
 
@@ -86,7 +90,11 @@ def test_a_backward_operator_can_be_called_without_its_forward():
 def test_tiles_follow_the_witness_first_and_have_an_odd_factor():
     softmax = case(torch.softmax, torch.randn(4, 6), 1)
     axes = find_axes(softmax, "cpu")
-    tiles = list(drafts.tiles(softmax, axes, axes[0], "threads", [(2**23, 267)]))
+    tiles = list(
+        drafts.tiles(
+            softmax, axes, axes[0], Target(kernels=(), operators=(), goal="threads", limit=1, shapes=((2**23, 267),))
+        )
+    )
     assert (tiles[0][0].inputs[0].shape, tiles[0][1]) == ((12, 267), True)
     assert {tile.inputs[0].shape[1] % 4 == 0 for tile, _ in tiles[1:]} == {True, False}
 
@@ -97,3 +105,22 @@ def test_a_script_with_the_most_inputs_stays_under_forty_lines():
     draft = Experiment(case=stack, axis=tuple((name, 0) for name in names), wrt=("tensors",), without_cudnn=True)
     size = Size(copies=9, control_copies=4, bytes=2**33, result_bytes=8)
     assert len(write_script(with_reference(draft, "cpu"), size, "cuda", "headline").splitlines()) < 40
+
+
+def test_a_refused_launch_does_not_count_as_a_lost_device(monkeypatch):
+    def refuse(x):
+        raise RuntimeError("CUDA error: invalid argument\nCompile with DSA to enable device-side assertions.")
+
+    described = case(torch.neg, torch.randn(3, 5))
+    monkeypatch.setattr(torch, "neg", refuse)
+    assert find_axes(described, "cpu") == []
+
+
+def test_samples_that_fail_to_load_keep_their_error_and_the_cases_before_it(monkeypatch):
+    def source():
+        yield lambda x=torch.randn(3, 5): torch.neg(x)  # noqa: B008
+        raise RuntimeError("needs a GPU")
+
+    monkeypatch.setattr(samples, "_sources", lambda: {"neg": source})
+    cases, error = samples.sample_cases("neg")
+    assert ([item.function for item in cases], error) == (["torch.neg"], "RuntimeError: needs a GPU")

@@ -33,8 +33,10 @@ class Repro(Struct, frozen=True, kw_only=True):
     plan: dict[str, Any] = {}  # whatever the route needs in order to run it
     needs_gpu: bool = True
     memory: int = 0  # bytes to set aside for it where workers share a GPU
+    shares_with: str = ""  # repros that agree in this share their runs, so one would only wait for another
     problem: str = ""  # why no repro could be made; the verdict is then inconclusive
     help: str = ""
+    is_deferred: bool = False  # its only problem is that it has not been built yet
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -47,6 +49,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 class _SavedVerdict(Struct):
     repro: str  # a digest of its plan
     verdict: Verdict
+    is_strict: bool = False  # the first release acquitted without the finding's own entry and example
 
 
 class _Versioned(Struct):
@@ -80,11 +83,13 @@ def read_verdict(bundle: Path, repro: Repro) -> Verdict | None:
         saved = msgspec.json.decode((bundle / repro.name / VERDICT).read_bytes(), type=_SavedVerdict)
     except (FileNotFoundError, msgspec.MsgspecError):
         return None
-    return saved.verdict if saved.repro == _digest(repro) and saved.verdict.outcome != "inconclusive" else None
+    outcome = saved.verdict.outcome
+    is_open = outcome == "inconclusive" or (outcome == "not-reproduced" and not saved.is_strict)
+    return saved.verdict if saved.repro == _digest(repro) and not is_open else None
 
 
 def write_verdict(bundle: Path, repro: Repro, verdict: Verdict) -> None:
-    write_json(bundle / repro.name / VERDICT, _SavedVerdict(_digest(repro), verdict))
+    write_json(bundle / repro.name / VERDICT, _SavedVerdict(_digest(repro), verdict, is_strict=True))
 
 
 def _digest(repro: Repro) -> str:

@@ -13,6 +13,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ T = TypeVar("T")
 _OUTPUT_KEPT = 4000
 _EXIT_CHECK_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
+_FORKING = threading.Lock()  # some libraries' fork handlers refuse a second fork while one is under way
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def isolated(function: Callable[[], T], timeout: float, *, own_group: bool = Fal
     sys.stdout.flush()
     sys.stderr.flush()
     with tempfile.TemporaryFile() as log, receiver:
-        child = os.fork()
+        with _FORKING:
+            child = os.fork()
         if child == 0:
             _serve(function, sender, log.fileno(), own_group)
         sender.close()

@@ -6,6 +6,7 @@ import importlib
 import os
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from kscan.errors import KscanError
 from kscan_validate.isolation import isolated
@@ -19,6 +20,7 @@ class Gpu:
     selector: str
     environment: dict[str, str]
     memory: int = 0
+    arch: str = ""
 
 
 @cache
@@ -32,9 +34,12 @@ def visible_gpus() -> list[Gpu]:
     if not (is_rocm or torch.version.cuda):
         raise KscanError(f"running a repro needs a GPU, and torch {torch.__version__} is built without GPU support")
 
-    def describe() -> list[tuple[str, int]]:
+    def describe() -> list[tuple[str, int, str]]:
         devices = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-        return [(device.name, device.total_memory) for device in devices]
+        return [(device.name, device.total_memory, arch_of(device)) for device in devices]
+
+    def arch_of(device: Any) -> str:
+        return str(device.gcnArchName).partition(":")[0] if is_rocm else f"sm_{device.major}{device.minor}"
 
     query = isolated(describe, _QUERY_SECONDS)
     if not query.value:
@@ -44,6 +49,6 @@ def visible_gpus() -> list[Gpu]:
     chosen = os.environ.get(variable) or os.environ.get("CUDA_VISIBLE_DEVICES")
     selectors = chosen.split(",") if chosen else [str(index) for index in range(len(query.value))]
     return [
-        Gpu(variable, selector.strip(), {"device": name, "torch": str(torch.__version__)}, memory)
-        for selector, (name, memory) in zip(selectors, query.value, strict=False)
+        Gpu(variable, selector.strip(), {"device": name, "torch": str(torch.__version__)}, memory, arch)
+        for selector, (name, memory, arch) in zip(selectors, query.value, strict=False)
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,10 +20,16 @@ Progress = Callable[[int, int], None]
 
 
 def default_routes() -> tuple[Route, ...]:
-    """In order of preference."""
+    """In order of preference, for when no command of the project's is given."""
     from kscan_validate import operator, source
 
     return operator.ROUTE, source.ROUTE
+
+
+def all_routes() -> tuple[Route, ...]:
+    from kscan_validate import recorded
+
+    return *default_routes(), recorded.ROUTE
 
 
 def write_bundle(
@@ -51,9 +57,10 @@ def prepare(
     outcome = {repro.name: replace(repro, problem="no route to the code applies") for repro in repros}
     for route in routes:
         offered = [
-            replace(repro, route=route.name, plan={}, problem="", help="")
+            offered_to(route, repro)
             for repro in repros
-            if outcome[repro.name].problem and route.accepts(repro.finding, repro.trace)
+            if outcome[repro.name].problem and not outcome[repro.name].is_deferred
+            if route.accepts(repro.finding, repro.trace)
         ]
         if not offered:
             continue
@@ -71,6 +78,22 @@ def prepare(
             for repro in offered:
                 outcome[repro.name] = replace(outcome[repro.name], help=str(error))
     return [outcome[repro.name] for repro in repros]
+
+
+def built_in_turn(repros: Sequence[Repro], workspace: Workspace, route: Route) -> Iterator[Repro]:
+    """Yield each as the route gets it ready. For the want of a compiler, each has that as its problem."""
+    waiting = {repro.name: offered_to(route, repro) for repro in repros}
+    try:
+        for repro in route.prepare(list(waiting.values()), workspace):
+            del waiting[repro.name]
+            yield repro
+    except KscanError as error:
+        yield from (replace(repro, problem=str(error)) for repro in waiting.values())
+
+
+def offered_to(route: Route, repro: Repro) -> Repro:
+    """The repro as it was before any route had it."""
+    return Repro(name=repro.name, finding=repro.finding, trace=repro.trace, route=route.name)
 
 
 def _claim(bundle: Path) -> set[str]:

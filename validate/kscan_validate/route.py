@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from kscan.findings import Finding
 from kscan.options import Options
+from kscan.project.root import find_root
 from kscan.trace import Trace
 from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro
 from kscan_validate.settings import Settings
+
+# Where the machine with the source also has the GPU, each build waits until its repro is due.
+Builds = Literal["nothing", "one entry", "every entry"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Workspace:
     cache: Path  # a folder that outlives the run
     neighbours: tuple[Finding, ...] = ()  # every finding in the scanned files, whatever its confidence
     traces: Mapping[str, Trace] = field(default_factory=dict)  # theirs, by id
+    builds: Builds = "every entry"
+
+
+def root_of(finding: Finding, workspace: Workspace) -> Path:
+    return workspace.options.root or find_root(Path(finding.path).resolve())
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,16 @@ class Session:
     cache: Path
     status: Callable[[str], None]  # tells the user about a slow step of `warm_up`
     gpu_memory: int = 0  # of the GPU that `run` sees
+    gpu_arch: str = ""  # such as "sm_90" or "gfx942"
     is_shared: bool = False  # other repros may be using that GPU
 
 
 @dataclass(frozen=True)
 class Declined:
-    """This route cannot reach the code, so the next one should try."""
+    """What was prepared cannot reach the code, so the source should be built, or more of it."""
 
     reason: str
+    verdict: Verdict | None = None  # what stands if it is not
 
 
 @dataclass(frozen=True)

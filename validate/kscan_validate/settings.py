@@ -42,8 +42,9 @@ class FunctionSettings(_Table, frozen=True, kw_only=True):
 
 class Settings(_Table, frozen=True, kw_only=True):
     timeout: Annotated[float, Meta(gt=0)] = 120.0  # seconds for one repro
+    run_timeout: Annotated[float, Meta(gt=0)] = 1800.0  # seconds for the command whose calls are recorded
     platform: Literal["cuda", "rocm"] | None = None  # None: this machine's
-    arch: str | None = None  # such as "sm_90" or "gfx90a"
+    arch: str | None = None  # such as "sm_90", or "gfx90a,gfx942"
     flags: tuple[str, ...] = ()  # for the compiler
     link: tuple[str, ...] = ()
     defines: dict[str, int | str] = {}

@@ -6,7 +6,11 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,13 +24,15 @@ if TYPE_CHECKING:
     from kscan.cli.settings import Settings
     from kscan.findings import Finding, ScanResult
     from kscan.trace import Trace
+    from kscan.verdict import Verdict
     from kscan_validate.bundle import Manifest, Repro
-    from kscan_validate.route import Route, Workspace
-    from kscan_validate.runner import Fallback
+    from kscan_validate.route import Builds, Route, Workspace
+    from kscan_validate.runner import Builder
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Place = tuple[Path, int | None]
 
+_SECONDS_BETWEEN_LINES = 5
 _BUNDLE = click.Path(file_okay=False, path_type=Path)
 _SECONDS = click.FloatRange(min=0, min_open=True)
 
@@ -34,6 +40,8 @@ _SECONDS = click.FloatRange(min=0, min_open=True)
 def _planning_flags(command: _Command) -> _Command:
     route_help = "Build the source, or call the installed torch.  [default: the operator for PyTorch's own kernels]"
     force_help = "Look for an input as if the host checked nothing, to see whether its checks hold."
+    undecided_help = "Also try the sites that the analysis left undecided, with --run or in PyTorch's own kernels."
+    command = click.option("--undecided", is_flag=True, help=undecided_help)(command)
     command = click.option("--force", is_flag=True, help=force_help)(command)
     return click.option("--route", type=click.Choice(["source", "operator"]), help=route_help)(command)
 
@@ -63,7 +71,7 @@ def repro(targets: tuple[str, ...], bundle: Path, rebuild: bool, **flags: Any) -
         manifest = _rebuild(places, _workspace(bundle, settings))
     else:
         result, settings = _chosen(places, settings, flags)
-        manifest = _write(result, bundle, settings, flags)
+        manifest = _write(result, _workspace(bundle, settings), _routes(flags["route"]))
     for failed in (repro for repro in manifest.repros if repro.problem):
         advice = f"\n  help: {failed.help}" if failed.help else ""
         tell(f"{failed.finding.path}:{failed.finding.line}: no repro: {failed.problem}{advice}")
@@ -74,6 +82,8 @@ def repro(targets: tuple[str, ...], bundle: Path, rebuild: bool, **flags: Any) -
 @click.command()
 @click.argument("targets", nargs=-1, required=True, metavar="PATH[:LINE]... | BUNDLE")
 @click.option("-o", "--output", type=_BUNDLE, metavar="BUNDLE", help="Keep the repros here.  [default: in the cache]")
+@click.option("--run", "command", metavar="COMMAND", help="Record the calls that this command makes, and grow them.")
+@click.option("--run-timeout", type=_SECONDS, metavar="SECONDS", help="Stop COMMAND after this long.  [default: 1800]")
 @click.option("--shard", default="1/1", callback=_parse_shard, metavar="I/N", help="Run only the Ith of N shares.")
 @click.option("--timeout", type=_SECONDS, metavar="SECONDS", help="The limit for one repro.  [default: 120]")
 @click.option("--time-budget", type=_SECONDS, metavar="SECONDS", help="Start no repro after this long.")
@@ -82,7 +92,7 @@ def repro(targets: tuple[str, ...], bundle: Path, rebuild: bool, **flags: Any) -
 @_planning_flags
 @report_flags
 @scan_flags
-def confirm(targets: tuple[str, ...], output: Path | None, **flags: Any) -> None:
+def confirm(targets: tuple[str, ...], output: Path | None, command: str | None, **flags: Any) -> None:
     """Run each finding's repro on a GPU, and give a verdict."""
     from kscan.cli.settings import load_settings
     from kscan.report.model import Report
@@ -94,36 +104,60 @@ def confirm(targets: tuple[str, ...], output: Path | None, **flags: Any) -> None
     places = _places(targets)
     settings = load_settings([path for path, _ in places], flags)
     shard = Shard(*flags["shard"])
+    if command is not None and (flags["route"] or not command.strip()):
+        raise KscanError("--run takes a command, and is a route of its own: leave out --route")
     if any(is_bundle(path) for path, _ in places):
-        if len(places) > 1 or places[0][1] or output:
-            raise KscanError("a bundle is run on its own: name no other path, line or output with it")
-        bundle, fallback = places[0][0], None
-        manifest = read_manifest(bundle)
+        if len(places) > 1 or places[0][1] or output or command:
+            raise KscanError("a bundle is run on its own: name no other path, line, output or command with it")
+        workspace, build = _workspace(places[0][0], settings), None
+        manifest = read_manifest(workspace.bundle)
     else:
         result, settings = _chosen(places, settings, flags)
         if any(finding.rule != "hip-minmax" for finding in result):
-            visible_gpus()  # before the builds, which are slow
-        bundle = output or _default_bundle(places)
-        manifest = _write(result, bundle, settings, flags)
-        fallback = None if flags["route"] else _fallback(bundle, settings)
+            visible_gpus()  # before the builds or the tests, which are slow
+        workspace = _workspace(output or _default_bundle(places), settings)
+        if command:
+            manifest, build = _record(result, workspace, command, flags["run_timeout"]), None
+        else:
+            manifest = _write(result, dataclasses.replace(workspace, builds="nothing"), _routes(flags["route"]))
+            build = _builder(workspace)
 
-    workspace = _workspace(bundle, settings)
-    session = Session(bundle, flags["timeout"] or workspace.settings.timeout, workspace.cache, tell)
-    with progress_bar("Confirming") as advance:
-        verdicts = run_bundle(
-            session,
-            shard=shard,
-            resume=not flags["rerun"],
-            workers_per_gpu=flags["workers_per_gpu"],
-            time_budget=flags["time_budget"],
-            fallback=fallback,
-            progress=advance,
-        )
+    verdicts: dict[str, Verdict] = {}
+
+    def announce(repro: Repro, verdict: Verdict, done: int, total: int) -> None:
+        verdicts[repro.finding.id] = verdict
+        tell(f"[{done}/{total}] {repro.finding.path}:{repro.finding.line}: {verdict.outcome}: {verdict.summary}")
+
     mine = {repro.name for repro in in_shard(manifest.repros, shard)}
     findings = tuple(repro.finding for repro in manifest.repros if repro.name in mine)
+    try:
+        with _stopped_like_ctrl_c():
+            run_bundle(
+                Session(workspace.bundle, flags["timeout"] or workspace.settings.timeout, workspace.cache, tell),
+                shard=shard,
+                resume=not (flags["rerun"] or command),  # the build under test may have changed
+                workers_per_gpu=flags["workers_per_gpu"],
+                time_budget=flags["time_budget"],
+                build=build,
+                falls_back=not flags["route"],
+                listener=announce,
+            )
+    except KeyboardInterrupt:
+        emit(Report(findings=findings, summary=manifest.summary, verdicts=dict(verdicts)), flags)
+        raise
     emit(Report(findings=findings, summary=manifest.summary, verdicts=verdicts), flags)
     if flags["format"] != "lintrunner" and any(verdict.is_confirmed for verdict in verdicts.values()):
         raise click.exceptions.Exit(1)
+
+
+@contextmanager
+def _stopped_like_ctrl_c() -> Iterator[None]:
+    """`timeout` and CI runners stop a job with SIGTERM."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _places(targets: Sequence[str]) -> list[_Place]:
@@ -158,7 +192,7 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
             raise KscanError("--force needs a line: name each place as PATH:LINE")
         overlay = {file: text for path, _ in lines for file, text in without_checks(path).items()}
         settings = replace(settings, options=replace(settings.options, overlay=overlay))
-    findings: list[Finding] = []
+    findings = _undecided(places, settings) if flags["undecided"] else []
     if lines:
         files = [path for path, line in places if line]
         scanned = api.scan(
@@ -167,7 +201,8 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
         summary = replace(scanned.summary, hidden=0)
         for path, line in lines:
             in_file = [finding for finding in scanned if Path(finding.path).resolve() == path]
-            if not (here := [finding for finding in in_file if finding.line <= line <= finding.end_line]):
+            here = [finding for finding in in_file if finding.line <= line <= finding.end_line]
+            if not here and not any(Path(f.path).resolve() == path and f.line <= line <= f.end_line for f in findings):
                 nearest = min((finding.line for finding in in_file), key=lambda at: abs(at - line), default=None)
                 hint = f"; the nearest is at line {nearest}" if nearest else ""
                 hint += "" if flags["force"] else " (--force tests a line that a check seems to guard)"
@@ -177,6 +212,18 @@ def _chosen(places: Sequence[_Place], settings: Settings, flags: Mapping[str, An
         report = collect([path for path, line in places if not line], settings)
         findings, summary = [*findings, *report.findings], report.summary
     return ScanResult(findings=tuple({finding.id: finding for finding in findings}.values()), summary=summary), settings
+
+
+def _undecided(places: Sequence[_Place], settings: Settings) -> list[Finding]:
+    from kscan import api
+    from kscan_validate.undecided import as_finding
+
+    return [
+        as_finding(site)
+        for path, line in places or [(Path(), None)]
+        for site in api.scan(path, options=settings.options, audit=True).sites
+        if site.outcome == "undecided" and (line is None or site.line <= line <= site.end_line)
+    ]
 
 
 def _workspace(bundle: Path, settings: Settings) -> Workspace:
@@ -222,26 +269,75 @@ def _with_neighbours(workspace: Workspace, findings: Sequence[Finding]) -> Works
         scanned |= files
         calls = (call for finding in findings if finding.id in traces for call in traces[finding.id].witness.calls)
         files = {os.path.realpath(call.path) for call in calls} - scanned
+    traces |= {f.id: _in_its_branch(f, traces[f.id], workspace) for f in findings if f.id in traces}
     return dataclasses.replace(workspace, neighbours=tuple(neighbours), traces=traces)
 
 
-def _write(result: ScanResult, bundle: Path, settings: Settings, flags: Mapping[str, Any]) -> Manifest:
+def _in_its_branch(finding: Finding, trace: Trace, workspace: Workspace) -> Trace:
+    """Where the example's sizes would compile another `#if` branch, look again with those sizes held."""
+    from msgspec.structs import replace
+
+    from kscan import api
+    from kscan_validate.source.unit.conditions import pinned_sizes
+
+    if not (pinned := pinned_sizes(trace.witness)):
+        return trace
+    defines = workspace.options.defines | {name: str(value) for name, value in pinned.items()}
+    if not (again := api.traces([finding], replace(workspace.options, defines=defines)).get(finding.id)):
+        return trace
+    witness, control = (replace(run, defines=run.defines | pinned) for run in (again.witness, again.control))
+    return replace(again, witness=witness, control=control)
+
+
+@contextmanager
+def _building() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. Elsewhere, a plain line now and then."""
+    said = time.monotonic()
+
+    def say(done: int, total: int) -> None:
+        nonlocal said
+        if time.monotonic() - said > _SECONDS_BETWEEN_LINES:
+            said = time.monotonic()
+            tell(f"prepared {done} of {total} repros")
+
+    with progress_bar("Building") as advance:
+        yield advance if sys.stderr.isatty() else say
+
+
+def _write(result: ScanResult, workspace: Workspace, routes: Sequence[Route]) -> Manifest:
     from kscan_validate.planning import write_bundle
 
-    workspace = _with_neighbours(_workspace(bundle, settings), result.findings)
-    with progress_bar("Building") as advance:
-        return write_bundle(result, workspace.traces, workspace, _routes(flags["route"]), advance)
+    workspace = _with_neighbours(workspace, result.findings)
+    with _building() as advance:
+        return write_bundle(result, workspace.traces, workspace, routes, advance)
 
 
-def _fallback(bundle: Path, settings: Settings) -> Fallback:
-    def through_source(declined: Sequence[Repro]) -> list[Repro]:
-        from kscan_validate.planning import prepare
+def _record(result: ScanResult, workspace: Workspace, command: str, seconds: float | None) -> Manifest:
+    from kscan_validate.recorded import ROUTE
 
-        workspace = _with_neighbours(_workspace(bundle, settings), [repro.finding for repro in declined])
-        with progress_bar("Building") as advance:
-            return prepare(declined, workspace, _routes("source"), advance)
+    manifest = _write(result, workspace, [ROUTE])
+    if all(repro.problem for repro in manifest.repros):
+        return manifest
+    tell(f"recording the calls of: {command}")
+    with _stopped_like_ctrl_c():
+        recording = ROUTE.record(manifest.repros, workspace.bundle, command, seconds or workspace.settings.run_timeout)
+    functions = {case.function for case in recording.cases}
+    kept = f"recorded {len(recording.cases)} calls of {len(functions)} functions"
+    if recording.failure and not functions:
+        raise KscanError(f"the command {recording.failure}, and made no call that kscan could record")
+    tell(f"warning: the command {recording.failure}; {kept} all the same" if recording.failure else kept)
+    return manifest
 
-    return through_source
+
+def _builder(workspace: Workspace) -> Builder:
+    def from_source(repros: Sequence[Repro], builds: Builds) -> Iterator[Repro]:
+        from kscan_validate.planning import built_in_turn
+
+        tell(f"building {len(repros)} from source, at {builds}; each runs as soon as it is built")
+        informed = _with_neighbours(dataclasses.replace(workspace, builds=builds), [repro.finding for repro in repros])
+        return built_in_turn(repros, informed, _routes("source")[0])
+
+    return from_source
 
 
 def _rebuild(places: Sequence[_Place], workspace: Workspace) -> Manifest:
@@ -250,5 +346,5 @@ def _rebuild(places: Sequence[_Place], workspace: Workspace) -> Manifest:
 
     if len(places) > 1:
         raise KscanError("--rebuild takes one checkout at most")
-    with progress_bar("Building") as advance:
+    with _building() as advance:
         return rebuild_bundle(workspace, find_root(places[0][0].resolve()) if places else None, advance)

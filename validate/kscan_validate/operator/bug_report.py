@@ -1,4 +1,4 @@
-"""A Markdown report to paste into PyTorch's issue tracker.
+"""A Markdown report to paste into the project's issue tracker.
 
 Whatever comes from the scanned source goes in an indented code block, where nothing is markup.
 """
@@ -11,7 +11,8 @@ from kscan.findings import Finding
 from kscan.verdict import Verdict
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.reading import Trial
-from kscan_validate.operator.verdicts import Build, attribution, gib, inputs_text, reach, source_mismatch, symptom
+from kscan_validate.operator.script import expectation
+from kscan_validate.operator.verdicts import Build, attribution, gib, inputs_text, reach, symptom
 
 
 def write_report(finding: Finding, plan: Plan, trial: Trial, verdict: Verdict, script: str, build: Build) -> str:
@@ -19,12 +20,9 @@ def write_report(finding: Finding, plan: Plan, trial: Trial, verdict: Verdict, s
     function, _, direction = step.experiment.title.partition(" ")
     is_seen = verdict.is_confirmed
     title = [f"`{function}`", direction, "fails" if is_seen else "passes ROCm's launch limit", "with", reach(step)]
-    expected = (
-        "The input repeats the same values, so each result keeps its minimum and maximum at any size."
-        if step.experiment.constant
-        else "The input repeats a small tile, so each result repeats the small result."
-    )
-    actual = [symptom(trial)] if is_seen else [verdict.summary, "This has not been run on an AMD GPU."]
+    expected = f"The input repeats a small tile, and {expectation(step.experiment)}."
+    simulated = [f"{key}: {verdict.evidence[key]}" for key in ("on ROCm", "simulation") if key in verdict.evidence]
+    actual = [symptom(trial)] if is_seen else [verdict.summary, *simulated, "This has not been run on an AMD GPU."]
     control = _block([inputs_text(step, step.size.control_copies)])
     sections = {
         "Source": _block(
@@ -37,7 +35,11 @@ def write_report(finding: Finding, plan: Plan, trial: Trial, verdict: Verdict, s
         "Suggested fix": _block([finding.help]) if finding.help else "",
         "The same fault elsewhere": _siblings(plan),
         "Versions": _block(
-            [f"torch {build.version} ({build.commit})", f"{build.toolkit}, {build.card}", source_mismatch(plan, build)]
+            [
+                f"torch {build.version} ({build.commit})",
+                f"{build.toolkit}, {build.card}",
+                verdict.evidence.get("source", ""),
+            ]
         ).rstrip(),
     }
     body = [f"## {heading}\n\n{text}" for heading, text in sections.items() if text]

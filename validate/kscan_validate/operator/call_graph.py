@@ -1,4 +1,4 @@
-"""From a function in aten up to the operators of `native_functions.yaml` that can call it.
+"""From a C++ function up to the operators that can call it: in aten, those of `native_functions.yaml`.
 
 The graph goes by names alone, so it may hold too much. The profiler has the last word.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,8 @@ from kscan.errors import KscanError, LimitExceeded
 from kscan.source import SourceText, decode
 
 NATIVE_FUNCTIONS = Path("aten/src/ATen/native/native_functions.yaml")
-_SUFFIXES = (".cu", ".cuh", ".cpp", ".h")
+_HEADERS = (".h", ".cuh", ".hpp")
+SUFFIXES = (".cu", ".hip", ".cpp", ".cc", ".cxx", *_HEADERS)
 _OTHER_BACKENDS = {"cpu", "mps", "metal", "vulkan", "mkldnn", "xnnpack", "xpu", "hip", "test", "benchmarks"}
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _GPU_KEY = re.compile(r"CUDA|Composite")
@@ -46,9 +47,34 @@ def find_tree(path: Path) -> Path | None:
     return None
 
 
+def aten_graph(root: Path) -> CallGraph:
+    aten = root / "aten"
+    paths = (path for path in sorted(aten.rglob("*")) if _OTHER_BACKENDS.isdisjoint(path.relative_to(aten).parts))
+    return CallGraph([path for path in paths if path.suffix in SUFFIXES and path.is_file()], _implementations(root))
+
+
+def _implementations(root: Path) -> dict[str, set[str]]:
+    """The operators that each C++ function implements on a GPU."""
+    path = root / NATIVE_FUNCTIONS
+    implemented = defaultdict(set)
+    try:
+        entries: Any = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        for entry in entries:
+            name = re.split(r"[.(]", entry["func"])[0]
+            dispatch = entry.get("dispatch") or {"Composite": f"{name}, {name}_out, {name}_symint"}
+            for keys, functions in dispatch.items():
+                for function in _WORD.findall(functions) if _GPU_KEY.search(keys) else ():
+                    implemented[function].add(name.rstrip("_"))
+    except (OSError, yaml.YAMLError, TypeError, KeyError, AttributeError) as error:
+        raise KscanError(f"cannot read {path} as a list of operators: {error}") from error
+    return implemented
+
+
 class CallGraph:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, paths: Sequence[Path], implemented: Mapping[str, set[str]]) -> None:
+        """`implemented` gives the names under which Python can call a C++ function."""
+        self._paths = paths
+        self._implemented = implemented
         self._definitions = functools.cache(self._read_definitions)
 
     def operators(self, path: Path, line: int) -> set[str]:
@@ -67,6 +93,21 @@ class CallGraph:
             pending += callers
         return found
 
+    def kernels(self, path: Path, line: int) -> set[str]:
+        """The kernels that run the function at this line, or else those that it launches."""
+        own = [item for item in self._definitions(path.resolve()) if line in item.lines]
+        pending, seen, found = list(own), set(own), set()
+        while pending and len(seen) < _MOST_FUNCTIONS:
+            callee = pending.pop(0)
+            if callee.is_kernel:
+                found |= set(callee.names)
+                continue
+            callers = [caller for caller in self._callers(callee) if caller not in seen]
+            seen.update(callers)
+            pending += callers
+        nearby = (item for item in self._definitions(path.resolve()) if item.is_kernel)
+        return found or {name for item in nearby for name in item.names if any(name in each.words for each in own)}
+
     def kernels_named(self, name: str) -> int:
         """How many kernels have this name."""
         definitions = (item for path in self._files.get(name, ()) for item in self._definitions(path))
@@ -83,29 +124,10 @@ class CallGraph:
     def _files(self) -> dict[str, list[Path]]:
         """The files that mention each word."""
         files = defaultdict(list)
-        aten = self._root / "aten"
-        for path in sorted(aten.rglob("*")):
-            if path.suffix in _SUFFIXES and _OTHER_BACKENDS.isdisjoint(path.relative_to(aten).parts) and path.is_file():
-                for word in set(_WORD.findall(decode(path.read_bytes()))):
-                    files[word].append(path)
+        for path in self._paths:
+            for word in set(_WORD.findall(decode(path.read_bytes()))):
+                files[word].append(path)
         return files
-
-    @functools.cached_property
-    def _implemented(self) -> dict[str, set[str]]:
-        """The operators that each C++ function implements on a GPU."""
-        path = self._root / NATIVE_FUNCTIONS
-        implemented = defaultdict(set)
-        try:
-            entries: Any = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-            for entry in entries:
-                name = re.split(r"[.(]", entry["func"])[0]
-                dispatch = entry.get("dispatch") or {"Composite": f"{name}, {name}_out, {name}_symint"}
-                for keys, functions in dispatch.items():
-                    for function in _WORD.findall(functions) if _GPU_KEY.search(keys) else ():
-                        implemented[function].add(name.rstrip("_"))
-        except (OSError, yaml.YAMLError, TypeError, KeyError, AttributeError) as error:
-            raise KscanError(f"cannot read {path} as a list of operators: {error}") from error
-        return implemented
 
     def _read_definitions(self, path: Path) -> list[_Definition]:
         source = SourceText(decode(path.read_bytes()))
@@ -113,7 +135,7 @@ class CallGraph:
             prepared = preprocess(mask(source.text), {}, ())
         except LimitExceeded:
             return []
-        is_header = path.suffix in (".h", ".cuh")
+        is_header = path.suffix in _HEADERS
         definitions = []
         for chunk in outline(prepared.text):
             text = prepared.text[chunk.start : chunk.stop]

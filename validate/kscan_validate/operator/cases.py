@@ -1,18 +1,35 @@
-"""A call to a torch function, as data that can be resized, tiled and printed as Python."""
+"""A call to a function of tensors, as data that can be resized, tiled and printed as Python."""
 
 from __future__ import annotations
 
+import keyword
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 INTEGER = ""
 GRADIENT = "grad"
+SCRIPT_NAMES = frozenset({GRADIENT, "out", "copies", "torch", "run", "check", "device", "zip", "float", "enumerate"})
 
 # One size in a call: (input's name, dimension), or (INTEGER, position in `Case.integers`).
 Slot = tuple[str, int]
+
+
+# How a result follows the copies. It repeats, is random and keeps its magnitude in each copy, adds up over them,
+# stays as it is, keeps its minimum and maximum, or does nothing that can be checked.
+Law = Literal["repeats", "random", "sums", "stays", "range", "unknown"]
+
+
+def plain_name(parameter: str) -> str:
+    """What a script calls the tensor for a parameter."""
+    stem = parameter.strip("_").lower()
+    if stem == "out":
+        return "output"
+    is_usable = stem.isascii() and stem.isidentifier() and not keyword.iskeyword(stem)
+    return stem if is_usable and stem not in SCRIPT_NAMES | {"self", "input"} else "x"
 
 
 class Input(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -26,6 +43,15 @@ class Input(Struct, frozen=True, kw_only=True, omit_defaults=True):
     values: tuple[int, ...] = ()  # of a short integer tensor, such as offsets, whose order may matter
     differentiable: bool = False
     channels_last: bool = False
+    order: tuple[int, ...] = ()  # any other order of the dimensions in memory, outermost first
+    expanded: tuple[int, ...] = ()  # dimensions whose stride is 0
+    is_sorted: bool = False  # along its last dimension, as offsets and segment numbers are
+    is_written: bool = False  # by the call, so that it is a result too
+    on_host: bool = False  # though the call runs on a GPU
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return tuple(1 if dim in self.expanded else size for dim, size in enumerate(self.shape))
 
     @property
     def is_real(self) -> bool:
@@ -37,9 +63,25 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     arguments: str  # a format string: inputs by name, `integers` by position
     inputs: tuple[Input, ...]
     integers: tuple[int, ...] = ()  # arguments that may be sizes
+    module: str = ""  # to import, for a project's own function
+    library: str = ""  # to load, for an operator that no module registers
+
+    @property
+    def is_recorded(self) -> bool:
+        return bool(self.module or self.library)
+
+    @property
+    def name(self) -> str:
+        """The function as a reader knows it, without the modules that hold it."""
+        return self.function.removeprefix(f"{self.module}.") if "." in self.module else self.function
+
+    def entered(self, operators: Iterable[str]) -> frozenset[str]:
+        """The names that a finding's entry may go by: a project's function has its own, and torch's its operators'."""
+        return frozenset(self.function.removeprefix(f"{self.module}.").split(".") if self.is_recorded else operators)
 
     def sizes(self) -> dict[Slot, int]:
-        extents = {(item.name, dim): size for item in self.inputs for dim, size in enumerate(item.shape)}
+        inputs = (item for item in self.inputs if all(item.shape))  # an empty tensor stands for an absent one
+        extents = {(item.name, dim): size for item in inputs for dim, size in enumerate(item.shape)}
         return extents | {(INTEGER, position): size for position, size in enumerate(self.integers)}
 
     def resized(self, sizes: Mapping[Slot, int]) -> Case:
@@ -68,12 +110,24 @@ class Axis(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True):
-    """A result that the large call must repeat along `dim`."""
+    """A tensor that the call returns or writes."""
 
     expression: str  # such as "out[1]" or "x.grad"
     dim: int
     shape: tuple[int, ...]  # for one copy
     itemsize: int
+    law: Law = "repeats"
+    is_real: bool = True
+    varies: bool = True  # along `dim`, so that a row in the wrong place shows
+    growth: int = 0  # what each further copy adds to `dim`
+
+    @property
+    def rate(self) -> int:
+        """The elements that each copy adds."""
+        return math.prod(self.shape_at(2)) - math.prod(self.shape)
+
+    def shape_at(self, copies: int) -> tuple[int, ...]:
+        return tuple(size + self.growth * (copies - 1) * (dim == self.dim) for dim, size in enumerate(self.shape))
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
@@ -97,5 +151,28 @@ class Experiment(Struct, frozen=True, kw_only=True):
         return tuple(size * copies if (item.name, dim) in self.axis else size for dim, size in enumerate(item.shape))
 
     @property
+    def is_compared_in_full(self) -> bool:
+        return all(result.law in ("repeats", "sums", "stays") for result in self.results)
+
+    @property
+    def laws(self) -> set[Law]:
+        """Those of the results that the flagged kernel may have written."""
+        return {result.law for result in self.results if result.expression.endswith(".grad") == bool(self.wrt)}
+
+    @property
+    def shows_misplaced_rows(self) -> bool:
+        own = (result for result in self.results if result.expression.endswith(".grad") == bool(self.wrt))
+        return any(result.law == "repeats" and result.varies for result in own)
+
+    def shapes(self, copies: int) -> dict[str, tuple[int, ...]]:
+        """Of the inputs and the results."""
+        results = {result.expression: result.shape_at(copies) for result in self.results}
+        return results | {item.name: self.shape(item, copies) for item in self.inputs}
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        return () if self.wrt else tuple(item.name for item in self.case.inputs if item.is_written)
+
+    @property
     def title(self) -> str:
-        return f"{self.case.function} backward" if self.wrt else self.case.function
+        return f"{self.case.name} backward" if self.wrt else self.case.name

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import tempfile
 import time
 from pathlib import Path
 
-import msgspec
 import torch
 from msgspec.structs import replace
 
 from kscan.errors import KscanError
-from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro
 from kscan_validate.isolation import isolated
 from kscan_validate.operator.bug_report import write_report
 from kscan_validate.operator.investigation import investigate
-from kscan_validate.operator.kernel_map import cache_folder, cached, digest, load_map
+from kscan_validate.operator.kernel_map import KernelMap, cached, digest
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.reading import Investigation
 from kscan_validate.operator.script import write_script
 from kscan_validate.operator.sharing import exclusively
 from kscan_validate.operator.trials import Machine
 from kscan_validate.operator.verdicts import Build, deciding_trial, judge, reach
-from kscan_validate.route import Declined, NeedsWholeGpu, Session
+from kscan_validate.route import Answer, Declined, NeedsWholeGpu, Session
 
 SCRIPT, REPORT = "test_repro.py", "report.md"
 _USABLE_SHARE = 0.9  # of the free memory; the rest is for contexts and the allocator's rounding
@@ -34,13 +33,15 @@ _HOST_BYTES = 2**30
 
 
 class Confirmer:
-    def __init__(self, session: Session, device: str) -> None:
+    """Grows the calls in `kernel_map`, whether they are torch's samples or were recorded from a project's tests."""
+
+    def __init__(self, session: Session, machine: Machine, kernel_map: KernelMap, cache: Path | None = None) -> None:
+        """Without a `cache`, nothing that is learned about the calls outlives the run."""
         self._session = session
-        self._machine = _describe_machine(device)
-        # autograd imports this on its first call, which would cost each worker seconds.
-        importlib.import_module("torch.fx.experimental.symbolic_shapes")
-        self._map = load_map(session.cache, device, self._machine.card, session.status)
+        self._machine = machine
+        self._map = kernel_map
         self._shared = tempfile.TemporaryDirectory(prefix="kscan-operator-")
+        self._cache = cache or Path(self._shared.name)
         self._build = Build(
             version=str(torch.__version__),
             commit=torch.version.git_version,
@@ -49,14 +50,17 @@ class Confirmer:
             free_bytes=self._machine.free_bytes,
         )
 
-    def confirm(self, repro: Repro, is_shared: bool) -> Verdict | Declined | NeedsWholeGpu:
-        plan = msgspec.convert(repro.plan, Plan)
+    def confirm(self, repro: Repro, plan: Plan, is_shared: bool, no_lead: str) -> Answer:
+        """`no_lead` is the reason to decline if no call leads to the kernel."""
         investigation = self._investigation(plan, is_shared)
-        trial = deciding_trial(investigation)
+        trial = deciding_trial(investigation, plan)
         if is_shared and trial and trial.reading == "out-of-memory":
             return NeedsWholeGpu()
         if investigation.obstacle:
-            return Declined(investigation.obstacle)
+            return Declined((investigation.has_no_lead and no_lead) or investigation.obstacle)
+        if trial and trial.reading == "passed" and trial.step.experiment.laws == {"unknown"}:
+            code = f"`{trial.launch.kernel}`" if trial.launch else "the flagged code"
+            return Declined(f"{code} ran with {reach(trial.step)}, but has no result to compare when it is tiled")
         verdict = judge(investigation, plan, self._build)
         step = trial.step if trial else investigation.unaffordable
         if step is None:
@@ -76,11 +80,11 @@ class Confirmer:
         selector = [os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")]
         ledger = self._session.cache / "operator" / f"memory-{digest([os.uname().nodename, selector])}.lock"
         machine = replace(self._machine, ledger=str(ledger))
-        cache = cache_folder(self._session.cache)
         path = Path(self._shared.name) / f"{digest([plan.target, is_shared])}.json"
         with exclusively(path.with_suffix(".lock")):
             seconds = deadline - time.monotonic()
-            return cached(path, Investigation, lambda: investigate(plan.target, self._map, machine, cache, seconds))
+            make = functools.partial(investigate, plan.target, self._map, machine, self._cache, seconds)
+            return cached(path, Investigation, make)
 
     def _write(self, repro: Repro, name: str, text: str) -> str:
         (self._session.bundle / repro.name).mkdir(exist_ok=True)
@@ -88,7 +92,9 @@ class Confirmer:
         return f"{repro.name}/{name}"
 
 
-def _describe_machine(device: str) -> Machine:
+def describe_machine(device: str) -> Machine:
+    # autograd imports this on its first call, which would cost each worker seconds.
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")
     if device == "cpu":
         return Machine(device=device, card="CPU", free_bytes=_HOST_BYTES)
     attempt = isolated(lambda: (torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0]), timeout=120)

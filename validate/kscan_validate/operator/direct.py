@@ -40,7 +40,7 @@ class _OperatorRecorder(TorchDispatchMode):
 
 def direct_backward(experiment: Experiment, launch: Launch, device: str) -> Experiment | None:
     """The aten call in which autograd made `launch`, tiled to match."""
-    if not experiment.wrt or not launch.backward or experiment.constant:
+    if not experiment.wrt or not launch.backward or not launch.operators or experiment.constant:
         return None
     small, large = (_record(experiment, launch, copies, device) for copies in (1, 2))
     if small is None or large is None or small.arguments != large.arguments:

@@ -9,9 +9,10 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from kscan_validate.operator.cases import INTEGER, Axis, Case, Slot
-from kscan_validate.operator.plan import Goal
+from kscan_validate.operator.plan import Target
 
 _VECTOR = 4  # kernels vectorise when sizes are multiples of this
+_ALIGNMENT = 8  # and some accept only multiples of this
 
 
 class Swelling(NamedTuple):
@@ -36,12 +37,14 @@ _FOR_OFFSETS = (
     Swelling(_MEDIUM, odd=True),
     Swelling(2**12, scope="trailing"),
 )
+# A test's own sizes are known to be accepted, and a kernel that is compiled for its sizes is ready for them.
+_FOR_RECORDED = (Swelling(0), Swelling(2**12), Swelling(_WIDE), Swelling(2**12, odd=True))
 _FOR_LAUNCHES = (Swelling(0), Swelling(1), Swelling(1, odd=True), Swelling(_MEDIUM), Swelling(2**12, scope="trailing"))
 
 
 def channels_last(case: Case) -> Case:
     """The case with its image-like inputs in that format; the same case if it has none."""
-    if case.rank not in (4, 5):
+    if case.rank not in (4, 5) or case.is_recorded:
         return case
     return replace(
         case, inputs=tuple(replace(item, channels_last=len(item.shape) == case.rank) for item in case.inputs)
@@ -67,25 +70,32 @@ def with_wide_indices(case: Case, original: Case) -> Case:
     return replace(case, inputs=tuple(item if before.is_real else before for item, before in pairs))
 
 
-def tiles(
-    case: Case, axes: Sequence[Axis], along: Axis, goal: Goal, witness_shapes: Sequence[tuple[int, ...]]
-) -> Iterator[tuple[Case, bool]]:
+def tiles(case: Case, axes: Sequence[Axis], along: Axis, target: Target) -> Iterator[tuple[Case, bool]]:
     """Tiles to repeat along an axis, likeliest first, each with whether it has a witness's shape."""
-    sizes = case.sizes()
     others = [axis for axis in axes if axis != along]
-    length = sizes[along.slots[0]]
+    length = case.sizes()[along.slots[0]]
     # With an odd factor in the tile, a wrap at a power of two lands on different values.
-    lengthened = dict.fromkeys(along.slots, length if length & (length - 1) else 3 * length)
-    like_witnesses = [_like_witness(case, others, along, shape) for shape in witness_shapes]
-    swellings = _FOR_OFFSETS if goal in ("offset", "count") else _FOR_LAUNCHES
-    choices = [(choice, True) for choice in like_witnesses if choice is not None]
-    choices += [(_swollen(case, others, length, swelling), False) for swelling in swellings]
+    extent = length if length & (length - 1) else 3 * length
+    if along.tiles and case.is_recorded and extent > 3 * _ALIGNMENT:
+        extent = 3 * math.gcd(length, _ALIGNMENT)
+    case = case.resized(_with_extent(case, along, extent))
+    is_launch = target.goal in ("grid", "threads")
+    swellings = _FOR_LAUNCHES if is_launch else _FOR_RECORDED if case.is_recorded else _FOR_OFFSETS
+    choices = [(_like_witness(case, others, along, shape), True) for shape in target.shapes]
+    choices += [(_one_plane(case, others, along, target.plane), True)]
+    swollen = [(_swollen(case, others, extent, swelling), False) for swelling in swellings]
+    swollen.insert(1 if is_launch else len(swollen), (_thin(case, others), False))
     seen = set()
-    for choice, is_witness in choices:
-        tile = case.resized(choice | lengthened)
-        if tile not in seen:
+    for choice, is_witness in choices + swollen:
+        if choice is not None and (tile := case.resized(choice)) not in seen:
             seen.add(tile)
             yield tile, is_witness
+
+
+def _with_extent(case: Case, axis: Axis, extent: int) -> dict[Slot, int]:
+    """A flattened tensor keeps its multiple of the extent."""
+    sizes = case.sizes()
+    return {slot: sizes[slot] // sizes[axis.slots[0]] * extent for slot in axis.slots}
 
 
 def _like_witness(case: Case, others: Sequence[Axis], along: Axis, shape: tuple[int, ...]) -> dict[Slot, int] | None:
@@ -99,8 +109,34 @@ def _like_witness(case: Case, others: Sequence[Axis], along: Axis, shape: tuple[
     for axis in others:
         extent = next((extents[slot] for slot in axis.slots if slot in extents), 0)
         if extent > sizes[axis.slots[0]] or (extent == 1 and axis.tiles):
-            chosen |= dict.fromkeys(axis.slots, extent)
+            chosen |= _with_extent(case, axis, extent)
     return chosen
+
+
+def _thin(case: Case, others: Sequence[Axis]) -> dict[Slot, int]:
+    """The least memory for each block. An axis that does not tile may have indices pointing into it."""
+    sizes, has_indices = case.sizes(), not all(item.is_real for item in case.inputs)
+    chosen: dict[Slot, int] = {}
+    for axis in others:
+        if axis.tiles or (case.is_recorded and not has_indices):
+            chosen |= _with_extent(case, axis, 1 if axis.tiles else min(sizes[axis.slots[0]], _ALIGNMENT))
+    return chosen
+
+
+def _one_plane(case: Case, others: Sequence[Axis], along: Axis, rank: int) -> dict[Slot, int] | None:
+    """All the elements in the last `rank` dimensions, spread so that no extent is enormous."""
+    ranks = {item.name: len(item.shape) for item in case.inputs}
+
+    def is_inner(axis: Axis) -> bool:
+        return _is_number(axis) or any(dim >= ranks[owner] - rank for owner, dim in axis.slots if owner != INTEGER)
+
+    if not rank or not is_inner(along):
+        return None
+    outer = [axis for axis in others if not is_inner(axis)]
+    inner = [axis for axis in others if is_inner(axis) and _is_number(axis) == _is_number(along)]
+    sizes, extent = case.sizes(), _ALIGNMENT * math.ceil(_WIDE ** (1 / max(1, len(inner))) / _ALIGNMENT)
+    wide = [_with_extent(case, axis, max(extent, sizes[axis.slots[0]])) for axis in inner]
+    return _thin(case, outer) | {slot: size for each in wide for slot, size in each.items()}
 
 
 def _swollen(case: Case, others: Sequence[Axis], length: int, swelling: Swelling) -> dict[Slot, int]:
@@ -115,7 +151,8 @@ def _swollen(case: Case, others: Sequence[Axis], length: int, swelling: Swelling
         if (degree := sum(owner == item.name for owner, _ in slots))
     ]
     factor = _VECTOR * math.ceil(min(factors, default=1) / _VECTOR)
-    swollen = {slot: sizes[slot] * factor + swelling.odd for slot in slots}
+    extents = (_with_extent(case, axis, sizes[axis.slots[0]] * factor + swelling.odd) for axis in chosen)
+    swollen = {slot: size for each in extents for slot, size in each.items()}
     if swelling.enlarging:
         numbers = [slot for axis in chosen if _is_number(axis) for slot in axis.slots]
         swollen |= dict.fromkeys(numbers, 2 * max(swollen.values()))

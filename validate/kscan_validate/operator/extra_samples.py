@@ -36,6 +36,8 @@ def _normalizations() -> Calls:
     yield _call(torch.batch_norm_stats, x, 1e-5)
     yield _call(torch.batch_norm_elemt, x, _real(5), _real(5), mean, invstd, 1e-5)
     yield _call(torch.batch_norm_backward_reduce, x, x, mean, invstd, _real(5), True, True, True)
+    count = torch.full((1,), 72, dtype=torch.int32)
+    yield _call(torch.batch_norm_backward_elemt, x, x, mean, invstd, _real(5), _real(5), _real(5), count)
 
 
 def _recurrent_cells() -> Calls:
@@ -46,6 +48,7 @@ def _recurrent_cells() -> Calls:
 def _convolutions() -> Calls:
     yield _call(functional.conv2d, _real(3, 4, 8, 10), _real(4, 1, 3, 3), groups=4)
     yield _call(functional.conv3d, _real(3, 4, 6, 8, 10), _real(4, 1, 3, 3, 3), groups=4)
+    yield _call(functional.conv3d, _real(3, 2, 6, 8, 10), _real(4, 2, 3, 3, 3), dilation=2)
 
 
 def _pooling() -> Calls:
@@ -79,6 +82,32 @@ def _lookups() -> Calls:
 def _attention() -> Calls:
     yield _call(torch._masked_softmax, _real(3, 5, 8), _index(2, 3, 5, 8).bool(), 2, 2)
     yield _call(torch._transform_bias_rescale_qkv, _real(3, 5, 48), _real(48), 2)
+    query = _real(3, 2, 24, 32).half()
+    yield _call(torch.ops.aten._scaled_dot_product_flash_attention, query, query, query)
+    yield _call(torch.ops.aten._scaled_dot_product_efficient_attention, query, query, query, None, True)
+
+
+def _tensor_lists() -> Calls:
+    x, y, z = (_real(3, 8).detach() + offset for offset in range(3))
+    yield _call(torch._foreach_copy_, [x.clone()], [y.half()])
+    yield _call(torch._foreach_zero_, [x.clone()])
+    yield _call(torch._foreach_add, [x], [y])
+    yield _call(torch._foreach_lerp, [x], [y], [z])
+    yield _call(torch._foreach_max, [x])
+    yield _call(torch._foreach_norm, [x], float("inf"))
+    options = {"weight_decay": 0.0, "momentum": 0.0, "lr": 0.5, "dampening": 0.0, "nesterov": False}
+    yield _call(torch._fused_sgd_, [x.clone()], [y], [], **options, maximize=False, is_first_step=False)
+
+
+def _random() -> Calls:
+    for function in (torch.poisson, torch._standard_gamma, torch.bernoulli):
+        yield _call(function, _positive(3, 8))
+    yield _call(torch.multinomial, _positive(3, 8), 5, True)
+    yield _call(torch.native_dropout, _real(3, 8), 0.5, True)
+
+
+def _compressed_indices() -> Calls:
+    yield _call(torch._convert_indices_from_coo_to_csr, _index(1, 12), 5)
 
 
 EXTRA_SAMPLES: tuple[Callable[[], Calls], ...] = (
@@ -89,4 +118,7 @@ EXTRA_SAMPLES: tuple[Callable[[], Calls], ...] = (
     _losses,
     _lookups,
     _attention,
+    _tensor_lists,
+    _random,
+    _compressed_indices,
 )

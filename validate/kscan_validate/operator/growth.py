@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kscan_validate.operator.cases import GRADIENT, INTEGER, Experiment
+from kscan_validate.operator.cases import GRADIENT, INTEGER, Experiment, plain_name
 from kscan_validate.operator.observations import Profile
-from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target
+from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target, is_as_large
 from kscan_validate.operator.script import CHUNK_ELEMENTS, Size
 
 _CONTROL_SHARE = 0.45
@@ -26,6 +26,7 @@ _INDEX_BYTES = 8  # many operators keep an int64 for each element
 _ENORMOUS = 2**30
 BUFFER = "a temporary buffer"
 _THREADS = "threads"
+_PLANE = "in one slice of"
 
 
 class Probe(NamedTuple):
@@ -60,11 +61,18 @@ class Step(Struct, frozen=True, kw_only=True):
     seconds: float  # estimated
     exceeds_grid: bool  # some launch seems to pass the limit of a grid's y or z
     is_direct: bool
+    is_entered: bool = True  # it goes through the findings' own entry
+    is_like_example: bool = True  # it is large in the dimensions in which some finding's example is
+
+    @property
+    def copies_just_below(self) -> int:
+        """Nearly the most with which nothing passes the limit."""
+        return int(0.98 * self.size.control_copies / _CONTROL_SHARE)
 
     @property
     def direction(self) -> tuple[object, ...]:
         """Steps with the same direction test the same thing if they pass the same quantities."""
-        return self.experiment.axis[0][1], self.is_direct, self.limit, self.is_short
+        return self.experiment.axis[0][1], self.is_direct, self.is_entered, self.limit, self.is_short
 
 
 def plan_steps(candidates: Sequence[Candidate], target: Target) -> list[Step]:
@@ -78,7 +86,13 @@ def plan_steps(candidates: Sequence[Candidate], target: Target) -> list[Step]:
 def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
     experiment = candidate.experiment
     tensors = _tensor_rates(candidate)
-    rates = _launch_rates(candidate, target) | (tensors if target.goal in ("offset", "count") else {})
+    planes = _plane_rates(experiment, target.plane)
+    rates = _launch_rates(candidate, target) | (tensors | planes if target.goal in ("offset", "count") else {})
+    is_entered = _is_entered(candidate, target)
+    # A project's function takes the very tensors that the examples name, and one run should do for all of them.
+    wanted = {f"elements of {plain_name(name)}" for name in target.tensors if experiment.case.is_recorded}
+    named = [rate for quantity, rate in rates.items() if quantity in wanted]
+    examples = [shape for shape in target.shapes if target.is_reached_by(shape, target.shapes)]
     is_leading = all(dim == 0 or owner == INTEGER for owner, dim in experiment.axis)
     is_batch = is_leading and all(owner != INTEGER for owner, _ in experiment.axis)
     length = experiment.case.sizes()[experiment.axis[0]]
@@ -89,19 +103,25 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
     if target.goal == "offset" and target.limit == INT_LIMIT:
         growths.append((2 * INT_LIMIT + 1, margin, 3))  # the installed torch may have made the index unsigned
     tall = candidate.rate(lambda profile: max((max(launch.grid[1:]) for launch in profile.launches), default=0))
-    for limit, factor, penalty in growths:
+    for limit, usual_factor, penalty in growths:
         for quantity, rate in rates.items():
+            factor = min(usual_factor, _MARGIN) if quantity in planes else usual_factor
             copies = math.ceil(factor * limit / rate) if factor > 1 else math.floor(limit / rate)
             crossings = [target.limit / rate, *(max(INT_LIMIT, target.limit) / other for other in tensors.values())]
             control = int(_CONTROL_SHARE * min(crossings))
             exceeds_grid = tall * copies > GRID_LIMIT
             if control < 2 or _outgrows_its_indices(experiment, copies):
                 continue
-            tier = penalty + experiment.constant + 2 * (exceeds_grid and target.goal != "grid")
+            tier = penalty + _doubt(experiment, target) + 2 * (exceeds_grid and target.goal != "grid")
+            tier += 3 * (not is_entered) + 4 * (bool(target.plane) and quantity not in planes)
             tier += quantity == _THREADS and not target.counts_threads
             # One enormous extent meets faults of its own, such as a narrowed size.
             tier += length * copies > _ENORMOUS and target.goal != "count"
             tier += not (candidate.is_witness or (is_batch and target.goal == "offset"))
+            shapes = list(experiment.shapes(copies).values())
+            is_like_example = any(is_as_large(shapes, example, target.limit) for example in examples)
+            tier += bool(examples) and not is_like_example
+            tier += any(other * copies < target.limit for other in named)
             yield Step(
                 experiment=experiment,
                 size=_size(candidate, copies, control),
@@ -115,7 +135,30 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
                 seconds=_extrapolate(candidate, lambda profile: sum(item.seconds for item in profile.launches), copies),
                 exceeds_grid=exceeds_grid,
                 is_direct=candidate.is_direct,
+                is_entered=is_entered,
+                is_like_example=is_like_example,
             )
+
+
+def is_promising(candidate: Candidate, target: Target) -> bool:
+    """Whether the search may count it among those that it needs."""
+    steps = [step for step in _steps(candidate, target) if not target.plane or _PLANE in step.quantity]
+    return bool(steps) and not candidate.is_direct and _doubt(candidate.experiment, target) < 2
+
+
+def _doubt(experiment: Experiment, target: Target) -> int:
+    """How little a run can show. A launch at its limit needs no reference."""
+    if experiment.shows_misplaced_rows or "random" in experiment.laws:
+        return 0
+    if "repeats" in experiment.laws:
+        return 2
+    return 2 if experiment.laws == {"unknown"} and target.goal in ("offset", "count") else 1
+
+
+def _is_entered(candidate: Candidate, target: Target) -> bool:
+    launches = target.launches(candidate.probes[1].profile)
+    names = candidate.experiment.case.entered(name for launch in launches for name in launch.operators)
+    return not target.entered or not names.isdisjoint(target.entered)
 
 
 def _same_size(quantity: str) -> str:
@@ -133,13 +176,19 @@ def _tensor_rates(candidate: Candidate) -> dict[str, float]:
     experiment = candidate.experiment
     grown = [item for item in experiment.inputs if experiment.shape(item, 2) != item.shape]
     rates: dict[str, float] = {f"elements of {item.name}": math.prod(item.shape) for item in grown}
-    if not experiment.constant:
-        rates |= {f"elements of {result.expression}": math.prod(result.shape) for result in experiment.results}
+    rates |= {f"elements of {result.expression}": result.rate for result in experiment.results if result.rate}
     itemsize = experiment.results[0].itemsize
     largest = candidate.rate(lambda profile: profile.largest_bytes)
     if largest > 1.2 * _INDEX_BYTES * max(rates.values(), default=0):
         rates[BUFFER] = largest / itemsize
     return rates
+
+
+def _plane_rates(experiment: Experiment, rank: int) -> dict[str, float]:
+    """Elements for each copy within the last `rank` dimensions."""
+    one, two = experiment.shapes(1), experiment.shapes(2)
+    rates = {name: math.prod(two[name][-rank:]) - math.prod(shape[-rank:]) for name, shape in one.items()}
+    return {f"elements {_PLANE} {name}": rate for name, rate in rates.items() if rank and rate}
 
 
 def _launch_rates(candidate: Candidate, target: Target) -> dict[str, float]:
@@ -149,7 +198,7 @@ def _launch_rates(candidate: Candidate, target: Target) -> dict[str, float]:
     if target.goal == "threads":
         rates = {"threads along one dimension": largest(lambda launch: launch.widest)}
     elif target.goal == "grid":
-        dims = (1, 2) if target.limit <= GRID_LIMIT else (0,)
+        dims = target.grid_dims or ((1, 2) if target.limit <= GRID_LIMIT else (0,))
         rates = {f"blocks along {'xyz'[dim]}": largest(lambda launch, dim=dim: launch.grid[dim]) for dim in dims}
     else:
         rates = {_THREADS: largest(lambda launch: launch.threads)}
@@ -164,13 +213,13 @@ def _extrapolate(candidate: Candidate, measure: Callable[[Profile], float], copi
 
 def _size(candidate: Candidate, copies: int, control: int) -> Size:
     experiment = candidate.experiment
-    result_bytes = sum(math.prod(result.shape) * result.itemsize for result in experiment.results)
-    if experiment.constant:
-        result_bytes = min(result_bytes, math.ceil(candidate.rate(lambda profile: profile.largest_bytes)))
+    made = [result for result in experiment.results if result.expression not in experiment.written]
+    result_bytes = sum(result.rate * result.itemsize for result in made)
     peak = max(
         candidate.rate(lambda profile: profile.peak_bytes) * copies,
         _extrapolate(candidate, lambda profile: profile.peak_bytes, copies),
     )
-    comparing = 12 * min(CHUNK_ELEMENTS, result_bytes * copies)
+    comparing = 12 * min(CHUNK_ELEMENTS, sum(result.rate for result in experiment.results) * copies)
+    comparing += sum(4 * each.rate * copies for each in made if each.law == "random" and not each.is_real)
     needed = math.ceil((1.05 * peak + comparing) / 10**8) * 10**8
     return Size(copies=copies, control_copies=control, bytes=needed, result_bytes=result_bytes)

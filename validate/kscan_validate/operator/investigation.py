@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kscan_validate.operator.growth import plan_steps
 from kscan_validate.operator.kernel_map import KernelMap
-from kscan_validate.operator.leads import find_leads, is_installed
+from kscan_validate.operator.leads import find_leads
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.reading import Investigation
 from kscan_validate.operator.search import search
@@ -20,12 +20,9 @@ _LONGEST_SEARCH = 8.0
 def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: Path, seconds: float) -> Investigation:
     deadline = time.monotonic() + seconds
     code = f"`{target.kernels[0]}`" if target.kernels else "the flagged code"
-    if not is_installed(target, kernel_map):
-        return Investigation(obstacle=f"the installed torch has no kernel named {code}")
-    leads = find_leads(target, kernel_map, cache)
+    leads = find_leads(target, kernel_map, cache, machine.device)
     if not leads:
-        operators = ", ".join(target.operators[:3]) or "an operator"
-        return Investigation(obstacle=f"torch has no sample of {operators} that leads to {code}")
+        return Investigation(obstacle=f"no call that kscan can grow leads to {code}", has_no_lead=True)
     candidates, error = search(leads, target, machine.device, min(_LONGEST_SEARCH, seconds * _SEARCH_SHARE))
     steps = plan_steps(candidates, target)
     if not steps:
@@ -33,11 +30,15 @@ def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: 
         lack = f"that runs {code} has a result to compare when it is tiled" if is_seen else f"runs {code}"
         lack = "grows toward the limit" if candidates else lack
         cause = f" ({error})" if error else ""
-        return Investigation(obstacle=f"no variation of {leads[0].case.function} {lack}{cause}")
+        return Investigation(obstacle=f"no variation of {leads[0].case.name} {lack}{cause}")
     trials = run_trials(steps, target, machine, deadline)
     if not trials and any(is_affordable(step, machine) for step in steps):
         return Investigation(obstacle=f"no run of {steps[0].experiment.title} could be made in the time allowed")
     untried = next_step(
         [step for step in steps if step.tier == steps[0].tier and not is_affordable(step, machine)], trials
     )
-    return Investigation(trials=tuple(trials), unaffordable=untried or (None if trials else steps[0]))
+    return Investigation(
+        trials=tuple(trials),
+        unaffordable=untried or (None if trials else steps[0]),
+        is_cut_short=next_step([step for step in steps if is_affordable(step, machine)], trials) is not None,
+    )

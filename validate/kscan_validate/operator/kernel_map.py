@@ -30,7 +30,7 @@ from kscan_validate.operator.script import load_run
 Item = TypeVar("Item")
 T = TypeVar("T")
 
-FORMAT_VERSION = 1  # part of each cache file's name, so another version's files are never read
+FORMAT_VERSION = 2  # part of each cache file's name, so another version's files are never read
 _MOST_WORKERS = 14
 _SECONDS_EACH = 30
 _SECONDS = 1800
@@ -47,9 +47,15 @@ class Reach(Struct, frozen=True, kw_only=True, array_like=True):
     cases: tuple[int, ...] = ()
 
 
+class Samples(Struct, frozen=True):
+    cases: dict[str, list[Case]]  # by function
+    failures: dict[str, str] = {}  # why a set of samples did not load in full, by its name
+
+
 class KernelMap(Struct, frozen=True, kw_only=True):
     cases: dict[str, list[Case]]  # by function
     reaches: list[Reach]
+    failures: dict[str, str] = {}  # why a function has no cases, or fewer than it should
 
 
 def cache_folder(cache: Path) -> Path:
@@ -71,39 +77,46 @@ def digest(value: object) -> str:
 
 
 def load_map(cache: Path, device: str, card: str, status: Callable[[str], None]) -> KernelMap:
-    def collect() -> dict[str, list[Case]]:
+    def collect() -> Samples:
         status(f"reading the operator samples of torch {torch.__version__}, once")
-        return collect_cases()
+        return collect_samples()
 
     def survey() -> list[Reach]:
         status(f"profiling {len(cases)} functions of torch {torch.__version__}, once")
-        return survey_kernels(cases, device)
+        if reaches := survey_kernels(cases, device):
+            return reaches
+        raise KscanError("torch's profiler saw no kernel on this GPU; is another profiler running?")
 
-    cases = cached(cache_folder(cache) / "samples.json", dict[str, list[Case]], collect)
+    loaded = cached(cache_folder(cache) / "samples.json", Samples, collect)
+    cases = loaded.cases
+    if loaded.failures:
+        status(f"{len(loaded.failures)} of torch's sets of samples did not load in full: {', '.join(loaded.failures)}")
     reaches = cached(cache_folder(cache) / f"kernels-{digest([card, cases])}.json", list[Reach], survey)
-    return KernelMap(cases=cases, reaches=reaches)
+    return KernelMap(cases=cases, reaches=reaches, failures=loaded.failures)
 
 
-def collect_cases() -> dict[str, list[Case]]:
-    def collect() -> list[list[Case]]:
-        return _in_parallel(samples.sample_cases, range(samples.count_sources()))
+def collect_samples() -> Samples:
+    def collect() -> dict[str, tuple[list[Case], str] | None]:
+        names = samples.source_names()
+        return dict(zip(names, in_parallel(samples.sample_cases, names), strict=True))
 
     attempt = isolated(collect, _SECONDS)
     if attempt.value is None:
-        raise KscanError(f"cannot read torch's OpInfo samples, which need numpy and expecttest: {attempt.error}")
+        needs = "numpy, expecttest and packaging"
+        raise KscanError(f"cannot read torch's OpInfo samples, which need {needs}: {attempt.error}")
     by_function: dict[str, dict[Case, None]] = defaultdict(dict)
-    for cases in attempt.value:
+    failures: dict[str, str] = {}
+    for name, loaded in attempt.value.items():
+        cases, error = loaded or ([], "it crashed or did not end")
+        failures |= {name: error} if error else {}
         for case in cases:
             by_function[case.function][case] = None
-    return {function: list(cases) for function, cases in sorted(by_function.items())}
+    return Samples({function: list(cases) for function, cases in sorted(by_function.items())}, failures)
 
 
 def survey_kernels(cases: dict[str, list[Case]], device: str) -> list[Reach]:
-    surveyed = _in_parallel(functools.partial(_survey_function, device=device), list(cases.values()), device_is_lost)
-    reaches = sorted((reach for reaches in surveyed for reach in reaches), key=msgspec.structs.astuple)
-    if not reaches:
-        raise KscanError("torch's profiler saw no kernel on this GPU; is another profiler running?")
-    return reaches
+    surveyed = in_parallel(functools.partial(_survey_function, device=device), list(cases.values()), device_is_lost)
+    return sorted((reach for reaches in surveyed for reach in reaches or ()), key=msgspec.structs.astuple)
 
 
 def _survey_function(cases: list[Case], device: str) -> list[Reach]:
@@ -130,21 +143,22 @@ def _survey_function(cases: list[Case], device: str) -> list[Reach]:
 
 def _run_both_ways(experiment: Experiment, device: str) -> None:
     if experiment.wrt:
-        out = load_run(replace(experiment, wrt=()), device)(1)[0]
-        experiment = replace(experiment, gradient_of="out[0]" if isinstance(out, (tuple, list)) else "out")
+        results = load_run(replace(experiment, wrt=()), device)(1)
+        experiment = replace(experiment, gradient_of=next(iter(results), "out"))
     load_run(experiment, device)(1)
 
 
-def _in_parallel(work: Callable[[Item], T], items: Sequence[Item], is_spent: Callable[[], bool] = bool) -> list[T]:
-    """The results, in order, of the items that gave one."""
-    workers = min(_MOST_WORKERS, len(items), os.cpu_count() or 1)
+def in_parallel(
+    work: Callable[[Item], T], items: Sequence[Item], is_spent: Callable[[], bool] = bool
+) -> list[T | None]:
+    """Each item's result, or None if it gave none."""
+    workers = max(1, min(_MOST_WORKERS, len(items), os.cpu_count() or 1))
 
     def share(first: int) -> list[T | None]:
-        return each_isolated(
-            work, items[first::workers], seconds_each=_SECONDS_EACH, seconds=_SECONDS, is_spent=is_spent
-        )
+        mine = items[first::workers]
+        done = each_isolated(work, mine, seconds_each=_SECONDS_EACH, seconds=_SECONDS, is_spent=is_spent)
+        return done + [None] * (len(mine) - len(done))
 
     with ThreadPoolExecutor(workers) as pool:
         shares = list(pool.map(share, range(workers)))
-    ordered = (results[turn] for turn in range(max(map(len, shares))) for results in shares if turn < len(results))
-    return [result for result in ordered if result is not None]
+    return [shares[position % workers][position // workers] for position in range(len(items))]

@@ -11,7 +11,7 @@ _DEVICE_FAULT = re.compile(
     r"illegal (memory access|instruction|address)|misaligned address|launch failure|device-side assert"
     r"|invalid program counter|hardware stack error|address space|Memory access fault"
 )
-_LAUNCH_ERROR = re.compile(r"(CUDA|HIP) error: invalid (configuration )?argument")
+_LAUNCH_ERROR = re.compile(r"(CUDA|HIP)\b.*\binvalid (configuration )?argument")
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -21,6 +21,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     grid: tuple[int, ...] = (1, 1, 1)
     block: tuple[int, ...] = (1, 1, 1)
     seconds: float = 0.0
+    template: tuple[str, ...] = ()  # the kernel's arguments
 
     @property
     def widest(self) -> int:
@@ -34,6 +35,8 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 class Profile(Struct, frozen=True, kw_only=True):
     launches: tuple[Launch, ...] = ()
+    operators: frozenset[str] = frozenset()  # every aten operator that was called
+    is_backward: bool = False  # it got as far as the backward pass
     error: str = ""
     peak_bytes: int = 0
     largest_bytes: int = 0  # of one allocation

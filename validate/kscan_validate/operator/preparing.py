@@ -8,7 +8,7 @@ import math
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,62 +16,122 @@ from msgspec.structs import replace
 
 from kscan.findings import Finding
 from kscan.source import decode
+from kscan.trace import Run
 from kscan_validate.bundle import Repro
-from kscan_validate.operator.call_graph import CallGraph, find_tree
-from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Plan, Site, Target
+from kscan_validate.operator.call_graph import CallGraph, aten_graph, find_tree
+from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Example, Plan, Site, Target
 
 _MOST_SHAPES = 3
 _MOST_SITES = 12
+_SMALL = 64  # the search leaves a number that does not matter below this
+_EXTENT = re.compile(r"\.(size\(|shape\[|numel\()")
 _THREAD_NUMBER = re.compile(r"blockDim|gridDim|threadIdx|_LOOP")
 _USUAL_LIMITS = {"offset": INT_LIMIT, "count": INT_LIMIT, "grid": GRID_LIMIT, "threads": 2**32 - 1}
 
 
+def can_grow_into(finding: Finding) -> bool:
+    """Whether a larger input can show it. Tiling makes more blocks, never larger ones."""
+    is_block_limit = finding.rule == "grid-limit" and finding.witness and 0 < finding.witness.limit < GRID_LIMIT
+    return finding.rule in GOALS and not is_block_limit
+
+
 def prepare_plans(repros: Sequence[Repro], neighbours: Sequence[Finding]) -> Iterator[Repro]:
-    graph = functools.cache(CallGraph)
-    version = functools.cache(_source_version)
-    findings = {finding.id: finding for finding in (*neighbours, *(repro.finding for repro in repros))}
-    shown = [finding for finding in findings.values() if finding.confidence != "low" and finding.rule in GOALS]
-    groups: dict[tuple[Path, Target], list[Repro]] = defaultdict(list)
+    """For findings in aten."""
+    graph = functools.cache(aten_graph)
+    aims = []
     for repro in repros:
         root = find_tree(Path(repro.finding.path))
         assert root is not None
-        groups[root, _target(repro, graph(root))].append(repro)
+        target = _aten_target(repro, graph(root))
+        if target.operators or target.name_is_enough:
+            aims.append((repro, root, target))
+        else:
+            yield replace(repro, problem=f"no operator in native_functions.yaml leads to `{repro.finding.function}`")
+    yield from with_plans(aims, neighbours)
+
+
+def with_plans(aims: Sequence[tuple[Repro, Path, Target]], neighbours: Sequence[Finding]) -> Iterator[Repro]:
+    """Each aim is a repro, the root of its tree, and its target."""
+    version = functools.cache(_source_version)
+    findings = {finding.id: finding for finding in (*neighbours, *(repro.finding for repro, _, _ in aims))}
+    shown = [finding for finding in findings.values() if finding.confidence != "low" and finding.rule in GOALS]
+    groups: dict[tuple[Path, Target], list[Repro]] = defaultdict(list)
+    for repro, root, target in aims:
+        groups[root, target].append(repro)
     for (root, target), members in groups.items():
         shapes = dict.fromkeys(shape for repro in members for shape in _witness_shapes(repro.finding))
         counts_threads = any(_THREAD_NUMBER.search(repro.finding.source) for repro in members)
-        shared = replace(target, shapes=tuple(shapes)[:_MOST_SHAPES], counts_threads=counts_threads)
+        examples = (repro.finding.witness.shapes for repro in members if repro.finding.witness)
+        tensors = {name for each in examples for name in each if target.is_reached_by(each[name], each.values())}
+        shared = replace(
+            target, shapes=tuple(shapes)[:_MOST_SHAPES], tensors=tuple(sorted(tensors)), counts_threads=counts_threads
+        )
         for repro in members:
-            finding = repro.finding
-            if not target.operators and not target.name_is_enough:
-                yield replace(repro, problem=f"no operator in native_functions.yaml leads to `{finding.function}`")
-                continue
+            finding = replace(repro.finding, kernels=repro.finding.kernels or target.kernels)
             plan = Plan(
                 target=shared,
                 site=_site(finding, root),
+                example=_example(repro, shared, findings.values()),
                 version=version(root)[0],
                 commit=version(root)[1],
                 suspects=_sites([other for other in shown if _is_suspect(other, finding)], root),
                 siblings=_sites([other for other in shown if _is_sibling(other, finding)], root),
             )
-            yield replace(repro, plan=msgspec.json.decode(msgspec.json.encode(plan)))
+            yield replace(repro, plan=msgspec.json.decode(msgspec.json.encode(plan)), shares_with=members[0].name)
 
 
-def _target(repro: Repro, graph: CallGraph) -> Target:
+def bare_target(repro: Repro, graph: CallGraph | None) -> Target:
+    """All of it but the ways in, which differ between aten and other projects."""
     finding = repro.finding
+    kernels = {kernel.rpartition("::")[2] for kernel in finding.kernels}
+    if not kernels and finding.witness is None:  # an undecided site
+        kernels = graph.kernels(Path(finding.path), finding.line) if graph else {finding.function}
     calls = repro.trace.witness.calls if repro.trace else ()
-    kernels = tuple(sorted({kernel.rpartition("::")[2] for kernel in finding.kernels}))
+    goal = GOALS[finding.rule]
+    limit = finding.witness.limit if finding.witness and finding.witness.limit else _USUAL_LIMITS[goal]
+    grid = repro.trace.witness.grid if repro.trace and goal == "grid" else None
+    return Target(
+        kernels=tuple(sorted(kernels)),
+        operators=(),
+        goal=goal,
+        limit=limit,
+        grid_dims=tuple(dim for dim, blocks in enumerate(grid or ()) if blocks > limit and (dim or limit > GRID_LIMIT)),
+        on_host=any(call.kind == "host" and call.function == finding.function for call in calls),
+        plane=_plane(finding),
+    )
+
+
+def _aten_target(repro: Repro, graph: CallGraph) -> Target:
+    finding, target = repro.finding, bare_target(repro, graph)
+    calls = repro.trace.witness.calls if repro.trace else ()
     operators = graph.operators(Path(finding.path), finding.line)
     # Overloads share a name, so the host function that the witness enters tells them apart.
     entered = graph.operators(Path(calls[0].path), calls[0].end_line) if calls else set()
-    is_unique = bool(kernels) and all(graph.kernels_named(kernel) == 1 for kernel in kernels)
-    goal = GOALS[finding.rule]
-    return Target(
-        kernels=kernels,
+    is_unique = bool(target.kernels) and all(graph.kernels_named(kernel) == 1 for kernel in target.kernels)
+    return replace(
+        target,
         operators=tuple(sorted(operators if is_unique else (operators & entered or operators))),
-        goal=goal,
-        limit=finding.witness.limit if finding.witness and finding.witness.limit else _USUAL_LIMITS[goal],
-        on_host=any(call.kind == "host" and call.function == finding.function for call in calls),
-        name_is_enough=is_unique and finding.function in kernels,
+        name_is_enough=is_unique and finding.function in target.kernels,
+        entered=tuple(sorted(entered)),
+    )
+
+
+def _example(repro: Repro, target: Target, findings: Iterable[Finding]) -> Example:
+    finding, witness = repro.finding, repro.finding.witness
+    run = repro.trace.witness if repro.trace else Run(calls=())
+    kernel = next((call for call in run.calls if call.kind == "kernel"), None)
+    values = witness.values if witness else {}
+    twins = (
+        other.line != finding.line
+        and (other.path, other.rule, other.kernels) == (finding.path, finding.rule, finding.kernels)
+        for other in findings
+    )
+    return Example(
+        entry=finding.entry or finding.function,
+        shapes={name: shape for name, shape in witness.shapes.items() if shape} if witness else {},
+        numbers={name: value for name, value in values.items() if value > _SMALL and not _EXTENT.search(name)},
+        template=tuple(kernel.template_arguments.values()) if kernel else (),
+        has_twin_launch=target.goal in ("grid", "threads") and any(twins),
     )
 
 
@@ -88,12 +148,9 @@ def _is_suspect(other: Finding, finding: Finding) -> bool:
     """In the same kernel, or on the way to it from the same host function."""
     same_entry = bool(finding.entry) and other.entry == finding.entry
     same_kernel = not set(other.kernels).isdisjoint(finding.kernels)
-    return (
-        other.line != finding.line
-        and other.path == finding.path
-        and (same_kernel or same_entry)
-        and _alike(other, finding)
-    )
+    if other.path != finding.path:  # there, the kernel may only be a namesake
+        return same_kernel and same_entry and _alike(other, finding)
+    return other.line != finding.line and (same_kernel or same_entry) and _alike(other, finding)
 
 
 def _is_sibling(other: Finding, finding: Finding) -> bool:
@@ -129,7 +186,14 @@ def _plane(finding: Finding) -> int:
     witness = finding.witness
     if witness is None or GOALS[finding.rule] not in ("offset", "count"):
         return 0
+    # By torch's convention, these are the result's last dimensions.
+    output = [value for name, value in witness.values.items() if name.startswith("output_size[")]
+    if 2 * math.prod(output) > witness.limit:
+        return len(output)
     shape = max(witness.shapes.values(), key=math.prod, default=())
+    ranks = (rank for rank in range(1, len(shape)) if math.prod(shape[-rank:]) > witness.limit)
+    if rank := next(ranks, 0):
+        return rank
     inner = list(itertools.dropwhile(lambda extent: extent == 1, shape))
     return len(inner) if len(inner) < len(shape) and 2 * math.prod(shape) > witness.limit else 0
 

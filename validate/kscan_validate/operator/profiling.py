@@ -111,18 +111,46 @@ def _read_step(events: list[_Event], kernels: dict[Any, _Event], error: str, dev
             launched.append((event, kernel, [operator.name for operator in stack]))
     # The device's clock and the host's differ a little, so the id is surer than the time.
     launches = (_launch(kernel, running.get(call.args.get(_OPERATOR_ID), names)) for call, kernel, names in launched)
-    return Profile(launches=tuple(launches), error=error, peak_bytes=peak, largest_bytes=largest)
+    called = frozenset(_aten_names([names[-1] for names in running.values()]))
+    return Profile(
+        launches=tuple(launches),
+        operators=called,
+        is_backward=any(event.name.startswith(_BACKWARD) for event in events),
+        error=error,
+        peak_bytes=peak,
+        largest_bytes=largest,
+    )
+
+
+def _aten_names(events: list[str]) -> tuple[str, ...]:
+    return tuple(name.removeprefix("aten::").rstrip("_") for name in events if name.startswith("aten::"))
 
 
 def _launch(kernel: _Event, running: list[str]) -> Launch:
     return Launch(
         kernel=kernel_name(kernel.name),
-        operators=tuple(name.removeprefix("aten::").rstrip("_") for name in running if name.startswith("aten::")),
+        operators=_aten_names(running),
         backward=any(name.startswith(_BACKWARD) for name in running),
         grid=tuple(kernel.args.get("grid", (1, 1, 1))),
         block=tuple(kernel.args.get("block", (1, 1, 1))),
         seconds=kernel.dur / 1e6,
+        template=template_arguments(kernel.name),
     )
+
+
+@functools.cache
+def template_arguments(signature: str) -> tuple[str, ...]:
+    """`void f<pair<int, int>, true>(int)` has `pair<int, int>` and `true`."""
+    arguments, depth = [""], 1
+    for character in signature.partition(f"{kernel_name(signature)}<")[2]:
+        depth += (character in "<({") - (character in ">)}")
+        if not depth:
+            return tuple(argument.strip() for argument in arguments)
+        if character == "," and depth == 1:
+            arguments.append("")
+        else:
+            arguments[-1] += character
+    return ()
 
 
 @functools.cache

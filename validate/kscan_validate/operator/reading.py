@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kscan_validate.operator.cases import INTEGER, Experiment
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.observations import Launch, Profile, is_device_fault, is_launch_error
 from kscan_validate.operator.plan import Target
@@ -23,8 +24,12 @@ Reading = Literal[
     "out-of-memory",
     "unclear",
 ]
-_WRONG = "AssertionError: "
-_NO_REFUSAL = re.compile(r"^Ended: |CUDA error|HIP error|CUBLAS|CUDNN|CUSOLVER|CUSPARSE|cuFFT")
+_WRONG = re.compile(r"AssertionError: (\S+) is wrong in copy")
+# A library's failure is no check of the input, and a negative size is what a wrap leaves.
+_NO_REFUSAL = re.compile(
+    r"^Ended: |^(Type|Name|Attribute|Overflow|Compilation)Error|\b(CUDA|HIP)\b.*error|Triton Error"
+    r"|CUBLAS|CUDNN|CUSOLVER|CUSPARSE|cuFFT|negative|calculation overflowed|-\d{5}"
+)
 # torch's shared loops, which are split into 32-bit pieces and seldom to blame.
 _SHARED_LOOP = re.compile(r"elementwise_kernel|^reduce_kernel$")
 
@@ -37,12 +42,17 @@ class Trial(Struct, frozen=True, kw_only=True):
     launch_is_witness: bool = False
     culprit: str = ""  # the kernel that faulted or was refused, where the profiler shows it
     companions: tuple[str, ...] = ()  # other kernels that could have caused the failure
+    entered: frozenset[str] = frozenset()  # the operators or functions that the flagged launch, or the refusal, was in
+    instances: tuple[tuple[str, ...], ...] = ()  # the flagged launches' template arguments, in either run
+    simulation: str = ""  # what came of launching the grid that ROCm would
 
 
 class Investigation(Struct, frozen=True, kw_only=True):
     trials: tuple[Trial, ...] = ()
     unaffordable: Step | None = None  # a likely step that needs too much memory or time
+    is_cut_short: bool = False  # time ran out with a step still to try
     obstacle: str = ""  # why no step could be planned
+    has_no_lead: bool = False
 
 
 def read_trial(step: Step, control: Profile, witness: Profile | None, target: Target, is_rocm: bool) -> Trial:
@@ -60,9 +70,16 @@ def read_trial(step: Step, control: Profile, witness: Profile | None, target: Ta
             if other.backward == launch.backward and (other.backward or other.operators[:1] == launch.operators[:1])
             if not target.covers(other.kernel, other.operators)
         }
+    suspects = _unchecked_launches(control, witness)
+    if suspects:
+        stopped = next((other for other in suspects if target.covers(other.kernel, other.operators)), suspects[0])
+        companions = {other.kernel for other in suspects if other.kernel != stopped.kernel}
+    operators = witness.operators if witness.error else {name for each in flagged for name in each.operators}
     return Trial(
         step=step,
         reading=_read(step, witness, stopped, target, is_rocm),
+        entered=step.experiment.case.entered(operators),
+        instances=tuple(dict.fromkeys(each.template for each in (*flagged, *target.launches(control)))),
         error=witness.error,
         launch=launch,
         launch_is_witness=bool(flagged),
@@ -79,31 +96,51 @@ def _read(step: Step, witness: Profile, stopped: Launch | None, target: Target, 
         return "passed" if flagged and (target.goal != "threads" or is_rocm) else "bypassed"
     if "out of memory" in error:
         return "out-of-memory"
-    if error.startswith(_WRONG):
-        reading = _read_wrong_result(step, error, flagged)
+    if stopped and not is_device_fault(error):
+        reading = _read_stop(step, False, stopped, target)
+    elif wrong := wrong_result(error):
+        reading = _read_wrong_result(step, wrong, flagged)
     elif is_device_fault(error) or is_launch_error(error):
-        reading = _read_stop(step, error, stopped, target)
+        reading = _read_stop(step, True, stopped, target)
+    elif _NO_REFUSAL.search(error):
+        return "unclear"
     else:
-        return "unclear" if _NO_REFUSAL.search(error) else "refused"
+        is_forward = not witness.is_backward and not flagged
+        return "forward-failed" if step.experiment.wrt and is_forward else "refused"
     return "failed-elsewhere" if reading == "failed" and target.goal == "threads" and not is_rocm else reading
 
 
-def _read_wrong_result(step: Step, error: str, flagged: list[Launch]) -> Reading:
-    if step.experiment.wrt and error.removeprefix(_WRONG).startswith("out"):
+def wrong_result(error: str) -> str:
+    """The result that the script's comparison failed on, if that is the error."""
+    match = _WRONG.match(error)
+    return match[1] if match else ""
+
+
+def sums_of(experiment: Experiment) -> set[str]:
+    """The results that gather all the copies, and so may drift."""
+    return {result.expression for result in experiment.results if result.law in ("sums", "stays")}
+
+
+def _read_wrong_result(step: Step, expression: str, flagged: list[Launch]) -> Reading:
+    experiment = step.experiment
+    if experiment.wrt and not expression.endswith(".grad"):
         return "forward-failed"
-    if step.experiment.constant:
-        return "unclear"  # a sum of constants over a long axis drifts by itself
+    # A long sum drifts by itself. Where only a number grew, the inputs hold nothing long to add up.
+    is_sum = expression in sums_of(experiment)
+    grows_inputs = bool(experiment.wrt) or any(owner != INTEGER for owner, _ in experiment.axis)
+    if is_sum or (experiment.constant and grows_inputs):
+        return "unclear"
     return "failed" if flagged else "failed-elsewhere"
 
 
-def _read_stop(step: Step, error: str, stopped: Launch | None, target: Target) -> Reading:
+def _read_stop(step: Step, has_run: bool, stopped: Launch | None, target: Target) -> Reading:
     if stopped is None:
         return "unclear"
     if step.experiment.wrt and not stopped.backward:
         return "forward-failed"
     if not target.covers(stopped.kernel, stopped.operators):
         return "failed-elsewhere"
-    if is_launch_error(error):
+    if not has_run:
         # The kernel never ran, so only a fault in the launch or in the host's arithmetic can be to blame.
         is_to_blame = target.goal in ("grid", "threads") or (target.on_host and not step.exceeds_grid)
     else:
@@ -113,11 +150,30 @@ def _read_stop(step: Step, error: str, stopped: Launch | None, target: Target) -
 
 def _stopped_launch(control: Profile, witness: Profile) -> Launch | None:
     """The launch at which the witness stopped. It left no record of its own, so the control's twin names it."""
-    if not witness.launches or not (is_device_fault(witness.error) or is_launch_error(witness.error)):
-        return None
-    position = next((n for n, launch in enumerate(witness.launches) if not launch.kernel), len(witness.launches) - 1)
-    if not any(launch.kernel for launch in witness.launches):
-        position = len(witness.launches) - 1  # the fault took every kernel's record with it
+    launches = witness.launches
+    unfinished = [position for position, launch in enumerate(launches) if not launch.kernel]
+    has_records = len(unfinished) < len(launches)  # a fault can take every kernel's record with it
+    if is_launch_error(witness.error) and not unfinished and len(launches) < len(control.launches):
+        return control.launches[len(launches)]  # a launch that is refused at once may leave no trace at all
+    if launches and (is_device_fault(witness.error) or is_launch_error(witness.error)):
+        return _named(unfinished[0] if unfinished and has_records else len(launches) - 1, control, witness)
+    # Code that never asks whether its launch was accepted goes on, and leaves its results unwritten.
+    if wrong_result(witness.error) and unfinished and has_records and not launches[unfinished[0]].operators:
+        return _named(unfinished[0], control, witness)
+    return None
+
+
+def _unchecked_launches(control: Profile, witness: Profile) -> list[Launch]:
+    """After a fault that left no record: a project's last launches, since torch may be the first to notice."""
+    launches = witness.launches
+    if not is_device_fault(witness.error) or any(launch.kernel for launch in launches):
+        return []
+    stop = len(launches) - bool(launches and launches[-1].operators)
+    first = max((n + 1 for n in range(stop) if launches[n].operators), default=0)
+    return [_named(position, control, witness) for position in range(first, stop)]
+
+
+def _named(position: int, control: Profile, witness: Profile) -> Launch:
     last = witness.launches[position]
     if last.kernel:
         return last

@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch.overrides import TorchFunctionMode, resolve_name
 
 from kscan_validate.operator.capture import Indescribable, describe
 from kscan_validate.operator.cases import Case, Experiment
 from kscan_validate.operator.extra_samples import EXTRA_SAMPLES
-from kscan_validate.operator.profiling import attempt
+from kscan_validate.operator.profiling import attempt, error_text
 from kscan_validate.operator.script import load_run
 
 _MOST_SAMPLES = 400  # read from one OpInfo
@@ -66,7 +67,7 @@ def _is_exported(owner: str, name: str, function: object) -> bool:
 
 
 @functools.cache
-def _sources() -> list[Callable[[], Iterator[Callable[[], object]]]]:
+def _sources() -> dict[str, Callable[[], Iterator[Callable[[], object]]]]:
     # Sampling needs no device, and importing OpInfo would otherwise take a context on it.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = ""
     warnings.simplefilter("ignore")
@@ -75,11 +76,13 @@ def _sources() -> list[Callable[[], Iterator[Callable[[], object]]]]:
 
     kept = [info for info in op_db if type(info).__name__ not in _ELEMENTWISE or info.name in _ELEMENTWISE_KEPT]
     kept = [info for info in kept if "jiterator" not in info.name and not info.name.startswith("masked.")]
-    return [*EXTRA_SAMPLES, *(functools.partial(_opinfo_calls, info) for info in kept)]
+    extra = {source.__name__.strip("_"): source for source in EXTRA_SAMPLES}
+    names = (".".join(filter(None, [info.name, info.variant_test_name])) for info in kept)
+    return extra | {name: functools.partial(_opinfo_calls, info) for name, info in zip(names, kept, strict=True)}
 
 
-def count_sources() -> int:
-    return len(_sources())
+def source_names() -> list[str]:
+    return list(_sources())
 
 
 def _opinfo_calls(info: Any) -> Iterator[Callable[[], object]]:
@@ -90,19 +93,32 @@ def _opinfo_calls(info: Any) -> Iterator[Callable[[], object]]:
         yield functools.partial(info.op, sample.input, *sample.args, **sample.kwargs)
 
 
-def sample_cases(source: int) -> list[Case]:
-    return cases_of(_sources()[source]())
+def sample_cases(source: str) -> tuple[list[Case], str]:
+    """Its cases, and the error if it could not make all of its samples. Some can be made only on a GPU."""
+    calls, error = [], ""
+    try:
+        for call in itertools.islice(_sources()[source](), _MOST_SAMPLES):
+            calls.append(call)
+    except Exception as raised:
+        error = error_text(raised)
+    return cases_of(calls), error
 
 
 def cases_of(calls: Iterable[Callable[[], object]]) -> list[Case]:
     """The most varied valid cases among these calls."""
     cases: dict[Case, None] = {}
-    with contextlib.suppress(Exception):  # some samples can be made only on a GPU
-        for call in itertools.islice(calls, _MOST_SAMPLES):
-            with _Recorder() as recorder, contextlib.suppress(Exception):
-                call()
-            cases |= dict.fromkeys(recorder.cases)
-    return list(itertools.islice(filter(_is_valid, _most_varied_first(list(cases))), _MOST_CASES))
+    for call in calls:
+        with _Recorder() as recorder, contextlib.suppress(Exception):  # the CPU may lack the operator
+            call()
+        cases |= dict.fromkeys(recorder.cases)
+    return list(map(_in_place, itertools.islice(filter(_is_valid, _most_varied_first(list(cases))), _MOST_CASES)))
+
+
+def _in_place(case: Case) -> Case:
+    """An operator on lists of tensors may return none. By torch's convention, it then writes its first argument."""
+    if not (case.function.endswith("_") and case.arguments.startswith("[")):
+        return case
+    return replace(case, inputs=(replace(case.inputs[0], is_written=True), *case.inputs[1:]))
 
 
 def _is_valid(case: Case) -> bool:

@@ -15,7 +15,7 @@ import torch
 from kscan_validate.operator import drafts
 from kscan_validate.operator.cases import INTEGER, Case, Experiment
 from kscan_validate.operator.direct import direct_backward
-from kscan_validate.operator.growth import Candidate, Probe
+from kscan_validate.operator.growth import Candidate, Probe, is_promising
 from kscan_validate.operator.journal import journaled, time_limit
 from kscan_validate.operator.leads import Lead
 from kscan_validate.operator.observations import is_device_fault
@@ -24,9 +24,8 @@ from kscan_validate.operator.profiling import profile_each
 from kscan_validate.operator.script import load_run
 from kscan_validate.operator.tiling import DeviceLost, find_axes, first_result_dtype, with_reference
 
-_ENOUGH = 24  # candidates
+_ENOUGH, _ENOUGH_RECORDED = 24, 8  # candidates; a project's tests have already chosen calls that run the kernel
 _MOST_DRAFTS = 160
-_BATCH = 12
 _TWINS_PER_BATCH = 6
 _MOST_RESTARTS = 3
 _PROBE_ELEMENTS = 2**23  # past the thresholds that choose kernels for large inputs
@@ -62,15 +61,19 @@ def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -
         entries, attempt = journaled(work, 2 * seconds + _SECONDS_TO_START)
         candidates += [entry for entry in entries if isinstance(entry, Candidate)]
         harmful = [entry for entry in entries if isinstance(entry, int)]
-        if len(candidates) >= _ENOUGH / 2:
+        if len(candidates) >= _enough(leads) / 2:
             break
-        if harmful:
+        if harmful and len(remaining) > 1:
             del remaining[harmful[0]]
         elif attempt.error and largest_tile > _MODEST_TILE:
             largest_tile = _MODEST_TILE  # some kernels take quadratic time in the size of a row
         else:
             break
     return candidates, attempt.error
+
+
+def _enough(leads: Sequence[Lead]) -> int:
+    return _ENOUGH_RECORDED if leads[0].case.is_recorded else _ENOUGH
 
 
 def _search(
@@ -92,6 +95,7 @@ def _search(
         distinct.setdefault(draft.experiment, draft)
     queue = (draft for draft in distinct.values() if draft.experiment.case.elements <= largest_tile)
     found = tried = 0
+    enough = _enough(leads)
     failures: Counter[object] = Counter()
     worked = set()
     profile_each([bool], device)  # the profiler is slow to start
@@ -99,9 +103,9 @@ def _search(
 
     def is_late() -> bool:
         # On a busy card, giving up with next to nothing would make the verdict a matter of luck.
-        return time.monotonic() > deadline + seconds * (found < _ENOUGH / 2)
+        return time.monotonic() > deadline + seconds * (found < enough / 2)
 
-    while found < _ENOUGH and tried < _MOST_DRAFTS and not is_late():
+    while found < enough and tried < _MOST_DRAFTS and not is_late():
         batch: list[_Draft] = []
         for draft in queue:
             if failures[draft.way] >= _MOST_FAILURES and draft.way not in worked:
@@ -119,7 +123,7 @@ def _search(
                 worked.add(draft.way)
             else:
                 failures[draft.way] += 1
-            if len(batch) == _BATCH or is_late():
+            if len(batch) == enough // 2 or is_late():
                 break
         if not batch:
             return
@@ -128,7 +132,7 @@ def _search(
             yield entry
             if isinstance(entry, int):
                 return
-            found += not entry.is_direct
+            found += is_promising(entry, target)
 
 
 def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[_Draft]:
@@ -138,9 +142,7 @@ def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[
     ordered = sorted(axes, key=lambda axis: (not axis.tiles, any(owner == INTEGER for owner, _ in axis.slots)))
     for dtype_rank, typed in enumerate(_typed(lead, device) if axes and by_input else ()):
         for axis_rank, along in enumerate(ordered):
-            for tile_rank, (tile, is_witness) in enumerate(
-                drafts.tiles(typed, axes, along, target.goal, target.shapes)
-            ):
+            for tile_rank, (tile, is_witness) in enumerate(drafts.tiles(typed, axes, along, target)):
                 layouts = list(dict.fromkeys([tile, drafts.channels_last(tile)]))[:: -1 if lead.channels_last else 1]
                 modes = (False,) if along.tiles else (False, True)
                 for (layout_rank, case), wrt, constant in itertools.product(enumerate(layouts), by_input, modes):
@@ -160,6 +162,8 @@ def _typed(lead: Lead, device: str) -> list[Case]:
     def result_dtype(case: Case) -> str:
         return first_result_dtype(Experiment(case=case, without_cudnn=lead.without_cudnn), device)
 
+    if lead.case.is_recorded:  # a project's code may not check its dtypes, so only those of its tests are safe
+        return [lead.case]
     narrow = drafts.with_narrow_indices(lead.case)
     base = narrow if narrow != lead.case and result_dtype(narrow) else lead.case
     cases: list[Case] = []
@@ -221,7 +225,7 @@ def _bearable(copies: int, scout: Probe) -> int:
 
 def _probe_sizes(experiment: Experiment, target: Target) -> list[int]:
     grown = [item.shape for item in experiment.inputs if experiment.shape(item, 2) != item.shape]
-    elements = max(math.prod(shape) for shape in (*grown, *(result.shape for result in experiment.results)))
+    elements = max(1, *map(math.prod, grown), *(result.rate for result in experiment.results))
     if target.goal != "grid":
         return [max(2, min(_PROBE_ELEMENTS, target.limit // 8) // elements)]
     large = max(2, _PROBE_ELEMENTS // elements)

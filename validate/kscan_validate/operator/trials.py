@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.journal import journaled, time_limit
 from kscan_validate.operator.observations import Profile, is_device_fault
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.profiling import profile_each
-from kscan_validate.operator.reading import Trial, read_trial
-from kscan_validate.operator.script import load_script, write_script
+from kscan_validate.operator.reading import Trial, read_trial, sums_of, wrong_result
+from kscan_validate.operator.script import load_run, load_script, write_script
 from kscan_validate.operator.sharing import reserved
+from kscan_validate.operator.simulation import simulate_rocm
 
 _MOST_TRIALS = 6
 _BYTES_IN_ALL = 96 * 2**30  # over a target's trials, which bounds their time; the first two are exempt
 _SLOWEST_STEP = 5.0  # seconds on the device, as estimated
 _SECONDS_A_RUN = 12.0
+_NEARLY = 0.85  # of the witness's size
+_FAR_OFF = 0.2  # of a result's largest magnitude
 
 
 class Machine(Struct, frozen=True, kw_only=True):
@@ -45,9 +50,11 @@ def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline
         work = functools.partial(_try_steps, affordable, list(trials), target, machine)
         entries, attempt = journaled(work, deadline - time.monotonic())
         trials += [entry for entry in entries if isinstance(entry, Trial)]
+        if entries and isinstance(entries[-1], str):
+            trials[-1] = replace(trials[-1], simulation=entries[-1])
         if attempt.status == "returned":
             continue
-        if not entries or isinstance(entries[-1], Trial):
+        if not entries or not isinstance(entries[-1], tuple):
             break
         step, control = entries[-1]
         error = "no result within the time limit" if "SIGALRM" in attempt.error else attempt.error
@@ -77,7 +84,8 @@ def _settles(trial: Trial, step: Step) -> bool:
     if made.direction != step.direction:
         return False
     if trial.reading == "passed":
-        return step.passed <= made.passed
+        is_as_telling = made.experiment.is_compared_in_full >= step.experiment.is_compared_in_full
+        return step.passed <= made.passed and is_as_telling and made.is_like_example >= step.is_like_example
     if trial.reading == "refused":
         return step.passed >= made.passed
     is_alike = made.experiment.case.arguments == step.experiment.case.arguments
@@ -86,28 +94,67 @@ def _settles(trial: Trial, step: Step) -> bool:
 
 def _try_steps(
     steps: Sequence[Step], trials: list[Trial], target: Target, machine: Machine
-) -> Iterator[Trial | tuple[Step, Profile | None]]:
-    """Yields each trial, and before it how far the trial has got, in case this process ends."""
+) -> Iterator[Trial | tuple[Step, Profile | None] | str]:
+    """Yields each trial, before it how far it has got in case this process ends, and after it any simulation."""
     # Blocking launches make the failing kernel the last one launched.
     os.environ["CUDA_LAUNCH_BLOCKING"] = os.environ["HIP_LAUNCH_BLOCKING"] = "1"
     torch.set_num_threads(1)
+    is_wrap = target.goal in ("offset", "count")
     while step := next_step(steps, trials):
-        script = load_script(write_script(step.experiment, step.size, machine.device))
-        # The reference is computed ahead, so that the profiler sees only the large run.
-        reference, run = script["run"](1), script["run"]
-        script["run"] = lambda copies, reference=reference, run=run: reference if copies == 1 else run(copies)
+        check = _load_check(step, machine)
         profile_each([bool], machine.device)  # the profiler's slow start needs no reservation
         with reserved(Path(machine.ledger), step.size.bytes, machine.free_bytes):
             yield step, None
-            control = _measure(functools.partial(script["check"], step.size.control_copies), step, machine)
+            control = _measure(functools.partial(check, step.size.control_copies), step, machine)
+            while (wrong := wrong_result(control.error)) in _dispensable(step, target):
+                step = _without(step, {wrong} | sums_of(step.experiment))
+                check = _load_check(step, machine)
+                control = _measure(functools.partial(check, step.size.control_copies), step, machine)
             yield step, control
             witness = None
             if not control.error:
-                witness = _measure(functools.partial(script["check"], step.size.copies), step, machine)
-            trials.append(read_trial(step, control, witness, target, machine.is_rocm))
+                witness = _measure(functools.partial(check, step.size.copies), step, machine)
+            trial = read_trial(step, control, witness, target, machine.is_rocm)
+            trials.append(_unless_drift(trial, check, machine) if trial.reading == "unclear" and is_wrap else trial)
             yield trials[-1]
             if is_device_fault((witness or control).error):
                 return
+            if trials[-1].reading == "needs-rocm" and not trials[-1].error:
+                with time_limit(_SECONDS_A_RUN + 4 * step.seconds):
+                    yield simulate_rocm(step.experiment, step.size)
+
+
+def _load_check(step: Step, machine: Machine) -> Callable[[int], None]:
+    script = load_script(write_script(step.experiment, step.size, machine.device))
+    # The reference is computed ahead, so that the profiler sees only the large run.
+    reference, run = script["run"](1), script["run"]
+    script["run"] = lambda copies: reference if copies == 1 else run(copies)
+    check: Callable[[int], None] = script["check"]
+    return check
+
+
+def _unless_drift(trial: Trial, check: Callable[[int], None], machine: Machine) -> Trial:
+    """A long sum drifts bit by bit, so one that is right just below the limit and far off past it has wrapped."""
+    step, name = trial.step, wrong_result(trial.error)
+    if not (name and trial.launch_is_witness and step.copies_just_below > _NEARLY * step.size.copies):
+        return trial
+    largest = float(load_run(step.experiment, machine.device)(1)[name].detach().float().abs().max())
+    is_far_off = _FAR_OFF * largest < float(trial.error.rpartition(" ")[2]) < math.inf
+    if not is_far_off or _measure(functools.partial(check, step.copies_just_below), step, machine).error:
+        return trial
+    size = replace(step.size, control_copies=step.copies_just_below)
+    return replace(trial, reading="failed", step=replace(step, size=size))
+
+
+def _dispensable(step: Step, target: Target) -> set[str]:
+    """Results to do without if the control gets them wrong: a long sum may drift, and a launch needs no reference."""
+    is_launch = target.goal in ("grid", "threads")
+    return {result.expression for result in step.experiment.results} if is_launch else sums_of(step.experiment)
+
+
+def _without(step: Step, names: set[str]) -> Step:
+    results = (replace(each, law="unknown") if each.expression in names else each for each in step.experiment.results)
+    return replace(step, experiment=replace(step.experiment, results=tuple(results)))
 
 
 def _measure(check: functools.partial[None], step: Step, machine: Machine) -> Profile:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from msgspec import Struct
 
 from kscan.verdict import Outcome, Verdict
+from kscan_validate.operator.conditions import acquitting_trial, unmet_by_failure
 from kscan_validate.operator.growth import BUFFER, Step
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.reading import Investigation, Reading, Trial
 from kscan_validate.operator.script import call_text
+from kscan_validate.rocm import blocks_run_on_rocm
 
 # The first of these that some trial has decides the verdict.
 _OUTCOMES: dict[Reading, Outcome] = {
@@ -26,6 +27,7 @@ _OUTCOMES: dict[Reading, Outcome] = {
     "bypassed": "inconclusive",
     "bad-control": "inconclusive",
 }
+_CLEAN = ("refused", "passed")
 
 
 class Build(Struct, frozen=True, kw_only=True):
@@ -38,21 +40,23 @@ class Build(Struct, frozen=True, kw_only=True):
     free_bytes: int
 
 
-def deciding_trial(investigation: Investigation) -> Trial | None:
+def deciding_trial(investigation: Investigation, plan: Plan) -> Trial | None:
     trials = list(investigation.trials)
-    if any(trial.step.is_direct and trial.reading in ("passed", "refused") for trial in trials):
+    if any(trial.step.is_direct and trial.reading in _CLEAN for trial in trials):
         trials = [trial for trial in trials if trial.reading != "forward-failed"]
     order = list(_OUTCOMES)
-    return min(trials, key=lambda trial: (order.index(trial.reading), trial.step.experiment.constant), default=None)
+    trial = min(trials, key=lambda trial: (order.index(trial.reading), trial.step.experiment.constant), default=None)
+    acquitting = acquitting_trial(trials, plan) if trial and trial.reading in _CLEAN else ""
+    return acquitting if isinstance(acquitting, Trial) else trial
 
 
 def judge(investigation: Investigation, plan: Plan, build: Build) -> Verdict:
-    trial = deciding_trial(investigation)
+    trial = deciding_trial(investigation, plan)
     environment = {"torch": build.version, "torch commit": build.commit, "device": build.card}
     evidence = _evidence(trial, plan) if trial else {}
     if len(investigation.trials) > 1:
         evidence["also tried"] = "; ".join(_brief(other) for other in investigation.trials if other is not trial)
-    if mismatch := source_mismatch(plan, build):
+    if trial and not trial.step.experiment.case.is_recorded and (mismatch := source_mismatch(plan, build)):
         evidence["source"] = mismatch
     outcome = _OUTCOMES[trial.reading] if trial else "inconclusive"
     summary, hint = _summary(trial, plan) if trial else ("", "")
@@ -60,30 +64,21 @@ def judge(investigation: Investigation, plan: Plan, build: Build) -> Verdict:
     if left and (trial is None or trial.reading == "passed"):
         outcome = "inconclusive"
         summary, hint = _unaffordable(left, build)
-    elif trial and (gap := _short_of_witness(trial, investigation, plan)):
-        outcome, summary, hint = "inconclusive", f"{summary}; {gap}", "try `--route source`"
-    elif trial and trial.reading == "passed" and trial.step.experiment.constant:
-        outcome = "inconclusive"
-        summary = f"{trial.step.experiment.title} kept its range past the limit, but no result tiles to compare in full"
+    elif trial and (gap := _gap(trial, investigation, plan)):
+        outcome, summary, hint = "inconclusive", f"{summary}; but {gap}", "try `--route source`"
     return Verdict(outcome=outcome, summary=summary, evidence=evidence, help=hint, environment=environment)
 
 
-def _short_of_witness(trial: Trial, investigation: Investigation, plan: Plan) -> str:
-    """Why a run with many small planes says nothing about a line that needs one large plane."""
-    rank = plan.site.plane
-
-    def has_plane(step: Step) -> bool:
-        shapes = [step.experiment.shape(item, step.size.copies) for item in step.experiment.inputs]
-        return any(2 * math.prod(shape[-rank:]) > plan.target.limit for shape in shapes)
-
-    need = f"this line's witness passes the limit within its last {rank} dimensions"
-    others = [site for site in plan.suspects if not site.plane]
-    if rank and trial.reading == "failed" and others and not has_plane(trial.step):
-        return f"but line {others[0].line} explains that, and {need}"
-    made = [other.step for other in investigation.trials if other.reading == "passed"]
-    if rank and trial.reading == "passed" and not any(map(has_plane, made)):
-        return f"but {need}, which no run did"
-    return ""
+def _gap(trial: Trial, investigation: Investigation, plan: Plan) -> str:
+    """Why the deciding trial says nothing about this very finding."""
+    if trial.reading == "failed":
+        return unmet_by_failure(trial, plan)
+    if trial.reading not in _CLEAN:
+        return ""
+    acquitting = acquitting_trial(investigation.trials, plan)
+    if isinstance(acquitting, str):
+        return acquitting
+    return "time ran out before every large run was made" if investigation.is_cut_short else ""
 
 
 def _unaffordable(step: Step, build: Build) -> tuple[str, str]:
@@ -106,7 +101,7 @@ def _summary(trial: Trial, plan: Plan) -> tuple[str, str]:
         return f"{title} launches {launched}, which passes ROCm's limit", "run the script on an AMD GPU"
     return {
         "failed": (f"{title} fails with {grown}: {seen}", ""),
-        "passed": (f"{title} is right with {grown}", ""),
+        "passed": (f"{title} {'keeps its range' if trial.step.experiment.constant else 'is right'} with {grown}", ""),
         "refused": (f"{title} refuses {grown}: {seen}", ""),
         "bypassed": (f"at full size {title} takes another kernel or caps its launch in this build", by_source),
         "forward-failed": (f"the forward pass fails first with {grown}: {seen}", "fix the forward pass first"),
@@ -128,6 +123,9 @@ def _evidence(trial: Trial, plan: Plan) -> dict[str, str]:
         if trial.launch.kernel:  # the profiler knows nothing of a launch that did not complete
             evidence["kernel"] = f"{trial.launch.kernel}, grid {trial.launch.grid}, block {trial.launch.block}{where}"
         evidence["control"] = f"right with {inputs_text(step, step.size.control_copies)}"
+    if trial.reading == "needs-rocm" and trial.launch:
+        evidence["on ROCm"] = blocks_run_on_rocm(trial.launch.grid, trial.launch.block)
+        evidence |= {"simulation": trial.simulation} if trial.simulation else {}
     if trial.error:
         evidence["result"] = symptom(trial)
     if trial.reading == "failed" and (doubt := attribution(trial, plan)):
@@ -136,10 +134,10 @@ def _evidence(trial: Trial, plan: Plan) -> dict[str, str]:
 
 
 def attribution(trial: Trial, plan: Plan) -> str:
-    others = [f"line {site.line}" for site in plan.suspects] + [f"`{kernel}`" for kernel in trial.companions]
+    others = [site.seen_from(plan.site) for site in plan.suspects] + [f"`{kernel}`" for kernel in trial.companions]
     if not others:
         return ""
-    return f"the installed torch cannot be probed, so the failure may also come from {', '.join(others)}"
+    return f"an installed build cannot be probed, so the failure may also come from {', '.join(others)}"
 
 
 def source_mismatch(plan: Plan, build: Build) -> str:

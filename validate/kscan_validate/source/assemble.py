@@ -83,7 +83,8 @@ def branch_defines(cut: Cut, run: Run, places: Sequence[tuple[Path, int]], given
     """The user's macros, and those that make the preprocessor keep these places."""
     conditions = dict(run.conditions)
     for path, offset in places:
-        conditions |= conditions_at(cut.files[path], offset)
+        needed = conditions_at(cut.files[path], offset)
+        conditions = {text: holds for text, holds in conditions.items() if text not in needed} | needed
     outright = {
         macro.name
         for file in cut.files.values()

@@ -27,7 +27,7 @@ from kscan_validate.source.plan import CHECK_OF_RULE, Entry, Glue, Site, Unbuild
 from kscan_validate.source.probe import MAX_SITES, kept_type, probe
 from kscan_validate.source.program import Built, Program, Variant, entry_signature
 from kscan_validate.source.repair import build_with_repairs
-from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch, write_files
+from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch, torch_uses_cxx11_abi, write_files
 from kscan_validate.source.unit.cut import Splice
 from kscan_validate.source.unit.tokens import spell
 from kscan_validate.source.unit.tree import Tree
@@ -126,6 +126,8 @@ class EntryBuilder:
             skips_checks_of=tuple(call.function for call in self._trace.witness.calls[: self._index]),
             uses_torch=self._program.headers().uses_torch,
             torch=torch.version if torch and takes_tensors else "",
+            cxx11_abi=self._abi(),
+            archs=self._archs(),
             may_be_channels_last=takes_tensors and "ChannelsLast" in self._cut.needed,
             is_certain=is_whole and is_plain and not (takes_tensors or self._inputs.guessed or self._inputs.opaque),
             compile_error=compile_error,
@@ -139,7 +141,17 @@ class EntryBuilder:
         libraries, compile_error = self._untouched()
         digest = _install(folder / entry.function, libraries)
         uses_torch = entry.uses_torch or self._program.headers().uses_torch
-        return replace(entry, digest=digest, sites=(), watched=None, uses_torch=uses_torch, compile_error=compile_error)
+        entry = replace(
+            entry, digest=digest, sites=(), watched=None, uses_torch=uses_torch, compile_error=compile_error
+        )
+        # The reference is not built again, so it still loads only where it did.
+        return replace(entry, archs=tuple(arch for arch in entry.archs if arch in self._archs()) or self._archs())
+
+    def _archs(self) -> tuple[str, ...]:
+        return self._program.archs or self._program.toolchain.archs
+
+    def _abi(self) -> bool | None:
+        return torch_uses_cxx11_abi() if self._program.headers().uses_torch else None
 
     def _untouched(self) -> tuple[dict[str, Built], str]:
         libraries: dict[str, Built] = {}

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro
-from kscan_validate.route import NeedsWholeGpu, Session
+from kscan_validate.route import Answer, Declined, NeedsWholeGpu, Session
 from kscan_validate.source import evidence, minmax
 from kscan_validate.source.cases import Cases, candidates
-from kscan_validate.source.plan import Entry, Plan
+from kscan_validate.source.fitness import mismatch
+from kscan_validate.source.plan import Arguments, Buffer, Entry, Plan
 from kscan_validate.source.script import render, script_name
 from kscan_validate.source.trial import Setback, Trial
 
@@ -22,7 +23,7 @@ _Try = tuple[Entry, Cases | None, Setback]
 _SECONDS_TO_REPORT = 2.0
 
 
-def confirm(repro: Repro, session: Session) -> Verdict | NeedsWholeGpu:
+def confirm(repro: Repro, session: Session) -> Answer:
     plan = msgspec.convert(repro.plan, Plan)
     script = f"{repro.name}/{script_name(repro.name)}"
     if plan.check == "minmax":
@@ -38,7 +39,8 @@ def confirm(repro: Repro, session: Session) -> Verdict | NeedsWholeGpu:
         answer = _try_entries(repro, plan, session)
     if isinstance(answer, NeedsWholeGpu):
         return answer
-    return replace(answer, script=script, environment={"compiler": plan.compiler})
+    answer = replace(answer, script=script, environment={"compiler": plan.compiler})
+    return Declined(answer.summary, answer) if plan.has_more_entries and answer.outcome == "inconclusive" else answer
 
 
 def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsWholeGpu:
@@ -54,9 +56,8 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
     script = session.bundle / repro.name / script_name(repro.name)
     setbacks: list[_Try] = []
     for entry in plan.entries:
-        if entry.torch and entry.torch.partition("+")[0] != torch.__version__.partition("+")[0]:
-            reason = f"it takes tensors and was built against torch {entry.torch}, not {torch.__version__}"
-            setbacks.append((entry, None, Setback(reason)))
+        if unfit := mismatch(entry, session.gpu_arch):
+            setbacks.append((entry, None, Setback(unfit[0], help=unfit[1])))
             continue
         is_refused = False
         for cases in candidates(repro.finding, plan.check, entry, session.gpu_memory):
@@ -66,11 +67,12 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
                 continue
             script.write_text(render(repro.finding, plan.check, entry, cases), "utf-8")
             answer = Trial(plan, entry, script, deadline, session.is_shared).run()
-            if isinstance(answer, Verdict) and not _is_doubtful(answer, entry):
+            doubt = _doubt(answer, plan, entry, cases) if isinstance(answer, Verdict) else ""
+            if isinstance(answer, Verdict) and not doubt:
                 outer = [(e, c, s) for e, c, s in setbacks if e is not entry]
                 return replace(answer, evidence=_context(entry, cases) | answer.evidence | _also_tried(plan, outer))
             if isinstance(answer, Verdict):
-                answer = Setback(f"{answer.summary}, but kscan had to guess part of that input", may_be_cases=True)
+                answer = Setback(f"{answer.summary}, but {doubt}", may_be_cases=True)
             if answer.needs_room and session.is_shared:
                 return NeedsWholeGpu()
             setbacks.append((entry, cases, answer))
@@ -83,9 +85,22 @@ def _try_entries(repro: Repro, plan: Plan, session: Session) -> Verdict | NeedsW
     return _inconclusive(plan, furthest, setbacks)
 
 
-def _is_doubtful(verdict: Verdict, entry: Entry) -> bool:
-    """Right results on a guessed input do not speak against the finding."""
-    return verdict.outcome == "not-reproduced" and bool(entry.guessed) and bool(entry.sites)
+def _doubt(verdict: Verdict, plan: Plan, entry: Entry, cases: Cases) -> str:
+    """Why a clean run does not speak against the finding. After a fix, the input that failed before is enough."""
+    if verdict.outcome != "not-reproduced" or plan.is_rebuilt:
+        return ""
+    if entry.skips_checks_of:
+        return f"that run did not go through the finding's entry, `{entry.skips_checks_of[0]}`"
+    if plan.check == "amax":  # any input shows this fault
+        return ""
+    if entry.guessed:
+        return "kscan had to guess part of that input"
+    return "" if _sizes(entry.witness).items() <= _sizes(cases.witness).items() else "that input was not the example"
+
+
+def _sizes(arguments: Arguments) -> dict[str, object]:
+    sizes = {name: value.shape if isinstance(value, Buffer) else value for name, value in arguments.items()}
+    return {name: size for name, size in sizes.items() if isinstance(size, int) or (isinstance(size, tuple) and size)}
 
 
 def _context(entry: Entry, cases: Cases) -> dict[str, str]:
@@ -110,8 +125,8 @@ def _inconclusive(plan: Plan, furthest: _Try, setbacks: list[_Try]) -> Verdict:
     table = f"[confirm.functions.{entry.function}.arguments] in the config"
     if setback.needs_room:
         hint = "run it on a GPU with more free memory"
-    elif cases is None:
-        hint = "build the bundle with the torch that runs it"
+    elif setback.help:
+        hint = setback.help
     elif "time limit" in setback.reason:
         hint = "raise the limit with `--timeout`"
     elif "undefined symbol" in setback.reason or "not built" in setback.reason:

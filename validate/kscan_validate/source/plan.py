@@ -97,6 +97,8 @@ class Entry(Struct, frozen=True, kw_only=True):
     skips_checks_of: tuple[str, ...] = ()
     uses_torch: bool = False  # its libraries need torch's symbols
     torch: str = ""  # the version that a launcher which takes tensors was built against
+    cxx11_abi: bool | None = None  # of the torch that its libraries call
+    archs: tuple[str, ...] = ()  # the GPUs that they were built for
     may_be_channels_last: bool = False
     is_certain: bool = False  # nothing about the call was guessed, so no other entry is needed
     compile_error: str = ""  # the witness's macros stop the untouched source from compiling
@@ -110,6 +112,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     path: str = ""  # of the finding, from the root
     entries: tuple[Entry, ...] = ()  # outermost first
     notes: tuple[str, ...] = ()  # why other entries could not be built
+    has_more_entries: bool = False  # inner ones, which are built only if these give no verdict
     is_rebuilt: bool = False  # the untouched build is of a later source than the rest
     expression: str = ""  # for "minmax", as it was built
     ordinal: int = 0  # and its place among its function's calls of min and max

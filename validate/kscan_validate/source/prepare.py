@@ -14,10 +14,9 @@ from msgspec.structs import replace
 
 from kscan.cpp.clang.commands import command_for
 from kscan.findings import Finding
-from kscan.project.root import find_root
 from kscan.trace import Run, Trace
 from kscan_validate.bundle import Repro
-from kscan_validate.route import Workspace
+from kscan_validate.route import Workspace, root_of
 from kscan_validate.source import minmax
 from kscan_validate.source.builder import EntryBuilder
 from kscan_validate.source.cases import candidates
@@ -73,7 +72,7 @@ class Preparer:
 
     def prepare(self, repro: Repro) -> Repro:
         finding, toolchain = repro.finding, self.toolchain(repro.finding)
-        root = self._workspace.options.root or find_root(Path(os.path.realpath(finding.path)))
+        root = root_of(finding, self._workspace)
         plan = Plan(
             check=CHECK_OF_RULE[finding.rule], platform=toolchain.platform, compiler=toolchain.version, root=str(root)
         )
@@ -117,11 +116,12 @@ class Preparer:
             raise Unbuildable("the analysis found no input that reaches it", "run it where its launcher is in the tree")
         entries: list[Entry] = []
         failures: list[tuple[str, Unbuildable]] = []
+        is_lazy = self._workspace.builds == "one entry"
 
         def build_first_of(indices: Iterable[int]) -> None:
             for index in indices:
                 function = trace.witness.calls[index].function
-                if entries and entries[-1].is_certain:
+                if entries and (entries[-1].is_certain or is_lazy):
                     return
                 if any(entry.function == function for entry in entries):  # they would share a folder
                     continue
@@ -146,7 +146,8 @@ class Preparer:
             if not failures:
                 raise Unbuildable("only a launcher can show this fault, and none that can be called leads to it")
             raise Unbuildable(notes[-1], failures[-1][1].help.replace("NAME", failures[-1][0]))
-        return self._finished(repro, replace(plan, entries=tuple(entries), notes=notes))
+        has_more = is_lazy and not entries[-1].is_certain and entries[-1].call != points[-1]
+        return self._finished(repro, replace(plan, entries=tuple(entries), notes=notes, has_more_entries=has_more))
 
     def _entry_points(self, finding: Finding, run: Run, plan: Plan) -> Iterator[int]:
         """The calls at or above the fault, outermost first."""

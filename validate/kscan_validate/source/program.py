@@ -14,7 +14,7 @@ from kscan_validate.source import opencl
 from kscan_validate.source.entry import Target, entry_code
 from kscan_validate.source.headers import Headers, choose_headers
 from kscan_validate.source.plan import Glue, Unbuildable
-from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch
+from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch, torch_uses_cxx11_abi
 from kscan_validate.source.unit.cut import Cut, Splices, apply
 from kscan_validate.source.unit.outline import outline
 from kscan_validate.source.unit.signature import Signature, signature
@@ -60,7 +60,7 @@ class Program:
     keeps_all_headers: bool = False
     hides_half_operators: bool = False
     standard: int = 17
-    arch: str | None = None
+    archs: tuple[str, ...] = ()  # empty for all of the toolchain's
 
     @property
     def is_opencl(self) -> bool:
@@ -153,11 +153,15 @@ class Program:
 
     def _flags(self, headers: Headers, is_device: bool) -> list[str]:
         toolchain = self.toolchain
-        flags = [*toolchain.language_flags(is_device, self.arch), *toolchain.host_flags("-idirafterabsent")]
+        flags = [
+            *toolchain.language_flags(is_device, self.archs or toolchain.archs),
+            *toolchain.host_flags("-idirafterabsent"),
+        ]
         standard = self.standard
         if headers.uses_torch and (torch := installed_torch()):
             standard = max(standard, 20 if _release(torch.version) >= (2, 10) else 17)
             flags += [*(f"-I{folder}" for folder in torch.include_dirs), "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
+            flags += [f"-D_GLIBCXX_USE_CXX11_ABI={torch_uses_cxx11_abi():d}"]
             flags += ["-DUSE_ROCM"] if toolchain.platform == "rocm" else []
             flags += _NO_HALF_OPERATORS if self.hides_half_operators else []
         has_standard = any(flag.startswith(("-std", "--std")) for flag in self.settings.flags)

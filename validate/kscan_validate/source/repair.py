@@ -6,6 +6,7 @@ keeps its name and stops the run if it is called, so nothing is ever run in its 
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -26,6 +27,21 @@ _UNDEFINED = re.compile(
 
 
 def build_with_repairs(program: Program, variant: Variant, essential: Collection[Declaration]) -> Built:
+    """For every architecture if it can be, and otherwise for the first, which is the one that errors are mended for."""
+    with contextlib.suppress(CompileError):
+        return program.build(variant)
+    first = program.toolchain.archs[:1]
+    program.archs = program.archs or first
+    built = _repaired(program, variant, essential)
+    if program.archs == first:
+        program.archs = ()
+        with contextlib.suppress(CompileError):
+            return program.build(variant)
+        program.archs = first
+    return built
+
+
+def _repaired(program: Program, variant: Variant, essential: Collection[Declaration]) -> Built:
     for _ in range(_MAX_ROUNDS - 1):
         try:
             return program.build(variant)
@@ -85,9 +101,11 @@ class _Repair:
     def change_flags(self) -> bool:
         program, output = self._program, self._error.output
         needed = re.search(r"requires \.target (sm_\d+)|not supported on \.target", output)
-        if needed and program.arch is None and program.settings.arch is None:
-            program.arch = "sm_90a" if needed[1] in (None, "sm_90") else needed[1]
-        elif program.standard < 20 and re.search(r"c\+\+20|\b(concept|requires|consteval)\b", output, re.IGNORECASE):
+        if needed and program.archs == program.toolchain.archs[:1] and program.settings.arch is None:
+            newer = ("sm_90a" if needed[1] in (None, "sm_90") else needed[1],)
+            is_new, program.archs = newer != program.archs, newer
+            return is_new
+        if program.standard < 20 and re.search(r"c\+\+20|\b(concept|requires|consteval)\b", output, re.IGNORECASE):
             program.standard = 20
         elif not program.hides_half_operators and re.search(r"more than one.*(Half|BFloat16)", output, re.DOTALL):
             program.hides_half_operators = True  # as torch's own build of an extension does

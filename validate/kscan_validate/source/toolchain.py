@@ -23,6 +23,9 @@ from kscan_validate.source.plan import Unbuildable
 Platform = Literal["cuda", "rocm"]
 INCLUDE = Path(__file__).parent / "include"
 _BUILD_SECONDS = 900
+# For a GPU that is not here. The first is enough where the code or the compiler cannot take the others.
+_USUAL_ARCHS = {"cuda": ("sm_80", "sm_75"), "rocm": ("gfx90a", "gfx942")}
+_OLD_ABI_SYMBOL = b"_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"  # it takes the old `std::string`
 _DIAGNOSTIC = re.compile(
     r"^(?P<path>[^\s(:][^(:\n]*)(?:\((?P<nvcc>\d+)\)|:(?P<gcc>\d+)(?::\d+)?): "
     r"(?:fatal |catastrophic )?error: (?P<text>.*)",
@@ -67,6 +70,15 @@ def installed_torch() -> Torch | None:
     return Torch(metadata.version("torch"), folders)
 
 
+@cache
+def torch_uses_cxx11_abi() -> bool:
+    """Wheels before 2.7 mostly do not, and code that is built the other way cannot call them."""
+    torch = installed_torch()
+    assert torch is not None
+    library = torch.include_dirs[0].parent / "lib" / "libc10.so"
+    return not library.is_file() or _OLD_ABI_SYMBOL not in library.read_bytes()
+
+
 def default_platform() -> Platform:
     torch = installed_torch()
     if torch and "rocm" in torch.version:
@@ -85,7 +97,7 @@ def _find(platform: Platform) -> str | None:
 class Toolchain:
     platform: Platform
     cache: Path
-    arch: str | None = None
+    arch: str | None = None  # one, or several with commas between them
     jobs: int | None = None
     _locks: dict[str, threading.Lock] = field(default_factory=lambda: defaultdict(threading.Lock))
     _failures: dict[str, str] = field(default_factory=dict)
@@ -96,7 +108,8 @@ class Toolchain:
             raise KscanError(f"building a repro needs {self.name}, which is not on the PATH")
         self._compiler = found
         self._slots = threading.Semaphore(self.jobs or os.cpu_count() or 1)
-        self.arch = self.arch or self._native_arch()
+        chosen = self.arch or self._native_arch()
+        self.archs = tuple(chosen.split(",")) if chosen else _USUAL_ARCHS[self.platform]
 
     @property
     def name(self) -> str:
@@ -119,25 +132,27 @@ class Toolchain:
 
     def _native_arch(self) -> str:
         if self.platform == "rocm":
-            query, pattern, default = ["rocm_agent_enumerator"], r"gfx(?!000)\w+", "gfx90a"
-        else:  # sm_80 comes with PTX, which later GPUs compile when they load it
-            query, pattern, default = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv"], r"^\d+\.\d$", "sm_80"
+            query, pattern = ["rocm_agent_enumerator"], r"gfx(?!000)\w+"
+        else:
+            query, pattern = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv"], r"^\d+\.\d$"
         said = self._run(query, Path.cwd(), must_succeed=False) if shutil.which(query[0]) else ""
-        found = re.search(pattern, said, re.MULTILINE)
-        if not found:
-            return default
-        return found.group() if self.platform == "rocm" else "sm_" + found.group().replace(".", "")
+        found = dict.fromkeys(re.findall(pattern, said, re.MULTILINE))
+        return ",".join(name if self.platform == "rocm" else "sm_" + name.replace(".", "") for name in found)
 
     def host_flags(self, *flags: str) -> list[str]:
         return [f"-Xcompiler={flag}" for flag in flags] if self.platform == "cuda" else list(flags)
 
-    def language_flags(self, is_device: bool, arch: str | None = None) -> list[str]:
+    def language_flags(self, is_device: bool, archs: Sequence[str] = ()) -> list[str]:
+        archs = archs or self.archs[:1]
         if self.platform == "rocm":
-            mode = ["-x", "hip", f"--offload-arch={arch or self.arch}", "-include", "hip/hip_runtime.h"]
+            mode = ["-x", "hip", *(f"--offload-arch={arch}" for arch in archs), "-include", "hip/hip_runtime.h"]
             return [*mode, "-D__HIP_PLATFORM_AMD__", "-ferror-limit=100"]
         if not is_device:
             return ["-x", "c++"]
-        return ["-x", "cu", f"-arch={arch or self.arch}", "--expt-relaxed-constexpr", "--extended-lambda"]
+        # Each comes with PTX, which later GPUs compile when they load it.
+        virtual = {arch: arch.replace("sm_", "compute_") for arch in archs}
+        codes = [f"-gencode=arch={ptx},code=[{arch},{ptx}]" for arch, ptx in virtual.items()]
+        return ["-x", "cu", *codes, "--expt-relaxed-constexpr", "--extended-lambda"]
 
     def compile(self, files: Mapping[str, str], main: str, flags: Sequence[str]) -> Path:
         """Build one object from these texts, by their paths."""
@@ -160,7 +175,7 @@ class Toolchain:
         options = [f"-Xlinker={option}" if api == "cuda" else f"-Wl,{option}" for option in options]
         runtime = {"runtime.cpp": (INCLUDE / "kscan_runtime.cpp").read_text()}
         runtime_object = self.compile(runtime, "runtime.cpp", ["-std=c++17", *self.language_flags(False)])
-        target = ["--no-device-link"] if api == "cuda" else [f"--offload-arch={self.arch}"]
+        target = ["--no-device-link"] if api == "cuda" else [f"--offload-arch={self.archs[0]}"]
         inputs = [*map(str, [*objects, runtime_object]), *options, *flags]
         return self._cached(files, ["-shared", *target, *inputs], ".so")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kscan.verdict import Outcome, Verdict
+from kscan_validate.rocm import blocks_run_on_rocm
 from kscan_validate.source import evidence
 from kscan_validate.source.plan import Entry, Plan
 from kscan_validate.source.steps import Result, Step, Wrap, run_steps
@@ -25,6 +26,7 @@ class Setback:
     may_be_cases: bool = False
     needs_room: bool = False
     is_refusal: bool = False
+    help: str = ""
     evidence: Mapping[str, str] | None = None
 
 
@@ -209,6 +211,7 @@ class Trial:
                 continue
             self._evidence["launch"] = evidence.launch((grid, block))
             if self._plan.platform == "cuda":
+                self._evidence["on ROCm"] = blocks_run_on_rocm(grid, block)
                 return self._verdict("needs-rocm", f"it launches {threads} threads in one dimension, past ROCm's limit")
             if witness.failure == "failed":
                 self._evidence["error"] = witness.detail

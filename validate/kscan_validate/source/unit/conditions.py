@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from kscan.trace import Run
 from kscan_validate.source.unit.tokens import Token, closing, directive_parts, spell, split, tokenize
 from kscan_validate.source.unit.tree import File
 
@@ -32,16 +33,21 @@ def conditions_at(file: File, offset: int) -> dict[str, bool]:
 
 
 def defines_for(conditions: Mapping[str, bool], settled: Collection[str]) -> dict[str, str]:
-    """Values for the macros in simple conditions. Those in `settled` have one already."""
-    defines: dict[str, str] = {}
-    for condition, holds in conditions.items():
-        for name, value in _solve(tokenize(condition), holds):
-            if name not in settled and not _NOT_OURS.fullmatch(name):
-                defines[name] = str(value)
-    return defines
+    """Values for the macros in simple conditions, of which the later win. Those in `settled` have one already."""
+    wanted = dict(pair for condition, holds in conditions.items() for pair in _solve(tokenize(condition), holds))
+    ours = (name for name in wanted if name not in settled and not _NOT_OURS.fullmatch(name))
+    return {name: str(wanted[name]) for name in ours if wanted[name] is not None}
 
 
-def _solve(tokens: Sequence[Token], holds: bool) -> Iterator[tuple[str, int]]:
+def pinned_sizes(run: Run) -> dict[str, int]:
+    """The sizes that an `#if` on the way to the fault needs to be larger than the analysis made them."""
+    conditions = {text: True for text, holds in run.conditions.items() if holds and ">" in text}
+    wanted = {name: int(value) for name, value in defines_for(conditions, ()).items()}
+    return {name: value for name, value in wanted.items() if run.defines.get(name, value) < value}
+
+
+def _solve(tokens: Sequence[Token], holds: bool) -> Iterator[tuple[str, int | None]]:
+    """None is for a macro that must stay undefined."""
     for operator, needs_all in (("||", not holds), ("&&", holds)):
         if len(parts := split(tokens, operator, angles=False)) > 1:
             for part in parts if needs_all else parts[:1]:
@@ -53,8 +59,7 @@ def _solve(tokens: Sequence[Token], holds: bool) -> Iterator[tuple[str, int]]:
     elif text.startswith("!"):
         yield from _solve(tokens[1:], not holds)
     elif match := re.fullmatch(r"(?:defined)?\(?([A-Za-z_]\w*)\)?", text):
-        if holds:
-            yield match[1], 1
+        yield match[1], 1 if holds else None
     elif match := re.fullmatch(r"([A-Za-z_]\w*)([=!<>]=|[<>])(\d+)", text):
         value = int(match[3]) + _OFFSETS[match[2]][not holds]
         if holds or match[2] != "==" or match[3] == "0":  # otherwise, leaving it undefined will do

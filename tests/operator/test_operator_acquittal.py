@@ -1,0 +1,92 @@
+"""A clean run acquits only with the finding's own entry, its launch and its example's conditions."""
+
+import pytest
+from msgspec.structs import replace
+
+from kscan_validate.operator.cases import INTEGER, Case, Experiment, Input, Result
+from kscan_validate.operator.growth import Step
+from kscan_validate.operator.observations import Launch, Profile
+from kscan_validate.operator.plan import Example, Plan, Site, Target
+from kscan_validate.operator.reading import Investigation, read_trial
+from kscan_validate.operator.script import Size
+from kscan_validate.operator.verdicts import Build, judge
+
+LIMIT = 2**31 - 1
+X = Input(name="x", shape=(3, 64, 1024), dtype="float16", low=-1, high=1)
+OUT = Result("out", 0, X.shape, 2, growth=3)
+CASE = Case(function="torch.f", arguments="{x}, {0}", inputs=(X,), integers=(100,))
+TARGET = Target(kernels=("f_kernel",), operators=("f", "masked_f"), entered=("masked_f",), goal="offset", limit=LIMIT)
+EXAMPLE = Example(entry="masked_f_cuda", shapes={"input": (40_000, 256, 256)}, template=(None, "int", "true"))
+LAUNCH = Launch(kernel="f_kernel", operators=("masked_f",), template=("c10::Half", "int", "(bool)1"))
+WIDE = replace(LAUNCH, template=("c10::Half", "long", "true"))
+REFUSAL = Profile(operators=frozenset({"masked_f"}), error="RuntimeError: the input is too large")
+
+
+def verdict(witness=LAUNCH, control=LAUNCH, example=EXAMPLE, target=TARGET, is_cut_short=False, **experiment):
+    step = Step(
+        experiment=Experiment(**{"case": CASE, "axis": (("x", 0),), "results": (OUT,)} | experiment),
+        size=Size(copies=12_000, control_copies=5_000, bytes=1, result_bytes=1),
+        **{"quantity": "elements of x", "limit": LIMIT, "passed": frozenset(), "tier": 0, "seconds": 0},
+        **dict.fromkeys(("is_short", "exceeds_grid", "is_direct"), False),
+    )
+    seen = witness if isinstance(witness, Profile) else Profile(launches=(witness,))
+    trial = read_trial(step, Profile(launches=(control,)), seen, target, is_rocm=False)
+    plan = Plan(target=target, site=Site(path="F.cu", line=1, function="f_kernel", source=""), example=example)
+    build = Build(version="2", commit="", toolkit="", card="", free_bytes=1)
+    return judge(Investigation(trials=(trial,), is_cut_short=is_cut_short), plan, build)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {},
+        {"witness": REFUSAL},
+        {"witness": WIDE},  # the host moves to 64 bits when it must
+        {"example": replace(EXAMPLE, shapes={"input": (2**20, 4096)})},
+        {"example": replace(EXAMPLE, numbers={"size": 2**20}), "axis": (("x", 0), (INTEGER, 0))},
+    ],
+)
+def test_a_run_like_the_example_acquits(run):
+    assert verdict(**run).outcome == "not-reproduced"
+
+
+@pytest.mark.parametrize(
+    ("run", "reason"),
+    [
+        ({"witness": replace(LAUNCH, operators=("f",))}, "the finding's entry, `masked_f_cuda`"),
+        ({"witness": replace(REFUSAL, operators=frozenset({"repeat"}))}, "the finding's entry"),
+        ({"witness": WIDE, "control": WIDE}, "the example's kernel, <_, int, true>"),
+        ({"example": replace(EXAMPLE, template=(None, "int", "false"))}, "the example's kernel"),
+        ({"example": replace(EXAMPLE, template=(), has_twin_launch=True)}, "launched in several places"),
+        ({"example": replace(EXAMPLE, shapes={"input": (2, 65_536, 65_536)})}, "in the same dimensions"),
+        ({"example": replace(EXAMPLE, shapes={"input": (65_536, 65_536, 1)})}, "in the same dimensions"),
+        ({"example": replace(EXAMPLE, shapes={"input": (1, 32_769, 1)})}, "no example with a large tensor"),
+        ({"example": replace(EXAMPLE, numbers={"output_size[0]": 65_536})}, "`output_size[0]`"),
+        ({"example": None}, "make it again"),
+        ({"target": replace(TARGET, goal="count")}, "just short of the limit"),
+        ({"results": (OUT, replace(OUT, expression="out[1]", law="unknown"))}, "reference"),
+        ({"results": (replace(OUT, law="sums"),)}, "reference"),
+        ({"results": (replace(OUT, law="random"),)}, "reference"),
+        ({"results": (replace(OUT, varies=False),)}, "reference"),
+        ({"witness": REFUSAL, "wrt": ("x",)}, "the forward pass"),
+        ({"witness": replace(REFUSAL, error="RuntimeError: negative dimension -2147483648")}, "no clear result"),
+        ({"is_cut_short": True}, "time ran out"),
+    ],
+)
+def test_anything_less_is_inconclusive_and_says_what_was_missing(run, reason):
+    answer = verdict(**run)
+    assert (answer.outcome, reason in answer.summary) == ("inconclusive", True), answer.summary
+
+
+def test_a_launch_that_nobody_checks_is_blamed_and_not_the_operator_that_notices():
+    flagged, noticing = replace(LAUNCH, operators=()), Launch(kernel="", operators=("fill",))
+    fault = Profile(launches=(Launch(kernel=""), noticing), error="RuntimeError: CUDA error: an illegal memory access")
+    assert verdict(witness=fault, control=flagged, target=replace(TARGET, name_is_enough=True)).outcome == "confirmed"
+
+
+def test_a_kernels_template_arguments_are_read_from_its_signature(torch):
+    from kscan_validate.operator.profiling import template_arguments
+
+    signature = "void at::(anonymous namespace)::f<pair<int, int>, (bool)1, g()::{lambda(int, int)#1}>(int, h<int>)"
+    assert template_arguments(signature) == ("pair<int, int>", "(bool)1", "g()::{lambda(int, int)#1}")
+    assert template_arguments("triton_kernel") == ()

@@ -1,0 +1,86 @@
+"""Make recorded calls again, in kscan's own processes, to see which kernels each one launches."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from kscan_validate.isolation import isolated
+from kscan_validate.operator.cases import Case
+from kscan_validate.operator.kernel_map import KernelMap, in_parallel, survey_kernels
+from kscan_validate.operator.observations import is_device_fault
+from kscan_validate.operator.profiling import attempt, device_is_lost, error_text
+from kscan_validate.operator.script import import_lines, load_script
+from kscan_validate.operator.tiling import with_written
+from kscan_validate.recorded.recording import Recording
+
+_IMPORT_SECONDS = 300
+
+
+def map_kernels(recording: Recording, device: str) -> KernelMap:
+    sys.path[:0] = [root for root in recording.roots if root not in sys.path]
+    _import_ahead(recording.cases, device)
+    recorded: dict[str, list[Case]] = defaultdict(list)
+    for case in recording.cases:
+        recorded[case.function].append(case)
+    replayed = in_parallel(functools.partial(_valid_cases, device=device), list(recorded.values()), device_is_lost)
+    cases, failures = {}, dict(recording.problems)
+    for function, outcome in zip(recorded, replayed, strict=True):
+        valid, error = outcome or ([], "it crashed or did not end")
+        if valid:
+            cases[function] = valid
+        else:
+            failures[function] = f"with fresh values in tensors of the same shapes, {error}"
+    return KernelMap(cases=cases, reaches=survey_kernels(cases, device), failures=failures)
+
+
+def _valid_cases(cases: Sequence[Case], device: str) -> tuple[list[Case], str]:
+    """Those that run again, with the inputs that they write marked; and the last error."""
+    torch.set_num_threads(1)
+    valid, error = [], ""
+    for case in cases:
+        try:
+            valid.append(with_written(case, device))
+        except Exception as raised:
+            if is_device_fault(error := error_text(raised)):
+                break
+    return valid, error
+
+
+def _import_ahead(cases: Sequence[Case], device: str) -> None:
+    """Import the project once for all workers, unless that would take the GPU and leave forked processes none."""
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # so that asking whether there is a GPU does not
+    imports = {"\n".join(import_lines(case)) for case in cases}
+
+    def load() -> None:
+        torch.set_num_threads(1)
+        for text in imports:
+            attempt(functools.partial(load_script, text), "cpu")  # a failure shows when its function is called
+
+    def try_out() -> tuple[bool, bool]:
+        load()
+        forked = isolated(lambda: attempt(lambda: torch.zeros(1, device=device), device), _IMPORT_SECONDS)
+        return forked.value == "", "triton" in sys.modules
+
+    is_safe, uses_triton = isolated(try_out, _IMPORT_SECONDS).value or (False, False)
+    if is_safe:
+        load()
+    if uses_triton:
+        _skip_autotuning()
+
+
+def _skip_autotuning() -> None:
+    """Timing every configuration at every new size would take minutes, so each kernel runs with its first."""
+    tuner: Any = importlib.import_module("triton.runtime.autotuner").Autotuner
+    prune = tuner.prune_configs
+    tuner.prune_configs = lambda self, *args, **kwargs: prune(self, *args, **kwargs)[:1]
+    tuner._bench = lambda self, *args, **kwargs: [0.0, 0.0, 0.0]
+    if hasattr(tuner, "check_disk_cache"):  # no real run may take this for a measurement
+        tuner.check_disk_cache = lambda self, key, configs, benchmark: benchmark()
