@@ -26,6 +26,11 @@ inputs:
       A file to which `scan` also writes a SARIF report. A job that uploads it needs the permission
       `security-events: write`.
     default: ""
+  run:
+    description: >-
+      For `confirm`: a shell command that runs the project's tests. Their calls are recorded and grown, so the job
+      needs a checkout and the project's own build, and no bundle.
+    default: ""
   artifact:
     description: The name under which the bundle is uploaded. The confirmed scripts go to NAME-results.
     default: kscan-repros
@@ -53,7 +58,7 @@ runs:
         fi
 
     - name: Download the bundle
-      if: inputs.command == 'confirm'
+      if: inputs.command == 'confirm' && inputs.run == ''
       uses: actions/download-artifact@v4
       with:
         name: ${{ inputs.artifact }}
@@ -67,6 +72,7 @@ runs:
         PATHS: ${{ inputs.paths }}
         DIFF: ${{ inputs.diff }}
         ARGS: ${{ inputs.args }}
+        RUN: ${{ inputs.run }}
         FAIL_ON_FINDINGS: ${{ inputs.fail-on-findings }}
         SARIF_FILE: ${{ inputs.sarif-file }}
         PYTHON: ${{ inputs.python }}
@@ -95,7 +101,11 @@ runs:
             kscan repro -o "$bundle" "${selection[@]}"
             ;;
           confirm)
-            kscan confirm --format github "${flags[@]}" "$bundle"
+            if [ -n "$RUN" ]; then
+              kscan confirm --format github --run "$RUN" -o "$bundle" "${selection[@]}"
+            else
+              kscan confirm --format github "${flags[@]}" "$bundle"
+            fi
             ;;
           *)
             echo "::error::kscan: the input 'command' must be scan, repro or confirm"

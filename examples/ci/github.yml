@@ -8,6 +8,11 @@ on:
 permissions:
   contents: read
 
+env:
+  # To confirm through your own tests, name a command that builds the project and runs them on the GPU,
+  # such as `pip install --no-build-isolation . && pytest tests/test_kernels.py`. Otherwise kscan builds repros.
+  KSCAN_TEST_COMMAND: ""
+
 concurrency:
   # Adding a label must not cancel a run that is under way.
   group: kscan-${{ github.ref }}-${{ github.event.label.name }}
@@ -34,12 +39,12 @@ jobs:
           args: --fail-on-skipped
 
       - name: Install nvcc, and torch for its headers
-        if: steps.scan.outputs.findings != '0'
+        if: steps.scan.outputs.findings != '0' && env.KSCAN_TEST_COMMAND == ''
         run: |
           sudo apt-get update
           sudo apt-get install --yes --no-install-recommends nvidia-cuda-toolkit
           pip install torch
-      - if: steps.scan.outputs.findings != '0'
+      - if: steps.scan.outputs.findings != '0' && env.KSCAN_TEST_COMMAND == ''
         uses: your-org/kscan@main
         with:
           command: repro
@@ -57,6 +62,12 @@ jobs:
     runs-on: [self-hosted, gpu]
     timeout-minutes: 30
     steps:
+      - if: env.KSCAN_TEST_COMMAND != ''
+        uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
       - uses: your-org/kscan@main
         with:
           command: confirm
+          run: ${{ env.KSCAN_TEST_COMMAND }}

@@ -1,6 +1,9 @@
 # Add to .gitlab-ci.yml, and point KSCAN at your copy of kscan.
 variables:
   KSCAN: git+https://gitlab.example.com/your-group/kscan.git
+  # To confirm through your own tests, name a command that builds the project and runs them on the GPU,
+  # such as `pip install --no-build-isolation . && pytest tests/test_kernels.py`. Otherwise kscan builds repros.
+  KSCAN_TEST_COMMAND: ""
 
 kscan-scan:
   stage: test
@@ -38,13 +41,16 @@ kscan-repro:
     - pip install "$KSCAN"
   script:
     - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
-    - if grep -q check_name kscan-findings.json; then kscan repro --diff "$base" . -o kscan-bundle; fi
+    - |
+      if [ -z "$KSCAN_TEST_COMMAND" ] && grep -q check_name kscan-findings.json; then
+        kscan repro --diff "$base" . -o kscan-bundle
+      fi
   artifacts:
     paths: [kscan-bundle]
 
 kscan-confirm:
   stage: test
-  needs: [kscan-repro]
+  needs: [kscan-scan, kscan-repro]
   image: pytorch/pytorch:2.8.0-cuda12.8-cudnn9-devel
   tags: [gpu]
   rules:
@@ -54,14 +60,18 @@ kscan-confirm:
       when: manual
       allow_failure: true
   variables:
-    GIT_STRATEGY: empty # the bundle is all it needs
+    GIT_DEPTH: 0
   before_script:
     # GitLab cannot skip a job by an earlier job's result, so with no findings this one ends here.
-    - test -d kscan-bundle || exit 0
+    - grep -q check_name kscan-findings.json || exit 0
     - command -v git || (apt-get update && apt-get install --yes git)
     - pip install "$KSCAN"
   script:
-    - kscan confirm kscan-bundle --format gitlab > kscan-verdicts.json || [ $? = 1 ]
+    - base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
+    - |
+      set -- kscan-bundle
+      [ -z "$KSCAN_TEST_COMMAND" ] || set -- --diff "$base" . --run "$KSCAN_TEST_COMMAND" -o kscan-bundle
+      kscan confirm "$@" --format gitlab > kscan-verdicts.json || [ $? = 1 ]
     - kscan confirm kscan-bundle
   artifacts:
     when: always

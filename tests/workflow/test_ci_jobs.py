@@ -100,11 +100,11 @@ def test_the_confirm_job_turns_a_finding_into_an_error(pull_request, action, run
     assert "confirmed-in-kernel" in summary
 
 
-def gitlab_job(project, name, merge_request=True):
+def gitlab_job(project, name, merge_request=True, **given):
     """kscan is installed already, so the lines that install things are left out."""
     lines = [line for line in GITLAB[name]["before_script"] + GITLAB[name]["script"] if " install " not in line]
     variables = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": project.git("rev-parse", "origin/main")} if merge_request else {}
-    return project.run("bash", "-eo", "pipefail", "-c", "\n".join(lines), env=os.environ | variables)
+    return project.run("bash", "-eo", "pipefail", "-c", "\n".join(lines), env=os.environ | variables | given)
 
 
 def test_the_gitlab_jobs_pass_when_nothing_is_new(pull_request):
@@ -134,6 +134,32 @@ def test_the_gitlab_jobs_confirm_a_new_finding(pull_request):
     assert [job.returncode for job in jobs] == [0, 0, 1], [job.stderr for job in jobs]
     issues = json.loads(pull_request.read("kscan-verdicts.json"))
     assert ("hip-minmax", "critical") in [(issue["check_name"], issue["severity"]) for issue in issues]
+
+
+TEST_COMMAND = """pytest -k 'a or b' && echo "$HOME" `id`"""
+
+
+def stand_in(path):
+    """A kscan that prints its arguments, since a test command needs a GPU."""
+    path.parent.mkdir(parents=True)
+    path.write_text('#!/bin/sh\nprintf "<%s>" "$@" >&2')
+    path.chmod(0o755)
+
+
+def test_the_action_hands_the_test_command_over_as_it_is(pull_request, tmp_path):
+    stand_in(tmp_path / "kscan/bin/kscan")
+    (step,) = (step for step in ACTION["runs"]["steps"] if step.get("id") == "kscan")
+    given = {"RUNNER_TEMP": tmp_path, "COMMAND": "confirm", "RUN": TEST_COMMAND, "PATHS": "csrc", "DIFF": "origin/main"}
+    done = pull_request.run("bash", "-eo", "pipefail", "-c", step["run"], env=os.environ | given)
+    assert f"<--run><{TEST_COMMAND}><-o><{tmp_path}/kscan-bundle><--diff><origin/main><--><csrc>" in done.stderr
+
+
+def test_with_a_test_command_gitlab_builds_no_repro_and_runs_it_in_the_gpu_job(pull_request, tmp_path):
+    stand_in(tmp_path / "bin/kscan")
+    pull_request.write("kscan-findings.json", '[{"check_name": "index-overflow"}]')
+    given = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "KSCAN_TEST_COMMAND": TEST_COMMAND}
+    assert gitlab_job(pull_request, "kscan-repro", **given).stderr == ""
+    assert f"<.><--run><{TEST_COMMAND}><-o><kscan-bundle>" in gitlab_job(pull_request, "kscan-confirm", **given).stderr
 
 
 @pytest.mark.parametrize(
