@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from kscan.judge.ledger import Ledger
 from kscan.judge.survey import Survey
 from kscan.models import Models
 from kscan.project.reads import Reads
+from kscan.project.root import PYTHON_SUFFIX
 from kscan.project.tree import Project
 from kscan.rule import Rule
 
@@ -61,8 +63,14 @@ class Analyzer:
         self.rules = rules
         self.cpp = Cpp(project, models, store)
 
+    @cached_property
+    def python(self) -> Language:
+        from kscan.python.language import Python  # a scan of C++ does without it
+
+        return Python(self.project, self.models)
+
     def language_of(self, path: str) -> Language:
-        return self.cpp
+        return self.python if path.endswith(PYTHON_SUFFIX) else self.cpp
 
     def _faults(self, facts: FileFacts, syntax: Syntax) -> Iterator[tuple[Finding, Fault]]:
         unit = facts.unit

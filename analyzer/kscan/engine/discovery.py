@@ -47,6 +47,9 @@ def with_gpu_code(project: Project, models: Models, paths: Iterable[str]) -> set
         if path.endswith(GPU_SUFFIXES)
         or (path.endswith(UNIT_SUFFIXES) and os.path.dirname(path) in project.gpu_folders)
     }
+    # Without a kernel in the tree, what looks like a launch is a call out of a table.
+    has_triton = any("kernels" in summary.holds for summary in project.files.values())
+    found.update(path for path in ranks if (holds := project.files[path].holds) and (has_triton or "others" in holds))
     others = {path: rank for path, rank in ranks.items() if path not in found}
     for word in models.tables.names["gpu_words"] if others else ():
         found.update(project.words.holders_among(word, others))

@@ -14,10 +14,10 @@ from kscan.engine.report import FileReport
 from kscan.engine.workers import limited
 from kscan.errors import LimitExceeded
 from kscan.findings import Edit, Related
-from kscan.project.digest import Digest
+from kscan.project.digest import Digest, words_of
 from kscan.project.nearness import distance
 from kscan.project.reads import Reads
-from kscan.project.root import UNIT_SUFFIXES
+from kscan.project.root import PYTHON_SUFFIX, UNIT_SUFFIXES, module_name
 
 _ABSENT = Digest((0, 0, 0), "absent")
 
@@ -41,8 +41,11 @@ class Changes:
             if old is not new and (old.checksum, old.problem) != (new.checksum, new.problem):
                 self.files[path] = old, new
         self._differences: dict[str, Difference | None] = {}
+        self._held: dict[str, set[str]] = {}
 
     def alter(self, path: str, reads: Reads, report: Callable[[], FileReport]) -> bool:
+        if path.endswith(PYTHON_SUFFIX):
+            return any(self._alters_python(changed, reads) for changed in self.files if changed.endswith(PYTHON_SUFFIX))
         if path in self.files or not reads.files.isdisjoint(self._rewired) or self._alter_a_search(reads):
             return True
         if any(name in reads.pasted or name in self._implied for name in self._lendable):
@@ -59,6 +62,20 @@ class Changes:
             if any(first <= place.end_line and place.line <= last for place in places for first, last in edit.moved):
                 return True
         return False
+
+    def _alters_python(self, changed: str, reads: Reads) -> bool:
+        """It was read, or an import may now find it or miss it, or it holds a name whose users were sought."""
+        if changed in reads.files or (_ABSENT in self.files[changed] and module_name(changed) in reads.looked_up):
+            return True
+        return bool(reads.traced) and not reads.traced.isdisjoint(self._python_words(changed))
+
+    def _python_words(self, path: str) -> set[str]:
+        if path not in self._held:
+            self._held[path] = set()
+            with suppress(OSError):
+                if path in self._project.files and not self._project.files[path].problem:
+                    self._held[path] = set(map(bytes.decode, words_of(self._project.read(path))))
+        return self._held[path]
 
     @cached_property
     def _lendable(self) -> set[str]:
@@ -89,7 +106,7 @@ class Changes:
     @cached_property
     def _edited(self) -> dict[str, set[str]]:
         """The other changed files, each with itself and its includers."""
-        paths = sorted(self.files.keys() - self._rewired)
+        paths = sorted(path for path in self.files.keys() - self._rewired if not path.endswith(PYTHON_SUFFIX))
         return {path: set(self._project.with_includers([path])) for path in paths}
 
     def _difference(self, path: str) -> Difference | None:

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import re
+from typing import Literal
 
 from msgspec import Struct
 
 _DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+(\w+))")
 _WORD_CHARACTERS = bytes(c if c < 128 and (chr(c).isalnum() or c == ord("_")) else ord(" ") for c in range(256))
 _LAST_DIGIT = ord("9")
+_BINARY = "it holds NUL bytes: it is binary, or text in UTF-16"
+_TRITON_KERNEL = re.compile(rb"jit\b|\.program_id\(")
+_TRITON_LAUNCH = re.compile(rb"\[[^\n\[\]]*grid[^\n]*\]\(|[),]\s*\]\(|\[\([^\n]*\)\]\(")
+_OTHER_KERNEL = re.compile(rb"__global__|cuda\.jit\b|\bRaw(?:Kernel|Module)\(|\bload_inline\(")
+# What a Python file may hold, going by its text: Triton kernels, launches of them, or kernels of another kind.
+Holding = Literal["kernels", "launches", "others"]
 
 
 class Digest(Struct, gc=False, array_like=True):
@@ -21,21 +28,43 @@ class Digest(Struct, gc=False, array_like=True):
     problem: str = ""  # why the file cannot be analysed
     declares: dict[str, bytes] = {}  # like `words`, for each target that the file has been outlined for
     word_filter: bytes = b""  # once `Words` has needed it
+    holds: tuple[Holding, ...] = ()  # Python's, which has none of C++'s fields
 
 
 def checksum(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
+def words_of(data: bytes) -> list[bytes]:
+    return [word for word in set(data.translate(_WORD_CHARACTERS).split()) if word[0] > _LAST_DIGIT]
+
+
+def holds_word(data: bytes, word: bytes) -> bool:
+    return word in data and re.search(rb"%b\b(?<!\w%b)" % (word, word), data) is not None
+
+
+def python_digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
+    """Most of a tree's Python has nothing to do with kernels, so this only looks for a few marks."""
+    if b"\0" in data:
+        return Digest(stamp, checksum(data), problem=_BINARY)
+    holds: list[Holding] = []
+    if (b"triton" in data or b"tl.program_id" in data) and _TRITON_KERNEL.search(data):
+        holds.append("kernels")
+    if b"](" in data and (b"triton" in data or _TRITON_LAUNCH.search(data)):
+        holds.append("launches")
+    if any(mark in data for mark in (b"__global__", b"numba", b"cupy", b"load_inline")) and _OTHER_KERNEL.search(data):
+        holds.append("others")
+    return Digest(stamp, checksum(data), holds=tuple(holds))
+
+
 def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
     if b"\0" in data:
-        return Digest(stamp, checksum(data), problem="it holds NUL bytes: it is binary, or text in UTF-16")
+        return Digest(stamp, checksum(data), problem=_BINARY)
     directives = _DIRECTIVE.findall(data)
-    words = [word for word in set(data.translate(_WORD_CHARACTERS).split()) if word[0] > _LAST_DIGIT]
     return Digest(
         stamp,
         checksum(data),
         tuple(path.decode(errors="replace").replace("\\", "/") for path, _ in directives if path),
         tuple(dict.fromkeys(name.decode() for _, name in directives if name)),
-        b" " + b" ".join(words) + (b" <<< " if b"<<<" in data else b" "),
+        b" " + b" ".join(words_of(data)) + (b" <<< " if b"<<<" in data else b" "),
     )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl")
 UNIT_SUFFIXES = (".cu", ".hip", ".cl", ".cpp", ".cc", ".cxx", ".c")  # compiled, not included
-SOURCE_SUFFIXES = (*UNIT_SUFFIXES, ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inc", ".inl")
+PYTHON_SUFFIX = ".py"
+SOURCE_SUFFIXES = (*UNIT_SUFFIXES, ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inc", ".inl", PYTHON_SUFFIX)
 
 
 def find_root(path: Path) -> Path:
@@ -36,3 +37,9 @@ _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?
 
 def is_test_path(relative: str) -> bool:
     return _TESTS.search(relative) is not None
+
+
+def module_name(path: str) -> str:
+    """The last part of the name that imports a file."""
+    folder, name = os.path.split(path.removesuffix(PYTHON_SUFFIX))
+    return os.path.basename(folder) if name == "__init__" else name

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from kscan import limits
 from kscan.options import Options
-from kscan.project.digest import Digest, digest
+from kscan.project.digest import Digest, digest, python_digest
 from kscan.project.listing import source_files, walk
 from kscan.project.nearness import nearest_first
-from kscan.project.root import SOURCE_SUFFIXES
+from kscan.project.root import PYTHON_SUFFIX, SOURCE_SUFFIXES
 from kscan.project.sparse import SparseFiles
 from kscan.project.words import Words
 from kscan.source import decode
@@ -68,7 +68,7 @@ class Project:
         )
         self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
         self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
-        self.words = Words(self.files)
+        self.words = Words({path: found for path, found in self.files.items() if not path.endswith(PYTHON_SUFFIX)})
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._closures: dict[str, dict[str, int]] = {}
@@ -93,7 +93,7 @@ class Project:
                     return Digest(stamp, "", problem="it is not a regular file")
             if size > limits.FILE_BYTES:
                 return Digest(stamp, "", problem=f"it is larger than {limits.FILE_BYTES >> 20} MiB")
-            fresh = digest(self.read(path), stamp)
+            fresh = (python_digest if path.endswith(PYTHON_SUFFIX) else digest)(self.read(path), stamp)
         except OSError as error:
             deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
             return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")

@@ -1,0 +1,1 @@
+"""What the host's libraries mean: Python's own, and torch."""

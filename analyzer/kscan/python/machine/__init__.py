@@ -1,0 +1,1 @@
+"""The values of Python and Triton, and the state in which they are evaluated."""

@@ -1,0 +1,264 @@
+"""Take a value as what the code uses it as: a number, a truth value, a dtype or a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from kscan.python.machine import dtypes
+from kscan.python.machine.machine import Machine
+from kscan.python.machine.values import (
+    NONE,
+    Constant,
+    Dims,
+    Dtype,
+    Either,
+    Float,
+    Free,
+    Library,
+    Number,
+    Row,
+    Table,
+    Tensor,
+    exact,
+    join,
+)
+from kscan.symbolic import inputs, terms
+from kscan.symbolic.integers import INT64
+from kscan.symbolic.merge import merge
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Shape, Value
+
+LARGEST_TILE = 1 << 20
+_USUAL_INDEX = (1 << 23) - 1  # of tokens, rows or pages
+_USUAL_AXIS = 8192
+_PROCESSORS = 132
+
+
+def decided(m: Machine, value: Value) -> Value:
+    """Without the alternatives that the path rules out."""
+    while isinstance(value, Either) and (taken := m.path.decides(value.condition)) is not None:
+        value = value.then if taken else value.otherwise
+    return value
+
+
+def present(m: Machine, value: Value) -> Value:
+    """A value that is used is not None."""
+    value = decided(m, value)
+    if isinstance(value, Either):
+        then, otherwise = present(m, value.then), present(m, value.otherwise)
+        return otherwise if then is NONE else then if otherwise is NONE else join(value.condition, then, otherwise)
+    return value
+
+
+def each(m: Machine, value: Value, function: Callable[[Value], Value]) -> Value:
+    """Apply a function to each of the alternatives."""
+    value = present(m, value)
+    if not isinstance(value, Either):
+        return function(value)
+    m.step()
+    return m.fork(value.condition, lambda: each(m, value.then, function), lambda: each(m, value.otherwise, function))
+
+
+def test(m: Machine, value: Value, function: Callable[[Value], Term]) -> Term:
+    value = decided(m, value)
+    if not isinstance(value, Either):
+        return function(value)
+    m.step()
+    return terms.select(value.condition, test(m, value.then, function), test(m, value.otherwise, function))
+
+
+def is_none(m: Machine, value: Value) -> Term:
+    def one(value: Value) -> Term:
+        if isinstance(value, Free) and value.optional:
+            return terms.negate(m.flag(f"{value.name} is not None", (value, None), default=0))
+        return terms.const(int(value is NONE))
+
+    return test(m, value, one)
+
+
+def truth(m: Machine, value: Value) -> Term:
+    def one(value: Value) -> Term:
+        match value:
+            case Number():
+                return terms.truth(value.term)
+            case Constant():
+                return terms.const(int(bool(value.value)))
+            case Row():
+                return terms.const(int(bool(value.items)))
+            case Table(rest=None):
+                return terms.const(int(bool(value.entries)))
+            case Free(number=Number() as number):
+                return terms.both(terms.negate(is_none(m, value)), terms.truth(number.term))
+            case Free():
+                flag = m.flag(value.name, value, default=value.default is not False and not value.optional)
+                flag.derived_from = value.derived_from
+                return flag
+            case Library():
+                return m.flag(value.name, value.name)
+            case Float() | Tensor() | Table():
+                return m.unknown_truth()
+        return terms.TRUE
+
+    return test(m, value, one)
+
+
+def loaded(m: Machine, name: str) -> Term:
+    """An integer that is read from a tensor."""
+    symbol = m.symbol(name, "loaded", -1, terms.HUGE, 1)
+    symbol.usual = _USUAL_INDEX
+    return symbol
+
+
+def _made_up(m: Machine, value: Free) -> Term:
+    name, default = value.name, value.default
+    last = name.rpartition(".")[2].removesuffix("()")
+    if isinstance(default, bool):
+        return truth(m, value)
+    if isinstance(default, int) and default < 0:  # an axis from the end, or a sentinel
+        return m.guess(terms.const(default))
+    if m.models.is_a("processor_counts", last.lower()):
+        return m.symbol(name, "setting", 1, 1024, _PROCESSORS)
+    if isinstance(default, int) and default > 1:
+        return m.symbol(name, "setting", 1, terms.HUGE, default)
+    if m.models.is_a("tile_sizes", last):
+        return m.symbol(name, "setting", 1, LARGEST_TILE, inputs.OPAQUE_DEFAULT)
+    if value.kind == "loaded":
+        return loaded(m, name)
+    symbol = inputs.integer(m, name, INT64, value.kind, value.derived_from).term
+    if isinstance(symbol, terms.Symbol) and m.models.is_a("short_axes", last):
+        symbol.usual = min(symbol.usual, _USUAL_AXIS)
+    return symbol
+
+
+def number(m: Machine, value: Value) -> Number:
+    if isinstance(value, Number):
+        return value
+    match value := present(m, value):
+        case Number():
+            return value
+        case Either():
+            m.step()
+            joined = join(value.condition, number(m, value.then), number(m, value.otherwise))
+            assert isinstance(joined, Number)
+            return joined
+        case Free():
+            value.number = value.number or exact(_made_up(m, value))
+            return value.number
+        case Float(ratio=(dividend, divisor)):
+            return exact(terms.binary("/", dividend, divisor))
+        case Tensor():
+            return number(m, value.members.setdefault("item", Free(f"{value.name or 'tensor'}.item()", "loaded")))
+        case Library():
+            return number(m, m.globals.setdefault(value.name, Free(value.name)))
+    return number(m, Free())
+
+
+def within_bounds(m: Machine, name: str, value: Value) -> None:
+    """A variable's name can say how large it gets."""
+    if not isinstance(value, Number) or not value.term.mask or value.term.varying or value.term.high <= 1:
+        return
+    limits, term = m.models.limits(name), value.term
+    usual = limits.usual or (_USUAL_AXIS if m.models.is_a("short_axes", name) else None)
+    if limits.stated is not None:
+        m.assume(terms.at_most(term, terms.const(limits.stated)))
+    if usual is not None and m.repeats[term, usual] < 2:
+        m.repeats[term, usual] += 1
+        m.assume(terms.at_most(term, terms.const(usual)), "usual")
+        if limits.least is not None and term.op in ("symbol", "pick"):
+            m.assume(terms.at_most(terms.const(limits.least), term), "usual")
+
+
+def dtype(m: Machine, value: Value | None) -> Term | None:
+    match value := present(m, value or NONE):
+        case Dtype():
+            return value.code
+        case Either():
+            then, otherwise = dtype(m, value.then), dtype(m, value.otherwise)
+            return terms.select(value.condition, then, otherwise) if then and otherwise else then or otherwise
+        case Free(tensor=None) if "device" not in value.name.lower():
+            return dtype(m, value.members.setdefault(Dtype, Cell(Dtype(_some_dtype(m, value.name)))).value)
+    return None
+
+
+def _some_dtype(m: Machine, name: str) -> Term:
+    return m.symbol(name, "flag", 0, len(dtypes.TYPES) - 1, 0)
+
+
+def dtype_of(m: Machine, tensor: Tensor) -> Term:
+    if not isinstance(tensor.dtype.value, Dtype):
+        tensor.dtype.value = Dtype(_some_dtype(m, f"{tensor.name or 'tensor'}.dtype"))
+    return tensor.dtype.value.code
+
+
+def shape_of(m: Machine, tensor: Tensor, rank: int | None = None) -> Shape:
+    """`rank` is what the code takes it to have."""
+    shape = tensor.shape.value
+    if not isinstance(shape, Shape):
+        shape = tensor.shape.value = inputs.free_tensor(m, tensor.name).shape.value
+        assert isinstance(shape, Shape)
+        m.seen.external_extents |= 0 if tensor.kind == "scalar" else shape.numel.mask
+    if rank is not None and shape.rank.constant is None and shape.rank.low <= rank <= len(shape.dims):
+        m.assume(terms.equal(shape.rank, terms.const(rank)))
+        shape = Shape(terms.const(rank), shape.dims[:rank], shape.total)
+        m.write(tensor.shape, shape)
+    return shape
+
+
+def new_tensor(shape: Shape | None = None, code: Term | None = None, name: str = "") -> Tensor:
+    return Tensor(name, Cell(shape), Cell(Dtype(code) if code else None))
+
+
+def tensor(m: Machine, value: Value) -> Tensor:
+    match value := present(m, value):
+        case Tensor():
+            return value
+        case Free():
+            value.tensor = value.tensor or Tensor(value.name, Cell(None), Cell(None), value.kind)
+            return value.tensor
+        case Either():
+            m.step()
+            return _one_tensor(m, value.condition, tensor(m, value.then), tensor(m, value.otherwise))
+    return new_tensor()
+
+
+def _one_tensor(m: Machine, condition: Term, a: Tensor, b: Tensor) -> Tensor:
+    if a is b:
+        return a
+    same_shape, same_dtype = a.shape is b.shape, a.dtype is b.dtype
+    shape = a.shape if same_shape else Cell(merge(condition, shape_of(m, a), shape_of(m, b)))
+    code = a.dtype if same_dtype else Cell(Dtype(terms.select(condition, dtype_of(m, a), dtype_of(m, b))))
+    joined = Tensor(a.name or b.name, shape, code, a.kind)
+    if a.strides or b.strides:
+        strides = merge(condition, strides_of(m, a), strides_of(m, b))
+        assert isinstance(strides, Shape)
+        joined.strides, joined.base = strides, _one_tensor(m, condition, a.base or a, b.base or b)
+    return joined
+
+
+def strides_of(m: Machine, tensor: Tensor) -> Shape:
+    """In the form of a shape, so that a view rearranges both alike."""
+    shape = shape_of(m, tensor)
+    if tensor.strides:
+        return Shape(shape.rank, tensor.strides.dims[: len(shape.dims)])
+    axes = range(len(shape.dims))
+    return Shape(shape.rank, tuple(terms.extents(terms.const(axis + 1), shape.rank, shape.dims) for axis in axes))
+
+
+def is_tensor(value: Value) -> bool:
+    """As far as is known."""
+    if isinstance(value, Either):
+        return is_tensor(value.then) or is_tensor(value.otherwise)
+    return isinstance(value, Tensor) or (isinstance(value, Free) and value.tensor is not None)
+
+
+def size_mask(value: Value) -> int:
+    """The symbols that a function could learn about from this argument."""
+    match value:
+        case Number():
+            return value.term.mask
+        case Tensor(shape=Cell(value=Shape() as shape)) | Dims(shape=shape):
+            return shape.numel.mask
+        case Free():
+            inner = value.tensor or value.number
+            return size_mask(inner) if inner else value.derived_from
+    return 0

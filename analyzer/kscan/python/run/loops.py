@@ -1,0 +1,258 @@
+"""Loops.
+
+A body is evaluated for one iteration that stands for all. In a kernel, a trial run first finds what each pass adds
+to each variable, however the code spells that: the variable is then its first value plus so many steps. Any other
+variable that the loop changes keeps its first value, as a guess. So do those of the host.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kscan.python.device import integers, memory
+from kscan.python.host import sequences
+from kscan.python.machine import convert
+from kscan.python.machine.machine import Machine
+from kscan.python.machine.values import Free, Number, Range, Row, Window
+from kscan.python.run import statements
+from kscan.python.source.module import assigned
+from kscan.symbolic import hazards, terms
+from kscan.symbolic.merge import union
+from kscan.symbolic.observations import HazardKind, Taint
+from kscan.symbolic.paths import conjuncts
+from kscan.symbolic.state import Landing
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Cell, Pointer, Value
+
+_FEW_TRIPS = terms.const(2)
+
+
+class _Carried(Struct, eq=False):
+    cell: Cell
+    first: Number | Pointer
+    update: ast.stmt
+    now: Term  # stands for its value in the trial run
+    step: Term | None = None
+
+    @property
+    def start(self) -> Term:
+        return self.first.term if isinstance(self.first, Number) else self.first.offset
+
+    def at(self, term: Term, taints: tuple[Taint, ...] = ()) -> Value:
+        first, taints = self.first, union(self.first.taints, taints)
+        if isinstance(first, Pointer):
+            return replace(first, offset=term, taints=taints)
+        return replace(first, term=term, taints=taints)
+
+    def after(self, m: Machine, trips: Term) -> Term:
+        return m.guess(self.start) if self.step is None else terms.add(self.start, terms.mul(trips, self.step))
+
+
+def _carried(m: Machine, node: ast.For | ast.While) -> list[_Carried]:
+    cells = ((m.local(name), update) for name, update in assigned(node.body).items())
+    return [
+        _Carried(cell, cell.value, update, terms.below(terms.const(terms.HUGE)))
+        for cell, update in cells
+        if isinstance(cell.value, Number | Pointer)
+    ]
+
+
+def _pass(m: Machine, node: ast.For | ast.While) -> None:
+    frame = m.frame
+    assert frame is not None
+    outer = frame.breaks, frame.continues
+    breaks, continues = frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
+    m.execute(node.body)
+    frame.breaks, frame.continues = outer
+    m.land(continues)
+    m.land(breaks)
+    if not m.alive:
+        m.undo(breaks.mark)
+
+
+def _difference(after: Term, before: Term, depth: int = 6) -> Term | None:
+    """The most that was added."""
+    if after is before:
+        return terms.ZERO
+    if not depth or not after.varying:
+        return None
+    if after.op == "select":
+        then, otherwise = (_difference(arm, before, depth - 1) for arm in after.args[1:])
+        return then and otherwise and terms.binary("max", then, otherwise)
+    for own, other in (after.args, after.args[::-1])[: {"+": 2, "-": 1}.get(after.op, 0)]:
+        if rest := _difference(own, before, depth - 1):
+            return terms.binary(after.op, rest, other)
+    return None
+
+
+def _find_steps(m: Machine, carried: list[_Carried]) -> None:
+    unknowns = {each.now for each in carried}
+    for each in carried:
+        last = each.cell.value
+        term = last.term if isinstance(last, Number) else last.offset if isinstance(last, Pointer) else None
+        step = term and _difference(term, each.now)
+        each.step = step if step and (not step.varying or unknowns.isdisjoint(terms.parts(step))) else None
+
+
+def _try_out(m: Machine, node: ast.For | ast.While, carried: list[_Carried], begin: Callable[[], Term]) -> Term:
+    """Returns the loop's condition."""
+    with m.aside(quiet=True):
+        for each in carried:
+            m.write(each.cell, each.at(each.now))
+        condition = begin()
+        if carried:
+            _pass(m, node)
+            _find_steps(m, carried)
+    return condition
+
+
+def _suspect(m: Machine, kind: HazardKind, each: _Carried, term: Term, node: ast.expr | ast.stmt) -> tuple[Taint, ...]:
+    first = each.first
+    if not isinstance(first, Number) or first.data or first.wide is terms.TRUE or term.high <= first.type.maximum:
+        return ()
+    if first.type.bits != 32:
+        return ()
+    with integers.supposing(m, terms.negate(first.wide)):
+        hazard = hazards.suspect(m, kind, m.place(node), term, first.type, (first.as_int(),))
+    hazard.holders += [first.assigned] if first.assigned else []
+    hazard.pinned = first.assigned is None
+    return (Taint(hazard),)
+
+
+def _settle(m: Machine, each: _Carried, trips: Term) -> None:
+    """After the body, what it added is known with its taints."""
+    last = each.cell.value
+    if not isinstance(last, Number | Pointer):
+        return
+    added = [taint for taint in last.taints if taint not in each.first.taints]
+    if isinstance(last, Pointer) and added:
+        memory.touch(m, last, None, each.update)  # on the next pass
+    elif isinstance(each.first, Number):
+        # The variable must keep one type, so a wider step needs a wider start, and a wider start a wider update.
+        if each.step is None or each.first.assigned is None:
+            integers.pin({*last.taints} ^ {*each.first.taints})
+        for taint in added if each.first.assigned and each.first.wide is not terms.TRUE else ():
+            taint.hazard.holders += [each.first.assigned] if each.first.assigned else []
+    if each.step is not None:
+        m.write(each.cell, each.at(each.after(m, terms.binary("max", trips, terms.ZERO)), last.taints))
+    elif isinstance(last, Number) and each.now not in terms.parts(last.term):
+        m.write(each.cell, replace(last, term=m.guess(last.term)))
+
+
+def _iterate(
+    m: Machine,
+    node: ast.For | ast.While,
+    carried: list[_Carried],
+    trips: Term,
+    number: Term,
+    begin: Callable[[], Term],
+    counters: dict[_Carried, tuple[Taint, ...]],
+) -> None:
+    before, blocks = m.path, [m.local(name) for name in assigned(node.body) if isinstance(m.local(name).value, Window)]
+    for each in carried:
+        term, taints = each.after(m, number), counters.get(each, ())
+        if each not in counters and each.step is not None and each.step.high > 1:
+            taints = _suspect(m, "accumulation", each, term, each.update)
+        m.write(each.cell, each.at(term, taints))
+    for cell in blocks:
+        block = cell.value
+        assert isinstance(block, Window)
+        m.write(cell, replace(block, offsets=tuple(replace(o, term=m.guess(o.term)) for o in block.offsets)))
+    m.assume(begin(), "branch")
+    if m.alive:
+        _pass(m, node)
+    m.alive = True
+    for each in carried:
+        _settle(m, each, trips)
+    m.path = before
+
+
+def _for_range(m: Machine, node: ast.For, bounds: Range) -> None:
+    start, stop, step = bounds.start, bounds.stop, bounds.step
+    down = step.term.high < 0
+    distance = terms.sub(start.term, stop.term) if down else terms.sub(stop.term, start.term)
+    trips = terms.ceil_div(distance, terms.sub(terms.ZERO, step.term) if down else step.term)
+    number = terms.below(trips) if m.launch else m.symbol("", "scalar", 0, terms.HUGE, 0)
+    counter = Number(terms.add(start.term, terms.mul(number, step.term)), static=True)
+    if m.launch and not bounds.static:
+        type_, wide = integers.promoted(start, stop, step)
+        counter = Number(counter.term, type_, wide, taints=union(start.taints, step.taints))
+
+    def begin() -> Term:
+        statements.assign(m, node.target, counter)
+        if counter.static:
+            return terms.less(stop.term, counter.term) if down else terms.less(counter.term, stop.term)
+        return integers.compare(m, ">" if down else "<", counter, stop, node.iter).term
+
+    carried = _carried(m, node)
+    if m.launch and not m.quiet:
+        _try_out(m, node, carried, begin)
+    elif m.launch:  # inside a trial run, one more is enough
+        mark, path = len(m.journal), m.path
+        for each in carried:
+            m.write(each.cell, each.at(each.now))
+        begin()
+        _pass(m, node)
+        _find_steps(m, carried)
+        m.undo(mark)
+        m.path, m.alive = path, True
+        for each in carried:
+            m.write(each.cell, each.at(each.after(m, trips)))
+        return
+    _iterate(m, node, carried, trips, number, begin, {})
+
+
+def _for(m: Machine, node: ast.For) -> None:
+    source = convert.present(m, m.evaluate(node.iter))
+    if isinstance(source, Range):
+        _for_range(m, node, source)
+    elif (items := sequences.listed(m, source)) is not None and len(items) <= sequences.MOST_UNROLLED:
+        for item in items:
+            statements.assign(m, node.target, item)
+            _pass(m, node)
+    else:
+
+        def begin() -> Term:
+            statements.assign(m, node.target, sequences.item(m, source, m.guess(terms.ZERO)))
+            return terms.TRUE
+
+        _iterate(m, node, _carried(m, node), m.guess(_FEW_TRIPS), terms.ZERO, begin, {})
+        for name in assigned(node.body) if isinstance(source, Free | Row) else ():
+            if isinstance(m.local(name).value, Row):
+                m.write(m.local(name), Free(name))
+
+
+def _while(m: Machine, node: ast.While) -> None:
+    def begin() -> Term:
+        return convert.truth(m, m.evaluate(node.test))
+
+    carried, counters, trips = _carried(m, node), {}, None
+    if m.launch is None:
+        for each in carried:  # most often a search for a block size
+            name = next(name for name, cell in m.scope.names.items() if cell is each.cell)
+            m.write(each.cell, convert.number(m, Free(name, derived_from=each.start.mask)))
+        before = m.path
+        _pass(m, node) if "[" in m.scope.module.written(node) else None
+        m.path, m.alive = before, True
+        return
+    unknowns = {each.now: each for each in carried}
+    for part in conjuncts(_try_out(m, node, carried, begin)):
+        inclusive = part.op == "not"
+        sides = part.args[0].args[::-1] if inclusive else part.args
+        if (part.args[0] if inclusive else part).op != "<" or not unknowns.keys().isdisjoint(terms.parts(sides[1])):
+            continue
+        for each in carried:
+            if each.step and each.step.high > 0 and (extra := _difference(sides[0], each.now)):
+                distance = terms.sub(terms.add(sides[1], terms.const(int(inclusive))), terms.add(each.start, extra))
+                trips = terms.ceil_div(distance, each.step)
+                counters[each] = _suspect(m, "counter", each, sides[1], node.test) if not sides[1].varying else ()
+    trips = trips or m.guess(_FEW_TRIPS)
+    _iterate(m, node, carried, trips, terms.below(trips), begin, counters)
+
+
+HANDLERS: dict[type[ast.AST], Callable[[Machine, Any], object]] = {ast.For: _for, ast.While: _while}

@@ -1,0 +1,1 @@
+"""Modules, their functions and imports, and who uses whom. Nothing here evaluates."""

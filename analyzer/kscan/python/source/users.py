@@ -1,0 +1,74 @@
+"""Who launches or calls a function. A use is any mention of its name that may refer to it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from kscan.models import Models
+from kscan.project.root import module_name
+from kscan.python.source.index import Index, Meaning, Variable
+from kscan.python.source.module import Function, Module, targets
+
+_MOST_FILES_TRIED = 12
+
+
+def is_driver(index: Index, models: Models, path: str) -> bool:
+    """A test, benchmark or example, whose sizes say nothing of what a launcher may be given."""
+    return any(models.is_a("python_driver_files", part) for part in index.project.relative(path).split("/"))
+
+
+def _users_in(index: Index, module: Module, meaning: Function | Variable, name: str, depth: int) -> Iterator[Function]:
+    is_method = isinstance(meaning, Function) and meaning.owner is not None
+    for match in re.finditer(rf"{name}\b(?<!\w{name})", module.code) if module.body else ():
+        user, statement = module.function_at(match.start()), module.statement_at(match.start())
+        qualified = module.code[match.start() - 1] == "."
+        if isinstance(statement, ast.ImportFrom):
+            for alias in statement.names:
+                if alias.name == name and alias.asname not in (None, name) and depth:
+                    yield from _users_in(index, module, meaning, alias.asname or "", depth - 1)
+            continue
+        if user is meaning or not (
+            _may_be(module, meaning, is_method) if qualified else _is(index, user, module, name, meaning)
+        ):
+            continue
+        if user is not None and not user.is_class:
+            yield user
+        elif depth:  # `fast = autotune(...)(kernel)`, or a table of kernels
+            for target in targets(statement):
+                if isinstance(target, ast.Name) and target.id != name:
+                    yield from _users_in(index, module, Variable(module, target.id, user), target.id, depth - 1)
+
+
+def _may_be(module: Module, meaning: Function | Variable, is_method: bool) -> bool:
+    if module is meaning.module:
+        return is_method or meaning.owner is not None
+    home = meaning.owner.name if meaning.owner else module_name(meaning.module.path)
+    return home in module.code or meaning.module.path.split("/")[-2] in module.code
+
+
+def _is(index: Index, user: Function | None, module: Module, name: str, meaning: Meaning) -> bool:
+    return index.lookup(module, name, user) == meaning
+
+
+def nearby(index: Index, function: Function) -> list[Function]:
+    """The users in its own file."""
+    return list(dict.fromkeys(_users_in(index, function.module, function, function.name, 2)))
+
+
+def elsewhere(index: Index, models: Models, function: Function) -> Iterator[Function]:
+    """The users in other files, nearest first, without tests."""
+    origin, tried = function.module.path, 0
+    for path in index.mentioning(function.name, origin):
+        if path != origin and not is_driver(index, models, path):
+            module = index.module(path)
+            # A file with a definition of its own is no user, and neither is one that only passes the name on.
+            if (
+                re.search(rf"def {function.name}\b", module.source.text)
+                and f".{function.name}" not in module.source.text
+            ):
+                continue
+            yield from dict.fromkeys(_users_in(index, module, function, function.name, 2))
+            if (tried := tried + 1) == _MOST_FILES_TRIED:
+                return
