@@ -20,6 +20,7 @@ from kscan.symbolic.observations import Observations
 from kscan.symbolic.state import OutOfSteps
 
 _MOST_USERS_ELSEWHERE = 3
+_MOST_LEADS = 200
 _HIGHEST = 3  # calls above a launch
 _LAUNCH = re.compile(r"\]\s*\(|\.run\(")
 
@@ -80,6 +81,10 @@ class Plan:
             self.callers.setdefault(self._forward(owner) or function, [owner])
         elif function.parent and not function.owner:
             found.append(function.parent)
+        elif not height and not _LAUNCH.search(function.code) and self._hands_on_a_kernel(function):
+            elsewhere = users.elsewhere(self.index, self.task.models, function)
+            found += [*users.nearby(self.index, function), *islice(elsewhere, _MOST_USERS_ELSEWHERE)]
+            height -= 1
         elif height < _HIGHEST or function.is_class:
             # A module's method knows less of its tensors than a public function's own arguments do.
             is_public = not function.name.startswith("_") and not function.owner
@@ -88,6 +93,9 @@ class Plan:
             found += [user for user in nearby if not is_public or not user.owner or self._autograd_class(user)]
         for caller in found:
             self._climb(caller, height + 1)
+
+    def _hands_on_a_kernel(self, function: Function) -> bool:
+        return not function.is_class and "return " in function.code and len(self.heights) < _MOST_LEADS
 
     def _forward(self, owner: Function) -> Function | None:
         found = self.index.attribute(owner, "forward")
@@ -119,9 +127,9 @@ class Plan:
         """Whether it, or a function that it calls, has a launch that no run has reached."""
         pending, seen = [function], {function}
         for each in pending:
-            if self.heights.get(each) == 0 and not each.is_class:
-                if not self.task.visited[each] or not self.task.reached.issuperset(_launches(each)):
-                    return True
+            is_launcher = self.heights.get(each) == 0 and not each.is_class
+            if is_launcher and not (self.task.visited[each] and self.task.reached.issuperset(_launches(each))):
+                return True
             callees = [callee for callee, callers in self.callers.items() if each in callers and callee not in seen]
             seen.update(callees)
             pending += [callee for callee in callees if callee in self.heights]

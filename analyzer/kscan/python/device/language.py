@@ -59,6 +59,8 @@ def _memory(m: Machine, name: str, args: Arguments, node: ast.expr) -> Value | N
             address = arithmetic.advance(address, offset.as_int())
         mask = args.get(first + 1 + name.startswith("buffer_"), "mask")
         return memory.content(m, memory.touch(m, address, mask, node), node)
+    if name.startswith("load_"):  # from shared memory
+        return memory.content(m, memory.pointer(m, Free("shared")), node)
     if name == "make_block_ptr":
         return memory.window(m, target, args.get(1, "shape"), args.get(2, "strides"), args.get(3, "offsets"))
     if name.endswith("make_tensor_descriptor"):

@@ -75,6 +75,9 @@ def _of_numbers(m: Machine, name: str, args: Arguments) -> Value | None:
             return exact(terms.power_of_two_above(convert.number(m, given[0]).term))
         case "float":
             return numbers.real(m, "*", given[0], exact(1)) if isinstance(given[0], Number) else FLOAT
+        case "sqrt" | "isqrt" if isinstance(given[0], Number):
+            half = terms.binary("/", terms.binary("bits", given[0].term, terms.ZERO), terms.const(2))
+            return exact(m.guess(terms.binary("<<", terms.ONE, half)))
         case "log2":
             return Float(
                 (terms.binary("bits", terms.sub(convert.number(m, given[0]).term, terms.ONE), terms.ZERO), terms.ONE)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from kscan.python.host import sequences, views
 from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
@@ -10,7 +12,9 @@ from kscan.python.machine.values import (
     Arguments,
     Dims,
     Dtype,
+    Either,
     Free,
+    Library,
     Method,
     Number,
     Row,
@@ -103,11 +107,17 @@ def _item_size(m: Machine, tensor: Tensor) -> Term:
     return item_size(m, convert.dtype_of(m, tensor))
 
 
+def _is_dtype(value: Value) -> bool:
+    if isinstance(value, Either):
+        return _is_dtype(value.then) or _is_dtype(value.otherwise)
+    return isinstance(value, Dtype) or (isinstance(value, Free | Library) and "type" in value.name)
+
+
 def _view(m: Machine, tensor: Tensor, name: str, args: Arguments) -> Value | None:
     first, given = args.get(0, "dim", "start_dim", "dim0"), args.positional
     match name:
-        case "view" if isinstance(first, Dtype):
-            return Tensor(tensor.name, tensor.shape, Cell(first), tensor.kind, tensor.strides, tensor.base or tensor)
+        case "view" if len(given) == 1 and _is_dtype(given[0]) and (code := convert.dtype(m, first)):
+            return replace(tensor, dtype=Cell(Dtype(code)), base=tensor.base or tensor)
         case "view" | "reshape":
             return views.viewed(m, tensor, given or list(args.keywords.values()))
         case "view_as" | "reshape_as" if first:

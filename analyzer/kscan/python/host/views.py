@@ -44,8 +44,8 @@ def viewed(m: Machine, tensor: Tensor, sizes: Sequence[Value]) -> Tensor:
             return reshaped(tensor, Shape(wanted.rank, (terms.extents(terms.ZERO, last, shape.dims), wanted.dims[1])))
         return reshaped(tensor, shapes.viewed(shape, wanted))
     if tensor.shape.value is None:
-        m.write(tensor.shape, wanted)
-    elif wanted.numel.mask != (count := convert.shape_of(m, tensor).numel).mask:
+        return Tensor(tensor.name, Cell(wanted), tensor.dtype, tensor.kind)
+    if wanted.numel.mask != (count := convert.shape_of(m, tensor).numel).mask:
         m.assume(terms.at_most(wanted.numel, count), "implied")
     return reshaped(tensor, wanted)
 

@@ -161,7 +161,8 @@ def within_bounds(m: Machine, name: str, value: Value) -> None:
     usual = limits.usual or (_USUAL_AXIS if m.models.is_a("short_axes", name) else None)
     if limits.stated is not None:
         m.assume(terms.at_most(term, terms.const(limits.stated)))
-    if usual is not None and m.repeats[term, usual] < 2:
+    # `numel // size` grows with the tensor, whatever it is called.
+    if usual is not None and m.repeats[term, usual] < 2 and all(part.op != "extents" for part in terms.parts(term)):
         m.repeats[term, usual] += 1
         m.assume(terms.at_most(term, terms.const(usual)), "usual")
         if limits.least is not None and term.op in ("symbol", "pick"):
@@ -175,6 +176,8 @@ def dtype(m: Machine, value: Value | None) -> Term | None:
         case Either():
             then, otherwise = dtype(m, value.then), dtype(m, value.otherwise)
             return terms.select(value.condition, then, otherwise) if then and otherwise else then or otherwise
+        case Library():
+            return dtype(m, m.globals.setdefault(value.name, Free(value.name)))
         case Free(tensor=None) if "device" not in value.name.lower():
             return dtype(m, value.members.setdefault(Dtype, Cell(Dtype(_some_dtype(m, value.name)))).value)
     return None

@@ -43,6 +43,7 @@ class Frame(Activation):
     returns: Landing | None = None
     breaks: Landing | None = None
     continues: Landing | None = None
+    tests: tuple[ast.expr, ...] = ()  # of the `if` statements that are running
 
 
 class Machine(State):
@@ -78,6 +79,11 @@ class Machine(State):
 
     @property
     def activation(self) -> Frame | None:
+        return self.frame
+
+    @property
+    def running(self) -> Frame:
+        assert self.frame is not None
         return self.frame
 
     def frames(self) -> Iterator[Frame]:

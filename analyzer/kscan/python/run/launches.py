@@ -29,7 +29,7 @@ from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.values import Pointer, Shape, Value
 
-_MOST_RUNS = 3  # of one launch, from one entry point
+_STEPS_FOR_ONE_KERNEL = 1500  # from one entry point, after which it runs only for a launch that is new
 _USUAL_WARPS = terms.const(4)
 
 
@@ -143,10 +143,12 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
         record = _record(m, function.name, grid, values.get("num_warps"), node)
         passed = _passed(m, record, kernel, values, node)
         record.path = m.path
-        if function in m.task.leads and m.repeats[node, function] < _MOST_RUNS:
+        if function in m.task.leads and (m.repeats[function] < _STEPS_FOR_ONE_KERNEL or not m.repeats[node, function]):
             m.repeats[node, function] += 1
+            m.repeats[function] -= m.steps
             m.task.launched.add(function)
             _on_device(m, record, kernel, passed, node)
+            m.repeats[function] += m.steps
             totals.mark(m, record)
     return NONE
 

@@ -53,18 +53,21 @@ class _Carried(Struct, eq=False):
         return m.guess(self.start) if self.step is None else terms.add(self.start, terms.mul(trips, self.step))
 
 
+def _anything() -> Term:
+    return Term("below", (terms.const(terms.HUGE),), -terms.HUGE, terms.HUGE, 0, True)
+
+
 def _carried(m: Machine, node: ast.For | ast.While) -> list[_Carried]:
     cells = ((m.local(name), update) for name, update in assigned(node.body).items())
     return [
-        _Carried(cell, cell.value, update, terms.below(terms.const(terms.HUGE)))
+        _Carried(cell, cell.value, update, _anything())
         for cell, update in cells
         if isinstance(cell.value, Number | Pointer)
     ]
 
 
 def _pass(m: Machine, node: ast.For | ast.While) -> None:
-    frame = m.frame
-    assert frame is not None
+    frame = m.running
     outer = frame.breaks, frame.continues
     breaks, continues = frame.breaks, frame.continues = Landing(len(m.journal)), Landing(len(m.journal))
     m.execute(node.body)

@@ -108,7 +108,10 @@ def _if(m: Machine, node: ast.If) -> None:
         m.execute(body)
         arms.append({name: set(v.taints) for name in changed if isinstance(v := m.local(name).value, Number)})
 
+    frame = m.running
+    outer, frame.tests = frame.tests, (*frame.tests, node.test)
     m.fork(convert.truth(m, test), lambda: arm(node.body), lambda: arm(node.orelse))
+    frame.tests = outer
     for name in arms[0].keys() & arms[1].keys() if len(arms) == 2 else ():
         integers.pin(arms[0][name] ^ arms[1][name])  # a variable must have one type after both arms
 
@@ -123,7 +126,9 @@ def _dictate_shapes(m: Machine, test: ast.expr) -> None:
     for side, other in zip(sides, [*sides[1:], sides[0]], strict=True):
         if isinstance(side, ast.Attribute) and side.attr == "shape" and isinstance(side.value, ast.Name):
             value = convert.present(m, m.evaluate(side.value))
-            if isinstance(value, Either) or convert.tensor(m, value).shape.value is not None:
+            # Where the check is made for some inputs only, the others are free to have another shape.
+            always = all(side.value.id in m.scope.module.written(outer) for outer in m.running.tests)
+            if not always or isinstance(value, Either) or convert.tensor(m, value).shape.value is not None:
                 continue
             wanted = convert.present(m, m.evaluate(other))
             if isinstance(wanted, Row | Dims) and convert.tensor(m, value).shape.value is None:
@@ -141,11 +146,10 @@ def _assert(m: Machine, node: ast.Assert) -> None:
 
 
 def _leave(m: Machine, node: ast.Return | ast.Break | ast.Continue) -> None:
-    assert m.frame is not None
     if isinstance(node, ast.Return):
-        landing, value = m.frame.returns, m.evaluate(node.value) if node.value else NONE
+        landing, value = m.running.returns, m.evaluate(node.value) if node.value else NONE
     else:
-        landing, value = m.frame.breaks if isinstance(node, ast.Break) else m.frame.continues, None
+        landing, value = m.running.breaks if isinstance(node, ast.Break) else m.running.continues, None
     if landing is not None:
         m.jump(landing, value)
 
