@@ -14,7 +14,7 @@ _LAST_DIGIT = ord("9")
 _BINARY = "it holds NUL bytes: it is binary, or text in UTF-16"
 _TRITON_KERNEL = re.compile(rb"jit\b|\.program_id\(")
 _TRITON_LAUNCH = re.compile(rb"\[[^\n\[\]]*grid[^\n]*\]\(|[),]\s*\]\(|\[\([^\n]*\)\]\(")
-_OTHER_KERNEL = re.compile(rb"__global__|cuda\.jit\b|\bRaw(?:Kernel|Module)\(|\bload_inline\(")
+_OTHER_KERNEL = re.compile(rb"cuda\.jit\b|\b(?:Raw(?:Kernel|Module)|SourceModule|load_inline|_compile_kernel)\(")
 # What a Python file may hold, going by its text: Triton kernels, launches of them, or kernels of another kind.
 Holding = Literal["kernels", "launches", "others"]
 
@@ -52,7 +52,7 @@ def python_digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
         holds.append("kernels")
     if b"](" in data and (b"triton" in data or _TRITON_LAUNCH.search(data)):
         holds.append("launches")
-    if any(mark in data for mark in (b"__global__", b"numba", b"cupy", b"load_inline")) and _OTHER_KERNEL.search(data):
+    if any(mark in data for mark in (b"numba", b"cupy", b"pycuda", b"load_inline", b"_compile_kernel")) and _OTHER_KERNEL.search(data):
         holds.append("others")
     return Digest(stamp, checksum(data), holds=tuple(holds))
 

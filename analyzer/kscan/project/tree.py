@@ -66,8 +66,11 @@ class Project:
             (path, in_git.get(path) or (known[path] if path in same else self._digest(path, known.get(path))))
             for path in sorted(paths)
         )
-        self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
+        self._index({path: summary for path, summary in found if summary})
         self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
+
+    def _index(self, files: dict[str, Digest]) -> None:
+        self.files = files
         self.words = Words({path: found for path, found in self.files.items() if not path.endswith(PYTHON_SUFFIX)})
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
@@ -100,6 +103,13 @@ class Project:
         if known and known.checksum == fresh.checksum:
             fresh.declares, fresh.word_filter = known.declares, known.word_filter
         return fresh
+
+    def excerpt(self, path: str, data: bytes) -> Project:
+        """A project of one file, which has these contents and is read as C++."""
+        alone = Project.__new__(Project)
+        alone.root, alone.options, alone._overlay = self.root, self.options, {path: data}
+        alone._index({path: digest(data, _NO_STAMP)})
+        return alone
 
     def read(self, path: str) -> bytes:
         data = self._overlay.get(path)

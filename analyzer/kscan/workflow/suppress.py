@@ -1,4 +1,4 @@
-"""`// kscan: ignore[rule] reason`.
+"""`// kscan: ignore[rule] reason`, or in Python `# kscan: ignore[rule] reason`.
 
 After code, the comment covers that line. On a line of its own it covers the next line of code, or the whole
 function if one starts there. A formatter may break a statement into more lines, so a comment that matches
@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from kscan.findings import Finding, ScanResult
 from kscan.options import Options
-from kscan.source import SourceText, decode
+from kscan.project.root import PYTHON_SUFFIX
+from kscan.source import SourceText, decode, with_line_feeds
 from kscan.workflow.files import Overlay, absolute, read
 
 _LITERAL_OR_COMMENT = re.compile(
@@ -65,7 +66,7 @@ def sift(findings: Collection[Finding], scanned: Iterable[str], overlay: Overlay
         if b"kscan:" not in data:
             continue
         unmatched = []
-        for suppression in parse(decode(data)):
+        for suppression in (parse_python if path.endswith(PYTHON_SUFFIX) else parse)(decode(data)):
             if matches := {id(finding) for finding in by_path[path] if suppression.covers(finding)}:
                 silenced |= matches
             else:
@@ -100,8 +101,30 @@ def parse(text: str) -> Iterator[Suppression]:
         # Only a template header may lie between the start of a function and a comment that is above it.
         above = target != line and not any("(" in code[number] for number in range(statement.start, target))
         function_lines = range(statement.start, target + 1) if above else range(0)
-        for rule in re.split(r"[\s,/]+", (directive[1] or "").strip(" \t,")):
-            yield Suppression(line, rule, target, statement, function_lines)
+        yield from (Suppression(line, rule, target, statement, function_lines) for rule in _rules(directive))
+
+
+def _rules(directive: re.Match[str]) -> list[str]:
+    return re.split(r"[\s,/]+", (directive[1] or "").strip(" \t,"))
+
+
+def parse_python(text: str) -> Iterator[Suppression]:
+    """With those of the CUDA in its strings."""
+    from kscan.python.source.embedded import Embedded
+    from kscan.python.source.module import STRING_OR_COMMENT, Module
+
+    module = Module("", text)
+    code = ["", *(line.strip() for line in module.code.split("\n"))]
+    for comment in STRING_OR_COMMENT.finditer(with_line_feeds(text)) if module.body else ():
+        if not comment[0].startswith("#") or not (directive := _DIRECTIVE.search(comment[0])):
+            continue
+        line, _ = module.source.position(comment.start())
+        target = next((number for number in range(line, len(code)) if code[number]), line)
+        statement = module.lines_around(target)
+        starting = (each.tree for each in module.functions if target != line and each.first_line <= target)
+        function_lines = next((range(t.lineno, t.lineno + 1) for t in starting if target <= t.lineno), range(0))
+        yield from (Suppression(line, rule, target, statement, function_lines) for rule in _rules(directive))
+    yield from parse(Embedded(module).cuda())
 
 
 def _block_end(text: str, comment: re.Match[str]) -> int:

@@ -16,7 +16,7 @@ from kscan.source import SourceText, with_line_feeds
 
 Located = ast.expr | ast.stmt | ast.arg
 Bindings = dict[str, list[ast.stmt]]
-_STRING_OR_COMMENT = re.compile(
+STRING_OR_COMMENT = re.compile(
     r"""\"\"\"(?:\\.|[^\\])*?\"\"\"|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#[^\n]*""", re.DOTALL
 )
 _NOT_A_LINE_END = re.compile(r"[^\n]")
@@ -42,6 +42,10 @@ class Function:
         self.name = "<lambda>" if isinstance(tree, ast.Lambda) else tree.name
         self.decorators = [] if isinstance(tree, ast.Lambda) else tree.decorator_list
         self.lo, self.hi = module.node(tree).lo, module.node(tree).hi
+
+    @property
+    def first_line(self) -> int:
+        return (self.decorators[0] if self.decorators else self.tree).lineno
 
     @property
     def is_class(self) -> bool:
@@ -166,7 +170,7 @@ class Module:
     @cached_property
     def code(self) -> str:
         """With comments blanked, and strings, which may hold what looks like code."""
-        return _STRING_OR_COMMENT.sub(lambda match: _NOT_A_LINE_END.sub(" ", match[0]), self._text)
+        return STRING_OR_COMMENT.sub(lambda match: _NOT_A_LINE_END.sub(" ", match[0]), self._text)
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -219,6 +223,12 @@ class Module:
         """The last one that starts at or before an offset."""
         everything = self._outline[1]
         return everything[max(bisect_right(everything, offset, key=lambda each: self.node(each).lo) - 1, 0)]
+
+    def lines_around(self, line: int) -> range:
+        """Of the statement that a line is in, without the body of a branch or a loop."""
+        statement = self.statement_at(self.source.offset(line, 1) + len(self.source.line(line)))
+        inner = getattr(statement, "body", None)
+        return range(statement.lineno, inner[0].lineno if inner else (statement.end_lineno or line) + 1)
 
     def statement_start(self, offset: int) -> int:
         return self.node(self.statement_at(offset)).lo
