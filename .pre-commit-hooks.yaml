@@ -5,7 +5,7 @@
   description: Block a commit that introduces a high-confidence overflow or launch fault in a GPU kernel.
   entry: kscan --staged --pre-commit --min-confidence high
   language: python
-  files: &sources \.(cu|cuh|hip|cl|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl)$|(^|/)kscan\.toml$
+  files: &sources \.(cu|cuh|hip|cl|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl|py)$|(^|/)kscan\.toml$
   always_run: true
   require_serial: true
   stages: [pre-commit, pre-merge-commit, pre-push, manual]

@@ -17,6 +17,7 @@ from kscan.engine.difference import version
 from kscan.engine.discovery import with_gpu_code
 from kscan.engine.rivals import Rivals, find_rivals
 from kscan.project.listing import matcher
+from kscan.project.root import PYTHON_SUFFIX
 
 
 class Reach(NamedTuple):
@@ -55,7 +56,12 @@ def affected(analyzer: Analyzer, before: Mapping[str, bytes]) -> Reach:
     found: set[str] = set()
     changed: list[tuple[Unit, Chunk]] = []
     written: set[Chunk] = set()  # the changed code, as it is now
-    for path, data in before.items():
+    scripts = {path: data for path, data in before.items() if path.endswith(PYTHON_SUFFIX)}
+    if scripts:
+        from kscan.python import dependents
+
+        found |= dependents.affected(project, scripts)
+    for path, data in (item for item in before.items() if item[0] not in scripts):
         old = version(index, path, data)
         new = index.unit(path) if path in project.files else version(index, path, b"")
         added, removed = _changed_chunks(new, old), _changed_chunks(old, new)

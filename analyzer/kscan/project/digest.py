@@ -8,6 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kscan.project.root import PYTHON_SUFFIX
+
 _DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+(\w+))")
 _WORD_CHARACTERS = bytes(c if c < 128 and (chr(c).isalnum() or c == ord("_")) else ord(" ") for c in range(256))
 _LAST_DIGIT = ord("9")
@@ -43,7 +45,7 @@ def holds_word(data: bytes, word: bytes) -> bool:
     return word in data and re.search(rb"%b\b(?<!\w%b)" % (word, word), data) is not None
 
 
-def python_digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
+def _python_digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
     """Most of a tree's Python has nothing to do with kernels, so this only looks for a few marks."""
     if b"\0" in data:
         return Digest(stamp, checksum(data), problem=_BINARY)
@@ -52,9 +54,15 @@ def python_digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
         holds.append("kernels")
     if b"](" in data and (b"triton" in data or _TRITON_LAUNCH.search(data)):
         holds.append("launches")
-    if any(mark in data for mark in (b"numba", b"cupy", b"pycuda", b"load_inline", b"_compile_kernel")) and _OTHER_KERNEL.search(data):
+    if any(
+        mark in data for mark in (b"numba", b"cupy", b"pycuda", b"load_inline", b"_compile_kernel")
+    ) and _OTHER_KERNEL.search(data):
         holds.append("others")
     return Digest(stamp, checksum(data), holds=tuple(holds))
+
+
+def digest_of(path: str, data: bytes, stamp: tuple[int, int, int]) -> Digest:
+    return (_python_digest if path.endswith(PYTHON_SUFFIX) else digest)(data, stamp)
 
 
 def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from kscan import limits
 from kscan.git import Git
-from kscan.project.digest import Digest, digest
+from kscan.project.digest import Digest, digest_of
 
 UNFETCHED = "it is outside the sparse checkout, and this partial clone lacks it; run `git sparse-checkout add` for it"
 _FILES_AT_ONCE = 500
@@ -42,7 +42,7 @@ class SparseFiles:
         remaining = iter(unread)
         while batch := dict(islice(remaining, _FILES_AT_ONCE)):
             contents = self._git.blobs(batch.values())
-            found |= {path: _digest(contents[blob], _stamp(blob)) for path, blob in batch.items()}
+            found |= {path: _digest(path, contents[blob], _stamp(blob)) for path, blob in batch.items()}
         return found
 
 
@@ -51,7 +51,7 @@ def _stamp(blob: str) -> tuple[int, int, int]:
     return -1, int(blob[:15], 16), int(blob[15:30], 16)
 
 
-def _digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
+def _digest(path: str, data: bytes, stamp: tuple[int, int, int]) -> Digest:
     if len(data) > limits.FILE_BYTES:
         return Digest(stamp, "", problem=f"it is larger than {limits.FILE_BYTES >> 20} MiB")
-    return digest(data, stamp)
+    return digest_of(path, data, stamp)

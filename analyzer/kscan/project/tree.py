@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kscan import limits
 from kscan.options import Options
-from kscan.project.digest import Digest, digest, python_digest
+from kscan.project.digest import Digest, digest, digest_of
 from kscan.project.listing import source_files, walk
 from kscan.project.nearness import nearest_first
 from kscan.project.root import PYTHON_SUFFIX, SOURCE_SUFFIXES
@@ -96,7 +96,7 @@ class Project:
                     return Digest(stamp, "", problem="it is not a regular file")
             if size > limits.FILE_BYTES:
                 return Digest(stamp, "", problem=f"it is larger than {limits.FILE_BYTES >> 20} MiB")
-            fresh = (python_digest if path.endswith(PYTHON_SUFFIX) else digest)(self.read(path), stamp)
+            fresh = digest_of(path, self.read(path), stamp)
         except OSError as error:
             deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
             return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")

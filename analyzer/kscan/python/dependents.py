@@ -66,7 +66,7 @@ def affected(project: Project, before: Mapping[str, bytes]) -> set[str]:
             # Their users run with another helper, constant or kernel, and so do the kernels that those launch.
             for name in _names(module, changed):
                 for user in index.mentioning(name, path):
-                    if project.files[user].holds and (user == path or _imports_from(index, user, name, path)):
+                    if user == path or _imports_from(index, user, name, path):
                         found.add(user)
                         holder = index.module(user)
                         starts += [(holder, each.tree) for each in holder.functions if name in each.code]

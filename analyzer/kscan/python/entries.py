@@ -58,7 +58,7 @@ class Plan:
         if function in self.callers:
             return
         found = self.callers[function] = [u for u in users.nearby(self.index, function) if not self._is_driver(u)]
-        if not found:
+        if "*" in function.code or not found:  # else it has nothing to show under another caller
             found += islice(users.elsewhere(self.index, self.task.models, function), _MOST_USERS_ELSEWHERE)
         for user in found:
             if self.index.is_jit(user):
@@ -90,6 +90,7 @@ class Plan:
             is_public = not function.name.startswith("_") and not function.owner
             nearby = (user for user in users.nearby(self.index, function) if not self._is_driver(user))
             nearby = (user for user in nearby if user.owner is not function and not self.index.is_jit(user))
+            nearby = (user for user in nearby if not user.only_forwards)
             found += [user for user in nearby if not is_public or not user.owner or self._autograd_class(user)]
         for caller in found:
             self._climb(caller, height + 1)

@@ -82,7 +82,8 @@ def _cast(m: Machine, value: Value, dtype: Value | None, node: ast.expr) -> Valu
         value = Number(convert.loaded(m, "a rounded number"), data=True)
     operand = node
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        operand = node.args[0] if node.func.attr == "cast" and len(node.args) > 1 else node.func.value
+        position = {"cast": 0, "full": 1}.get(node.func.attr)
+        operand = node.args[position] if position is not None and len(node.args) > 1 else node.func.value
     return integers.cast(m, convert.number(m, value), code, m.place(node), m.place(operand))
 
 

@@ -7,9 +7,22 @@ from functools import reduce
 
 from kscan.python.machine import convert
 from kscan.python.machine.machine import Machine
-from kscan.python.machine.values import NONE, Constant, Dims, Either, Free, Range, Row, Spread, Table, exact, join
+from kscan.python.machine.values import (
+    NONE,
+    Constant,
+    Dims,
+    Either,
+    Free,
+    Range,
+    Row,
+    Spread,
+    Table,
+    Tensor,
+    exact,
+    join,
+)
 from kscan.symbolic import shapes, terms
-from kscan.symbolic.terms import MAX_RANK, Term
+from kscan.symbolic.terms import MAX_RANK, SymbolKind, Term
 from kscan.symbolic.values import Cell, Shape, Value
 
 MOST_UNROLLED = 32
@@ -23,9 +36,27 @@ def _count(dims: Dims) -> Term:
     return terms.sub(dims.stop, dims.start)
 
 
-def member(owner: Free, key: object, name: str) -> Value:
+def note_axis(m: Machine, shape: Shape, position: Term) -> Term:
+    """The code asks for an axis, so the tensor has it."""
+    needed = -position.low if position.high < 0 else position.high + 1
+    m.ranks[shape.rank] = max(m.ranks[shape.rank], needed)
+    return shapes.checked_axis(m, shape, position)
+
+
+def stride(m: Machine, tensor: Tensor, axis: Term) -> Term:
+    shape = convert.shape_of(m, tensor)
+    position = note_axis(m, shape, axis)
+    found = shapes.extent(convert.strides_of(m, tensor), position)
+    m.seen.strides[found] = shapes.extent(shape, position)
+    if found.mask and tensor.strides is None:
+        m.strides[shape][found] = axis.high
+        convert.limit_innermost(m, shape)
+    return found
+
+
+def member(owner: Free, key: object, name: str, kind: SymbolKind | None = None) -> Value:
     cell = owner.members.setdefault(key, Cell(None))
-    cell.value = cell.value or Free(name, owner.kind, True, derived_from=owner.derived_from)
+    cell.value = cell.value or Free(name, kind or owner.kind, True, derived_from=owner.derived_from)
     return cell.value
 
 
@@ -52,7 +83,7 @@ def unpacked(m: Machine, value: Value, count: int) -> tuple[Value, ...]:
         return tuple(join(value.condition, a, b) for a, b in sides)
     if isinstance(value, Dims) and value.owner is not None:
         shape = convert.shape_of(m, value.owner, count)
-        value = dims_of(convert.strides_of(m, value.owner) if value.of_strides else shape)
+        value = value if value.of_strides else dims_of(shape)
     elif isinstance(value, Dims):
         m.assume(terms.equal(_count(value), terms.const(count)), "implied")
     return tuple(item(m, value, terms.const(position)) for position in range(count))
@@ -64,6 +95,8 @@ def length(m: Machine, value: Value) -> Term:
         return _count(value)
     if (items := listed(m, value)) is not None:
         return terms.const(len(items))
+    if isinstance(value, Free) and value.is_list:
+        return convert.number(m, member(value, len, f"len({value.name})", "setting")).term
     if isinstance(value, Either):
         return terms.select(value.condition, length(m, value.then), length(m, value.otherwise))
     return shapes.extent(convert.shape_of(m, convert.tensor(m, value)), terms.ZERO)
@@ -71,10 +104,14 @@ def length(m: Machine, value: Value) -> Term:
 
 def item(m: Machine, value: Value, position: Term) -> Value:
     match value:
+        case Dims(of_strides=True, owner=Tensor() as owner):
+            return exact(stride(m, owner, position))
         case Dims():
             axis = terms.add(value.stop if position.high < 0 else value.start, position)
             if value.owner is not None:
-                shapes.checked_axis(m, value.shape, position)
+                note_axis(m, value.shape, position)
+                if position.constant == -1:
+                    convert.limit_innermost(m, convert.shape_of(m, value.owner))
             return exact(shapes.extent(value.shape, axis))
         case Row(items=items) if position.op == "const":
             return items[position.low] if -len(items) <= position.low < len(items) else Free()

@@ -66,10 +66,8 @@ def _term(m: Machine, value: Value | None, default: Term = terms.ZERO) -> Term:
 def _stride(m: Machine, tensor: Tensor, axis: Term) -> Term:
     if axis is _LAST and tensor.strides is None:
         return terms.ONE
-    shape, position = _measured(m, tensor), views.axis_of(m, tensor, axis)
-    stride = shapes.extent(convert.strides_of(m, tensor), position)
-    m.seen.strides[stride] = shapes.extent(shape, position)
-    return stride
+    _measured(m, tensor)
+    return sequences.stride(m, tensor, axis)
 
 
 def _measure(m: Machine, tensor: Tensor, name: str, args: Arguments) -> Value | None:

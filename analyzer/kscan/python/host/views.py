@@ -29,7 +29,7 @@ def _rearranged(m: Machine, tensor: Tensor, change: Callable[[Shape], Shape]) ->
 
 
 def axis_of(m: Machine, tensor: Tensor, axis: Term) -> Term:
-    return shapes.checked_axis(m, convert.shape_of(m, tensor), axis)
+    return sequences.note_axis(m, convert.shape_of(m, tensor), axis)
 
 
 def viewed(m: Machine, tensor: Tensor, sizes: Sequence[Value]) -> Tensor:

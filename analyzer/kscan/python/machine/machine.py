@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -18,7 +18,7 @@ from kscan.symbolic.locations import Location, Span
 from kscan.symbolic.observations import Activation
 from kscan.symbolic.state import Landing, State
 from kscan.symbolic.terms import Term
-from kscan.symbolic.values import Cell, Value
+from kscan.symbolic.values import Cell, Shape, Value
 
 
 class Task:
@@ -57,6 +57,8 @@ class Machine(State):
         self.loads: dict[object, Value] = {}
         self.strings: dict[object, Term] = {}  # a number for each string that an unknown is compared with
         self.repeats: Counter[object] = Counter()
+        self.ranks: Counter[Term] = Counter()  # the least that the code needs each to be
+        self.strides: defaultdict[Shape, dict[Term, int]] = defaultdict(dict)  # those asked for, with their axes
         self.programs: tuple[Sequence[Term], Sequence[Term]] = ((), ())  # the grid, and the position in it
 
     @abstractmethod

@@ -167,6 +167,7 @@ class Free(PythonValue):
     optional: bool = False  # it may be None
     default: object = None  # the constant that a parameter has if it is not given
     derived_from: int = 0  # the mask of the sizes that went into it
+    is_list: bool = False
     number: Number | None = None
     tensor: Tensor | None = None
     choice: Term | None = None  # which string it is
@@ -234,6 +235,8 @@ class Range(PythonValue):
 
 class Memory(Buffer):
     dtype: Term = terms.ZERO
+    shape_seen: Shape | None = None  # of the view that was passed
+    row_widths: dict[Term, Term] = field(default_factory=dict)
 
 
 class Window(PythonValue):

@@ -13,6 +13,7 @@ from kscan.symbolic.terms import SymbolKind
 from kscan.symbolic.values import Value
 
 _TENSOR = re.compile(r"(?:Optional\[|None \| )?(?:torch\.)?\w*Tensor\]?(?: \| None)?")
+_LIST = re.compile(r"(?i)\b(?:list|tuple|sequence)\b")
 
 
 def _literal(node: ast.expr | None) -> object:
@@ -38,6 +39,7 @@ def _argument(m: Machine, function: Function, parameter: ast.arg, kind: SymbolKi
     value = Free(parameter.arg, kind, optional and _literal(default) is None, _literal(default))
     if written == "bool" and value.default is None:
         value.default = True
+    value.is_list = _LIST.search(written) is not None
     if _TENSOR.fullmatch(written):
         convert.tensor(m, value)
     return value

@@ -6,7 +6,7 @@ import ast
 
 from kscan.python.host import library, sequences
 from kscan.python.machine.machine import Frame, Machine
-from kscan.python.machine.values import NONE, Arguments, Routine, Row, Scope, Table
+from kscan.python.machine.values import NONE, Arguments, Free, Routine, Row, Scope, Table
 from kscan.symbolic.state import Landing
 from kscan.symbolic.values import Cell, Value
 
@@ -22,7 +22,8 @@ def given(m: Machine, routine: Routine, args: Arguments, supplied: frozenset[str
     found = dict(zip(names, positional, strict=False))
     known = {parameter.arg for parameter in function.named_parameters}
     if rest := function.tree.args.vararg:
-        found[rest.arg] = Row(tuple(positional[len(names) :])) if args.more is None or args.positional else args.more
+        is_open = args.more is not None and not args.positional
+        found[rest.arg] = Free(rest.arg, "scalar") if is_open else Row(tuple(positional[len(names) :]))
     if rest := function.tree.args.kwarg:
         found[rest.arg] = Table({name: value for name, value in keywords.items() if name not in known}, args.more)
     return keywords | found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from kscan.python.device import integers, memory
+from kscan.python.device import integers, layouts, memory
 from kscan.python.host import library, sequences
 from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
@@ -15,6 +15,7 @@ from kscan.python.machine.values import (
     Either,
     Float,
     Free,
+    Memory,
     Number,
     Routine,
     Row,
@@ -44,6 +45,8 @@ class _Passer:
         owner = tensor.base or tensor
         shape = owner.shape.value if isinstance(owner.shape.value, Shape) else None
         address = memory.start_of(name, convert.dtype_of(self.m, tensor), shape)
+        if isinstance(tensor.shape.value, Shape) and isinstance(address.buffer, Memory):
+            address.buffer.shape_seen = tensor.shape.value
         if owner not in self.seen:
             self.seen.add(owner)
             self.record.buffers.append(address.buffer)
@@ -150,6 +153,7 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
             _on_device(m, record, kernel, passed, node)
             m.repeats[function] += m.steps
             totals.mark(m, record)
+            layouts.infer(m, record)
     return NONE
 
 

@@ -57,6 +57,12 @@ class Function:
         return self.parent if self.parent and self.parent.is_class else None
 
     @property
+    def only_forwards(self) -> bool:
+        """It takes `*args`, and names no argument but perhaps `self`."""
+        takes_any = isinstance(self.tree, ast.FunctionDef) and self.tree.args.vararg is not None
+        return takes_any and len(self.parameters) <= (self.owner is not None)
+
+    @property
     def code(self) -> str:
         return self.module.code[self.lo : self.hi]
 
