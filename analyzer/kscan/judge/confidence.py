@@ -30,6 +30,7 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
     _weigh_entry(evidence)
     _weigh_checks(evidence, facts, start, sum(symbol.mask for symbol in large))
     _weigh_values(evidence, large)
+    _weigh_dtypes(evidence, facts)
     if evidence.confidence != "low":
         if evidence.witness.bytes > gpu_memory:
             evidence.lower("low", "it needs more memory than the GPU has")
@@ -90,6 +91,16 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
     for symbol in _decisive(question.term, evidence):
         name = f"`{symbol.name}`" if symbol.name else "an operand"
         evidence.lower("medium", f"the value of {name} is a guess")
+
+
+def _weigh_dtypes(evidence: Evidence, facts: list[Path]) -> None:
+    """The value has 32 bits only if some tensor's integers do, and no check says what they are."""
+    seen, origin = evidence.question.seen, evidence.question.origin
+    mask = origin.condition.mask & seen.open_dtypes if origin.kind == "branch" else 0
+    for fact in facts if mask else ():
+        mask &= ~fact.condition.mask if fact.kind == "check" else -1
+    for symbol in seen.symbols_in(mask):
+        evidence.lower("medium", f"`{symbol.name}` is taken to be int32")
 
 
 def _decisive(term: Term, evidence: Evidence) -> list[Symbol]:

@@ -163,6 +163,20 @@ class WitnessFinder:
         evidence.lower("medium", "it takes one axis of 2^27 or more, which other sizes seldom leave room for")
         return self._attempt(evidence.question, start, [*demands.all, *shorter])[1] or evidence
 
+    def _with_likely_rows(self, evidence: Evidence, start: Start, demands: _Demands) -> Evidence:
+        """Where no check ties a tensor to the others, its rows could be made as wide as the fault needs."""
+        question = evidence.question
+        widths = question.access.buffer.row_widths if question.access and question.access.buffer else {}
+        likely = [widths[stride] for stride in widths.keys() & terms.parts(question.term)] if widths else []
+        if evidence.confidence != "high" or not likely:
+            return evidence
+        conditions = [*demands.all, *sorted(likely, key=lambda condition: condition.mask)]
+        if all(map(evidence.found.value, likely)):
+            evidence.search.goal.conditions += likely  # so that the example keeps to them as it is made smaller
+            return evidence
+        evidence.lower("medium", "it takes rows that are far wider than the part of them that the kernel covers")
+        return self._attempt(question, start, conditions)[1] or evidence
+
     def has_exceeded(self, seen: Observations, path: Path, term: Term, limit: int) -> bool:
         """Whether a recent witness takes the path and the term past the limit, so that no proof can succeed."""
         points = [point for point in self._found[seen][-_RECENT:] if Ranges(point, {}).of(term)[1] > limit]
@@ -215,6 +229,6 @@ class WitnessFinder:
         if evidence is None:
             return None
         if evidence.rank and not evidence.hidden_by:
-            evidence = self._without_long_axes(evidence, start, demands)
+            evidence = self._without_long_axes(self._with_likely_rows(evidence, start, demands), start, demands)
         confidence.weigh(evidence, facts, start, self.gpu_memory)
         return evidence

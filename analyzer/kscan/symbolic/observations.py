@@ -137,6 +137,7 @@ class Observations(Struct, eq=False):
     results: int = (
         0  # the mask of the opaque symbols that came from code outside the tree, and may turn out to be sizes
     )
+    open_dtypes: int = 0  # the mask of the symbols that say how wide a tensor's integers are
     constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent

@@ -65,6 +65,8 @@ class Buffer(Struct, eq=False):
     last_stored: Int | None = None  # in local memory
     dense_if: list[Term] = []  # conditions under which it spans no more memory than its elements do
     strides: dict[Term, Term] = {}  # the estimates that stand for its strides, by the strides of a dense tensor
+    # For some of its strides, the condition that the kernel covers a fair part of what they step over.
+    row_widths: dict[Term, Term] = {}
 
 
 class Pointer(Value):
