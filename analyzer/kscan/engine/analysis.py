@@ -6,13 +6,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.language import Cpp
-from kscan.engine.report import FileReport
+from kscan.engine.report import FileReport, joined
 from kscan.explain import describe, sites
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
@@ -26,6 +26,9 @@ from kscan.project.reads import Reads
 from kscan.project.root import PYTHON_SUFFIX
 from kscan.project.tree import Project
 from kscan.rule import Rule
+
+if TYPE_CHECKING:
+    from kscan.python.language import Python
 
 
 class Language(Protocol):
@@ -64,7 +67,7 @@ class Analyzer:
         self.cpp = Cpp(project, models, store)
 
     @cached_property
-    def python(self) -> Language:
+    def python(self) -> Python:
         from kscan.python.language import Python  # a scan of C++ does without it
 
         return Python(self.project, self.models)
@@ -87,7 +90,13 @@ class Analyzer:
             yield replace(finding, id=digest[:16]), fault
 
     def report(self, path: str) -> FileReport:
-        language, reads = self.language_of(path), Reads({path})
+        reads = Reads({path})
+        report = self._report(self.language_of(path), path, reads)
+        if path.endswith(PYTHON_SUFFIX) and (cuda := self.python.cuda_in(path)):
+            report = joined(report, self._report(Cpp(cuda, self.models), path, Reads()))
+        return report
+
+    def _report(self, language: Language, path: str, reads: Reads) -> FileReport:
         survey = language.survey(path, reads)
         facts = FileFacts(survey, self.project.options.gpu_memory)
         faults = list(self._faults(facts, language.syntax))

@@ -20,3 +20,17 @@ class FileReport(Struct, kw_only=True):
     warnings: tuple[Problem, ...] = ()
     skipped: str = ""
     reads: Reads | None = None
+
+
+def joined(own: FileReport, embedded: FileReport) -> FileReport:
+    """With the report on code in another language that the file holds, and that reads no other file."""
+    return FileReport(
+        findings=own.findings + embedded.findings,
+        sites=tuple(sorted(own.sites + embedded.sites, key=lambda site: (site.line, site.column))),
+        kernels=own.kernels + embedded.kernels,
+        other_kernels=own.other_kernels,
+        kernels_launched=own.kernels_launched + embedded.kernels_launched,
+        not_analyzed=own.not_analyzed + embedded.not_analyzed,
+        warnings=own.warnings + embedded.warnings,
+        reads=own.reads,
+    )

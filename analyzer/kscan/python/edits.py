@@ -89,6 +89,8 @@ def _program_id(site: Location, operand: ast.expr) -> ast.expr | None:
 def _operand(hazard: Hazard) -> tuple[ast.expr, bool] | None:
     """The one to widen, and whether it is surely a tensor."""
     _, node = opened(hazard.site)
+    if len(hazard.operands) < 2:
+        return None
     if isinstance(node, ast.BinOp):
         sides = [node.left, node.right][: 1 if isinstance(node.op, ast.LShift) else 2]
     elif isinstance(node, ast.AugAssign):
@@ -157,7 +159,7 @@ def _widen_start(result: Widening, site: Location) -> None:
 def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
     result = Widening()
     for hazard in (main, *others):
-        for part in _innermost(hazard) if hazard.kind == "product" else ():
+        for part in _innermost(hazard) if hazard.kind in ("product", "operation") else ():
             _widen_product(result, part, hazard is main)
         if hazard.kind == "narrowing":
             _widen_narrowing(result, hazard.site)

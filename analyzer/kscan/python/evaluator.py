@@ -19,10 +19,15 @@ class Evaluator(Machine):
         return handler(self, node) if handler else Free()
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
+        outer = self.current
         for statement in body:
             if self.alive and (handler := _STATEMENTS.get(type(statement))):
                 self.step()
+                self.current = self.scope, getattr(statement, "test", statement)
+                if self.launch is not None and not self.quiet:
+                    self.task.executed.add(statement)
                 handler(self, statement)
+        self.current = outer
 
     def call(self, callee: Value, arguments: Arguments, node: ast.expr | None) -> Value:
         return calls.call(self, callee, arguments, node)

@@ -11,11 +11,12 @@ from kscan.judge.survey import Kernel, Survey
 from kscan.models import Models
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
-from kscan.python import edits
+from kscan.python import coverage, edits
 from kscan.python.entries import Plan
 from kscan.python.machine.machine import Task
+from kscan.python.source.embedded import Embedded
 from kscan.python.source.index import Index
-from kscan.python.source.module import Module, Node
+from kscan.python.source.module import Module, Node, dotted
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard
 
@@ -30,8 +31,12 @@ class PythonSyntax:
         return isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript)
 
     def launch_head(self, site: Location) -> Location:
+        if not isinstance(site.node, Node):
+            return site
         module, node = edits.opened(site)
-        return Location(module, module.node(node.func), site.function) if isinstance(node, ast.Call) else site
+        if isinstance(node, ast.Call) and (isinstance(node.func, ast.Subscript) or dotted(node).endswith(".run")):
+            return Location(module, module.node(node.func), site.function)
+        return site
 
     def definition_of(self, site: Location) -> Location | None:
         return None
@@ -81,7 +86,22 @@ class Python:
             )
             for kernel in plan.kernels()
         ]
-        return Survey(unit=module, runs=plan.runs, kernels=kernels)
+        if "others" in summary.holds:
+            unreadable = Embedded(module).unreadable
+            kernels += [Kernel(name=name, lo=lo, hi=hi, problem=reason) for name, lo, hi, reason in unreadable]
+        return Survey(
+            unit=module,
+            runs=plan.runs,
+            kernels=kernels,
+            platforms=self.platforms,
+            gaps=list(coverage.gaps(plan)),
+            unevaluated=list(coverage.unevaluated(plan)),
+        )
+
+    def cuda_in(self, path: str) -> Project | None:
+        """The CUDA in a file's strings, as a project for the C++ front end."""
+        text = Embedded(self.index.module(path)).cuda() if "others" in self.project.files[path].holds else ""
+        return self.project.excerpt(path, text.encode(errors="surrogateescape")) if text else None
 
     def complete(self, reads: Reads) -> None:
         """The index has noted all there is."""

@@ -37,7 +37,7 @@ def supposing(m: Machine, condition: Term) -> Iterator[None]:
     yield
     facts, m.path = m.path.since(start), before
     for fact in facts:
-        m.path = Path(m.path, terms.either(terms.negate(condition), fact.condition), fact.kind, fact.hazard)
+        m.path = fact.restated(m.path, terms.either(terms.negate(condition), fact.condition))
 
 
 def at_run_time(number: Number) -> Number:

@@ -23,7 +23,8 @@ from kscan.python.machine.values import (
     Window,
     exact,
 )
-from kscan.symbolic import arithmetic, terms
+from kscan.python.source.module import dotted
+from kscan.symbolic import arithmetic, hazards, terms
 from kscan.symbolic.integers import BOOL
 from kscan.symbolic.merge import merge
 from kscan.symbolic.values import Pointer, Value
@@ -137,7 +138,11 @@ _OF_INTEGERS = {"minimum": "min", "maximum": "max", "add": "+", "sub": "-", "mul
 
 def unknown(m: Machine, args: Arguments, node: ast.expr) -> Value:
     """Whatever gets a pointer will use it, and may not take a wider number."""
-    for value in (*args.positional, *args.keywords.values()):
+    given = [*args.positional, *args.keywords.values()]
+    if any(isinstance(value, Pointer) for value in given):
+        numbers = (value.as_int() for value in given if isinstance(value, Number) and not value.static)
+        hazards.hand_over(m, numbers, m.span(node), dotted(node))
+    for value in given:
         for inner in value.items if isinstance(value, Row) else (value,):
             if isinstance(inner, Pointer | Window):
                 memory.touch(m, inner, None, node)

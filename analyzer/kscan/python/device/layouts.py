@@ -52,6 +52,8 @@ def _most(term: Term, done: dict[Term, Term]) -> Term:
             done[term] = terms.binary(term.op, *args)
         elif term.op == "/" and not term.args[1].varying:
             done[term] = terms.binary("/", *args)
+        elif term.op == "estimate":
+            done[term] = args[0]
         elif term.op == "select":
             done[term] = terms.binary("max", *args[1:])
         else:
@@ -72,11 +74,15 @@ def _settle_rank(m: Machine, rank: Symbol, strides: Mapping[Term, int], addends:
         rank.usual = rank.default if is_whole else rank.high
 
 
+def _depth(axis: int) -> int:
+    return axis % (2 * terms.MAX_RANK)
+
+
 def _row_widths(strides: Mapping[Term, int], addends: list[Addend]) -> Iterator[tuple[Term, Term]]:
     """Each stride, with the condition that the kernel covers a fair part of what it steps over."""
     done: dict[Term, Term] = {}
     for outer in dict.fromkeys(stride for _, stride in addends if stride):
-        inner = (term for term, stride in addends if stride is None or strides[stride] > strides[outer])
+        inner = (term for term, stride in addends if stride is None or _depth(strides[stride]) > _depth(strides[outer]))
         covered = reduce(terms.add, (_most(term, done) for term in inner), terms.ONE)
         yield outer, terms.at_most(outer, terms.mul(covered, _PADDING))
 

@@ -79,9 +79,8 @@ def _of_numbers(m: Machine, name: str, args: Arguments) -> Value | None:
             half = terms.binary("/", terms.binary("bits", given[0].term, terms.ZERO), terms.const(2))
             return exact(m.guess(terms.binary("<<", terms.ONE, half)))
         case "log2":
-            return Float(
-                (terms.binary("bits", terms.sub(convert.number(m, given[0]).term, terms.ONE), terms.ZERO), terms.ONE)
-            )
+            bits = terms.binary("bits", terms.sub(convert.number(m, given[0]).term, terms.ONE), terms.ZERO)
+            return Float((bits if bits.op == "const" else terms.up_to(bits), terms.ONE))
     if len(given) == 2 and (name == "divmod" or m.models.is_a("ceil_divisions", name.replace("_", "").lower())):
         a, b = (convert.number(m, value).term for value in given)
         return (

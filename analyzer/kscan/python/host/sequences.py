@@ -46,11 +46,17 @@ def note_axis(m: Machine, shape: Shape, position: Term) -> Term:
 def stride(m: Machine, tensor: Tensor, axis: Term) -> Term:
     shape = convert.shape_of(m, tensor)
     position = note_axis(m, shape, axis)
-    found = shapes.extent(convert.strides_of(m, tensor), position)
-    m.seen.strides[found] = shapes.extent(shape, position)
+    is_innermost = axis.constant == -1 and tensor.strides is None
+    found = terms.ONE if is_innermost else shapes.extent(convert.strides_of(m, tensor), position)
     if found.mask and tensor.strides is None:
-        m.strides[shape][found] = axis.high
         convert.limit_innermost(m, shape)
+    if (dense := convert.is_dense(m, tensor)) is not terms.TRUE:
+        estimates = (tensor.base or tensor).estimates
+        found = estimates.setdefault(found, terms.estimate(found, 0))
+        m.seen.exact_if[found] = [dense]
+    if found.mask:
+        m.seen.strides[found] = shapes.extent(shape, position)
+        m.strides[shape] |= {found: axis.high} if tensor.strides is None else {}
     return found
 
 

@@ -64,8 +64,6 @@ def _term(m: Machine, value: Value | None, default: Term = terms.ZERO) -> Term:
 
 
 def _stride(m: Machine, tensor: Tensor, axis: Term) -> Term:
-    if axis is _LAST and tensor.strides is None:
-        return terms.ONE
     _measured(m, tensor)
     return sequences.stride(m, tensor, axis)
 
@@ -88,7 +86,7 @@ def _measure(m: Machine, tensor: Tensor, name: str, args: Arguments) -> Value | 
         case "element_size" | "itemsize":
             return exact(_item_size(m, tensor))
         case "is_contiguous":
-            return boolean(m.unknown_truth() if tensor.strides else terms.TRUE)
+            return boolean(m.unknown_truth() if tensor.strides else convert.is_dense(m, tensor))
         case "item":
             return convert.number(m, tensor)
         case "tolist":
@@ -153,7 +151,15 @@ def _asked_dtype(m: Machine, args: Arguments) -> Cell | None:
 
 def like(tensor: Tensor, dtype: Cell | None = None) -> Tensor:
     """A new one of the same shape."""
-    return Tensor(tensor.name, tensor.shape, dtype or tensor.dtype, tensor.kind)
+    return Tensor(tensor.name, tensor.shape, dtype or tensor.dtype, tensor.kind, dense=terms.TRUE)
+
+
+def combined(m: Machine, a: Value, b: Value) -> Tensor:
+    """By an operator. One of the two is a tensor, and the result is most often shaped like that."""
+    first = convert.tensor(m, a if convert.is_tensor(a) else b)
+    if convert.is_tensor(a) and convert.is_tensor(b) and convert.tensor(m, b).shape is not first.shape:
+        return replace(like(first, Cell(None)), shape=Cell(shapes.guessed(convert.shape_of(m, first))))
+    return like(first)
 
 
 def _allocated(m: Machine, name: str, args: Arguments, dtype: Cell) -> Tensor:
@@ -161,7 +167,8 @@ def _allocated(m: Machine, name: str, args: Arguments, dtype: Cell) -> Tensor:
     shape = sequences.as_shape(m, sizes or [args.keywords.get("size", NONE)])
     if shape is not None and len(shape.dims) == 1:
         shapes.mark_total(shape.dims[0])
-    return Tensor("", Cell(shape), _asked_dtype(m, args) or dtype)
+    dense = None if name == "empty_strided" else terms.TRUE
+    return Tensor("", Cell(shape), _asked_dtype(m, args) or dtype, dense=dense)
 
 
 def _reduced(m: Machine, tensor: Tensor, args: Arguments, dtype: Cell) -> Tensor:
@@ -182,8 +189,8 @@ def _computed(m: Machine, tensor: Tensor, name: str, args: Arguments) -> Value:
         return like(tensor, asked or (other.dtype if other else Cell(Dtype(code)) if code else None))
     if name in dtypes.CODES:
         return like(tensor, Cell(Dtype(dtypes.CODES[name])))
-    if name == "contiguous" or name.endswith("_"):
-        return like(tensor) if tensor.strides and name == "contiguous" else tensor
+    if name.endswith("_"):
+        return tensor
     if name.removeprefix("new_") in _FACTORIES:
         return _allocated(m, name.removeprefix("new_"), args, tensor.dtype)
     if m.models.is_a("keep_the_shape", name):

@@ -32,6 +32,7 @@ LARGEST_TILE = 1 << 20
 _USUAL_INDEX = (1 << 23) - 1  # of tokens, rows or pages
 _USUAL = {"short_axes": 8192, "feature_widths": (1 << 18) - 1}
 _USUAL_INNERMOST = 1 << 20
+_LARGEST_SETTING = 4096
 _PROCESSORS = 132
 
 
@@ -110,22 +111,29 @@ def loaded(m: Machine, name: str) -> Term:
     return symbol
 
 
+def _setting(m: Machine, name: str, usual: int) -> Term:
+    symbol = m.symbol(name, "setting", 1, terms.HUGE, usual)
+    symbol.usual = max(usual, _LARGEST_SETTING)
+    return symbol
+
+
 def _made_up(m: Machine, value: Free) -> Term:
     name, default = value.name, value.default
     last = name.rpartition(".")[2].removesuffix("()")
     if isinstance(default, bool):
         return truth(m, value)
     if isinstance(default, int) and default < 0:  # an axis from the end, or a sentinel
-        return m.guess(terms.const(default))
+        return terms.const(default) if m.models.is_a("axis_names", last) else m.guess(terms.const(default))
     if m.models.is_a("processor_counts", last.lower()):
         return m.symbol(name, "setting", 1, 1024, _PROCESSORS)
     if isinstance(default, int) and default > 1:
-        return m.symbol(name, "setting", 1, terms.HUGE, default)
+        return _setting(m, name, default)
     if m.models.is_a("tile_sizes", last):
-        return m.symbol(name, "setting", 1, LARGEST_TILE, inputs.OPAQUE_DEFAULT)
+        return _setting(m, name, inputs.OPAQUE_DEFAULT)
     if value.kind == "loaded":
         return loaded(m, name)
-    symbol = inputs.integer(m, name, INT64, value.kind, value.derived_from).term
+    is_size = value.kind == "opaque" and (m.models.is_a("python_sizes", last) or m.models.gives_a_size(last))
+    symbol = inputs.integer(m, name, INT64, "external" if is_size else value.kind, value.derived_from).term
     if isinstance(symbol, terms.Symbol):
         symbol.usual = min(symbol.usual, _usual(m, last) or terms.HUGE)
     return symbol
@@ -191,7 +199,16 @@ def dtype(m: Machine, value: Value | None) -> Term | None:
 
 
 def _some_dtype(m: Machine, name: str) -> Term:
-    return m.symbol(name, "flag", 0, len(dtypes.TYPES) - 1, 0)
+    symbol = m.symbol(name, "flag", 0, len(dtypes.TYPES) - 1, 0)
+    m.seen.open_dtypes |= symbol.mask
+    return symbol
+
+
+def is_dense(m: Machine, tensor: Tensor) -> Term:
+    """Of the memory that it views."""
+    owner = tensor.base or tensor
+    owner.dense = owner.dense or m.flag(f"{owner.name}.is_contiguous()")
+    return owner.dense
 
 
 def dtype_of(m: Machine, tensor: Tensor) -> Term:
@@ -247,7 +264,9 @@ def _one_tensor(m: Machine, condition: Term, a: Tensor, b: Tensor) -> Tensor:
     same_shape, same_dtype = a.shape is b.shape, a.dtype is b.dtype
     shape = a.shape if same_shape else Cell(merge(condition, shape_of(m, a), shape_of(m, b)))
     code = a.dtype if same_dtype else Cell(Dtype(terms.select(condition, dtype_of(m, a), dtype_of(m, b))))
-    joined = Tensor(a.name or b.name, shape, code, a.kind)
+    joined = Tensor(
+        a.name or b.name, shape, code, a.kind, dense=terms.select(condition, is_dense(m, a), is_dense(m, b))
+    )
     if a.strides or b.strides:
         strides = merge(condition, strides_of(m, a), strides_of(m, b))
         assert isinstance(strides, Shape)

@@ -34,6 +34,8 @@ class Task:
         self.launched: set[Function] = set()
         self.finished: set[Function] = set()
         self.reached: set[ast.expr] = set()  # launches
+        self.executed: set[ast.stmt] = set()  # in device code
+        self.passed_over: set[Function] = set()  # kernels with a launch that there were no steps left for
         self.tunings: dict[ast.expr, dict[str, tuple[int, int, int] | None]] = {}  # of each `autotune`
         self.widths: dict[Node, set[int]] | None = None  # of each operation, for tests of the typing rules
 
@@ -53,6 +55,7 @@ class Machine(State):
         self.index = task.index
         self.scope = Scope(task.module)
         self.frame: Frame | None = None
+        self.current: tuple[Scope, Located] | None = None  # the statement that is running, or its test
         self.globals: dict[object, Value] = {}
         self.loads: dict[object, Value] = {}
         self.strings: dict[object, Term] = {}  # a number for each string that an unknown is compared with
@@ -76,6 +79,16 @@ class Machine(State):
     def site(self, node: Span) -> Location:
         return Location(self.scope.module, node, self.scope.function)
 
+    @property
+    def in_scanned_file(self) -> bool:
+        return self.scope.module is self.scanned
+
+    def statement(self) -> Location | None:
+        if self.current is None:
+            return None
+        scope, node = self.current
+        return Location(scope.module, scope.module.node(node), scope.function)
+
     def place(self, node: Located) -> Location:
         return self.site(self.span(node))
 
@@ -96,7 +109,7 @@ class Machine(State):
 
     def guess(self, term: Term) -> Term:
         """A value that will do for a witness, but proves nothing."""
-        return term
+        return terms.estimate(term, -1)
 
     def unknown_truth(self) -> Term:
         """On the device it may differ between lanes."""

@@ -146,6 +146,8 @@ class Tensor(PythonValue):
     kind: SymbolKind = "external"  # "scalar" for an entry point's argument
     strides: Shape | None = None  # None if it is contiguous
     base: Tensor | None = None  # whose memory it views
+    dense: Term | None = None  # the condition that its memory has no gaps, once the code asks or it is known
+    estimates: dict[Term, Term] = field(default_factory=dict)  # that stand for its strides where it is not dense
     members: dict[str, Free] = field(default_factory=dict)
 
 
@@ -236,7 +238,6 @@ class Range(PythonValue):
 class Memory(Buffer):
     dtype: Term = terms.ZERO
     shape_seen: Shape | None = None  # of the view that was passed
-    row_widths: dict[Term, Term] = field(default_factory=dict)
 
 
 class Window(PythonValue):

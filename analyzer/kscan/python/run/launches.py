@@ -47,6 +47,8 @@ class _Passer:
         address = memory.start_of(name, convert.dtype_of(self.m, tensor), shape)
         if isinstance(tensor.shape.value, Shape) and isinstance(address.buffer, Memory):
             address.buffer.shape_seen = tensor.shape.value
+        if owner.estimates:
+            address.buffer.strides, address.buffer.dense_if = owner.estimates, [convert.is_dense(self.m, owner)]
         if owner not in self.seen:
             self.seen.add(owner)
             self.record.buffers.append(address.buffer)
@@ -122,6 +124,7 @@ def _passed(
 
 def _on_device(m: Machine, record: Launch, kernel: Routine, values: dict[str, Value], node: ast.expr | None) -> None:
     grid, _ = grids.enter(m, record, counts_threads_in_32_bits=False)
+    record.audited = kernel.function.module is m.task.module
     m.programs, m.launch = (grid, [terms.below(size) for size in grid]), record
     functions.run(m, kernel, values, node)
     m.launch = None
@@ -154,6 +157,8 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
             m.repeats[function] += m.steps
             totals.mark(m, record)
             layouts.infer(m, record)
+        elif function in m.task.leads:
+            m.task.passed_over.add(function)
     return NONE
 
 
@@ -189,6 +194,7 @@ def of_unknown_kernel(m: Machine, node: ast.Call, args: Arguments) -> Value:
     if isinstance(grid, Routine):
         grid = m.call(grid, Arguments([Table(args.keywords, Free())]), node)
     numbers = isinstance(grid, Row) and all(isinstance(size, Number | Free) for size in grid.items)
+    m.task.reached.add(node)
     if numbers and not m.quiet and len(args.positional) + len(args.keywords) > 2 and "grid" in m.scope.module.code:
         record = _record(m, dotted(node.func.value), grid, None, node)
         record.wrapper, passer = m.scope.module.written(node.func.value), _Passer(m, record)

@@ -21,15 +21,13 @@ from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import Free, Number, Range, Row, Window
 from kscan.python.run import statements
 from kscan.python.source.module import assigned
-from kscan.symbolic import hazards, terms
+from kscan.symbolic import hazards, induction, terms
 from kscan.symbolic.merge import union
 from kscan.symbolic.observations import HazardKind, Taint
 from kscan.symbolic.paths import conjuncts
 from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
-from kscan.symbolic.values import Cell, Pointer, Value
-
-_FEW_TRIPS = terms.const(2)
+from kscan.symbolic.values import Cell, Int, Pointer, Value
 
 
 class _Carried(Struct, eq=False):
@@ -86,7 +84,7 @@ def _difference(after: Term, before: Term, depth: int = 6) -> Term | None:
         return None
     if after.op == "select":
         then, otherwise = (_difference(arm, before, depth - 1) for arm in after.args[1:])
-        return then and otherwise and terms.binary("max", then, otherwise)
+        return then and otherwise and (then if then is otherwise else terms.up_to(terms.binary("max", then, otherwise)))
     for own, other in (after.args, after.args[::-1])[: {"+": 2, "-": 1}.get(after.op, 0)]:
         if rest := _difference(own, before, depth - 1):
             return terms.binary(after.op, rest, other)
@@ -161,6 +159,9 @@ def _iterate(
         term, taints = each.after(m, number), counters.get(each, ())
         if each not in counters and each.step is not None and each.step.high > 1:
             taints = _suspect(m, "accumulation", each, term, each.update)
+        if not taints and isinstance(each.first, Number) and m.launch and each.first.wide is not terms.TRUE:
+            with integers.supposing(m, terms.negate(each.first.wide)):
+                taints = hazards.operation(m, m.span(each.update), Int(term, each.first.type), ()).taints
         m.write(each.cell, each.at(term, taints))
     for cell in blocks:
         block = cell.value
@@ -178,8 +179,8 @@ def _iterate(
 def _for_range(m: Machine, node: ast.For, bounds: Range) -> None:
     start, stop, step = bounds.start, bounds.stop, bounds.step
     down = step.term.high < 0
-    distance = terms.sub(start.term, stop.term) if down else terms.sub(stop.term, start.term)
-    trips = terms.ceil_div(distance, terms.sub(terms.ZERO, step.term) if down else step.term)
+    rising = (stop.term, start.term, terms.sub(terms.ZERO, step.term)) if down else (start.term, stop.term, step.term)
+    trips = induction.trips(*rising)
     number = terms.below(trips) if m.launch else m.symbol("", "scalar", 0, terms.HUGE, 0)
     counter = Number(terms.add(start.term, terms.mul(number, step.term)), static=True)
     if m.launch and not bounds.static:
@@ -224,7 +225,7 @@ def _for(m: Machine, node: ast.For) -> None:
             statements.assign(m, node.target, sequences.item(m, source, m.guess(terms.ZERO)))
             return terms.TRUE
 
-        _iterate(m, node, _carried(m, node), m.guess(_FEW_TRIPS), terms.ZERO, begin, {})
+        _iterate(m, node, _carried(m, node), induction.unknown_trips(), terms.ZERO, begin, {})
         for name in assigned(node.body) if isinstance(source, Free | Row) else ():
             if isinstance(m.local(name).value, Row):
                 m.write(m.local(name), Free(name))
@@ -251,10 +252,9 @@ def _while(m: Machine, node: ast.While) -> None:
             continue
         for each in carried:
             if each.step and each.step.high > 0 and (extra := _difference(sides[0], each.now)):
-                distance = terms.sub(terms.add(sides[1], terms.const(int(inclusive))), terms.add(each.start, extra))
-                trips = terms.ceil_div(distance, each.step)
+                trips = induction.trips(terms.add(each.start, extra), sides[1], each.step, inclusive)
                 counters[each] = _suspect(m, "counter", each, sides[1], node.test) if not sides[1].varying else ()
-    trips = trips or m.guess(_FEW_TRIPS)
+    trips = trips or induction.unknown_trips()
     _iterate(m, node, carried, trips, terms.below(trips), begin, counters)
 
 

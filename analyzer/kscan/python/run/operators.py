@@ -96,7 +96,7 @@ def binary(m: Machine, op: str, a: Value, b: Value, node: ast.expr | ast.stmt) -
     if isinstance(a, Table) and isinstance(b, Table):
         return Table(a.entries | b.entries, a.rest or b.rest)
     if convert.is_tensor(a) or convert.is_tensor(b):
-        return Free() if op == "@" else tensors.like(convert.tensor(m, a if convert.is_tensor(a) else b))
+        return Free() if op == "@" else tensors.combined(m, a, b)
     if op == "/" or isinstance(a, Float) or isinstance(b, Float):
         return numbers.real(m, op, a, b)
     if op == "@" or all(isinstance(side, Free) and side.number is None and side.kind == "opaque" for side in (a, b)):
