@@ -24,9 +24,8 @@ def opened(site: Location) -> tuple[Module, Located]:
 
 def language(site: Location) -> str:
     """What the code calls `triton.language`."""
-    function = site.function
-    found = _LANGUAGE.search(site.unit.code, function.lo, function.hi) if function else None
-    found = found or _LANGUAGE.search(site.unit.code)
+    function, text = site.function, opened(site)[0].bare
+    found = (function and _LANGUAGE.search(text, function.lo, function.hi)) or _LANGUAGE.search(text)
     return found[1] if found else "tl"
 
 
@@ -40,7 +39,7 @@ def _cast(site: Location, node: ast.expr, is_tensor: bool) -> list[tuple[int, st
         return [(span.lo, f"{tl}.cast("), (span.hi, f", {tl}.int64)")]
     if isinstance(node, ast.Name | ast.Call | ast.Attribute):
         return [(span.hi, f".to({tl}.int64)")]
-    before, after = module.code[: span.lo].rstrip(), module.code[span.hi : span.hi + 200]
+    before, after = module.bare[: span.lo].rstrip(), module.bare[span.hi : span.hi + 200]
     if re.search(r"(?:^|[^\w\])\s])\s*\($", before[-200:]) and after.lstrip().startswith(")"):
         return [(span.hi + after.index(")") + 1, f".to({tl}.int64)")]
     return [(span.lo, "("), (span.hi, f").to({tl}.int64)")]

@@ -68,8 +68,9 @@ class Plan:
             ):
                 self._enter(function)
         for function in sorted(callers.device, key=callers.is_helper):
-            if not self.task.visited[function]:
-                self._enter(function)
+            for start in (*callers.kernels_above(function)[:1], function):
+                if not self.task.visited[function]:
+                    self._enter(start)
         for function in hosts:
             is_launcher = not heights[function] and not function.is_class
             if is_launcher and function not in self._entered and self._has_other_ways_in(function):

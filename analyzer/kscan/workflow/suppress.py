@@ -114,7 +114,7 @@ def parse_python(text: str) -> Iterator[Suppression]:
     from kscan.python.source.module import STRING_OR_COMMENT, Module
 
     module = Module("", text)
-    code = ["", *(line.strip() for line in module.code.split("\n"))]
+    code = ["", *(line.strip() for line in module.bare.split("\n"))]
     for comment in STRING_OR_COMMENT.finditer(with_line_feeds(text)) if module.body else ():
         if not comment[0].startswith("#") or not (directive := _DIRECTIVE.search(comment[0])):
             continue

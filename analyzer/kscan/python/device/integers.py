@@ -83,7 +83,7 @@ def operate(m: Machine, op: str, a: Number, b: Number, node: ast.expr | ast.stmt
     in_type = (I64 if type_.signed else U64) if is_wide else type_
     with supposing(m, terms.negate(wide)):
         result = arithmetic.operate(m, op, a.as_int(), b.as_int(), in_type, span)
-    if m.task.widths is not None and not m.quiet:
+    if m.task.widths is not None and not (m.quiet or m.seen.stands_in):
         m.task.widths.setdefault(span, set()).add(in_type.bits)
     if op in ("&", "^"):  # the taint ends here, and with it all knowledge of where a wider value would go
         pin(union(a.taints, b.taints))

@@ -84,6 +84,11 @@ def _corner(m: Machine, block: Window) -> Pointer:
     return address
 
 
+def _head(node: ast.expr | ast.stmt) -> ast.expr | ast.stmt:
+    """Of a call that runs to several lines, only its first argument."""
+    return node.args[0] if isinstance(node, ast.Call) and node.args and node.end_lineno != node.lineno else node
+
+
 def touch(m: Machine, target: Value, mask: Value | None, node: ast.expr | ast.stmt) -> Pointer:
     target = convert.present(m, target)
     address = pointer(m, target)
@@ -93,7 +98,7 @@ def touch(m: Machine, target: Value, mask: Value | None, node: ast.expr | ast.st
                 m.assume(convert.truth(m, mask), "branch")
             reached = _corner(m, target) if isinstance(target, Window) else address
             if m.alive:
-                hazards.access(m, reached, m.span(node))
+                hazards.access(m, reached, m.span(_head(node)))
     return address
 
 

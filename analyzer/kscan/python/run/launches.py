@@ -195,7 +195,7 @@ def of_unknown_kernel(m: Machine, node: ast.Call, args: Arguments) -> Value:
         grid = m.call(grid, Arguments([Table(args.keywords, Free())]), node)
     numbers = isinstance(grid, Row) and all(isinstance(size, Number | Free) for size in grid.items)
     m.task.reached.add(node)
-    if numbers and not m.quiet and len(args.positional) + len(args.keywords) > 2 and "grid" in m.scope.module.code:
+    if numbers and not m.quiet and len(args.positional) + len(args.keywords) > 2 and "grid" in m.scope.module.bare:
         record = _record(m, dotted(node.func.value), grid, None, node)
         record.wrapper, passer = m.scope.module.written(node.func.value), _Passer(m, record)
         for value in filter(convert.is_tensor, (*args.positional, *args.keywords.values())):

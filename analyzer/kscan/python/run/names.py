@@ -60,7 +60,7 @@ def _variable(m: Machine, variable: Variable) -> Value:
                 m.execute([statement])
                 values.append(m.local(name).value or Free(name))
     m.launch = launch
-    if not values or f"global {name}" in module.code:
+    if not values or f"global {name}" in module.bare:
         return Free(name, optional=True)
     value = values.pop()
     for other in reversed(values):

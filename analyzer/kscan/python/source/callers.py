@@ -104,6 +104,12 @@ class Callers:
     def is_helper(self, function: Function) -> bool:
         return any(map(self._index.is_jit, self.of[function]))
 
+    def kernels_above(self, helper: Function) -> list[Function]:
+        found = [helper]
+        for each in found:
+            found += [user for user in self.of[each] if user not in self.heights and user not in found]
+        return [each for each in found[1:] if not self.is_helper(each)]
+
     def launchers_below(self, function: Function) -> list[Function]:
         """Itself, if it launches, and those that it calls which do."""
         found = [function]

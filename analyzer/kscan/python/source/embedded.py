@@ -34,7 +34,7 @@ class Embedded:
         for call in (node for statement in module.body for node in ast.walk(statement) if isinstance(node, ast.Call)):
             self._add(call)
         for function in module.functions:
-            if "numba" in module.code and any(dotted(each).endswith("cuda.jit") for each in function.decorators):
+            if "numba" in module.bare and any(dotted(each).endswith("cuda.jit") for each in function.decorators):
                 self.unreadable.append((function.name, function.lo, function.hi, "kscan does not read Numba kernels"))
 
     def _add(self, call: ast.Call) -> None:

@@ -64,7 +64,7 @@ class Function:
 
     @property
     def code(self) -> str:
-        return self.module.code[self.lo : self.hi]
+        return self.module.bare[self.lo : self.hi]
 
     @cached_property
     def parameters(self) -> list[ast.arg]:
@@ -175,7 +175,11 @@ class Module:
 
     @cached_property
     def code(self) -> str:
-        """With comments blanked, and strings, which may hold what looks like code."""
+        return STRING_OR_COMMENT.sub(lambda match: " " * len(match[0]) if match[0][0] == "#" else match[0], self._text)
+
+    @cached_property
+    def bare(self) -> str:
+        """With strings blanked too, which may hold what looks like code."""
         return STRING_OR_COMMENT.sub(lambda match: _NOT_A_LINE_END.sub(" ", match[0]), self._text)
 
     @cached_property

@@ -21,9 +21,9 @@ def is_driver(index: Index, models: Models, path: str) -> bool:
 
 def _users_in(index: Index, module: Module, meaning: Function | Variable, name: str, depth: int) -> Iterator[Function]:
     is_method = isinstance(meaning, Function) and meaning.owner is not None
-    for match in re.finditer(rf"{name}\b(?<!\w{name})", module.code) if module.body else ():
+    for match in re.finditer(rf"{name}\b(?<!\w{name})", module.bare) if module.body else ():
         user, statement = module.function_at(match.start()), module.statement_at(match.start())
-        qualified = module.code[match.start() - 1] == "."
+        qualified = module.bare[match.start() - 1] == "."
         if isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 if alias.name == name and alias.asname not in (None, name) and depth:
@@ -45,7 +45,7 @@ def _may_be(module: Module, meaning: Function | Variable, is_method: bool) -> bo
     if module is meaning.module:
         return is_method or meaning.owner is not None
     home = meaning.owner.name if meaning.owner else module_name(meaning.module.path)
-    return home in module.code or meaning.module.path.split("/")[-2] in module.code
+    return home in module.bare or meaning.module.path.split("/")[-2] in module.bare
 
 
 def _is(index: Index, user: Function | None, module: Module, name: str, meaning: Meaning) -> bool:

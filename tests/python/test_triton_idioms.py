@@ -1,0 +1,135 @@
+"""Ways of writing kernels and launchers, each as a change to one faulty pair."""
+
+import textwrap
+
+import pytest
+
+SOURCE = """
+import functools
+import math
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def kernel(x_ptr, stride, BLOCK: tl.constexpr):
+{body}
+
+
+{launcher}
+"""
+BODY = "tl.store(x_ptr + tl.program_id(0) * stride + tl.arange(0, BLOCK), 0.0)"
+LAUNCH = "kernel[(x.shape[0],)](x, x.stride(0), x.shape[1])"
+
+
+def source(*lines, body=BODY, head="def run(x):"):
+    launcher = "\n    ".join((head, *(lines or [LAUNCH])))
+    return {"a.py": SOURCE.format(body=textwrap.indent(textwrap.dedent(body).strip(), "    "), launcher=launcher)}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["x = x.reshape(-1, x.size(-1))", LAUNCH],
+        ["x = x.flatten(0, 1).contiguous()", LAUNCH],
+        ["x = x.new_empty((*x.shape[:-1], 64)).view(-1, 64)", LAUNCH],
+        ["*batch, cols = x.shape", "kernel[(math.prod(batch),)](x, cols, cols)"],
+        ["rows, cols, one = *x.shape, 1", "kernel[rows, one](x, cols, cols)"],
+        ["options = dict(stride=x.stride(0))", "options['BLOCK'] = x.size(1)", "kernel[(len(x),)](x, **options)"],
+        ["chosen = kernel if x.is_cuda else None", LAUNCH.replace("kernel", "chosen")],
+        [LAUNCH.replace("kernel", "torch.library.wrap_triton(kernel)")],
+        ["kernel.run(x, x.stride(0), x.shape[1], grid=(x.shape[0],), warmup=False)"],
+        ["with torch.cuda.device(x.device):", "    " + LAUNCH],
+        ["x = x.t()", "kernel[(x.shape[1],)](x, x.stride(1), x.shape[0])"],
+        ["kernel[(-(-x.numel() // 1024),)](x, 1024, 1024)"],
+    ],
+    ids=lambda lines: lines[0][:40],
+)
+def test_a_launcher_is_followed(lines, scan):
+    result = scan(source(*lines))
+    assert [(f.confidence, f.entry) for f in result if f.rule == "index-overflow"] == [("high", "run")]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["assert x.shape[0] * x.stride(0) <= torch.iinfo(torch.int32).max", LAUNCH],
+        ["assert x.shape == (128, 4096)", LAUNCH],
+        ["if x.numel() > 2**30:", "    return x", LAUNCH],
+        ["_, _ = x.shape", "x = x[:1024]", LAUNCH],
+        ["_, _ = x.shape", "x = x[:1].expand(1 << 20, -1)", LAUNCH],
+        ["count = torch.cuda.get_device_properties(0).multi_processor_count", "kernel[(count,)](x, 4096, 4096)"],
+    ],
+    ids=lambda lines: lines[-2][:40],
+)
+def test_a_launcher_keeps_it_small(lines, scan):
+    assert scan(source(*lines)).findings == ()
+
+
+def test_a_method_sees_what_the_constructor_allocated(scan):
+    body = "tl.store(x_ptr + tl.load(stride + tl.program_id(0)) * BLOCK + tl.arange(0, BLOCK), 0.0)"
+    methods = ["def __init__(self, n):", "    self.table = torch.zeros(n, dtype=torch.%s)", "def run(self, x):"]
+    text = source(*methods, "    kernel[(8,)](x, self.table, x.shape[1])", body=body, head="class Cache:")["a.py"]
+    assert [len(scan({"a.py": text.replace("%s", dtype)})) for dtype in ("int32", "int64")] == [1, 0]
+
+
+def test_a_block_pointer_multiplies_in_64_bits_but_its_base_does_not(scan):
+    body = """
+        row = tl.program_id(0)
+        block = tl.make_block_ptr(%s, (1 << 30, BLOCK), (stride, 1), (%s, 0), (1, BLOCK), (1, 0))
+        tl.store(block, 0.0)
+    """
+    assert scan(source(body=body % ("x_ptr", "row"))).findings == ()
+    (finding,) = scan(source(body=body % ("x_ptr + row * stride", "row % 2")))
+    assert [(edit.line, edit.text) for edit in finding.fix] == [(finding.line, ".to(tl.int64)")]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "tl.store(tl.make_block_ptr(x_ptr, (1 << 40,), (1,), (start,), (BLOCK,), (0,)), 0.0)",
+        "if stride > 8:\n    start = tl.program_id(1)",
+        "for i in range(4):\n    start = tl.load(x_ptr + start).to(tl.int32)",
+    ],
+    ids=["block-offset", "branch", "loop"],
+)
+def test_no_fix_is_offered_where_a_wider_value_would_not_compile(rest, scan):
+    body = f"start = tl.program_id(0) * stride\ntl.store(x_ptr + start + tl.arange(0, BLOCK), 0.0)\n{rest}"
+    (finding,) = scan(source(body=body))
+    assert finding.fix == ()
+    assert "tl.int64" in finding.help
+
+
+def test_rows_wider_than_the_kernel_covers_lower_the_confidence(scan):
+    (finding,) = scan(source("kernel[(min(x.shape[0], 1 << 20),)](x, x.stride(0), 8)"))
+    assert (finding.confidence, "wider" in finding.doubt) == ("medium", True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "outcome"),
+    [
+        (["assert x.is_contiguous() and x.numel() < 2**31", "rows, cols = x.shape", LAUNCH], "safe"),
+        (["assert x.numel() < 2**31", "rows, cols = x.shape", LAUNCH], "undecided"),
+        (["rows, cols = x.shape", LAUNCH], "fault"),
+    ],
+    ids=["dense", "strided", "unchecked"],
+)
+def test_a_check_of_the_count_proves_only_a_dense_tensor_safe(lines, outcome, scan):
+    assert [site.outcome for site in scan(source(*lines), audit=True).sites if site.code.endswith("stride")] == [
+        outcome
+    ]
+
+
+def test_a_callers_check_does_not_make_a_public_launcher_safe(scan):
+    files = source("rows, cols = x.shape", LAUNCH)
+    files["a.py"] += "\ndef checked(x):\n    assert x.is_contiguous() and x.numel() < 2**31\n    run(x)\n"
+    causes = [site.cause for site in scan(files, audit=True).sites if site.code.endswith("stride")]
+    assert causes == ["caller"]
+
+
+def test_the_launch_limit_is_that_of_the_target(scan):
+    files = source("kernel[(x.shape[0],)](x, 1, 1, num_warps=8)")
+    assert "hip-launch-overflow" in {finding.rule for finding in scan(files, target="rocm")}
+    assert "hip-launch-overflow" not in {finding.rule for finding in scan(files)}
