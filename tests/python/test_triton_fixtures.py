@@ -46,7 +46,7 @@ def test_a_file_as_people_save_it_gives_the_same_findings(saved, scan):
 @each_fixture
 def test_swapped_words_never_break_a_scan(fixture, scan):
     text, chance = fixture.read_text(), random.Random(fixture.name)
-    words = [word for word in re.finditer(r"(?<=[ (\[])[a-zA-Z_\d]\w*(?=[,)\]])", text)]
+    words = list(re.finditer(r"(?<=[ (\[])[a-zA-Z_\d]\w*(?=[,)\]])", text))
     for _ in range(4):
         damaged = text
         for word in sorted(chance.sample(words, 10), key=lambda word: -word.start()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from kscan.python.machine import convert
+from kscan.python.machine import conventions, convert
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import (
     NONE,
@@ -48,8 +48,8 @@ def stride(m: Machine, tensor: Tensor, axis: Term) -> Term:
     position = note_axis(m, shape, axis)
     is_innermost = axis.constant == -1 and tensor.strides is None
     found = terms.ONE if is_innermost else shapes.extent(convert.strides_of(m, tensor), position)
-    if found.mask and tensor.strides is None:
-        convert.limit_innermost(m, shape)
+    if found.mask:
+        conventions.limit_innermost(m, convert.shape_of(m, tensor.base) if tensor.strides and tensor.base else shape)
     if (dense := convert.is_dense(m, tensor)) is not terms.TRUE:
         estimates = (tensor.base or tensor).estimates
         found = estimates.setdefault(found, terms.estimate(found, 0))
@@ -117,7 +117,7 @@ def item(m: Machine, value: Value, position: Term) -> Value:
             if value.owner is not None:
                 note_axis(m, value.shape, position)
                 if position.constant == -1:
-                    convert.limit_innermost(m, convert.shape_of(m, value.owner))
+                    conventions.limit_innermost(m, convert.shape_of(m, value.owner))
             return exact(shapes.extent(value.shape, axis))
         case Row(items=items) if position.op == "const":
             return items[position.low] if -len(items) <= position.low < len(items) else Free()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from kscan.python.machine import dtypes
+from kscan.python.machine import conventions, dtypes
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import (
     NONE,
@@ -22,7 +22,7 @@ from kscan.python.machine.values import (
     exact,
     join,
 )
-from kscan.symbolic import inputs, shapes, terms
+from kscan.symbolic import inputs, terms
 from kscan.symbolic.integers import INT64
 from kscan.symbolic.merge import merge
 from kscan.symbolic.terms import Term
@@ -30,8 +30,6 @@ from kscan.symbolic.values import Cell, Shape, Value
 
 LARGEST_TILE = 1 << 20
 _USUAL_INDEX = (1 << 23) - 1  # of tokens, rows or pages
-_USUAL = {"short_axes": 8192, "feature_widths": (1 << 18) - 1}
-_USUAL_INNERMOST = 1 << 20
 _LARGEST_SETTING = 4096
 _PROCESSORS = 132
 
@@ -135,14 +133,8 @@ def _made_up(m: Machine, value: Free) -> Term:
     is_size = value.kind == "opaque" and (m.models.is_a("python_sizes", last) or m.models.gives_a_size(last))
     symbol = inputs.integer(m, name, INT64, "external" if is_size else value.kind, value.derived_from).term
     if isinstance(symbol, terms.Symbol):
-        symbol.usual = min(symbol.usual, _usual(m, last) or terms.HUGE)
+        symbol.usual = min(symbol.usual, conventions.most(m, last) or terms.HUGE)
     return symbol
-
-
-def _usual(m: Machine, name: str) -> int | None:
-    return m.models.limits(name).usual or next(
-        (most for group, most in _USUAL.items() if m.models.is_a(group, name)), None
-    )
 
 
 def number(m: Machine, value: Value) -> Number:
@@ -166,22 +158,6 @@ def number(m: Machine, value: Value) -> Number:
         case Library():
             return number(m, m.globals.setdefault(value.name, Free(value.name)))
     return number(m, Free())
-
-
-def within_bounds(m: Machine, name: str, value: Value) -> None:
-    """A variable's name can say how large it gets."""
-    if not isinstance(value, Number) or not value.term.mask or value.term.varying or value.term.high <= 1:
-        return
-    limits, term = m.models.limits(name), value.term
-    usual = _usual(m, name)
-    if limits.stated is not None:
-        m.assume(terms.at_most(term, terms.const(limits.stated)))
-    # `numel // size` grows with the tensor, whatever it is called.
-    if usual is not None and m.repeats[term, usual] < 2 and all(part.op != "extents" for part in terms.parts(term)):
-        m.repeats[term, usual] += 1
-        m.assume(terms.at_most(term, terms.const(usual)), "usual")
-        if limits.least is not None and term.op in ("symbol", "pick"):
-            m.assume(terms.at_most(terms.const(limits.least), term), "usual")
 
 
 def dtype(m: Machine, value: Value | None) -> Term | None:
@@ -228,17 +204,8 @@ def shape_of(m: Machine, tensor: Tensor, rank: int | None = None) -> Shape:
         m.assume(terms.equal(shape.rank, terms.const(rank)))
         shape = Shape(terms.const(rank), shape.dims[:rank], shape.total)
         m.write(tensor.shape, shape)
-        limit_innermost(m, shape)
+        conventions.limit_innermost(m, shape)
     return shape
-
-
-def limit_innermost(m: Machine, shape: Shape) -> None:
-    """The last of several axes counts features or words, and not a whole batch."""
-    last = shapes.extent(shape, terms.sub(shape.rank, terms.ONE))
-    if (last.args[-1] if last.op == "pick" else last) in m.seen.shapes and m.repeats[last] < 2:
-        m.repeats[last] += 1
-        is_short = terms.less(last, terms.const(_USUAL_INNERMOST))
-        m.assume(terms.either(terms.less(shape.rank, terms.const(2)), is_short), "usual")
 
 
 def new_tensor(shape: Shape | None = None, code: Term | None = None, name: str = "") -> Tensor:

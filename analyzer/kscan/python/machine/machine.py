@@ -62,6 +62,7 @@ class Machine(State):
         self.repeats: Counter[object] = Counter()
         self.ranks: Counter[Term] = Counter()  # the least that the code needs each to be
         self.strides: defaultdict[Shape, dict[Term, int]] = defaultdict(dict)  # those asked for, with their axes
+        self.feature_counts: dict[Term, int] = {}  # sizes that count features, each with its usual least
         self.programs: tuple[Sequence[Term], Sequence[Term]] = ((), ())  # the grid, and the position in it
 
     @abstractmethod

@@ -6,7 +6,7 @@ import ast
 
 from kscan.python.device import integers, layouts, memory
 from kscan.python.host import library, sequences
-from kscan.python.machine import convert, dtypes
+from kscan.python.machine import conventions, convert, dtypes
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import (
     FLOAT,
@@ -117,7 +117,7 @@ def _passed(
             value = _annotated(m, kernel, parameter, value, sources.get(name, record.site))
         elif isinstance(value, Free) and value.kind == "opaque" and value.number is None:
             value.name = name
-        convert.within_bounds(m, name, value)
+        conventions.name(m, name, value)
         found[name] = value
     return found
 
@@ -148,6 +148,7 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
     with m.aside():
         record = _record(m, function.name, grid, values.get("num_warps"), node)
         passed = _passed(m, record, kernel, values, node)
+        conventions.widen_features(m)
         record.path = m.path
         if function in m.task.leads and (m.repeats[function] < _STEPS_FOR_ONE_KERNEL or not m.repeats[node, function]):
             m.repeats[node, function] += 1

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from kscan.python.device import integers
 from kscan.python.host import sequences
-from kscan.python.machine import convert
+from kscan.python.machine import conventions, convert
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import NONE, Constant, Dims, Either, Free, Number, Routine, Row, Table
 from kscan.python.run import names, operators
@@ -52,7 +52,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
         m.write(m.local(target.id), names.named(value, target.id))
         if m.launch is None:
-            convert.within_bounds(m, target.id, value)
+            conventions.name(m, target.id, value)
     elif isinstance(target, ast.Tuple | ast.List):
         _unpack(m, target.elts, value)
     elif isinstance(target, ast.Attribute):

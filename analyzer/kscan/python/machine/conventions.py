@@ -1,0 +1,58 @@
+"""How large things usually are, going by their names and places. A fault that needs more is of low confidence."""
+
+from __future__ import annotations
+
+from kscan.python.machine.machine import Machine
+from kscan.python.machine.values import Number
+from kscan.symbolic import shapes, terms
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Shape, Value
+
+_MOST = {"short_axes": 8192, "feature_widths": (1 << 18) - 1}
+_FEWEST_FEATURES = 32
+_LONGEST_INNERMOST = (1 << 20) - 1
+
+
+def _usually(m: Machine, condition: Term) -> None:
+    is_known = (condition.args[0] if condition.op == "not" else condition).stated
+    if not is_known or all(fact.condition is not condition for fact in m.path.since()):
+        m.assume(condition, "usual")
+
+
+def most(m: Machine, name: str) -> int | None:
+    return m.models.limits(name).usual or next((n for group, n in _MOST.items() if m.models.is_a(group, name)), None)
+
+
+def name(m: Machine, variable: str, value: Value) -> None:
+    """A variable or a parameter gets a value."""
+    if not isinstance(value, Number) or not value.term.mask or value.term.varying or value.term.high <= 1:
+        return
+    limits, term, usual = m.models.limits(variable), value.term, most(m, variable)
+    if limits.stated is not None:
+        m.assume(terms.at_most(term, terms.const(limits.stated)))
+    # `numel // size` grows with the tensor, whatever it is called.
+    if usual is not None and all(part.op != "extents" for part in terms.parts(term)):
+        _usually(m, terms.at_most(term, terms.const(usual)))
+        is_size = term.op == "pick" or getattr(term, "kind", "") in terms.GROWING
+        if is_size and (limits.least or m.models.is_a("feature_widths", variable)):
+            m.feature_counts[term] = limits.least or _FEWEST_FEATURES
+
+
+def widen_features(m: Machine) -> None:
+    """A token has more than a few, unless a check says otherwise. So this waits for the launch, when all are in."""
+    facts = [fact.condition for fact in m.path.since() if fact.kind in ("check", "branch")]
+    for term, least in m.feature_counts.items():
+        parts = (part for fact in facts if fact.mask & term.mask for part in terms.parts(fact))
+        comparisons = (part.args for part in parts if part.op in ("==", "<") and part.mask & term.mask)
+        if not any(
+            side.op == "const" and 0 < side.low <= least for sides in comparisons if term in sides for side in sides
+        ):
+            _usually(m, terms.at_most(terms.const(least), term))
+
+
+def limit_innermost(m: Machine, shape: Shape) -> None:
+    """The last of several axes counts features or words, and not a whole batch."""
+    last = shapes.extent(shape, terms.sub(shape.rank, terms.ONE))
+    if (last.args[-1] if last.op == "pick" else last) in m.seen.shapes:
+        is_short = terms.at_most(last, terms.const(_LONGEST_INNERMOST))
+        _usually(m, terms.either(terms.less(shape.rank, terms.const(2)), is_short))
