@@ -199,7 +199,7 @@ def shape_of(m: Machine, tensor: Tensor, rank: int | None = None) -> Shape:
     if not isinstance(shape, Shape):
         shape = tensor.shape.value = inputs.free_tensor(m, tensor.name).shape.value
         assert isinstance(shape, Shape)
-        m.seen.external_extents |= 0 if tensor.kind == "scalar" else shape.numel.mask
+        m.seen.external |= 0 if tensor.kind == "scalar" else shape.numel.mask
     if rank is not None and shape.rank.constant is None and shape.rank.low <= rank <= len(shape.dims):
         m.assume(terms.equal(shape.rank, terms.const(rank)))
         shape = Shape(terms.const(rank), shape.dims[:rank], shape.total)
