@@ -14,7 +14,7 @@ from kscan.engine import dependents, discovery, scanning, workers
 from kscan.errors import KscanError
 from kscan.findings import CONFIDENCE_RANK, Confidence, Finding, ScanResult
 from kscan.options import Options
-from kscan.project.root import find_root
+from kscan.project.root import PYTHON_SUFFIX, find_root
 from kscan.trace import Trace
 from kscan_rules import RULES
 
@@ -100,6 +100,7 @@ class Scanner:
 def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[str, Trace]:
     """The concrete run behind each finding, by its id."""
     from kscan.cpp.explain.tracing import trace
+    from kscan.python.tracing import trace as python_trace
 
     options, findings = options or Options(), list(findings)
     wanted = {finding.id for finding in findings}
@@ -109,7 +110,6 @@ def traces(findings: Iterable[Finding], options: Options | None = None) -> dict[
         for path in sorted(request.files):
             with workers.limited():
                 for id_, fault in analyzer.faults_by_id(path).items():
-                    if id_ in wanted:
-                        run = trace(fault)
+                    if id_ in wanted and (run := (python_trace if path.endswith(PYTHON_SUFFIX) else trace)(fault)):
                         found[id_] = replace(run, edits=tuple(map(scanning.with_relative_path, run.edits)))
     return found

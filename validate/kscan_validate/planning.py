@@ -21,9 +21,9 @@ Progress = Callable[[int, int], None]
 
 def default_routes() -> tuple[Route, ...]:
     """In order of preference."""
-    from kscan_validate import operator, source
+    from kscan_validate import launcher, operator, source
 
-    return operator.ROUTE, source.ROUTE
+    return launcher.ROUTE, operator.ROUTE, source.ROUTE
 
 
 def write_bundle(

@@ -34,14 +34,16 @@ class Plan:
             takes_self = owner and (callers.autograd_class(function) or not function.is_decorated("staticmethod"))
             bound = tuple(Instance(owner, first.arg) for first in function.parameters[:1] if takes_self)
             m.seen.doubt = f"the calls of `{function.name}` could not be followed" * bool(callers.of[function])
-            m.call(Routine(function, bound=bound), entry_values.arguments(m, function, "scalar", len(bound)), None)
+            m.entry = function, entry_values.arguments(m, function, "scalar", len(bound))
+            m.call(Routine(function, bound=bound), m.entry[1], None)
         elif forward := callers.forward(function):
             takes_context = not isinstance(m.index.attribute(function, "setup_context"), Function)
-            calls.apply(m, function, entry_values.arguments(m, forward, "scalar", takes_context), None)
+            m.entry = function, entry_values.arguments(m, forward, "scalar", takes_context)
+            calls.apply(m, function, m.entry[1], None)
 
     def _enter(self, function: Function, stands_in: bool = False) -> None:
-        m = Evaluator(self.task, f"{function.name}.apply" if function.is_class else function.name)
-        m.seen.platforms, m.seen.stands_in, m.scope.module = self._platforms, stands_in, function.module
+        m = Evaluator(self.task, function)
+        m.seen.platforms, m.seen.stands_in = self._platforms, stands_in
         self.runs.append(m.seen)
         self._entered.add(function)
         try:

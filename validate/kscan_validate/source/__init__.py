@@ -20,7 +20,7 @@ class SourceRoute:
     name = "source"
 
     def accepts(self, finding: Finding, trace: Trace | None) -> bool:
-        return finding.rule in CHECK_OF_RULE
+        return finding.rule in CHECK_OF_RULE and not finding.path.endswith(".py")
 
     def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
         preparer = Preparer(workspace)

@@ -22,7 +22,7 @@ _PADDING = terms.const(4)  # a row may hold this many times what one kernel uses
 Addend = tuple[Term, Term | None]  # with the stride among its factors
 
 
-def _addends(term: Term, strides: Mapping[Term, int], seen: set[Term], depth: int = _DEEPEST) -> Iterator[Addend]:
+def addends(term: Term, strides: Mapping[Term, int], seen: set[Term], depth: int = _DEEPEST) -> Iterator[Addend]:
     if term in seen or term is terms.ZERO:
         return
     seen.add(term)
@@ -31,7 +31,7 @@ def _addends(term: Term, strides: Mapping[Term, int], seen: set[Term], depth: in
     sums = [f for f in factors if f.op in ("+", "-", "select") and not strides.keys().isdisjoint(terms.parts(f))]
     if stride is None and sums and depth:
         for part in sums[0].args[-2:]:
-            yield from _addends(part, strides, seen, depth - 1)
+            yield from addends(part, strides, seen, depth - 1)
     else:
         yield term, stride
 
@@ -66,10 +66,10 @@ def _is_checked(launch: Launch, rank: Term) -> bool:
     return any(part.op == "==" and rank in part.args for fact in facts for part in terms.parts(fact.condition))
 
 
-def _settle_rank(m: Machine, rank: Symbol, strides: Mapping[Term, int], addends: list[Addend]) -> None:
-    axes = [strides[stride] for _, stride in addends if stride]
+def _settle_rank(m: Machine, rank: Symbol, strides: Mapping[Term, int], parts: list[Addend]) -> None:
+    axes = [strides[stride] for _, stride in parts if stride]
     if axes and min(axes) >= 0:
-        is_whole = all(stride or term.op == "const" for term, stride in addends)
+        is_whole = all(stride or term.op == "const" for term, stride in parts)
         m.ranks[rank] = rank.default = min(max(m.ranks[rank], max(axes) + 1 + (not is_whole)), rank.high)
         rank.usual = rank.default if is_whole else rank.high
 
@@ -78,11 +78,11 @@ def _depth(axis: int) -> int:
     return axis % (2 * terms.MAX_RANK)
 
 
-def _row_widths(strides: Mapping[Term, int], addends: list[Addend]) -> Iterator[tuple[Term, Term]]:
+def _row_widths(strides: Mapping[Term, int], parts: list[Addend]) -> Iterator[tuple[Term, Term]]:
     """Each stride, with the condition that the kernel covers a fair part of what it steps over."""
     done: dict[Term, Term] = {}
-    for outer in dict.fromkeys(stride for _, stride in addends if stride):
-        inner = (term for term, stride in addends if stride is None or _depth(strides[stride]) > _depth(strides[outer]))
+    for outer in dict.fromkeys(stride for _, stride in parts if stride):
+        inner = (term for term, stride in parts if stride is None or _depth(strides[stride]) > _depth(strides[outer]))
         covered = reduce(terms.add, (_most(term, done) for term in inner), terms.ONE)
         yield outer, terms.at_most(outer, terms.mul(covered, _PADDING))
 
@@ -95,7 +95,7 @@ def infer(m: Machine, launch: Launch) -> None:
     for buffer, used in offsets.items():
         assert buffer.shape_seen is not None
         strides, seen = m.strides[buffer.shape_seen], set[Term]()
-        addends = [addend for offset in used for addend in _addends(offset, strides, seen)] if strides else []
+        parts = [addend for offset in used for addend in addends(offset, strides, seen)] if strides else []
         if isinstance(rank := buffer.shape_seen.rank, Symbol) and not _is_checked(launch, rank):
-            _settle_rank(m, rank, strides, addends)
-        buffer.row_widths = dict(_row_widths(strides, addends))
+            _settle_rank(m, rank, strides, parts)
+        buffer.row_widths = dict(_row_widths(strides, parts))

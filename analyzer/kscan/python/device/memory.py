@@ -120,6 +120,7 @@ def content(m: Machine, address: Pointer, node: ast.expr) -> Value:
         term = convert.loaded(m, f"{address.buffer.name}[i]")
         term.high = term.high if wide is not terms.FALSE else narrow.maximum
         m.loads[key] = Number(term, narrow, wide, origin=m.place(node), data=not isinstance(type_, IntType))
+        address.buffer.loads[term] = m.loads[key]
     return m.loads[key]
 
 

@@ -95,10 +95,12 @@ def _is_instance(m: Machine, value: Value, kind: Value) -> Value:
     known = {Tensor: "Tensor", Number: "int", Row: "tuple list", Dims: "tuple Size", Table: "dict"}
     names = [each.name.rpartition(".")[2] for each in sequences.listed(m, kind) or [kind] if isinstance(each, Library)]
 
+    is_plain = any(name in kinds.split() for name in names for kinds in known.values())
+
     def one(value: Value) -> terms.Term:
         if type(value) in known and names:
             return terms.const(int(any(name in known[type(value)].split() for name in names)))
-        return terms.both(terms.negate(convert.is_none(m, value)), m.flag("", (value, *names)))
+        return terms.both(terms.negate(convert.is_none(m, value)), m.flag("", (value, *names), default=is_plain))
 
     return boolean(convert.test(m, value, one))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from kscan.python.host import sequences
 from kscan.python.machine import convert
@@ -42,6 +42,9 @@ def viewed(m: Machine, tensor: Tensor, sizes: Sequence[Value]) -> Tensor:
         last = terms.sub(shape.rank, terms.ONE)
         if len(wanted.dims) == 2 and wanted.dims[1] is shapes.extent(shape, last):  # rows, with no division
             return reshaped(tensor, Shape(wanted.rank, (terms.extents(terms.ZERO, last, shape.dims), wanted.dims[1])))
+        others = [dim for dim in wanted.dims if dim.high >= 0]
+        if wanted.rank.op == "const" and (known := reduce(terms.mul, others, terms.ONE)).mask & ~shape.numel.mask:
+            m.assume(terms.at_most(known, shape.numel), "implied")
         return reshaped(tensor, shapes.viewed(shape, wanted))
     if tensor.shape.value is None:
         return Tensor(tensor.name, Cell(wanted), tensor.dtype, tensor.kind)

@@ -70,7 +70,7 @@ def test(m: Machine, value: Value, function: Callable[[Value], Term]) -> Term:
 def is_none(m: Machine, value: Value) -> Term:
     def one(value: Value) -> Term:
         if isinstance(value, Free) and value.optional:
-            return terms.negate(m.flag(f"{value.name} is not None", (value, None), default=0))
+            return terms.negate(m.flag(f"{value.name} is not None", (value, None), default=value.is_required))
         return terms.const(int(value is NONE))
 
     return test(m, value, one)

@@ -30,6 +30,7 @@ _DTYPES: dict[tuple[str, ...], Type] = {
     ("uint64",): U64,
 }
 TYPES = list(_DTYPES.values())
+NAMES = [names[0] for names in _DTYPES]  # torch's
 CODES = {name: terms.const(code) for code, names in enumerate(_DTYPES) for name in names}
 
 

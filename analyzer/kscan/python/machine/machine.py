@@ -41,19 +41,27 @@ class Task:
 
 
 class Frame(Activation):
+    machine: Machine
     call: ast.AST | None = None
     returns: Landing | None = None
     breaks: Landing | None = None
     continues: Landing | None = None
     tests: tuple[ast.expr, ...] = ()  # of the `if` statements that are running
 
+    def outwards(self) -> Iterator[Frame]:
+        frame: Activation | None = self
+        while isinstance(frame, Frame):
+            yield frame
+            frame = frame.caller
+
 
 class Machine(State):
-    def __init__(self, task: Task, entry: str) -> None:
-        super().__init__(task.module, task.models, entry)
+    def __init__(self, task: Task, entry: Function) -> None:
+        super().__init__(task.module, task.models, f"{entry.name}.apply" if entry.is_class else entry.name)
+        self.entry = entry, Arguments([])
         self.task = task
         self.index = task.index
-        self.scope = Scope(task.module)
+        self.scope = Scope(entry.module)
         self.frame: Frame | None = None
         self.current: tuple[Scope, Located] | None = None  # the statement that is running, or its test
         self.globals: dict[object, Value] = {}
@@ -103,10 +111,11 @@ class Machine(State):
         return self.frame
 
     def frames(self) -> Iterator[Frame]:
-        frame: Activation | None = self.frame
-        while isinstance(frame, Frame):
-            yield frame
-            frame = frame.caller
+        return self.frame.outwards() if self.frame else iter(())
+
+    def known_flag(self, key: object) -> Term | None:
+        """If the code has asked."""
+        return self._flags.get(key)
 
     def guess(self, term: Term) -> Term:
         """A value that will do for a witness, but proves nothing."""

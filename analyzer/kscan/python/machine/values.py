@@ -170,6 +170,7 @@ class Free(PythonValue):
     default: object = None  # the constant that a parameter has if it is not given
     derived_from: int = 0  # the mask of the sizes that went into it
     is_list: bool = False
+    is_required: bool = False  # a parameter with no default and no type, so it is seldom None
     number: Number | None = None
     tensor: Tensor | None = None
     choice: Term | None = None  # which string it is
@@ -237,6 +238,7 @@ class Range(PythonValue):
 
 class Memory(Buffer):
     dtype: Term = terms.ZERO
+    source: Tensor | None = None  # that owns it
     shape_seen: Shape | None = None  # of the view that was passed
 
 

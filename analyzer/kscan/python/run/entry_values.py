@@ -39,6 +39,7 @@ def _argument(m: Machine, function: Function, parameter: ast.arg, kind: SymbolKi
     value = Free(parameter.arg, kind, optional and _literal(default) is None, _literal(default))
     if written == "bool" and value.default is None:
         value.default = True
+    value.is_required = default is None and not written
     value.is_list = _LIST.search(written) is not None
     if _TENSOR.fullmatch(written):
         convert.tensor(m, value)

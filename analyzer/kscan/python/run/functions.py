@@ -49,7 +49,7 @@ def run(m: Machine, routine: Routine, values: dict[str, Value], call: ast.AST | 
     function, landing = routine.function, Landing(len(m.journal))
     m.depth += 1
     names = {name: Cell(value, depth=m.depth) for name, value in values.items()}
-    outer, m.frame = m.frame, Frame(m.frame, function, tuple(values.values()), m.launch, call, landing)
+    outer, m.frame = m.frame, Frame(m.frame, function, tuple(values.values()), m.launch, m, call, landing)
     if m.launch is not None and m.launch.activation is None:
         m.launch.activation = m.frame
     m.task.visited[function] += not m.quiet

@@ -45,8 +45,9 @@ class _Passer:
         owner = tensor.base or tensor
         shape = owner.shape.value if isinstance(owner.shape.value, Shape) else None
         address = memory.start_of(name, convert.dtype_of(self.m, tensor), shape)
-        if isinstance(tensor.shape.value, Shape) and isinstance(address.buffer, Memory):
-            address.buffer.shape_seen = tensor.shape.value
+        assert isinstance(address.buffer, Memory)
+        address.buffer.source = owner
+        address.buffer.shape_seen = tensor.shape.value if isinstance(tensor.shape.value, Shape) else None
         if owner.estimates:
             address.buffer.strides, address.buffer.dense_if = owner.estimates, [convert.is_dense(self.m, owner)]
         if owner not in self.seen:

@@ -118,8 +118,7 @@ class Index:
         tails = tuple(os.sep + os.path.join(*parts) + end for end in (PYTHON_SUFFIX, f"{os.sep}__init__.py"))
         candidates = [path for path in self._by_name.get(parts[-1], ()) if path.endswith(tails)]
         nearest = next(nearest_first(importer.path, candidates), None)
-        stem = nearest and nearest.removesuffix(PYTHON_SUFFIX).removesuffix(f"{os.sep}__init__")
-        return (stem and self._file(stem)) or name
+        return (nearest and self._file(nearest.removesuffix(PYTHON_SUFFIX).removesuffix(f"{os.sep}__init__"))) or name
 
     def member(self, owner: Module | str, name: str, hops: int = 0) -> Meaning:
         if isinstance(owner, str):

@@ -1,0 +1,80 @@
+"""`kscan repro` on a Triton finding, and the verdicts. A script that needs no GPU stands in for the launcher."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kscan_validate.bundle import read_manifest
+from kscan_validate.launcher import ROUTE
+from kscan_validate.route import Session
+
+torch = pytest.importorskip("torch")
+
+FIXTURES = Path(__file__).parent / "fixtures"
+STAND_IN = """
+import importlib.util, torch
+control, example = "control", "example"
+
+def run(case):
+    is_narrow = case == "example" and "program_id(0).to(tl.int64)\\n    col" not in source()
+    {body}
+
+def source():
+    spec = importlib.util.find_spec("rows")
+    return open(spec.origin).read() if spec else ""
+"""
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    for name in ("rows.py", "launches.py"):
+        shutil.copy(FIXTURES / name, project)
+    command = [sys.executable, "-m", "kscan", "repro", "rows.py:12", "launches.py", "-o", "bundle", "--no-cache"]
+    subprocess.run(command, cwd=project, check=True, capture_output=True)
+    return project / "bundle"
+
+
+def test_each_script_calls_its_launcher_below_and_above_the_limit(bundle, monkeypatch):
+    triton = pytest.importorskip("triton")
+    grids, largest = [], {}
+
+    def note(kernel, *args, grid, **keywords):
+        grids.append(grid({"BLOCK": 64}) if callable(grid) else grid)
+
+    monkeypatch.setattr(triton.runtime.JITFunction, "run", note)
+    monkeypatch.setattr(triton.runtime.Autotuner, "run", note)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for repro in read_manifest(bundle).repros:
+        names = {}
+        exec((bundle / repro.name / "repro.py").read_text().replace('"cuda"', '"meta"'), names)
+        sizes = [names["run"](names[case])[0].numel() for case in ("control", "example")]
+        measures = [grid[1] for grid in grids[-2:]] if repro.finding.rule == "grid-limit" else sizes
+        largest[repro.finding.entry] = [measure > repro.finding.witness.limit for measure in measures]
+    for name in ("rows", "launches"):
+        del sys.modules[name]
+    assert largest == {entry: [False, True] for entry in ("scale", "shift", "AnyLength.apply")}
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome", "words"),
+    [
+        ("assert not is_narrow, 'an illegal memory access'; return []", "confirmed", "illegal"),
+        ("return [torch.tensor(is_narrow)]", "confirmed", "other results"),
+        ("assert case == 'control', 'an illegal memory access'; return []", "inconclusive", "even with"),
+        ("raise ValueError('bad shape')", "inconclusive", "control"),
+        ("return [torch.ones(2)]", "inconclusive", "same results"),
+        ("import os; return [torch.tensor(os.getpid())]", "inconclusive", "run to run"),
+    ],
+    ids=["crash", "wrong", "always-crashes", "bad-control", "right", "unsteady"],
+)
+def test_only_a_failure_that_widening_cures_confirms(body, outcome, words, bundle, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "bundle")
+    (repro,) = [repro for repro in read_manifest(copy).repros if repro.finding.entry == "scale"]
+    (copy / repro.name / "repro.py").write_text(STAND_IN.format(body=body))
+    verdict = ROUTE.run(repro, Session(copy, 30, tmp_path, print))
+    assert (verdict.outcome, words in verdict.summary) == (outcome, True)

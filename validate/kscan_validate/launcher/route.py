@@ -1,0 +1,148 @@
+"""The route as the planner and the runner see it. Planning imports no torch.
+
+An example's shapes are only as consistent as the host's checks make them, so a failure alone confirms nothing.
+The same input must run cleanly once the file's values are widened, and fail while only this one is left narrow.
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kscan.errors import KscanError
+from kscan.findings import Edit, Finding
+from kscan.project.root import PYTHON_SUFFIX
+from kscan.trace import Trace
+from kscan.verdict import Outcome, Verdict
+from kscan.workflow import edits
+from kscan_validate.bundle import Repro
+from kscan_validate.isolation import Attempt, isolated
+from kscan_validate.launcher import script, trial
+from kscan_validate.route import Answer, NeedsWholeGpu, Session, Workspace
+
+_SCRIPT = "repro.py"
+_WITH_REAL_CALLS = "edit the arguments in its script, or have kscan record the project's own calls with --run"
+_REFUSED = re.compile(r"Triton Error.*invalid (?:argument|configuration)|^OverflowError")
+_FAULTED = re.compile(r"illegal (?:memory access|address)|misaligned address|Memory access fault")
+
+
+class Plan(Struct):
+    package: str  # the project's own
+    # The bundle's edited copies, by module: with every value widened, and with all but the finding's.
+    widened: dict[str, str] = {}
+    narrow: dict[str, str] = {}
+
+
+def _copies(changes: Iterable[Edit], folder: Path, label: str) -> dict[str, str]:
+    by_file, found = defaultdict(set), {}
+    for change in changes:
+        by_file[Path(change.path).resolve()].add(change)
+    for path, own in by_file.items():
+        name = script.import_path(path)[1]
+        found[name] = f"{label}.{name}.py"
+        (folder / found[name]).write_bytes(edits.apply(path.read_bytes(), own))
+    return found
+
+
+def _prepared(repro: Repro, workspace: Workspace) -> Repro:
+    finding, trace, folder = repro.finding, repro.trace, workspace.bundle / repro.name
+    if trace is None:
+        raise KscanError("CUDA in a string has no launcher that kscan can call")
+    (folder / _SCRIPT).write_text(script.write(finding, trace), "utf-8")
+    if finding.rule == "hip-launch-overflow" or (finding.rule != "grid-limit" and not finding.fix):
+        raise KscanError("there is no widened twin to compare the launcher with")
+    others = {edit for other in workspace.neighbours for edit in other.fix if other.path.endswith(PYTHON_SUFFIX)}
+    package = script.import_path(Path(trace.witness.calls[0].path))[1].partition(".")[0]
+    plan = Plan(
+        package, _copies({*others, *finding.fix}, folder, "widened"), _copies(others - {*finding.fix}, folder, "narrow")
+    )
+    memory = 2 * finding.witness.bytes if finding.witness else 0
+    return replace(repro, plan=msgspec.to_builtins(plan), memory=memory)
+
+
+def _failure(attempt: Attempt[list[float]]) -> str:
+    return attempt.error.partition("\n")[0][:200]
+
+
+class _Confirmer:
+    def __init__(self, repro: Repro, session: Session) -> None:
+        self._repro, self._session = repro, session
+        self._plan = msgspec.convert(repro.plan, Plan)
+        self.out_of_memory = False
+
+    def _run(self, case: str, copies: dict[str, str]) -> Attempt[list[float]]:
+        folder = self._session.bundle / self._repro.name
+        edited = {module: folder / name for module, name in copies.items()}
+        attempt = isolated(partial(trial.digest, folder / _SCRIPT, case, edited), self._session.timeout)
+        self.out_of_memory |= "out of memory" in attempt.error.lower()
+        return attempt
+
+    def outcome(self) -> tuple[Outcome, str]:
+        if (control := self._run("control", {})).error:
+            return "inconclusive", f"the launcher fails on the control too: {_failure(control)}"
+        if self._repro.finding.rule == "grid-limit":
+            example = self._run("example", {})
+            if _REFUSED.search(example.error) and not _FAULTED.search(example.error):
+                return "confirmed", f"the control runs, and the example's launch is refused: {_failure(example)}"
+            return "inconclusive", f"the example's launch is not refused: {_failure(example) or 'it runs'}"
+        if (widened := self._run("example", self._plan.widened)).error:
+            return "inconclusive", f"the example fails even with the values widened: {_failure(widened)}"
+        narrow = self._run("example", self._plan.narrow)
+        if _FAULTED.search(narrow.error):
+            return "confirmed", f"the example runs once this value is widened, and else ends in {_failure(narrow)}"
+        if narrow.error:
+            return "inconclusive", f"the example fails in another way: {_failure(narrow)}"
+        if narrow.value == widened.value:
+            return "inconclusive", "the example gives the same results with this value widened and without"
+        if self._run("example", self._plan.widened).value != widened.value:
+            return "inconclusive", "the example's results differ from run to run"
+        return "confirmed", "the example gives other results, with no error, unless this value is widened"
+
+
+class LauncherRoute:
+    name = "launcher"
+
+    def accepts(self, finding: Finding, trace: Trace | None) -> bool:
+        return finding.path.endswith(PYTHON_SUFFIX)
+
+    def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
+        for repro in repros:
+            try:
+                yield _prepared(repro, workspace)
+            except KscanError as error:
+                yield replace(repro, problem=str(error), help="have kscan record the project's own calls with --run")
+
+    def warm_up(self, repros: Sequence[Repro], session: Session) -> None:
+        """Each run is a process of its own, and importing the libraries again would take most of its time."""
+        importlib.import_module("torch")
+        scripts = {msgspec.convert(r.plan, Plan).package: session.bundle / r.name / _SCRIPT for r in repros}
+        for package, path in scripts.items():
+            for name in isolated(partial(trial.libraries, path, package), session.timeout).value or ():
+                with suppress(ImportError):  # one that only another module can set up
+                    importlib.import_module(name)
+
+    def run(self, repro: Repro, session: Session) -> Answer:
+        confirmer = _Confirmer(repro, session)
+        outcome, summary = confirmer.outcome()
+        if confirmer.out_of_memory and session.is_shared:
+            return NeedsWholeGpu()
+        shapes = repro.finding.witness.shapes if repro.finding.witness else {}
+        return Verdict(
+            outcome=outcome,
+            summary=summary,
+            route=self.name,
+            evidence={"input": ", ".join(f"{name} of shape {shape}" for name, shape in shapes.items())}
+            if shapes
+            else {},
+            help=_WITH_REAL_CALLS * (outcome == "inconclusive"),
+            script=f"{repro.name}/{_SCRIPT}",
+        )

@@ -1,0 +1,44 @@
+"""One run of a script, in a process of its own, with some of the project's modules replaced by edited copies."""
+
+from __future__ import annotations
+
+import importlib.util
+import runpy
+import site
+import sys
+import sysconfig
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+_PIECE = 1 << 24  # elements
+
+
+class _Edited:
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self._files = files
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        return importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
+
+
+def libraries(script: Path, project: str) -> list[str]:
+    """The installed modules that importing the launcher loads. None of them, if that starts the GPU."""
+    import torch
+
+    runpy.run_path(str(script))
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages())
+    files = {name: getattr(module, "__dict__", {}).get("__file__") or "" for name, module in list(sys.modules.items())}
+    found = [name for name, file in files.items() if file.startswith(installed) and name.partition(".")[0] != project]
+    return [] if torch.cuda.is_initialized() else found  # type: ignore[no-untyped-call]
+
+
+def digest(script: Path, case: str, edited: Mapping[str, Path]) -> list[float]:
+    """Sums over each piece of every argument and result."""
+    import torch
+
+    sys.meta_path.insert(0, _Edited(edited))
+    names = runpy.run_path(str(script))
+    tensors: list[Any] = [value.detach().reshape(-1) for value in names["run"](names[case]) if torch.is_tensor(value)]
+    return [float(piece.double().nan_to_num().sum()) for tensor in tensors for piece in tensor.split(_PIECE)]
