@@ -131,7 +131,8 @@ def _made_up(m: Machine, value: Free) -> Term:
     if value.kind == "loaded":
         return loaded(m, name)
     is_size = value.kind == "opaque" and (m.models.is_a("python_sizes", last) or m.models.gives_a_size(last))
-    symbol = inputs.integer(m, name, INT64, "external" if is_size else value.kind, value.derived_from).term
+    made = inputs.integer(m, name, INT64, "external" if is_size else value.kind, value.derived_from)
+    symbol = (inputs.may_be_size(m, made) if name else made).term
     if isinstance(symbol, terms.Symbol):
         symbol.usual = min(symbol.usual, conventions.most(m, last) or terms.HUGE)
     return symbol

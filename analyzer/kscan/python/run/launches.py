@@ -24,7 +24,7 @@ from kscan.python.machine.values import (
 )
 from kscan.python.run import functions, tuning
 from kscan.python.source.module import dotted
-from kscan.symbolic import grids, terms, totals
+from kscan.symbolic import grids, inputs, terms, totals
 from kscan.symbolic.integers import BOOL
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Launch
@@ -135,6 +135,8 @@ def _record(m: Machine, name: str, grid: Value, warps: Value | None, node: ast.e
     sizes = sequences.listed(m, grid)
     numbers = [convert.number(m, size).term for size in sizes or (Free("grid", "external"),)]
     x, y, z = [*numbers, terms.ONE, terms.ONE][:3]
+    for size in numbers:
+        inputs.take_as_size(m, size)
     site = m.place(node)
     written = grid.written if isinstance(grid, Row) and grid.written else site
     lanes = terms.const(32 if "cuda" in m.seen.platforms else 64)

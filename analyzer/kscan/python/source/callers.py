@@ -46,7 +46,7 @@ class Callers:
         return [user for user in users.nearby(self._index, function) if not self._is_driver(user)]
 
     def _elsewhere(self, function: Function) -> list[Function]:
-        found = list(islice(users.elsewhere(self._index, self._models, function), budgets.CALLERS_PER_FUNCTION + 1))
+        found = list(islice(users.elsewhere(self._index, function), budgets.CALLERS_PER_FUNCTION + 1))
         if len(found) > budgets.CALLERS_PER_FUNCTION:
             self.cut_off.add(function)
         return found[: budgets.CALLERS_PER_FUNCTION]

@@ -6,17 +6,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from kscan.models import Models
-from kscan.project.root import module_name
+from kscan.project.root import is_test_path, module_name
 from kscan.python.source.index import Index, Meaning, Variable
 from kscan.python.source.module import Function, Module, targets
-
-_MOST_FILES_TRIED = 12
-
-
-def is_driver(index: Index, models: Models, path: str) -> bool:
-    """A test, benchmark or example, whose sizes say nothing of what a launcher may be given."""
-    return any(models.is_a("python_driver_files", part) for part in index.project.relative(path).split("/"))
+from kscan.symbolic import budgets
 
 
 def _users_in(index: Index, module: Module, meaning: Function | Variable, name: str, depth: int) -> Iterator[Function]:
@@ -57,11 +50,11 @@ def nearby(index: Index, function: Function) -> list[Function]:
     return list(dict.fromkeys(_users_in(index, function.module, function, function.name, 2)))
 
 
-def elsewhere(index: Index, models: Models, function: Function) -> Iterator[Function]:
+def elsewhere(index: Index, function: Function) -> Iterator[Function]:
     """The users in other files, nearest first, without tests."""
     origin, tried = function.module.path, 0
     for path in index.mentioning(function.name, origin):
-        if path != origin and not is_driver(index, models, path):
+        if path != origin and not is_test_path(index.project.relative(path)):
             module = index.module(path)
             # A file with a definition of its own is no user, and neither is one that only passes the name on.
             if (
@@ -70,5 +63,5 @@ def elsewhere(index: Index, models: Models, function: Function) -> Iterator[Func
             ):
                 continue
             yield from dict.fromkeys(_users_in(index, module, function, function.name, 2))
-            if (tried := tried + 1) == _MOST_FILES_TRIED:
+            if (tried := tried + 1) == budgets.FILES_PER_FUNCTION:
                 return
