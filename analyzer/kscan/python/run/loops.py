@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from kscan.python.device import integers, memory
 from kscan.python.host import sequences
-from kscan.python.machine import convert
+from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import Free, Number, Range, Row, Window
 from kscan.python.run import statements
@@ -113,13 +113,14 @@ def _try_out(m: Machine, node: ast.For | ast.While, carried: list[_Carried], beg
 
 
 def _suspect(m: Machine, kind: HazardKind, each: _Carried, term: Term, node: ast.expr | ast.stmt) -> tuple[Taint, ...]:
+    """`term` is what a counter must reach, or what a running sum comes to."""
     first = each.first
     if not isinstance(first, Number) or first.data or first.wide is terms.TRUE or term.high <= first.type.maximum:
         return ()
     if first.type.bits != 32:
         return ()
     with integers.supposing(m, terms.negate(first.wide)):
-        hazard = hazards.suspect(m, kind, m.place(node), term, first.type, (first.as_int(),))
+        hazard = hazards.suspect(m, kind, m.place(node), term, first.type, (first.as_int(), Int(term, dtypes.I64)))
     hazard.holders += [first.assigned] if first.assigned else []
     hazard.pinned = first.assigned is None
     return (Taint(hazard),)
