@@ -14,6 +14,7 @@ from .corpus import sources
 
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 KEYWORD = re.compile(r"\b(?:__global__|__kernel)\b")
+TRITON_FUNCTION = re.compile(r"^@triton\.jit.*\ndef (\w+)((?:.*\n(?=[ )\n]))+.*)", re.MULTILINE)
 TOKEN = re.compile(r"\w+|#\s*define|[(){};<>]")
 
 
@@ -52,4 +53,7 @@ def take_census(folder: Path) -> Census:
         headers += kernel_headers(code)
     words.subtract(name for name, _ in headers)
     defined = [name for name, has_body in headers if name and has_body]
-    return Census(len(defined), sum(words[name] > 0 for name in defined))
+    scripts = "\n".join(decode(file.read_bytes()) for file in sources(folder, (".py",)))
+    triton = [match[1] for match in TRITON_FUNCTION.finditer(scripts) if "program_id" in match[2]]
+    launched = sum(words[name] > 0 for name in defined) + sum(f"{name}[" in scripts for name in triton)
+    return Census(len(defined) + len(triton), launched)

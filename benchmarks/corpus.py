@@ -23,6 +23,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     repo: str
     commit: str
     roots: tuple[str, ...]
+    python: bool = False  # with its .py files
 
 
 def pinned_trees(listing: str = "trees") -> dict[str, Snapshot]:
@@ -46,7 +47,7 @@ def sources(folder: Path, suffixes: tuple[str, ...] = SOURCE_SUFFIXES) -> list[P
 
 def checkout(snapshot: Snapshot) -> Path:
     """The folder that holds the snapshot's sources. It appears whole or not at all."""
-    name = "+".join([snapshot.repo, snapshot.commit[:12], *snapshot.roots]).replace("/", "+")
+    name = "+".join([snapshot.repo, snapshot.commit[:12], *snapshot.roots, *["py"] * snapshot.python]).replace("/", "+")
     tree = work_folder() / "trees" / name
     if tree.is_dir():
         return tree
@@ -84,7 +85,7 @@ def _unpack(clone: Path, snapshot: Snapshot, folder: Path) -> None:
     blobs = {}
     for row in os.fsdecode(listing).split("\0")[:-1]:
         mode, _, blob, path = row.replace("\t", " ", 1).split(" ", 3)
-        if mode in ("100644", "100755") and path.endswith((*SOURCE_SUFFIXES, ".yaml")):
+        if mode in ("100644", "100755") and path.endswith((*SOURCE_SUFFIXES, ".yaml", *[".py"] * snapshot.python)):
             blobs[path] = blob
     contents = io.BytesIO(git(clone, "cat-file", "--batch", stdin="\n".join(blobs.values()).encode()))
     for path in blobs:

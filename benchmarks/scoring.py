@@ -13,7 +13,7 @@ from .scanner import Alarm, Place
 
 Tool = Callable[[Path, Sequence[str]], list[Alarm]]
 Verdict = Literal["caught", "missed", "noisy", "quiet", "alarm", "cleared", "absent"]
-SUITES = ("fixes", "more-fixes", "held-out", "aten-faults", "aten-safe")
+SUITES = ("fixes", "more-fixes", "held-out", "aten-faults", "aten-safe", "triton-fixes", "triton-safe")
 RIGHT = ("caught", "quiet")
 LINES_THAT_COUNT = 12  # of one finding, so that marking a whole kernel earns nothing
 
@@ -35,6 +35,7 @@ class Case(msgspec.Struct, frozen=True):
     root: str = ""
     parent: str = ""
     fix: str = ""
+    commit: str = ""  # of a safe case outside aten
     path: str = ""
     lines: tuple[int, int] = (0, 0)
 
@@ -64,6 +65,8 @@ def judge(
 
     `site_files_only` spares a slow tool, which looks at one file at a time, the rest of aten.
     """
+    if suite == "triton-safe":
+        return ((judge_site(_alarms_in(tool, case, case.commit), case), 0) for case in cases)
     if not suite.startswith("aten-"):
         return (_score_fix(tool, case, audit) for case in cases)
     paths = sorted({path for case in cases for path in case.paths}) if site_files_only else ["aten"]
@@ -76,7 +79,7 @@ def _covered(alarms: list[Alarm], case: Case) -> int:
 
 
 def _alarms_in(tool: Tool, case: Case, commit: str) -> list[Alarm]:
-    tree = checkout(Snapshot(case.repo, commit, (case.root,)))
+    tree = checkout(Snapshot(case.repo, commit, (case.root,), python=case.paths[0].endswith(".py")))
     paths = [path for path in case.paths if (tree / path).is_file()]
     return tool(tree, paths) if paths else []
 

@@ -25,6 +25,32 @@ void launch(float* out, int rows, int cols) {
 ```
 
 Put the large dimension on x, clamp it and loop in the kernel, or launch in chunks.
+
+Triton checks no limit itself, so the same ones hold. Bad:
+
+```python
+@triton.jit
+def clear(out, cols):
+    row, col = tl.program_id(1).to(tl.int64), tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(out + row * cols + col, 0.0, mask=col < cols)
+
+def launch(out):
+    rows, cols = out.shape
+    clear[(triton.cdiv(cols, 128), rows)](out, cols)
+```
+
+Good:
+
+```python
+@triton.jit
+def clear(out, cols):
+    row, col = tl.program_id(0).to(tl.int64), tl.program_id(1) * 128 + tl.arange(0, 128)
+    tl.store(out + row * cols + col, 0.0, mask=col < cols)
+
+def launch(out):
+    rows, cols = out.shape
+    clear[(rows, triton.cdiv(cols, 128))](out, cols)
+```
 """
 
 from collections.abc import Iterator

@@ -26,6 +26,30 @@ void launch(float* out, const float* in, int64_t rows, int64_t cols) {
 
 The rule applies where the code is built for ROCm: by `--target` or the config, else where the tree has
 `.hip` files, HIP includes, `USE_ROCM` or `__HIP_PLATFORM_*`.
+
+For Triton it applies by `--target` or the config alone, and a block has `num_warps` warps. Bad:
+
+```python
+@triton.jit
+def clear(out, rows):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        tl.store(out + row, 0.0)
+
+def launch(out):
+    clear[(len(out),)](out, len(out), num_warps=8)
+```
+
+Good:
+
+```python
+@triton.jit
+def clear(out, rows):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        tl.store(out + row, 0.0)
+
+def launch(out):
+    clear[(min(len(out), 65536),)](out, len(out), num_warps=8)
+```
 """
 
 from collections.abc import Iterator

@@ -28,6 +28,24 @@ __global__ void scale(float* out, int cols) {
 Widen one operand early in the chain, and the variable that holds the result. That is usually free,
 while widening every index can cost an index-bound kernel 40%. A host check of the buffer's size, or a
 choice between 32- and 64-bit kernels, also silences the rule.
+
+In Triton, `program_id` has 32 bits, and so has any argument below 2^31. Bad:
+
+```python
+@triton.jit
+def scale(out, cols, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    tl.store(out + row * cols + tl.arange(0, BLOCK), 2.0)
+```
+
+Good:
+
+```python
+@triton.jit
+def scale(out, cols, BLOCK: tl.constexpr):
+    row = tl.program_id(0).to(tl.int64)
+    tl.store(out + row * cols + tl.arange(0, BLOCK), 2.0)
+```
 """
 
 from collections.abc import Iterator

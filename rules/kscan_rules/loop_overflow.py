@@ -21,6 +21,34 @@ __global__ void fill(float* out, int64_t n) {
 ```
 
 A step below 65,536 is not reported, since only counts within that distance of the limit would wrap.
+
+In Triton, a `for` counter is as wide as its bounds, but a `while` counter keeps the type that it starts with. Bad:
+
+```python
+@triton.jit
+def fill(out, n):
+    i = 0
+    while i < n:
+        tl.store(out + i, 1.0)
+        i += 1
+
+def launch(out):
+    fill[(1,)](out, out.numel())
+```
+
+Good:
+
+```python
+@triton.jit
+def fill(out, n):
+    i = tl.cast(0, tl.int64)
+    while i < n:
+        tl.store(out + i, 1.0)
+        i += 1
+
+def launch(out):
+    fill[(1,)](out, out.numel())
+```
 """
 
 from collections.abc import Iterator

@@ -28,6 +28,30 @@ void launch(at::Tensor out) {
 
 Keep the value in 64 bits, or refuse what does not fit before it is narrowed. A check of the narrowed
 value comes too late.
+
+In Triton, `.to(tl.int32)` narrows, and so does a parameter that is annotated `tl.int32` or plain `int`. Bad:
+
+```python
+@triton.jit
+def fill(out, n: int, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + offsets, 1.0, mask=offsets < n)
+
+def launch(out):
+    fill[(triton.cdiv(out.numel(), 1024),)](out, out.numel(), 1024)
+```
+
+Good:
+
+```python
+@triton.jit
+def fill(out, n: tl.int64, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + offsets, 1.0, mask=offsets < n)
+
+def launch(out):
+    fill[(triton.cdiv(out.numel(), 1024),)](out, out.numel(), 1024)
+```
 """
 
 from collections.abc import Iterator

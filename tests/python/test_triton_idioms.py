@@ -68,6 +68,11 @@ def test_a_launcher_keeps_it_small(lines, scan):
     assert scan(source(*lines)).findings == ()
 
 
+def test_two_real_numbers_may_differ(scan):
+    body = f"if tl.load(x_ptr).to(tl.float32) == 0.0:\n    return\n{BODY}"
+    assert [finding.rule for finding in scan(source(body=body))] == ["index-overflow"]
+
+
 def test_a_method_sees_what_the_constructor_allocated(scan):
     body = "tl.store(x_ptr + tl.load(stride + tl.program_id(0)) * BLOCK + tl.arange(0, BLOCK), 0.0)"
     methods = ["def __init__(self, n):", "    self.table = torch.zeros(n, dtype=torch.%s)", "def run(self, x):"]

@@ -7,7 +7,7 @@ from functools import reduce
 from kscan.python.host import sequences
 from kscan.python.machine import convert
 from kscan.python.machine.machine import Machine
-from kscan.python.machine.values import NONE, Constant, Dims, Dtype, Free, Library, Number, Row, Table
+from kscan.python.machine.values import NONE, Constant, Dims, Dtype, Float, Free, Library, Number, Row, Table
 from kscan.symbolic import shapes, terms
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Value
@@ -36,7 +36,7 @@ def _sequences_equal(m: Machine, a: Value, b: Value) -> Term:
 
 
 def _equal(m: Machine, a: Value, b: Value) -> Term:
-    if a is b:
+    if a is b and not isinstance(a, Float):
         return terms.TRUE
     if a is NONE or b is NONE:
         return convert.is_none(m, b if a is NONE else a)

@@ -39,15 +39,9 @@ def name(m: Machine, variable: str, value: Value) -> None:
 
 
 def widen_features(m: Machine) -> None:
-    """A token has more than a few, unless a check says otherwise. So this waits for the launch, when all are in."""
-    facts = [fact.condition for fact in m.path.since() if fact.kind in ("check", "branch")]
+    """A token has more than a few. The search drops this if a check forbids it, so it comes after them all."""
     for term, least in m.feature_counts.items():
-        parts = (part for fact in facts if fact.mask & term.mask for part in terms.parts(fact))
-        comparisons = (part.args for part in parts if part.op in ("==", "<") and part.mask & term.mask)
-        if not any(
-            side.op == "const" and 0 < side.low <= least for sides in comparisons if term in sides for side in sides
-        ):
-            _usually(m, terms.at_most(terms.const(least), term))
+        m.assume(terms.at_most(terms.const(least), term), "implied", certain=False)
 
 
 def limit_innermost(m: Machine, shape: Shape) -> None:

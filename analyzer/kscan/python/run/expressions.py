@@ -95,10 +95,14 @@ def _short_circuit(m: Machine, is_and: bool, nodes: Sequence[ast.expr]) -> Value
     condition, rest = convert.truth(m, first), partial(_short_circuit, m, is_and, nodes[1:])
     if isinstance(first, Number) and not first.static:  # lane by lane
         return Number((terms.both if is_and else terms.either)(condition, convert.truth(m, rest())), BOOL)
-    if is_and:
-        return m.fork(condition, lambda: boolean(convert.truth(m, rest())), lambda: boolean(terms.FALSE))
-    is_flag = isinstance(first, Number) and first.type is BOOL
-    return m.fork(condition, lambda: first, lambda: boolean(convert.truth(m, rest())) if is_flag else rest())
+    if not is_and and not (isinstance(first, Number) and first.type is BOOL):  # `size or 1`
+        return m.fork(condition, lambda: first, rest)
+    # Joined by hand, so that a check still reads as a list of conditions.
+    later = [terms.const(int(is_and))]
+    m.fork(
+        condition if is_and else terms.negate(condition), lambda: later.append(convert.truth(m, rest())), lambda: None
+    )
+    return boolean((terms.both if is_and else terms.either)(condition, later[-1]))
 
 
 def _compare(m: Machine, node: ast.Compare) -> Value:

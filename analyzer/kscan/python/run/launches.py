@@ -139,7 +139,7 @@ def _record(m: Machine, name: str, grid: Value, warps: Value | None, node: ast.e
         inputs.take_as_size(m, size)
     site = m.place(node)
     written = grid.written if isinstance(grid, Row) and grid.written else site
-    lanes = terms.const(32 if "cuda" in m.seen.platforms else 64)
+    lanes = terms.const(64 if m.seen.platforms == ("rocm",) else 32)
     threads = terms.mul(warps.term if isinstance(warps, Number) and warps.term.high <= 32 else _USUAL_WARPS, lanes)
     record = Launch(site, name, (x, y, z), (threads, terms.ONE, terms.ONE), m.path, m.frame, (written, site))
     m.seen.launches.append(record)

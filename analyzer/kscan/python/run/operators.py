@@ -135,6 +135,8 @@ def compare(m: Machine, op: ast.cmpop, a: Value, b: Value, node: ast.expr) -> Va
         ):
             return Free()
         same = comparisons.equal(m, a, b)
+        if same.varying:  # of real numbers in a kernel
+            return Number(same, BOOL)
         return boolean(same if isinstance(op, ast.Is | ast.Eq) else terms.negate(same))
     if not all(isinstance(side, Number | Free | Either) and not convert.is_tensor(side) for side in (left, right)):
         return Number(m.unknown_truth(), BOOL, static=m.launch is None)
