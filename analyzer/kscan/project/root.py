@@ -10,7 +10,9 @@ GPU_SUFFIXES = (".cu", ".cuh", ".hip", ".cl", ".CU", ".CUH", ".hcu", ".cuhpp")
 # Compiled, not included.
 UNIT_SUFFIXES = (".cu", ".hip", ".cl", ".cpp", ".cc", ".cxx", ".c", ".c++", ".CU", ".CPP", ".C")
 _HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".h++", ".hcu", ".cuhpp", ".CUH", ".H", ".HPP")
-SOURCE_SUFFIXES = (*UNIT_SUFFIXES, *_HEADER_SUFFIXES, ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".txx", ".icc")
+_INCLUDED_SUFFIXES = (".inc", ".inl", ".ipp", ".tpp", ".tcc", ".txx", ".icc")
+PYTHON_SUFFIX = ".py"
+SOURCE_SUFFIXES = (*UNIT_SUFFIXES, *_HEADER_SUFFIXES, *_INCLUDED_SUFFIXES, PYTHON_SUFFIX)
 
 
 def find_root(path: Path) -> Path:
@@ -38,3 +40,9 @@ _TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?
 
 def is_test_path(relative: str) -> bool:
     return _TESTS.search(relative) is not None
+
+
+def module_name(path: str) -> str:
+    """The last part of the name that imports a file."""
+    folder, name = os.path.split(path.removesuffix(PYTHON_SUFFIX))
+    return os.path.basename(folder) if name == "__init__" else name

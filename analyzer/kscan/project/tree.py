@@ -11,10 +11,10 @@ from pathlib import Path
 
 from kscan import limits
 from kscan.options import Options
-from kscan.project.digest import Digest, digest
+from kscan.project.digest import Digest, digest, digest_of
 from kscan.project.listing import source_files, walk
 from kscan.project.nearness import nearest_first
-from kscan.project.root import SOURCE_SUFFIXES
+from kscan.project.root import PYTHON_SUFFIX, SOURCE_SUFFIXES
 from kscan.project.sparse import SparseFiles
 from kscan.project.words import Words
 from kscan.source import decode
@@ -66,9 +66,12 @@ class Project:
             (path, in_git.get(path) or (known[path] if path in same else self._digest(path, known.get(path))))
             for path in sorted(paths)
         )
-        self.files: dict[str, Digest] = {path: summary for path, summary in found if summary}
+        self._index({path: summary for path, summary in found if summary})
         self.unlisted = unlisted & self.files.keys()  # files that belong only because they were named
-        self.words = Words(self.files)
+
+    def _index(self, files: dict[str, Digest]) -> None:
+        self.files = files
+        self.words = Words({path: found for path, found in self.files.items() if not path.endswith(PYTHON_SUFFIX)})
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._closures: dict[str, dict[str, int]] = {}
@@ -93,13 +96,20 @@ class Project:
                     return Digest(stamp, "", problem="it is not a regular file")
             if size > limits.FILE_BYTES:
                 return Digest(stamp, "", problem=f"it is larger than {limits.FILE_BYTES >> 20} MiB")
-            fresh = digest(self.read(path), stamp)
+            fresh = digest_of(path, self.read(path), stamp)
         except OSError as error:
             deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
             return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")
         if known and known.checksum == fresh.checksum:
             fresh.declares, fresh.word_filter = known.declares, known.word_filter
         return fresh
+
+    def excerpt(self, path: str, data: bytes) -> Project:
+        """A project of one file, which has these contents and is read as C++."""
+        alone = Project.__new__(Project)
+        alone.root, alone.options, alone._overlay = self.root, self.options, {path: data}
+        alone._index({path: digest(data, _NO_STAMP)})
+        return alone
 
     def read(self, path: str) -> bytes:
         data = self._overlay.get(path)

@@ -1,0 +1,88 @@
+"""Choose where to start evaluating, so that each kernel and launch of a file is reached from the host.
+
+The highest callers go first. What they leave out is evaluated by itself.
+"""
+
+from __future__ import annotations
+
+from kscan.python.evaluator import Evaluator
+from kscan.python.machine.machine import Machine, Task
+from kscan.python.machine.values import Instance, Routine
+from kscan.python.run import calls, entry_values, launches
+from kscan.python.source.callers import Callers
+from kscan.python.source.module import Function
+from kscan.symbolic.observations import Observations
+from kscan.symbolic.state import OutOfSteps
+
+
+class Plan:
+    def __init__(self, task: Task, platforms: tuple[str, ...]) -> None:
+        self.task, self._platforms = task, platforms
+        self.callers = Callers(task.index, task.models, task.module)
+        self.runs: list[Observations] = []
+        self.ran_out = False  # of steps, in some run
+        self._entered: set[Function] = set()
+        task.leads = set(self.callers.of)
+
+    def _start(self, m: Machine, function: Function) -> None:
+        callers = self.callers
+        if m.index.is_jit(function):
+            arguments = entry_values.arguments(m, function, "scalar")
+            launches.run_alone(m, Routine(function), arguments, called=bool(callers.of[function]))
+        elif not function.is_class:
+            owner = function.owner
+            takes_self = owner and (callers.autograd_class(function) or not function.is_decorated("staticmethod"))
+            bound = tuple(Instance(owner, first.arg) for first in function.parameters[:1] if takes_self)
+            m.seen.doubt = f"the calls of `{function.name}` could not be followed" * bool(callers.of[function])
+            m.entry = function, entry_values.arguments(m, function, "scalar", len(bound))
+            m.call(Routine(function, bound=bound), m.entry[1], None)
+        elif forward := callers.forward(function):
+            takes_context = not isinstance(m.index.attribute(function, "setup_context"), Function)
+            m.entry = function, entry_values.arguments(m, forward, "scalar", takes_context)
+            calls.apply(m, function, m.entry[1], None)
+
+    def _enter(self, function: Function, stands_in: bool = False) -> None:
+        m = Evaluator(self.task, function)
+        m.seen.platforms, m.seen.stands_in = self._platforms, stands_in
+        self.runs.append(m.seen)
+        self._entered.add(function)
+        try:
+            self._start(m, function)
+        except OutOfSteps:
+            self.ran_out = True
+
+    def is_done(self, launcher: Function) -> bool:
+        return bool(self.task.visited[launcher]) and self.task.reached.issuperset(self.callers.launches(launcher))
+
+    def _has_other_ways_in(self, launcher: Function) -> bool:
+        """Any file may import a public function, and then its neighbours' checks do not hold."""
+        if launcher.owner:
+            return self.callers.autograd_class(launcher) is None
+        holders = self.task.index.mentioning(launcher.name, launcher.module.path)
+        return not launcher.parent and (launcher.name[0] != "_" or any(p != launcher.module.path for p in holders))
+
+    def evaluate(self) -> None:
+        callers, heights = self.callers, self.callers.heights
+        hosts = sorted(heights, key=lambda function: (bool(callers.of[function]), -heights[function]))
+        for function in hosts:
+            if not all(map(self.is_done, callers.launchers_below(function))) or not (
+                heights[function] or callers.of[function]
+            ):
+                self._enter(function)
+        for function in sorted(callers.device, key=callers.is_helper):
+            for start in (*callers.kernels_above(function)[:1], function):
+                if not self.task.visited[function]:
+                    self._enter(start)
+        for function in hosts:
+            is_launcher = not heights[function] and not function.is_class
+            if is_launcher and function not in self._entered and self._has_other_ways_in(function):
+                self._enter(function, stands_in=True)
+
+    def kernels(self) -> list[Function]:
+        """Not the helpers: those that other device code calls, or that never ask which program they are."""
+        return [
+            function
+            for function in self.callers.device
+            if function in self.task.launched
+            or (not self.callers.is_helper(function) and "program_id" in function.code)
+        ]
