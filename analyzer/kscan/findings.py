@@ -77,6 +77,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     doubt: str = ""  # why the confidence is not high
     fix: tuple[Edit, ...] = ()  # empty where no local edit is safe
     source: str = ""  # the text of the lines, up to six
+    withheld: str = ""  # why `fix` is empty, for a fault of a kind that can have one
 
 
 class Site(Struct, frozen=True, kw_only=True):

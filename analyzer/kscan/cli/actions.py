@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,27 +10,30 @@ from msgspec.structs import replace
 from kscan.cli.analyzer import Analyzer
 from kscan.cli.output import tell
 from kscan.cli.run import collect
-from kscan.cli.settings import Settings
+from kscan.cli.settings import Settings, common_folder
+from kscan.cpp.fix.builds import BuildCheck
 from kscan.errors import KscanError
-from kscan.project.root import relative
+from kscan.findings import Finding
+from kscan.project.root import find_root, relative
 from kscan.report.model import Report, Rewrite
 from kscan.report.phrases import count
 from kscan.workflow import baseline
 from kscan.workflow.files import absolute, replace_files
 from kscan.workflow.fix import Fixer
+from kscan.workflow.formatting import format_changes
 
 
-def propose_fixes(paths: Sequence[str], settings: Settings) -> Report:
+def propose_fixes(paths: Sequence[str], settings: Settings, *, check_build: bool = False) -> Report:
     """The report, with the rewritten files in it. Nothing is written."""
-    report, fixer = _plan(paths, _on_working_tree(settings))
-    return replace(report, rewrites=tuple(_rewrites(fixer)))
+    report, _ = _plan(paths, _on_working_tree(settings), check_build)
+    return report
 
 
-def apply_fixes(paths: Sequence[str], settings: Settings) -> Report:
+def apply_fixes(paths: Sequence[str], settings: Settings, *, check_build: bool = False) -> Report:
     """Write the fixes, and report what is left."""
     settings = _on_working_tree(settings)
-    report, fixer = _plan(paths, settings)
-    if rewrites := _rewrites(fixer):
+    report, fixer = _plan(paths, settings, check_build)
+    if rewrites := report.rewrites:
         for rewrite in rewrites:
             if Path(rewrite.path).read_bytes() != rewrite.before:
                 raise KscanError(f"{rewrite.path} changed while kscan was running; nothing was written")
@@ -44,24 +47,53 @@ def _on_working_tree(settings: Settings) -> Settings:
     return replace(settings, from_index=False)
 
 
-def _plan(paths: Sequence[str], settings: Settings) -> tuple[Report, Fixer]:
+def _plan(paths: Sequence[str], settings: Settings, check_build: bool) -> tuple[Report, Fixer]:
+    builds = BuildCheck(find_root(common_folder(paths)), settings.options) if check_build else None
     report = collect(paths, settings)
-    fixer = Fixer(Analyzer(settings), settings.min_confidence)
+    fixer = Fixer(Analyzer(settings), settings.min_confidence, builds.errors if builds else None)
     fixer.fix(report.findings)
-    for finding, obstacle in fixer.withheld:
-        tell(
-            f"{finding.path}:{finding.line}: not fixed, because the edit would leave this at "
-            f"{obstacle.path}:{obstacle.line}: {obstacle.message}"
-        )
-    return report, fixer
+    for line in (*_outcomes(fixer), *(_build_notes(builds, fixer.contents) if builds else ())):
+        tell(line)
+    return replace(report, rewrites=tuple(_rewrites(fixer))), fixer
 
 
-def _rewrites(fixer: Fixer) -> list[Rewrite]:
-    return [
-        Rewrite(path=relative(path), before=fixer.originals[path], after=after)
-        for path, after in sorted(fixer.contents.items())
-        if after is not None and after != fixer.originals[path]
-    ]
+def _outcomes(fixer: Fixer) -> Iterator[str]:
+    for finding, reason in fixer.withheld:
+        yield f"{finding.path}:{finding.line}: not fixed, because {reason}"
+    for finding, other in fixer.incomplete:
+        yield f"{finding.path}:{finding.line}: edited but not cured, because {_failure(other)}"
+    for other in fixer.exposed:
+        yield f"past the sizes that were fixed, {_failure(other)}"
+
+
+def _failure(finding: Finding) -> str:
+    sizes = ", ".join(f"{name} = {size}" for name, size in finding.witness.values.items()) if finding.witness else ""
+    return f"{finding.path}:{finding.line} still fails{f' at {sizes}' if sizes else ''}: {finding.message}"
+
+
+def _build_notes(builds: BuildCheck, contents: Mapping[Path, bytes]) -> Iterator[str]:
+    for problem in builds.unchecked(contents):
+        yield f"{problem.path}: not checked, because {problem.reason}"
+    for source, before, after in builds.compare(contents):
+        if after is not None:
+            yield f"{relative(source)}: builds"
+            for name in sorted(before.kernels.keys() & after.kernels.keys()):
+                old, new = before.kernels[name], after.kernels[name]
+                yield (
+                    f"  {name}: {old.registers} -> {new.registers} registers, "
+                    f"{old.spilled_bytes} -> {new.spilled_bytes} bytes spilled"
+                )
+
+
+def _rewrites(fixer: Fixer) -> Iterator[Rewrite]:
+    for path, after in sorted(fixer.contents.items()):
+        name, before = relative(path), fixer.originals[path]
+        try:
+            after = format_changes(path, before, after)
+        except KscanError as error:
+            tell(f"{name}: not formatted, because {error}")
+        if after != before:
+            yield Rewrite(path=name, before=before, after=after)
 
 
 def write_baseline(paths: Sequence[str], settings: Settings, file: Path) -> Report:

@@ -38,6 +38,7 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file or a kernel could not be analyzed.")
 @click.option("--fix", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--patch", is_flag=True, help="Print those fixes as a diff, and change nothing.")
+@click.option("--check-build", is_flag=True, help="Compile before and after those fixes, and withhold what breaks.")
 @click.option("--write-baseline", type=FILE, help="Record today's findings in this file as accepted.")
 @scan_flags
 @click.version_option(__version__, "-V", "--version", message="kscan %(version)s")
@@ -85,6 +86,8 @@ def _refuse_conflicts(flags: dict[str, Any]) -> None:
         raise click.UsageError(
             "--audit lists sites as text or JSON, and cannot be used with --patch or another --format"
         )
+    if flags["check_build"] and not (flags["fix"] or flags["patch"] or flags["format"] == "lintrunner"):
+        raise click.UsageError("--check-build checks fixes, and needs --fix or --patch")
     if flags["patch"] and flags["format"] != "text":
         raise click.UsageError("--patch prints a diff, and cannot be used with --format")
 
@@ -110,8 +113,8 @@ def _run(paths: list[str], settings: Settings, flags: dict[str, Any]) -> Report:
     if flags["write_baseline"]:
         return actions.write_baseline(paths, settings, flags["write_baseline"])
     if flags["fix"] and not flags["patch"]:
-        return actions.apply_fixes(paths, settings)
-    return actions.propose_fixes(paths, settings)
+        return actions.apply_fixes(paths, settings, check_build=flags["check_build"])
+    return actions.propose_fixes(paths, settings, check_build=flags["check_build"])
 
 
 def _fix_command(paths: list[str], flags: dict[str, Any]) -> str:

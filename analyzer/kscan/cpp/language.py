@@ -26,8 +26,6 @@ _FEWEST_HIP_INCLUDES = 5
 
 
 class Cpp:
-    syntax = CppSyntax()
-
     def __init__(self, project: Project, models: Models, store: Store | None = None) -> None:
         self.project = project
         self.models = models
@@ -36,6 +34,7 @@ class Cpp:
     def start_afresh(self, store: Store) -> None:
         """Let go of every file that was read or lowered into another store. Nothing is lost but time."""
         self.store = store
+        self.syntax = CppSyntax()
         self.indexes: dict[Platform, Index] = {
             name: Index(self.project, self.models, name, self.store) for name in ("cuda", "rocm")
         }

@@ -112,6 +112,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         help=printable(fault.help),
         doubt=evidence.doubt if evidence else fault.doubt,
         fix=widening.listed() if widening and widening.safe else fault.fix,
+        withheld=widening.refusal if widening else "",
         source=text,
     )
 

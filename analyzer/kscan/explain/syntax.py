@@ -14,9 +14,10 @@ from kscan.symbolic.observations import Hazard
 @dataclass
 class Widening:
     edits: dict[tuple[str, int, int], Edit] = field(default_factory=dict)
-    safe: bool = True  # every edit is local, and together they cure the fault
+    safe: bool = True  # they keep the build and its results, and together they cure the fault
     example: str = ""  # the widened expression
     variables: list[str] = field(default_factory=list)  # whose type changes
+    refusal: str = ""  # why the edits may not be written, though a repro can still try them
 
     def listed(self) -> tuple[Edit, ...]:
         return tuple(self.edits[key] for key in sorted(self.edits))

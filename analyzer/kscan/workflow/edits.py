@@ -1,4 +1,4 @@
-"""Apply edits to a file's bytes, and keep every other byte."""
+"""Choose edits that go together, and apply them to a file's bytes, keeping every other byte."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from kscan.findings import Edit, Finding
 from kscan.source import SourceText, decode
 from kscan.workflow.files import Overlay, absolute, read
 
-_NEXT_NAME = re.compile(r"\s*(?:const\s+)?([A-Za-z_]\w*)")
+_DECLARED = re.compile(r"[^;=()]*?(\w+)\s*[;=(),]")
+_WORD = re.compile(r"\w+")
 
 
 def compatible(findings: Sequence[Finding], overlay: Overlay) -> tuple[list[Finding], dict[str, set[Edit]]]:
@@ -27,45 +28,56 @@ def compatible(findings: Sequence[Finding], overlay: Overlay) -> tuple[list[Find
 
 
 def _declarations_first(findings: Sequence[Finding], overlay: Overlay) -> list[Finding]:
-    """Hold back a fix that casts a variable which another fix declares wider: afterwards it may not be needed."""
+    """Hold back a cast in an expression whose variable another fix declares wider: afterwards it may be needless."""
     paths = {edit.path for finding in findings for edit in finding.fix}
     sources = {path: SourceText(decode(read(absolute(path), overlay) or b"")) for path in paths}
 
-    def names(finding: Finding, inserting: bool) -> set[tuple[str, str]]:
-        """The names that follow its insertions, which are casts, or its replacements, which are types."""
-        matches = (
-            (edit.path, _NEXT_NAME.match(sources[edit.path].text, sources[edit.path].offset(*_end(edit))))
-            for edit in finding.fix
-            if (_start(edit) == _end(edit)) == inserting
-        )
+    def text(place: Edit | Finding) -> str:
+        source = sources[place.path]
+        return source.text[source.offset(*_start(place)) : source.offset(*_end(place))]
+
+    def declared(finding: Finding) -> set[tuple[str, str]]:
+        """A cast keeps the text that it replaces. A new type does not, and has a name after it."""
+        retyped = (edit for edit in finding.fix if edit.text.isidentifier() or text(edit) not in edit.text)
+        matches = ((e.path, _DECLARED.match(sources[e.path].text, sources[e.path].offset(*_end(e)))) for e in retyped)
         return {(path, match[1]) for path, match in matches if match}
 
-    declared: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for finding in findings:
+    own = [declared(finding) for finding in findings]
+    wider: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for finding, names in zip(findings, own, strict=True):
         for scope in (finding.function, *finding.kernels):
-            declared[scope] |= names(finding, inserting=False)
+            wider[scope] |= names
 
-    def waits(finding: Finding) -> bool:
-        cast = names(finding, inserting=True) - names(finding, inserting=False)
-        return any(cast & declared[scope] for scope in (finding.function, *finding.kernels))
+    def waits(finding: Finding, names: set[tuple[str, str]]) -> bool:
+        casts = (edit for edit in finding.fix if "(" in edit.text and edit.path == finding.path)
+        if not any(_start(finding) <= _start(edit) < _end(finding) for edit in casts):
+            return False
+        operands = {(finding.path, word) for word in _WORD.findall(text(finding))} - names
+        return any(operands & wider[scope] for scope in (finding.function, *finding.kernels))
 
-    ready = [finding for finding in findings if not waits(finding)]
-    moving = {finding.path for finding in ready}  # in any other file, the fixes all wait for one another
-    return [*ready, *(finding for finding in findings if finding.path not in moving)]
+    ready = [finding for finding, names in zip(findings, own, strict=True) if not waits(finding, names)]
+    moving = {edit.path for finding in ready for edit in finding.fix}  # elsewhere, the fixes all wait for one another
+    return [*ready, *(finding for finding in findings if finding.path not in moving and finding not in ready)]
 
 
 def _clash(first: Edit, second: Edit) -> bool:
-    if first == second:  # two fixes can share a widened declaration, but not one half of a cast
-        return first.text.count("(") != first.text.count(")")
-    return _start(first) <= _end(second) and _start(second) <= _end(first)
+    """Two fixes can share an edit, and can each add lines at one place."""
+    adds_lines = all(_start(edit) == _end(edit) and edit.text.endswith("\n") for edit in (first, second))
+    return first != second and not adds_lines and _start(first) <= _end(second) and _start(second) <= _end(first)
 
 
-def _start(edit: Edit) -> tuple[int, int]:
-    return edit.line, edit.column
+def _start(place: Edit | Finding) -> tuple[int, int]:
+    return place.line, place.column
 
 
-def _end(edit: Edit) -> tuple[int, int]:
-    return edit.end_line, edit.end_column
+def _end(place: Edit | Finding) -> tuple[int, int]:
+    return place.end_line, place.end_column
+
+
+def moved_line(line: int, edits: Iterable[Edit]) -> int:
+    """Where a line of a file is after these edits to it."""
+    earlier = (edit for edit in edits if _end(edit) <= (line, 1) or (edit.line == line and edit.text.count("\n")))
+    return line + sum(edit.text.count("\n") - (edit.end_line - edit.line) for edit in earlier)
 
 
 def apply(data: bytes, edits: Iterable[Edit]) -> bytes:

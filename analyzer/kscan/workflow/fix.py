@@ -1,27 +1,36 @@
-"""Work out, in memory, which fixes are safe to write.
+"""Work out, in memory, which fixes to write and what they achieve.
 
 Widening a value can expose the next place that narrows it, so the edited code is scanned again and what is newly
-reported is fixed in turn. A set of fixes is accepted only if that ends with each finding gone and none new.
-Otherwise the files with a finding left are undone, and their fixes are split until the one to blame stands alone.
-That one is withheld.
+reported is fixed in turn. A fix is withheld if its finding survives, if it only moves the fault, or if the build
+refuses it. The files that it touched are then started again without it.
 """
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding
+from msgspec.structs import replace
+
+from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding, Problem
 from kscan.workflow import edits
-from kscan.workflow.compare import REVISION_KEYS, introduced, pair
+from kscan.workflow.compare import pair
 from kscan.workflow.files import Overlay, absolute, read
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 8
+_MOST_RESTARTS = 3  # after that, a file with a failing fix keeps none
 # An edit inside a faulty expression changes that finding's id and message, but not its line.
-_KEYS = (*REVISION_KEYS[:3], lambda finding: (finding.path, finding.rule, finding.line))
+_KEYS = (
+    lambda finding: (finding.path, finding.rule, finding.line, finding.message),
+    lambda finding: (finding.path, finding.rule, finding.line),
+    lambda finding: (finding.path, finding.id),
+)
+_DIRECTION = re.compile(r"(?i)forward|backward|fwd|bwd")
+BuildErrors = Callable[[Mapping[Path, bytes]], Sequence[Problem]]
 
 
 class Analyzer(Protocol):
@@ -32,112 +41,211 @@ class Analyzer(Protocol):
         """The files whose findings may differ now that those in `before` have changed."""
 
 
-@dataclass
-class _Trial:
-    """The tree with some fixes tried on top of those accepted."""
+@dataclass(eq=False)
+class _Job:
+    """A finding that is to go, and what has been done about it."""
 
-    contents: Overlay
-    scanned: dict[Path, list[Finding]]  # the findings in the files that the fixes reach
-    bystanders: list[Finding]  # those that were there before, and are to be left alone
-    pending: list[Finding]  # those that must still go
+    finding: Finding
+    asked: bool = True  # else it is hidden by its confidence, and goes with one that was reported
+    touched: dict[Path, set[int]] = field(default_factory=lambda: defaultdict(set))  # the lines that it edited
+    tried: set[tuple[str, int, str]] = field(default_factory=set)
+
+    @property
+    def files(self) -> set[Path]:
+        return {_file(self.finding), *self.touched}
+
+
+@dataclass(eq=False)
+class _Seen:
+    """A finding in the edited code. One that has no job is left alone."""
+
+    finding: Finding
+    job: _Job | None
+    exposed: bool = False  # by the edits
 
 
 class Fixer:
-    def __init__(self, analyzer: Analyzer, min_confidence: Confidence) -> None:
+    def __init__(self, analyzer: Analyzer, min_confidence: Confidence, build_errors: BuildErrors | None = None) -> None:
         self._analyzer = analyzer
+        self._shown = CONFIDENCE_RANK[min_confidence]
         # A hook that shows only high confidence must still not leave a medium finding behind.
-        self._threshold = min(CONFIDENCE_RANK[min_confidence], CONFIDENCE_RANK["medium"])
-        self._scanned: dict[Path, list[Finding]] = {}
+        self._threshold = min(self._shown, CONFIDENCE_RANK["medium"])
+        self._build_errors = build_errors
+        self._first: dict[Path, list[Finding]] = {}
+        self._seen: dict[Path, list[_Seen]] = {}
+        self._jobs: list[_Job] = []
         self.originals: dict[Path, bytes] = {}
-        self.contents: Overlay = {}
+        self.contents: dict[Path, bytes] = {}
         self.fixed: list[Finding] = []
-        self.withheld: list[tuple[Finding, Finding]] = []  # each with the finding that its fix would leave
+        self.incomplete: list[tuple[Finding, Finding]] = []  # edited, each with what still fails at its size
+        self.exposed: list[Finding] = []  # faults that the edits uncover, which need a larger input
+        self.withheld: list[tuple[Finding, str]] = []  # each with the reason
 
     def fix(self, findings: Sequence[Finding]) -> None:
-        """A withheld fix may work once others are in, and is tried again now so that a second run changes nothing."""
-        waiting = sorted((finding for finding in findings if finding.fix), key=lambda f: (f.path, f.line, f.column))
-        while waiting:
-            self.withheld = []
-            before = len(self.fixed)
-            self._fix_or_split(waiting)
-            waiting = [finding for finding, _ in self.withheld] if len(self.fixed) > before else []
-
-    def _fix_or_split(self, findings: Sequence[Finding]) -> None:
-        trial = self._attempt(findings)
-        obstacles = trial.pending
-        left = self._roll_back(trial, findings) if obstacles else []
-        if not trial.pending:
-            self.contents = trial.contents
-            self._scanned |= trial.scanned
-            unfixed = set(map(id, left))
-            self.fixed += [finding for finding in findings if id(finding) not in unfixed]
-            findings = left
-        elif len(findings) == 1:
-            self.withheld.append((findings[0], obstacles[0]))
-            return
-        for part in filter(None, _split(findings, obstacles)):
-            self._fix_or_split(part)
-
-    def _attempt(self, findings: Sequence[Finding]) -> _Trial:
-        """Apply the fixes and those that follow from them. Whatever is then pending stands in the way."""
-        scope = set(map(_file, findings))
-        # Earlier fixes have moved the columns, so the findings are looked up afresh.
-        current = self._standing(scope)
-        partners = list(zip(current, pair(current, findings, _KEYS), strict=True))
-        trial = _Trial(
-            contents=dict(self.contents),
-            scanned=_by_file(scope, current),
-            bystanders=[finding for finding, partner in partners if partner is None],
-            pending=[finding for finding, partner in partners if partner is not None],
-        )
-        tried: set[tuple[int, Edit]] = set()
-        for _ in range(_MOST_ROUNDS):
-            untried = [finding for finding in trial.pending if finding.fix and _remedy(finding) not in tried]
-            applied, by_file = edits.compatible(untried, trial.contents)
-            if not applied:
+        asked = sorted(findings, key=lambda finding: (finding.path, finding.line, finding.column))
+        self._jobs = [_Job(finding) for finding in asked if finding.fix]
+        self._scan_originals({_file(finding) for finding in asked if finding.fix})
+        self._jobs += [_Job(finding, asked=False) for finding in self._companions()]
+        self._start(set(self._first))
+        for restart in range(_MOST_RESTARTS + len(self._jobs) + 1):
+            self._apply_all()
+            failed = self._failures() or self._broken_builds()
+            if not failed:
                 break
-            tried.update(map(_remedy, applied))
-            changes: Overlay = {}
-            for name, file_edits in by_file.items():
-                data = read(path := absolute(name), trial.contents) or b""
-                self.originals.setdefault(path, data)
-                changes[path] = edits.apply(data, file_edits)
-            self._change(trial, changes, set(map(_file, applied)))
-        return trial
+            self._withhold(failed, whole_files=restart >= _MOST_RESTARTS)
+        self._conclude([finding for finding in asked if not finding.fix])
 
-    def _roll_back(self, trial: _Trial, findings: Sequence[Finding]) -> list[Finding]:
-        """Undo the files that hold obstacles, in the hope of keeping the others, and return their findings."""
-        blocked = set(map(_file, trial.pending))
-        left = [finding for finding in findings if _file(finding) in blocked]
-        if 0 < len(left) < len(findings):
-            trial.bystanders = [f for f in trial.bystanders if _file(f) not in blocked] + self._standing(blocked)
-            self._change(trial, {path: read(path, self.contents) for path in blocked & trial.contents.keys()}, blocked)
-        return left
+    def _companions(self) -> Iterable[Finding]:
+        """Less certain faults in a kernel that is being fixed, and the same fault in its backward twin."""
+        by_kernel, twins = defaultdict(list), set()
+        for job in self._jobs:
+            twins.add(_twin_key(job.finding))
+            for kernel in job.finding.kernels:
+                by_kernel[kernel].append(job.finding)
+        for finding in (each for listed in self._first.values() for each in listed):
+            if finding.fix and CONFIDENCE_RANK[finding.confidence] < self._shown:
+                others = (other for kernel in finding.kernels for other in by_kernel[kernel])
+                is_twin = _DIRECTION.search(finding.function) and _twin_key(finding) in twins
+                if is_twin or any(_fails_by(finding, other) for other in others):
+                    yield finding
 
-    def _change(self, trial: _Trial, changes: Overlay, files: Set[Path]) -> None:
-        """Make the changes, and scan `files` again with all that the changes can affect."""
-        before = {path: read(path, trial.contents) for path in changes}
-        trial.contents |= changes
-        reached = {*files, *self._analyzer.affected(before, trial.contents)}
-        trial.bystanders += self._standing(reached - trial.scanned.keys())
-        trial.scanned |= _by_file(reached, self._analyzer.findings(sorted(reached), trial.contents))
-        exposed = introduced([f for found in trial.scanned.values() for f in found], trial.bystanders, _KEYS)
-        trial.pending = [finding for finding in exposed if CONFIDENCE_RANK[finding.confidence] >= self._threshold]
+    def _scan_originals(self, files: Set[Path]) -> None:
+        if missing := files - self._first.keys():
+            self._first |= _by_file(missing, self._analyzer.findings(sorted(missing), {}))
 
-    def _standing(self, files: Set[Path]) -> list[Finding]:
-        """The findings in these files, with the fixes accepted so far."""
-        if missing := files - self._scanned.keys():
-            self._scanned |= _by_file(missing, self._analyzer.findings(sorted(missing), self.contents))
-        return [finding for path in sorted(files) for finding in self._scanned[path]]
+    def _start(self, files: Set[Path]) -> None:
+        """Take up these files' findings as they were before any edit."""
+        self._scan_originals(files)
+        for path in files:
+            jobs = {job.finding.id: job for job in self._jobs if _file(job.finding) == path}
+            self._seen[path] = [_Seen(finding, jobs.get(finding.id)) for finding in self._first[path]]
+
+    def _apply_all(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            due = {
+                id(seen.finding): (seen.finding, seen.job)
+                for seen in self._everything()
+                if seen.job and seen.finding.fix and _remedy(seen.finding) not in seen.job.tried
+            }
+            applied, by_name = edits.compatible([finding for finding, _ in due.values()], {**self.contents})
+            if not applied:
+                return
+            for finding, job in (due[id(finding)] for finding in applied):
+                job.tried.add(_remedy(finding))
+                for edit in finding.fix:
+                    job.touched[absolute(edit.path)].add(edit.line)
+            self._change({absolute(name): listed for name, listed in by_name.items()}, set(map(_file, applied)))
+
+    def _change(self, by_file: Mapping[Path, Set[Edit]], files: Set[Path]) -> None:
+        """Make the edits, and scan `files` again with all that the edits can affect."""
+        before: Overlay = {}
+        for path, file_edits in by_file.items():
+            before[path] = data = read(path, {**self.contents}) or b""
+            self.originals.setdefault(path, data)
+            self.contents[path] = edits.apply(data, file_edits)
+        reached = {*files, *self._analyzer.affected(before, {**self.contents})}
+        self._start(reached - self._seen.keys())
+        for path, found in _by_file(reached, self._analyzer.findings(sorted(reached), {**self.contents})).items():
+            earlier = self._seen[path]
+            moved = [replace(s.finding, line=edits.moved_line(s.finding.line, by_file.get(path, ()))) for s in earlier]
+            by_identity = dict(zip(map(id, moved), earlier, strict=True))
+            partners = (by_identity.get(id(partner)) for partner in pair(found, moved, _KEYS))
+            self._seen[path] = list(map(self._carried_over, found, partners))
+
+    def _carried_over(self, finding: Finding, earlier: _Seen | None) -> _Seen:
+        rank = CONFIDENCE_RANK[finding.confidence]
+        if earlier and (earlier.job or rank <= CONFIDENCE_RANK[earlier.finding.confidence]):
+            return _Seen(finding, earlier.job, earlier.exposed)
+        job = self._nearest_job(_file(finding), finding.line, _scopes(finding)) if rank >= self._threshold else None
+        return _Seen(finding, job, exposed=job is not None)
+
+    def _nearest_job(self, path: Path, line: int, scopes: Set[str] = frozenset()) -> _Job | None:
+        """The one most likely to have caused something here."""
+
+        def distance(job: _Job) -> tuple[bool, float]:
+            lines = job.touched.get(path, ())
+            return scopes.isdisjoint(_scopes(job.finding)), min((abs(n - line) for n in lines), default=float("inf"))
+
+        return min((job for job in self._jobs if job.touched), key=distance, default=None)
+
+    def _everything(self) -> list[_Seen]:
+        return [seen for path in sorted(self._seen) for seen in self._seen[path]]
+
+    def _failures(self) -> dict[_Job, str]:
+        failed: dict[_Job, str] = {}
+        for seen in self._everything():
+            if seen.job and (seen.finding.fix or not seen.exposed or _fails_by(seen.finding, seen.job.finding)):
+                failed.setdefault(seen.job, f"the edit would leave this: {seen.finding.message}")
+        return failed
+
+    def _broken_builds(self) -> dict[_Job, str]:
+        errors = self._build_errors(self.contents) if self._build_errors and self.contents else ()
+        blamed = ((self._nearest_job(absolute(error.path), error.line), error) for error in errors)
+        return {job: f"{error.path} would no longer build: {error.reason}" for job, error in blamed if job}
+
+    def _withhold(self, failed: Mapping[_Job, str], *, whole_files: bool) -> None:
+        """Undo every file that shares a fix with theirs, so that no fix is left in half."""
+        files = {path for job in failed for path in job.files}
+        while not all(job.files <= files for job in self._jobs if job.files & files):
+            files.update(*(job.files for job in self._jobs if job.files & files))
+        restarted = [job for job in self._jobs if job.files & files]
+        dropped = restarted if whole_files else list(failed)
+        self.withheld += [
+            (job.finding, failed.get(job, "another fix in its file fails")) for job in dropped if job.asked
+        ]
+        self._jobs = [job for job in self._jobs if job not in dropped]
+        for job in restarted:
+            job.touched.clear()
+            job.tried.clear()
+        for path, listed in self._seen.items():
+            self._seen[path] = [seen for seen in listed if seen.job not in restarted]
+        self.contents = {path: data for path, data in self.contents.items() if path not in files}
+        self._start(files)
+
+    def _conclude(self, unfixable: Sequence[Finding]) -> None:
+        left = self._everything()
+        self.exposed = [seen.finding for seen in left if seen.exposed]
+        by_kernel = defaultdict(list)
+        for seen in left:
+            for kernel in seen.finding.kernels:
+                by_kernel[kernel].append(seen.finding)
+        present = {(seen.finding.rule, seen.finding.path, seen.finding.function) for seen in left}
+        # Another fix can cure a finding that has none of its own.
+        gone = [f for f in unfixable if _file(f) in self._seen and (f.rule, f.path, f.function) not in present]
+        self.withheld += [(f, f.withheld) for f in unfixable if f.withheld and f not in gone]
+        for finding in (*(job.finding for job in self._jobs if job.asked), *gone):
+            others = (other for kernel in finding.kernels for other in by_kernel[kernel])
+            if other := next((other for other in others if _fails_by(other, finding)), None):
+                self.incomplete.append((finding, other))
+            else:
+                self.fixed.append(finding)
+
+
+def _fails_by(other: Finding, example: Finding) -> bool:
+    """Whether one finding needs no larger an input than another's example."""
+    if other.witness is None or example.witness is None:
+        return other.witness is example.witness
+    if not other.type or (other.confidence == "low" and other.rule != example.rule):
+        # A launch limit is passed by one extent, in however little memory, and so is the edge of a round-up.
+        return all(example.witness.values.get(name, 2) >= size for name, size in other.witness.values.items())
+    return other.witness.bytes <= example.witness.bytes * 1.01
 
 
 def _file(finding: Finding) -> Path:
     return absolute(finding.path)
 
 
-def _remedy(finding: Finding) -> tuple[int, Edit]:
-    """To be offered the same edit for the same line again is to learn that it did not work."""
-    return finding.line, finding.fix[0]
+def _scopes(finding: Finding) -> set[str]:
+    return {finding.function, *finding.kernels}
+
+
+def _twin_key(finding: Finding) -> tuple[str, str, str]:
+    return finding.rule, finding.message, _DIRECTION.sub("", finding.function)
+
+
+def _remedy(finding: Finding) -> tuple[str, int, str]:
+    """To be offered the same edits for the same line again is to learn that they did not work."""
+    return finding.message, finding.line, "".join(edit.text for edit in finding.fix)
 
 
 def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[Finding]]:
@@ -145,27 +253,3 @@ def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[F
     for finding in findings:
         grouped.setdefault(_file(finding), []).append(finding)
     return grouped
-
-
-def _split(findings: Sequence[Finding], obstacles: Sequence[Finding]) -> list[Sequence[Finding]]:
-    """Each try costs a scan of its files. So keep together what is far from any obstacle, and halve only the rest."""
-    for near in (_line, _kernels_and_function, _path):
-        blocked = [near(obstacle) for obstacle in obstacles]
-        parts: dict[str | None, list[Finding]] = defaultdict(list)
-        for finding in findings:
-            parts[finding.path if any(near(finding) & places for places in blocked) else None].append(finding)
-        if len(parts) > 1:
-            return list(parts.values())
-    return [findings[: len(findings) // 2], findings[len(findings) // 2 :]]
-
-
-def _line(finding: Finding) -> set[str]:
-    return {f"{finding.path}:{finding.line}"}
-
-
-def _kernels_and_function(finding: Finding) -> set[str]:
-    return {finding.function, *finding.kernels}
-
-
-def _path(finding: Finding) -> set[str]:
-    return {finding.path}

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from kscan.cpp.explain import edits
 from kscan.cpp.explain.macro_lines import in_definition
+from kscan.cpp.fix import spelling, widening
+from kscan.cpp.fix.facts import Facts
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.explain.syntax import Widening
@@ -17,6 +19,9 @@ _CHEVRONS = re.compile(r">\s*>\s*>")
 
 
 class CppSyntax:
+    def __init__(self) -> None:
+        self._facts: dict[str, Facts] = {}  # for each target, of the report that is being made
+
     def spell(self, site: Location) -> str:
         unit, node = edits.opened(site)
         if isinstance(node, ir.Variable):
@@ -37,7 +42,14 @@ class CppSyntax:
         return None if edits.is_written(*edits.opened(site)) else in_definition(site)
 
     def wide_type(self, site: Location) -> str:
-        return edits.wide_type(edits.opened(site)[0])
+        return spelling.style_of(edits.opened(site)[0]).wide
 
     def widen(self, main: Hazard, others: Iterable[Hazard]) -> Widening:
-        return edits.widen(main, others)
+        return widening.widen(self._facts_at(main.site), main, [*others])
+
+    def _facts_at(self, site: Location) -> Facts:
+        index = edits.opened(site)[0].index
+        facts = self._facts.get(index.platform)
+        if facts is None or facts.program.index is not index or facts.program.reads is not index.reads:
+            facts = self._facts[index.platform] = Facts(index)
+        return facts
