@@ -225,8 +225,7 @@ def _fails_by(other: Finding, example: Finding) -> bool:
     """Whether one finding needs no larger an input than another's example."""
     if other.witness is None or example.witness is None:
         return other.witness is example.witness
-    if not other.type or (other.confidence == "low" and other.rule != example.rule):
-        # A launch limit is passed by one extent, in however little memory, and so is the edge of a round-up.
+    if not other.type or other.confidence == "low":  # one extreme extent will do, in however little memory
         return all(example.witness.values.get(name, 2) >= size for name, size in other.witness.values.items())
     return other.witness.bytes <= example.witness.bytes * 1.01
 

@@ -122,7 +122,7 @@ class Settling:
                 plan.keep(node, WRAPS_BACK)
             elif signs.wraps_back(node) or wide is UINT64:
                 return
-            elif self.after.of(node) is UINT64 and signs.of(other):
+            elif self.after.of(node) is UINT64 and signs.may_be_negative(other):
                 plan.cast(node, INT64)
         elif any(map(signs.may_be_unsigned, (node, other))) and any(map(signs.may_be_negative, (node, other))):
             # An unsigned comparison also tests for values below zero.

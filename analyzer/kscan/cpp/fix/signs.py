@@ -149,7 +149,7 @@ class Signs:
         if signs and (meaning in ("min", "max", "ceil_div") or self.types.cast_type(call)):
             return min(signs) if meaning == "max" else max(signs)
         bodies = [function for function in self.types.callees(call) if function.body]
-        if bodies and self.types.of(call) is UINT32:
+        if bodies:
             jumps = (each for function in bodies for each in self.program.under(function) if isinstance(each, ir.Jump))
             return max((self.of(jump.value) for jump in jumps if jump.value), default=Negative.NEVER)
         return self._input(call, Negative.UNLIKELY)
