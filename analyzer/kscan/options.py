@@ -22,6 +22,7 @@ class Options(Struct, frozen=True, kw_only=True):
     build_dir: Path | None = None  # holds compile_commands.json
     clang: bool = False
     audit: bool = False  # list every site, with its outcome
+    fix_with: Literal["widen", "guard"] = "widen"  # what the edits of a finding do
     cache: bool = True
     jobs: int | None = None
     overlay: dict[Path, bytes | None] = {}  # contents to use instead of the disk's; None is a missing file

@@ -23,7 +23,7 @@ __device__ float load@(const float* in, {parameter} at, int n) {{ return at < n 
 """
 ROWS = ["blockIdx.x", "row", "row", "(blockIdx.x - 1)", "(row - 1)", "(row + shift)", "(blockIdx.x + shift)"]
 WIDTHS = ["cols", "cols", "cols", "(cols - 1)", "shape.stride", "(cols + 1)"]
-COLUMNS = ["threadIdx.x", "col", "col", "(threadIdx.x - 1)", "(col - 2)", "shift", "threadIdx.x * shift", "1u", "-1"]
+COLUMNS = ["threadIdx.x", "col", "col", "(threadIdx.x - 1)", "(col - 2)", "shift", "threadIdx.x * step", "1u", "-1"]
 BOUNDS = ["n", "n", "n - 1", "cols * 3", "blockDim.x * 3", "shape.last", "limit", "limit - 1", "limit64"]
 STATEMENTS = [
     "out[{v}] += in[{v}];",
@@ -98,7 +98,7 @@ def kernel(seed: int) -> str:
     signs = {
         name: random.choice(["int", "unsigned"]) for name in ("index", "field", "result", "parameter", "row", "count")
     }
-    lines = [f"{signs['row']} row = blockIdx.x;", "int col = threadIdx.x;", "float sum = 0;"]
+    lines = [f"{signs['row']} row = blockIdx.x;", "int col = threadIdx.x;", "int step = -1;", "float sum = 0;"]
     for name in "abc"[: random.randint(1, 3)]:
         lines.append(f"{random.choice(TYPES)} {name} = {_offset(random, variables)};")
         variables.append(name)

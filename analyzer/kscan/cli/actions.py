@@ -11,7 +11,7 @@ from kscan.cli.analyzer import Analyzer
 from kscan.cli.output import tell
 from kscan.cli.run import collect
 from kscan.cli.settings import Settings, common_folder
-from kscan.cpp.fix.builds import BuildCheck
+from kscan.cpp.builds import BuildCheck
 from kscan.errors import KscanError
 from kscan.findings import Finding
 from kscan.project.root import find_root, relative

@@ -38,6 +38,12 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.option("--fail-on-skipped", is_flag=True, help="Exit with 2 if a file or a kernel could not be analyzed.")
 @click.option("--fix", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--patch", is_flag=True, help="Print those fixes as a diff, and change nothing.")
+@click.option(
+    "--fix-with",
+    type=click.Choice(["widen", "guard"]),
+    default="widen",
+    help="Use 64-bit arithmetic (the default), or refuse what is too large with a check.",
+)
 @click.option("--check-build", is_flag=True, help="Compile before and after those fixes, and withhold what breaks.")
 @click.option("--write-baseline", type=FILE, help="Record today's findings in this file as accepted.")
 @scan_flags
@@ -58,7 +64,7 @@ def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
     settings = load_settings(named, flags)
     if paths and not named:  # an empty list is not the current folder
         settings = replace(settings, rules=())
-    settings = replace(settings, options=replace(settings.options, audit=flags["audit"]))
+    settings = replace(settings, options=replace(settings.options, audit=flags["audit"], fix_with=flags["fix_with"]))
     report = _run(named, settings, flags)
     report = replace(report, list_unanalyzed=flags["list_unanalyzed"] or settings.fail_on_skipped)
     if flags["patch"]:
@@ -122,6 +128,7 @@ def _fix_command(paths: list[str], flags: dict[str, Any]) -> str:
     import shlex
 
     words = ["kscan", "--fix", *["--staged"] * flags["staged"]]
+    words += ["--fix-with", "guard"] if flags["fix_with"] == "guard" else []
     for name in ("diff", "baseline", "min_confidence", "config"):
         words += [f"--{name.replace('_', '-')}", str(flags[name])] if flags[name] else []
     for name in ("select", "ignore", "exclude"):

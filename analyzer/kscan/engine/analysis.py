@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.language import Cpp
 from kscan.engine.report import FileReport
-from kscan.explain import describe, sites
+from kscan.explain import describe, guarding, sites
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
 from kscan.findings import Finding, Problem, Site
@@ -66,9 +66,10 @@ class Analyzer:
 
     def _faults(self, facts: FileFacts, syntax: Syntax) -> Iterator[tuple[Finding, Fault]]:
         unit = facts.unit
-        found = [
-            (describe.finding(rule.name, fault), fault) for rule in self.rules for fault in rule.check(facts, syntax)
-        ]
+        faults = [(rule.name, fault) for rule in self.rules for fault in rule.check(facts, syntax)]
+        if self.project.options.fix_with == "guard":
+            guarding.guard([fault for _, fault in faults], syntax, facts.platforms)
+        found = [(describe.finding(rule, fault), fault) for rule, fault in faults]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()
         for finding, fault in found:

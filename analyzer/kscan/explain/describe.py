@@ -43,6 +43,8 @@ class Fault:
     fix: tuple[Edit, ...] = ()
     hazard: Hazard | None = None  # whose operands a repro needs
     kernels: tuple[str, ...] = ()
+    subject: Wrap | Excess | None = None  # what a guard would refuse
+    withheld: str = ""  # why it has no guard
 
 
 def shortened(text: str) -> str:
@@ -112,7 +114,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         help=printable(fault.help),
         doubt=evidence.doubt if evidence else fault.doubt,
         fix=widening.listed() if widening and widening.safe else fault.fix,
-        withheld=widening.refusal if widening else "",
+        withheld=widening.refusal if widening else fault.withheld,
         source=text,
     )
 
@@ -139,6 +141,7 @@ def wrap_fault(
         related=notes,
         widening=widening,
         hazard=wrap.culprit,
+        subject=wrap,
         kernels=kernels,
     )
 
@@ -174,6 +177,7 @@ def launch_fault(syntax: Syntax, excess: Excess, message: str, label: str, help_
         evidence,
         related=notes,
         kernels=kernels,
+        subject=excess,
     )
 
 

@@ -61,9 +61,9 @@ def _declarations_first(findings: Sequence[Finding], overlay: Overlay) -> list[F
 
 
 def _clash(first: Edit, second: Edit) -> bool:
-    """Two fixes can share an edit, and can each add lines at one place."""
-    adds_lines = all(_start(edit) == _end(edit) and edit.text.endswith("\n") for edit in (first, second))
-    return first != second and not adds_lines and _start(first) <= _end(second) and _start(second) <= _end(first)
+    """Two fixes can share an edit, and can each add a statement at one place."""
+    add_statements = all(_start(edit) == _end(edit) and edit.text[-1:].isspace() for edit in (first, second))
+    return first != second and not add_statements and _start(first) <= _end(second) and _start(second) <= _end(first)
 
 
 def _start(place: Edit | Finding) -> tuple[int, int]:

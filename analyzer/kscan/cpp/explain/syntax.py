@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kscan.cpp.explain import edits
 from kscan.cpp.explain.macro_lines import in_definition
-from kscan.cpp.fix import spelling, widening
+from kscan.cpp.fix import guards, spelling, widening
 from kscan.cpp.fix.facts import Facts
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.explain.syntax import Widening
+from kscan.findings import Edit
+from kscan.judge.launches import Excess
+from kscan.judge.wraps import Wrap
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard
 
@@ -46,6 +49,10 @@ class CppSyntax:
 
     def widen(self, main: Hazard, others: Iterable[Hazard]) -> Widening:
         return widening.widen(self._facts_at(main.site), main, [*others])
+
+    def guards(self, subjects: Sequence[Wrap | Excess], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+        sites = (each.hazard.site if isinstance(each, Wrap) else each.launch.shape_sites[0] for each in subjects)
+        return guards.guards([*zip(map(self._facts_at, sites), subjects, strict=True)], platforms)
 
     def _facts_at(self, site: Location) -> Facts:
         index = edits.opened(site)[0].index

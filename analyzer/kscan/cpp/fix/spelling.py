@@ -43,7 +43,9 @@ class Style:
         return self.wide if type_ is INT64 else type_.name
 
     def cast(self, type_: IntType, operand: str) -> tuple[str, str]:
-        name = self.name(type_)
+        return self.cast_to(self.name(type_), operand)
+
+    def cast_to(self, name: str, operand: str) -> tuple[str, str]:
         if self.casts == "static":
             return f"static_cast<{name}>(", ")"
         if self.casts == "functional" and " " not in name:

@@ -21,7 +21,6 @@ from kscan.findings import Edit
 from kscan.symbolic.integers import INT64, IntType
 from kscan.symbolic.observations import Hazard
 
-
 _OPERATORS = ("product", "round-up", "operation")
 
 

@@ -1,0 +1,282 @@
+"""Refuse the inputs that trigger a fault, by a check on the host. The faults that share a place share one check."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kscan.cpp.fix import checks, spelling
+from kscan.cpp.fix.facts import Facts
+from kscan.cpp.fix.placing import Placing
+from kscan.cpp.fix.program import Item, Unfit, name_of
+from kscan.cpp.fix.static_types import DIM3, Pointer
+from kscan.cpp.frontend.tokens import WORD
+from kscan.cpp.index.units import Unit
+from kscan.cpp.ir import dump
+from kscan.cpp.ir import nodes as ir
+from kscan.explain import ceilings
+from kscan.explain.ceilings import Formula, Limit, Named, Unnamed
+from kscan.explain.syntax import edit
+from kscan.findings import Edit
+from kscan.judge.launches import Excess
+from kscan.judge.wraps import Wrap
+from kscan.symbolic import grids
+from kscan.symbolic.grids import AXES
+from kscan.symbolic.integers import IntType
+from kscan.symbolic.observations import Hazard, Launch, Observations
+from kscan.symbolic.terms import Term
+from kscan.symbolic.values import Int, Object, Value
+
+
+@dataclass(frozen=True)
+class Place:
+    """One check, before a statement."""
+
+    unit: Unit
+    offset: int
+    message: str
+    platform: str = ""  # the only one that it is built for
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """The same for each target's view of the file."""
+        return self.unit.path, self.offset, self.message, self.platform
+
+
+Guard = list[tuple[Place, Limit]]
+
+
+class Guards:
+    def __init__(self, facts: Facts, platforms: Sequence[str]) -> None:
+        self.facts, self.program, self.types = facts, facts.program, facts.types
+        self.placing, self.platforms = Placing(facts), platforms
+
+    def for_wrap(self, wrap: Wrap) -> Guard:
+        """Raises Unfit."""
+        guard = self._for_hazard(wrap.hazard, wrap)
+        seen = {_key(wrap.hazard)}
+        for hazard in (*wrap.twins, *wrap.dependents):
+            if _key(hazard) not in seen and hazard.term.high > hazard.limit:
+                seen.add(_key(hazard))
+                with suppress(Unfit):
+                    guard += self._for_hazard(hazard, wrap)
+        return guard
+
+    def _for_hazard(self, hazard: Hazard, wrap: Wrap) -> Guard:
+        launch = hazard.activation.launch if hazard.activation else None
+        is_argument = hazard.source is not None and getattr(hazard.source.function, "kind", "") == "host"
+        if launch is None or is_argument:
+            return self._on_the_host(hazard, wrap.evidence.question.seen)
+        if launch.site is None:
+            raise Unfit("its launch is not in the tree")
+        node, seen, limits = self.program.at(launch.site), wrap.evidence.question.seen, set()
+        for twin in (hazard, *wrap.twins, *wrap.dependents):
+            if (
+                _key(twin) == _key(hazard)
+                and (twin in seen.hazards) == (hazard in seen.hazards)
+                and twin.activation
+                and (own := twin.activation.launch)
+            ):
+                try:
+                    limits.add(ceilings.limit_for(twin, seen, self._names(own, node, twin), wrap.evidence.point))
+                except Unnamed:
+                    if twin is hazard:
+                        raise Unfit("its launcher has no name for a size that it depends on") from None
+        limits = {limit for limit in limits if not isinstance(limit.value, int)}
+        if len(limits) != 1:
+            raise Unfit("its limit differs from one instantiation to another" if limits else "no input decides it")
+        return [self._placed(node, limits.pop(), f"{launch.kernel} indexes in 32 bits, and this input is too large")]
+
+    def _on_the_host(self, hazard: Hazard, seen: Observations) -> Guard:
+        if hazard.kind not in ("narrowing", "product", "round-up", "operation"):
+            raise Unfit("it grows in a loop on the host")
+        node = self.program.at(hazard.source or ceilings.whole_offset(hazard, seen).site)
+        value = self._named(node) if hazard.source else self._formula(node)
+        return [
+            self._placed(node, Limit(value, hazard.limit), "a size or a stride of this input does not fit in 32 bits")
+        ]
+
+    def for_launch(self, excess: Excess) -> Guard:
+        """Raises Unfit."""
+        platform = "rocm" if excess.what in AXES else "cuda"
+        by_limit: defaultdict[Limit, list[Item]] = defaultdict(list)
+        for launch in {
+            launch.site.node: launch for launch in (*excess.siblings, excess.launch) if launch.site
+        }.values():
+            assert launch.site is not None
+            node = self.program.at(launch.site)
+            for what, term, most in grids.limits(launch, platform):
+                if what == excess.what or (term.high > most and "block" not in what):
+                    limit = Limit(self._extent(node, what, platform), most)
+                    if not isinstance(limit.value, Named) or 2**limit.value.bits - 1 > most:
+                        by_limit[limit].append(node)
+        message = "this input needs a larger launch than " + ("ROCm" if platform == "rocm" else "CUDA") + " allows"
+        only = platform if len(self.platforms) > 1 else ""
+        return [self._placed(node, limit, message, only, nodes) for limit, nodes in by_limit.items() for node in nodes]
+
+    def _extent(self, launch: Item, what: str, platform: str) -> Formula:
+        grid, block = self._shape(launch)
+        if platform == "rocm":
+            return ceilings.combine("*", self._axis(grid, what), self._axis(block, what))
+        if what[-1] in AXES:
+            return self._axis(grid if what.startswith("grid") else block, what[-1])
+        x, y, z = (self._axis(block, axis) for axis in AXES)
+        return ceilings.combine("*", ceilings.combine("*", x, y), z)
+
+    def _shape(self, launch: Item) -> Sequence[Item]:
+        if isinstance(launch, ir.Launch):
+            return launch.shape[:2]
+        model = isinstance(launch, ir.Call) and self.types.models.tables.launchers.get(name_of(launch.callee))
+        if isinstance(launch, ir.Call) and model and model.grid is not None and model.block is not None:
+            return launch.arguments[model.grid], launch.arguments[model.block]
+        raise Unfit("its grid is not written at its launch")
+
+    def _axis(self, shape: Item, axis: str) -> Formula:
+        position, type_ = AXES.index(axis), self.types.of(shape)
+        listed = shape.operand if isinstance(shape, ir.Cast) else shape
+        if isinstance(listed, ir.Braces) or (isinstance(listed, ir.Call) and name_of(listed.callee) == "dim3"):
+            extents = listed.items if isinstance(listed, ir.Braces) else listed.arguments
+            return self._named(extents[position]) if position < len(extents) else 1
+        if type_ == DIM3:
+            return Named(f"{self._text(shape)}.{axis}", 32, shape)
+        if (
+            isinstance(type_, IntType)
+            or isinstance(shape, ir.Binary)
+            or name_of(shape).isupper()
+            or name_of(shape)[:1] == "k"
+        ):
+            return 1 if position else self._named(shape)
+        return Named(f"dim3({self._text(shape)}).{axis}", 32, shape)
+
+    def _names(self, launch: Launch, node: Item, hazard: Hazard) -> dict[Term, Named]:
+        """What the launch is given, under the names that it is given by.
+
+        Two strides can be one term, since tensors are taken to be contiguous. The one that the fault reads is meant.
+        """
+        found: list[tuple[str, Term, Named]] = []
+        model = self.types.models.tables.launchers.get(name_of(node.callee)) if isinstance(node, ir.Call) else None
+        given = node.arguments if isinstance(node, ir.Launch) else ()
+        given = node.arguments[model.arguments :] if isinstance(node, ir.Call) and model and not model.packed else given
+        if launch.activation and isinstance(kernel := launch.activation.function, ir.Function):
+            for argument, parameter, value in zip(given, kernel.parameters, launch.activation.arguments, strict=False):
+                with suppress(Unfit):
+                    found += self._parts(parameter.name, self._text(argument), value, argument)
+        with suppress(Unfit):
+            for shape, extents in zip(self._shape(node), (launch.grid, launch.block), strict=True):
+                axes = ((term, self._axis(shape, axis)) for axis, term in zip(AXES, extents, strict=True))
+                found += (("", term, extent) for term, extent in axes if isinstance(extent, Named))
+        site, code = hazard.site, hazard.site.unit.code
+        near, far = (set(WORD.findall(code, each.lo, each.hi)) for each in (site.node, site.function or site.node))
+        found.sort(key=lambda each: (each[0] not in near, each[0] not in far))
+        return {term: named for _, term, named in reversed(found)}
+
+    def _parts(self, name: str, text: str, value: Value | None, node: Item) -> Iterator[tuple[str, Term, Named]]:
+        if isinstance(value, Int):
+            yield name, value.term, Named(text, _bits(self.types.of(node)), node)
+        elif isinstance(value, Object) and not isinstance(self.types.of(node), Pointer):
+            for field, inner in {**value.unset, **{key: cell.value for key, cell in value.fields.items()}}.items():
+                if field.isidentifier() and isinstance(inner, Int):
+                    yield field, inner.term, Named(f"{text}.{field}", _bits(inner.type), node)
+
+    def _text(self, node: Item) -> str:
+        assert isinstance(node, ir.Node)
+        if not self.placing.is_pure(node):
+            raise self.facts.unfit(node, "cannot be worked out twice")
+        try:
+            (span,), _ = self.facts.spans.of_operand(node)
+            text = " ".join(self.program.masked(span.unit)[span.lo : span.hi].split())
+        except (Unfit, ValueError):
+            if any(isinstance(each, ir.Member | ir.Decimal) for each in self.program.under(node)):
+                raise self.facts.unfit(node, "comes from the body of a macro") from None
+            text = dump.text(node)
+        return f"({text})" if isinstance(node, ir.Binary | ir.Choice | ir.Unary) or text.startswith("(") else text
+
+    def _named(self, node: Item) -> Formula:
+        return node.value if isinstance(node, ir.Number) else Named(self._text(node), _bits(self.types.of(node)), node)
+
+    def _formula(self, node: Item) -> Formula:
+        if isinstance(node, ir.Assign) and node.op in ("+", "*"):
+            return ceilings.combine(node.op, self._named(node.target), self._formula(node.value))
+        if isinstance(node, ir.Binary) and node.op in ("+", "-", "*"):
+            return ceilings.combine(node.op, self._formula(node.left), self._formula(node.right))
+        return self._named(node)
+
+    def _placed(
+        self, node: Item, limit: Limit, message: str, platform: str = "", alike: Sequence[Item] = ()
+    ) -> tuple[Place, Limit]:
+        named = (leaf for formula in (limit.value, *limit.unless) for leaf in ceilings.leaves(formula))
+        written = [leaf.node for leaf in named if isinstance(leaf, Named) and isinstance(leaf.node, ir.Node)]
+        statement = self.placing.anchor(node, written, alike)
+        unit = self.program.unit(statement)
+        if platform and self.placing.is_in_macro_argument(statement) and unit.index.project.any_mentions(["_MSC_VER"]):
+            raise Unfit("its check is for one platform, and MSVC allows no `#if` in a macro's argument")
+        checks.form_for(self.program, unit)
+        checks.condition(limit, spelling.style_of(unit))
+        return Place(unit, self.placing.start_of(statement), message, platform), limit
+
+
+def _bits(type_: object) -> int:
+    return type_.bits - type_.signed if isinstance(type_, IntType) else 64
+
+
+def _key(hazard: Hazard) -> tuple[object, ...]:
+    launch = hazard.activation.launch if hazard.activation else None
+    return hazard.site.node, hazard.source and hazard.source.node, launch and launch.site and launch.site.node
+
+
+def _edits(facts: Facts, place: Place, limits: Sequence[Limit]) -> list[Edit]:
+    unit, program = place.unit, facts.program
+    style, form = spelling.style_of(unit), checks.form_for(program, unit)
+    lowest: dict[object, Limit] = {}
+    for limit in sorted(limits, key=lambda limit: limit.most):
+        lowest.setdefault((limit.value, limit.unless), limit)
+    mosts = dict.fromkeys(_rounded(limit.most) for limit in lowest.values())
+    line, column = unit.source.position(place.offset)
+    before = unit.source.line(line)[: column - 1]
+    indent = before[: len(before) - len(before.lstrip())]
+    is_inline = bool(before.strip()) and not place.platform
+    message = f"{place.message} (the limit is {' or '.join(mosts)})"
+    text = checks.statement(form, [*lowest.values()], style, message, None if is_inline else indent)
+    lines = f"{indent}{text}\n"
+    if place.platform:
+        macro = "USE_ROCM" if "USE_ROCM" in unit.source.text else "__HIP_PLATFORM_AMD__"
+        lines = f"#if{'n' * (place.platform == 'cuda')}def {macro}\n{lines}#endif\n"
+    at = place.offset if before.strip() else place.offset - len(before)
+    found = [edit(unit, at, at, f"{text} " if is_inline else f"\n{lines}{indent}" if before.strip() else lines)]
+    if form.header and form.header not in program.index.project.files[unit.path].includes:
+        found.append(spelling.include(program, unit, form.header))
+    if style.wide in text and (header := spelling.missing_include(program, unit, style)):
+        found.append(header)
+    return found
+
+
+def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+    found: list[Guard | str] = []
+    limits: defaultdict[tuple[object, ...], list[Limit]] = defaultdict(list)
+    for facts, subject in subjects:
+        try:
+            maker = Guards(facts, platforms)
+            guard = maker.for_wrap(subject) if isinstance(subject, Wrap) else maker.for_launch(subject)
+        except Unfit as error:
+            found.append(str(error))
+            continue
+        found.append(guard)
+        for place, limit in guard:
+            limits[place.key].append(limit)
+    written: dict[tuple[object, ...], list[Edit]] = {}
+    answers: list[tuple[Edit, ...] | str] = []
+    for (facts, _), each in zip(subjects, found, strict=True):
+        places = [] if isinstance(each, str) else [place for place, _ in each]
+        for place in places:
+            if place.key not in written:
+                written[place.key] = _edits(facts, place, limits[place.key])
+        answers.append(
+            each if isinstance(each, str) else tuple(dict.fromkeys(e for p in places for e in written[p.key]))
+        )
+    return answers
+
+
+def _rounded(most: int) -> str:
+    return str(most) if most < 2**30 else "2^31" if most < 2**31 + 2**30 else "2^32"

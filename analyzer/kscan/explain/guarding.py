@@ -1,0 +1,30 @@
+"""Give each fault a check that refuses its input, in place of a widening."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+from kscan.explain.describe import Fault
+from kscan.findings import Edit
+from kscan.judge.launches import Excess
+from kscan.judge.wraps import Wrap
+
+
+@runtime_checkable
+class Guarding(Protocol):
+    """A `Syntax` that can also write checks."""
+
+    def guards(self, subjects: Sequence[Wrap | Excess], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+        """For each, its edits or the reason that it has none. They are asked for together, since they share checks."""
+
+
+def guard(faults: Sequence[Fault], syntax: object, platforms: Sequence[str]) -> None:
+    wanted = [(fault, fault.subject) for fault in faults if fault.subject]
+    if isinstance(syntax, Guarding):
+        answers = syntax.guards([subject for _, subject in wanted], platforms)
+    else:
+        answers = ["kscan writes no checks in this language"] * len(wanted)
+    for (fault, _), answer in zip(wanted, answers, strict=True):
+        fault.widening = None
+        fault.fix, fault.withheld = ((), answer) if isinstance(answer, str) else (answer, "")
