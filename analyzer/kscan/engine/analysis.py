@@ -68,7 +68,7 @@ class Analyzer:
         unit = facts.unit
         faults = [(rule.name, fault) for rule in self.rules for fault in rule.check(facts, syntax)]
         if self.project.options.fix_with == "guard":
-            guarding.guard([fault for _, fault in faults], syntax, facts.platforms)
+            guarding.guard([fault for _, fault in faults], syntax, facts.survey)
         found = [(describe.finding(rule, fault), fault) for rule, fault in faults]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()

@@ -47,6 +47,12 @@ class Unnamed(Exception):
     """The launcher has no name for a part of the term."""
 
 
+def _constant_apart(formula: Formula) -> tuple[Formula, int]:
+    if isinstance(formula, Operation) and formula.op in "+-" and isinstance(formula.right, int):
+        return formula.left, formula.right if formula.op == "+" else -formula.right
+    return formula, 0
+
+
 def combine(op: str, left: Formula, right: Formula) -> Formula:
     if isinstance(left, int) and isinstance(right, int):
         return EXACT[op](left, right)
@@ -55,9 +61,8 @@ def combine(op: str, left: Formula, right: Formula) -> Formula:
     if right == (1 if op in "*/" else 0) and op in "+-*/":
         return left
     if op in "+-" and isinstance(right, int):
-        added = right if op == "+" else -right
-        if isinstance(left, Operation) and left.op in "+-" and isinstance(left.right, int):
-            left, added = left.left, added + (left.right if left.op == "+" else -left.right)
+        left, added = _constant_apart(left)
+        added += right if op == "+" else -right
         return Operation("+" if added > 0 else "-", left, abs(added)) if added else left
     return right if (op, left) in (("+", 0), ("*", 1)) else Operation(op, left, right)
 
@@ -96,11 +101,9 @@ def _simplest(limit: Limit) -> Limit:
         for factor in (*factors, abs(coefficient)):
             product = combine("*", product, factor)
         total = combine("+" if coefficient > 0 else "-", total, product)
-    value, most = limit.value, limit.most
-    while isinstance(value, Operation) and value.op in "+-" and isinstance(value.right, int):
-        value, most = value.left, most - value.right if value.op == "+" else most + value.right
+    value, added = _constant_apart(limit.value)
     is_shorter = len([*leaves(total)]) < len([*leaves(value)])
-    return Limit(total, limit.most - constant, limit.unless) if is_shorter else Limit(value, most, limit.unless)
+    return Limit(total if is_shorter else value, limit.most - (constant if is_shorter else added), limit.unless)
 
 
 class _Ceiling:

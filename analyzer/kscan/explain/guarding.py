@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 from kscan.explain.describe import Fault
 from kscan.findings import Edit
 from kscan.judge.launches import Excess
+from kscan.judge.survey import Survey
 from kscan.judge.wraps import Wrap
 
 
@@ -15,14 +16,14 @@ from kscan.judge.wraps import Wrap
 class Guarding(Protocol):
     """A `Syntax` that can also write checks."""
 
-    def guards(self, subjects: Sequence[Wrap | Excess], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+    def guards(self, subjects: Sequence[Wrap | Excess], survey: Survey) -> list[tuple[Edit, ...] | str]:
         """For each, its edits or the reason that it has none. They are asked for together, since they share checks."""
 
 
-def guard(faults: Sequence[Fault], syntax: object, platforms: Sequence[str]) -> None:
+def guard(faults: Sequence[Fault], syntax: object, survey: Survey) -> None:
     wanted = [(fault, fault.subject) for fault in faults if fault.subject]
     if isinstance(syntax, Guarding):
-        answers = syntax.guards([subject for _, subject in wanted], platforms)
+        answers = syntax.guards([subject for _, subject in wanted], survey)
     else:
         answers = ["kscan writes no checks in this language"] * len(wanted)
     for (fault, _), answer in zip(wanted, answers, strict=True):

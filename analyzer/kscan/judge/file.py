@@ -62,7 +62,7 @@ def _number(value: Real) -> Real:
 
 class FileFacts:
     def __init__(self, survey: Survey, gpu_memory: int) -> None:
-        self.unit, self.platforms = survey.unit, survey.platforms
+        self.survey, self.unit = survey, survey.unit
         self._runs = [seen for seen in survey.runs if not seen.stands_in]
         self._finder = WitnessFinder(gpu_memory)
         # What a larger GPU would allow is still worth a finding, of low confidence.

@@ -7,17 +7,20 @@ from collections.abc import Iterable, Sequence
 
 from kscan.cpp.explain import edits
 from kscan.cpp.explain.macro_lines import in_definition
-from kscan.cpp.fix import guards, spelling, widening
+from kscan.cpp.fix import guards, widening
 from kscan.cpp.fix.facts import Facts
+from kscan.cpp.fix.program import Program
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.explain.syntax import Widening
 from kscan.findings import Edit
 from kscan.judge.launches import Excess
+from kscan.judge.survey import Survey
 from kscan.judge.wraps import Wrap
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard
 
+_MOST_NODES_KEPT = 300_000
 _CHEVRONS = re.compile(r">\s*>\s*>")
 
 
@@ -45,18 +48,19 @@ class CppSyntax:
         return None if edits.is_written(*edits.opened(site)) else in_definition(site)
 
     def wide_type(self, site: Location) -> str:
-        return spelling.style_of(edits.opened(site)[0]).wide
+        return self._facts_at(site).style(edits.opened(site)[0]).wide
 
     def widen(self, main: Hazard, others: Iterable[Hazard]) -> Widening:
         return widening.widen(self._facts_at(main.site), main, [*others])
 
-    def guards(self, subjects: Sequence[Wrap | Excess], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+    def guards(self, subjects: Sequence[Wrap | Excess], survey: Survey) -> list[tuple[Edit, ...] | str]:
         sites = (each.hazard.site if isinstance(each, Wrap) else each.launch.shape_sites[0] for each in subjects)
-        return guards.guards([*zip(map(self._facts_at, sites), subjects, strict=True)], platforms)
+        return guards.guards([*zip(map(self._facts_at, sites), subjects, strict=True)], survey)
 
     def _facts_at(self, site: Location) -> Facts:
         index = edits.opened(site)[0].index
         facts = self._facts.get(index.platform)
         if facts is None or facts.program.index is not index or facts.program.reads is not index.reads:
-            facts = self._facts[index.platform] = Facts(index)
+            reusable = facts and facts.program.index is index and len(facts.program.home) < _MOST_NODES_KEPT
+            facts = self._facts[index.platform] = Facts(facts.program if facts and reusable else Program(index))
         return facts

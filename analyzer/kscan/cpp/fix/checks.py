@@ -76,8 +76,6 @@ def form_for(program: Program, unit: Unit) -> Form:
         for form in _forms_in(program.index.unit(path)):
             if not closure.keys().isdisjoint(project.macro_files.get(form.opening[:-1], ())):
                 return form
-    if unit.path.endswith(".c"):
-        raise Unfit("the file has no macro for checks")
     return _THROW
 
 
@@ -118,9 +116,15 @@ def _value(formula: Formula, style: Style) -> str:
     return _spelled(formula, style, style.wide if _largest(formula) <= INT64.maximum else "double", is_wide=True)
 
 
-def condition(limit: Limit, style: Style) -> str:
+def _condition(limit: Limit, style: Style) -> str:
     cases = [f"{_value(case.left, style)} {case.op} {_value(case.right, style)}" for case in limit.unless]
     return " || ".join([*cases, f"{_value(limit.value, style)} <= {limit.most}"])
+
+
+def require_writable(unit: Unit, limit: Limit) -> None:
+    if unit.path.endswith(".c"):
+        raise Unfit("kscan writes no checks in C")
+    _condition(limit, Style("int64_t", "c"))
 
 
 def _failure(limit: Limit, style: Style) -> str:
@@ -130,7 +134,7 @@ def _failure(limit: Limit, style: Style) -> str:
 
 def statement(form: Form, limits: Sequence[Limit], style: Style, message: str, indent: str | None) -> str:
     """On one line if that fits or has no `indent` of its own, else with a line for each limit."""
-    spell, joint = (_failure, " ||") if form is _THROW else (condition, " &&")
+    spell, joint = (_failure, " ||") if form is _THROW else (_condition, " &&")
     is_alone = len(limits) == 1 and form.between != " && "
     spelled = {f"({spell(each, style)})" if each.unless and not is_alone else spell(each, style) for each in limits}
     parts = sorted(spelled, key=lambda text: (len(text), text))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from kscan.cpp.fix.program import Item, Program, Unfit, name_of
 from kscan.cpp.fix.reach import Reaches
 from kscan.cpp.fix.signs import Signs
@@ -9,7 +11,6 @@ from kscan.cpp.fix.spans import Spans
 from kscan.cpp.fix.spelling import style_of
 from kscan.cpp.fix.static_types import THREAD_NUMBERS, Types, is_wide
 from kscan.cpp.fix.uses import RING, Use, Uses
-from kscan.cpp.index.lookup import Index
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.symbolic.integers import IntType
@@ -21,13 +22,15 @@ _WIDEST_SHIFT = 15
 
 
 class Facts:
-    def __init__(self, index: Index) -> None:
-        self.program = Program(index)
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        program.start_report()
         self.types = Types(self.program)
         self.uses = Uses(self.types)
         self.reaches = Reaches(self.types)
         self.signs = Signs(self.reaches)
         self.spans = Spans(self.program)
+        self.style = cache(style_of)
 
     def unfit(self, item: Item, why: str) -> Unfit:
         text = item.name if isinstance(item, ir.Variable | ir.Function | ir.Alias) else dump.text(item)
@@ -119,4 +122,4 @@ class Facts:
         declared = [each.type for each in self.types.meanings(node) if isinstance(each, ir.Variable)]
         written = self.types.cast_type(node) or next(iter(declared), None)
         spelled = name_of(written.base if isinstance(written, ir.TypeName) else written) if written else ""
-        return spelled in ("int64_t", "uint64_t") and "int64_t" in style_of(self.program.unit(node)).wide
+        return spelled in ("int64_t", "uint64_t") and "int64_t" in self.style(self.program.unit(node)).wide

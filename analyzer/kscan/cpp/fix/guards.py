@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,6 +21,7 @@ from kscan.explain.ceilings import Formula, Limit, Named, Unnamed
 from kscan.explain.syntax import edit
 from kscan.findings import Edit
 from kscan.judge.launches import Excess
+from kscan.judge.survey import Survey
 from kscan.judge.wraps import Wrap
 from kscan.symbolic import grids
 from kscan.symbolic.grids import AXES
@@ -49,54 +50,52 @@ Guard = list[tuple[Place, Limit]]
 
 
 class Guards:
-    def __init__(self, facts: Facts, platforms: Sequence[str]) -> None:
+    def __init__(self, facts: Facts, platforms: Sequence[str], runs: Mapping[Hazard, Observations]) -> None:
         self.facts, self.program, self.types = facts, facts.program, facts.types
-        self.placing, self.platforms = Placing(facts), platforms
+        self.placing, self.platforms, self.runs = Placing(facts), platforms, runs
+        self._anchors: dict[object, Item] = {}
+        self._texts: dict[Item, str] = {}
 
     def for_wrap(self, wrap: Wrap) -> Guard:
-        """Raises Unfit."""
-        guard = self._for_hazard(wrap.hazard, wrap)
-        seen = {_key(wrap.hazard)}
+        """With the other launches that reach it, and its consequences, as far as they allow. Raises Unfit."""
+        main = self._for_hazard(wrap.hazard, wrap)
+        found: defaultdict[object, dict[Limit, Place]] = defaultdict(dict)
+        found[wrap.hazard.site.node, wrap.hazard.kind, main[0].key][main[1]] = main[0]
         for hazard in (*wrap.twins, *wrap.dependents):
-            if _key(hazard) not in seen and hazard.term.high > hazard.limit:
-                seen.add(_key(hazard))
+            if hazard.term.high > hazard.limit and hazard in self.runs:
                 with suppress(Unfit):
-                    guard += self._for_hazard(hazard, wrap)
+                    place, limit = self._for_hazard(hazard, wrap)
+                    found[hazard.site.node, hazard.kind, place.key][limit] = place
+        # The limit of one instantiation would refuse inputs that another takes.
+        guard = [(place, limit) for each in found.values() if len(each) == 1 for limit, place in each.items()]
+        if main not in guard and len(next(iter(found.values()))) > 1:
+            raise Unfit("its limit differs from one instantiation to another")
         return guard
 
-    def _for_hazard(self, hazard: Hazard, wrap: Wrap) -> Guard:
-        launch = hazard.activation.launch if hazard.activation else None
+    def _for_hazard(self, hazard: Hazard, wrap: Wrap) -> tuple[Place, Limit]:
+        launch, seen = hazard.activation.launch if hazard.activation else None, self.runs.get(hazard)
         is_argument = hazard.source is not None and getattr(hazard.source.function, "kind", "") == "host"
-        if launch is None or is_argument:
-            return self._on_the_host(hazard, wrap.evidence.question.seen)
-        if launch.site is None:
+        if seen and (launch is None or is_argument):
+            return self._on_the_host(hazard, seen)
+        if seen is None or launch is None or launch.site is None:
             raise Unfit("its launch is not in the tree")
-        node, seen, limits = self.program.at(launch.site), wrap.evidence.question.seen, set()
-        for twin in (hazard, *wrap.twins, *wrap.dependents):
-            if (
-                _key(twin) == _key(hazard)
-                and (twin in seen.hazards) == (hazard in seen.hazards)
-                and twin.activation
-                and (own := twin.activation.launch)
-            ):
-                try:
-                    limits.add(ceilings.limit_for(twin, seen, self._names(own, node, twin), wrap.evidence.point))
-                except Unnamed:
-                    if twin is hazard:
-                        raise Unfit("its launcher has no name for a size that it depends on") from None
-        limits = {limit for limit in limits if not isinstance(limit.value, int)}
-        if len(limits) != 1:
-            raise Unfit("its limit differs from one instantiation to another" if limits else "no input decides it")
-        return [self._placed(node, limits.pop(), f"{launch.kernel} indexes in 32 bits, and this input is too large")]
+        node = self.program.at(launch.site)
+        try:
+            limit = ceilings.limit_for(hazard, seen, self._names(launch, node, hazard), wrap.evidence.point)
+        except Unnamed:
+            raise Unfit("its launcher has no name for a size that it depends on") from None
+        if isinstance(limit.value, int):
+            raise Unfit("no input decides it")
+        return self._placed(node, limit, f"{launch.kernel} indexes in 32 bits, and this input is too large")
 
-    def _on_the_host(self, hazard: Hazard, seen: Observations) -> Guard:
+    def _on_the_host(self, hazard: Hazard, seen: Observations) -> tuple[Place, Limit]:
         if hazard.kind not in ("narrowing", "product", "round-up", "operation"):
             raise Unfit("it grows in a loop on the host")
         node = self.program.at(hazard.source or ceilings.whole_offset(hazard, seen).site)
         value = self._named(node) if hazard.source else self._formula(node)
-        return [
-            self._placed(node, Limit(value, hazard.limit), "a size or a stride of this input does not fit in 32 bits")
-        ]
+        return self._placed(
+            node, Limit(value, hazard.limit), "a size or a stride of this input does not fit in 32 bits"
+        )
 
     def for_launch(self, excess: Excess) -> Guard:
         """Raises Unfit."""
@@ -181,6 +180,11 @@ class Guards:
                     yield field, inner.term, Named(f"{text}.{field}", _bits(inner.type), node)
 
     def _text(self, node: Item) -> str:
+        if node not in self._texts:
+            self._texts[node] = self._spell(node)
+        return self._texts[node]
+
+    def _spell(self, node: Item) -> str:
         assert isinstance(node, ir.Node)
         if not self.placing.is_pure(node):
             raise self.facts.unfit(node, "cannot be worked out twice")
@@ -208,12 +212,12 @@ class Guards:
     ) -> tuple[Place, Limit]:
         named = (leaf for formula in (limit.value, *limit.unless) for leaf in ceilings.leaves(formula))
         written = [leaf.node for leaf in named if isinstance(leaf, Named) and isinstance(leaf.node, ir.Node)]
-        statement = self.placing.anchor(node, written, alike)
+        key = (node, frozenset(written), *alike)
+        statement = self._anchors[key] = self._anchors.get(key) or self.placing.anchor(node, written, alike)
         unit = self.program.unit(statement)
         if platform and self.placing.is_in_macro_argument(statement) and unit.index.project.any_mentions(["_MSC_VER"]):
             raise Unfit("its check is for one platform, and MSVC allows no `#if` in a macro's argument")
-        checks.form_for(self.program, unit)
-        checks.condition(limit, spelling.style_of(unit))
+        checks.require_writable(unit, limit)
         return Place(unit, self.placing.start_of(statement), message, platform), limit
 
 
@@ -221,14 +225,9 @@ def _bits(type_: object) -> int:
     return type_.bits - type_.signed if isinstance(type_, IntType) else 64
 
 
-def _key(hazard: Hazard) -> tuple[object, ...]:
-    launch = hazard.activation.launch if hazard.activation else None
-    return hazard.site.node, hazard.source and hazard.source.node, launch and launch.site and launch.site.node
-
-
 def _edits(facts: Facts, place: Place, limits: Sequence[Limit]) -> list[Edit]:
     unit, program = place.unit, facts.program
-    style, form = spelling.style_of(unit), checks.form_for(program, unit)
+    style, form = facts.style(unit), checks.form_for(program, unit)
     lowest: dict[object, Limit] = {}
     for limit in sorted(limits, key=lambda limit: limit.most):
         lowest.setdefault((limit.value, limit.unless), limit)
@@ -252,12 +251,14 @@ def _edits(facts: Facts, place: Place, limits: Sequence[Limit]) -> list[Edit]:
     return found
 
 
-def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], platforms: Sequence[str]) -> list[tuple[Edit, ...] | str]:
+def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], survey: Survey) -> list[tuple[Edit, ...] | str]:
+    runs = {hazard: seen for seen in survey.runs for hazard in seen.hazards}
+    makers: dict[Facts, Guards] = {}
     found: list[Guard | str] = []
     limits: defaultdict[tuple[object, ...], list[Limit]] = defaultdict(list)
     for facts, subject in subjects:
         try:
-            maker = Guards(facts, platforms)
+            maker = makers.setdefault(facts, Guards(facts, survey.platforms, runs))
             guard = maker.for_wrap(subject) if isinstance(subject, Wrap) else maker.for_launch(subject)
         except Unfit as error:
             found.append(str(error))

@@ -6,9 +6,10 @@ The evaluator sees the paths that it takes. A fix must hold on all of them, and 
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from kscan.cpp.frontend.mask import mask
@@ -54,8 +55,6 @@ def parts(item: Item) -> Sequence[Item]:
 
 
 class Program:
-    """Serves one report, since it notes each question to the index only once."""
-
     def __init__(self, index: Index) -> None:
         self.index = index
         self.reads = index.reads
@@ -69,6 +68,12 @@ class Program:
         self._masked: dict[Unit, str] = {}
         self._mentions: dict[tuple[Unit, str], list[Item]] = {}
         self._seeing: dict[str, dict[str, int]] = {}
+        self._in_order: dict[Chunk, list[Item]] = {}
+
+    def start_report(self) -> None:
+        """The graph is kept, but each report must ask the index its own questions."""
+        self.reads = self.index.reads
+        self._mentions.clear()
 
     def read(self, unit: Unit, chunk: Chunk) -> list[Item]:
         if chunk not in self._items:
@@ -125,6 +130,15 @@ class Program:
     def beside(self, item: Item) -> list[Item]:
         """Everything in the same top-level declaration."""
         return self._items[self.home[item].chunk]
+
+    def within(self, item: Item) -> list[Item]:
+        """Everything whose text lies in this item's."""
+        chunk, start = self.home[item].chunk, attrgetter("lo")
+        if chunk not in self._in_order:
+            self._in_order[chunk] = sorted(self._items[chunk], key=start)
+        listed = self._in_order[chunk]
+        near = listed[bisect_left(listed, item.lo, key=start) : bisect_left(listed, item.hi, key=start)]
+        return [each for each in near if each.lo < each.hi <= item.hi]
 
     def named(self, near: Item, name: str) -> list[Item]:
         """What declares or uses a name, in the same top-level declaration."""

@@ -49,35 +49,38 @@ class Spans:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._in_macro: dict[tuple[Span, ...], list[Item]] = {}
+        self._copies: dict[tuple[object, ...], list[Item]] = {}
 
     def of_operand(self, node: Item) -> tuple[list[Span], list[Item]]:
         """The text to put a cast on, and every node that comes from it. Raises Unfit."""
-        program, unit = self.program, self.program.unit(node)
-        text, inside = program.text(node), set(program.under(node))
-        spelled = dump.text(node) if isinstance(node, ir.Node) else ""
-        within = [each for each in program.beside(node) if node.lo <= each.lo < each.hi <= node.hi]
-        copies: list[Item] = [
-            each
-            for each in within
-            if (each.lo, each.hi) == (node.lo, node.hi) and isinstance(each, ir.Node) and dump.text(each) == spelled
-        ]
-        inside.update(part for copy in copies for part in program.under(copy))
-        if text and text.count("(") == text.count(")") and "#" not in text and inside.issuperset(within):
-            return [Span(unit, node.lo, node.hi)], copies
+        assert isinstance(node, ir.Node)
+        program, spelled = self.program, dump.text(node)
+        key = (program.home[node].chunk, node.lo, node.hi, spelled)
+        if key not in self._copies:
+            self._copies[key] = self._whole_copies(node, spelled)
+        if copies := self._copies[key]:
+            return [Span(program.unit(node), node.lo, node.hi)], copies
         if _is_thread_number(node):
             return self._in_definition(node)
         raise Unfit(f"`{spelled}` comes from the body of a macro")
+
+    def _whole_copies(self, node: ir.Node, spelled: str) -> list[Item]:
+        """A macro can repeat its argument. None if the node's text holds anything else too."""
+        text, within = self.program.text(node), self.program.within(node)
+        same_span = (each for each in within if (each.lo, each.hi) == (node.lo, node.hi))
+        copies: list[Item] = [each for each in same_span if isinstance(each, ir.Node) and dump.text(each) == spelled]
+        inside = {part for copy in copies for part in self.program.under(copy)}
+        is_whole = text.count("(") == text.count(")") and "#" not in text and inside.issuperset(within)
+        return copies if is_whole else []
 
     def of_type(self, declaration: Item) -> tuple[list[Span], list[Item]]:
         """The text of a declaration's type, and every declaration that shares it. Raises Unfit."""
         program, node = self.program, type_node(declaration)
         if not self._is_spelled_out(declaration):
             return self._in_definition(declaration)
-        sharing = [
-            each
-            for each in program.beside(declaration)
-            if _declares(each) and (type_node(each).lo, type_node(each).hi) == (node.lo, node.hi)
-        ]
+        owners = dict.fromkeys(program.parent.get(each) for each in program.within(node))
+        sharing = [each for each in owners if each and (_declares(each) or each is declaration)]
+        sharing = [each for each in sharing if (type_node(each).lo, type_node(each).hi) == (node.lo, node.hi)]
         return [Span(program.unit(declaration), node.lo, node.hi)], sharing
 
     def _is_spelled_out(self, declaration: Item) -> bool:

@@ -124,7 +124,7 @@ def _edits(plan: Plan) -> list[Edit]:
     """One 64-bit type serves the whole fix, since `long long` and `int64_t` make different signatures."""
     program = plan.facts.program
     units = dict.fromkeys([*(span.unit for span in (*plan.retyped, *plan.casts)), *map(program.unit, plan.explicit)])
-    own = {unit: spelling.style_of(unit) for unit in units}
+    own = {unit: plan.facts.style(unit) for unit in units}
     wide = {style.wide for style in own.values()}
     chosen = wide.pop() if len(wide) == 1 else "int64_t"
     style_in = {unit: Style(chosen, style.casts, style.gap) for unit, style in own.items()}
@@ -142,7 +142,7 @@ def _example(facts: Facts, hazard: Hazard) -> str:
         whole = ir.Binary(node.lo, node.hi, "*", node.arguments[0], node.arguments[1], written=False)
     operand = whole.value if isinstance(whole, ir.Assign) else facts.operands(whole)[0]
     assert isinstance(operand, ir.Node)
-    text, style = unit.source.text, spelling.style_of(unit)
+    text, style = unit.source.text, facts.style(unit)
     if isinstance(whole, ir.Binary) and whole.written and (operand.lo, operand.hi) != (node.lo, node.hi):
         opening, closing = style.cast(INT64, part := text[operand.lo : operand.hi])
         return " ".join(f"{text[node.lo : operand.lo]}{opening}{part}{closing}{text[operand.hi : node.hi]}".split())
