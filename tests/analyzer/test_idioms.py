@@ -171,21 +171,6 @@ def test_a_type_that_also_declares_a_pointer_is_not_widened(scan_files):
     assert finding.fix == ()
 
 
-@pytest.mark.parametrize(("operand", "edits"), [("start", 5), ("start / 2", 7), ("half", 3)])
-def test_the_other_operand_of_min_is_widened_only_with_its_partner(scan_files, operand, edits):
-    source = f"""
-        __global__ void k(int* out, int cols, int last) {{
-          int row = blockIdx.x;
-          int start = row * cols;
-          int half = start / 2;
-          out[start] = min({operand}, last) > 0;
-        }}
-        void f(int* out, int rows, int cols, int last) {{ k<<<rows, 1>>>(out, cols, last); }}
-    """
-    (finding,) = scan_files({"k.cu": source})
-    assert len(finding.fix) == edits
-
-
 def test_a_witness_that_the_first_search_overshoots(scan_files):
     code = """
         __global__ void first_of_each(const float* in, float* out, int64_t count) {

@@ -1,6 +1,6 @@
 """Run generated kernels on the host, before and after `--fix`, and compare the results.
 
-python tests/fix/differential.py COUNT [FIRST_SEED]
+python -m tests.fix.differential COUNT [FIRST_SEED]
 """
 
 import re
@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernels import INPUTS, kernel
+from tests.fix.kernels import INPUTS, kernel
 
 # Any 32-bit offset from a buffer, signed or not, falls in memory that is reserved and not readable.
 HOST = """
@@ -66,7 +66,7 @@ def results(sources, folder):
     (folder / "host.cc").write_text(f"{HOST}{code}int main() {{\n{calls}}}\n")
     flags = ["-std=c++17", "-fwrapv", "-Werror=narrowing", "-Werror=format"]
     built = subprocess.run(["g++", *flags, "host.cc", "-o", "host"], cwd=folder, capture_output=True, text=True)
-    assert built.returncode == 0, built.stderr
+    assert built.returncode == 0, re.findall(r".*error.*\n.*", built.stderr)
     lines = subprocess.run(["./host"], cwd=folder, capture_output=True, text=True, check=True, timeout=60).stdout
     return dict(line.split() for line in lines.splitlines())
 

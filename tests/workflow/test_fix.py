@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import stat
 
 import pytest
@@ -80,7 +82,7 @@ def test_only_what_is_reported_gets_fixed(project):
     assert changed_lines("\n" + source, project.read("fill.cu")) == [1, 20]
 
 
-def test_a_launch_limit_gets_advice_only(project):
+def test_a_launch_limit_is_not_widened(project):
     source = project.sound().replace("blockIdx.x", "blockIdx.y").replace("<<<rows,", "<<<dim3(1, rows),")
     project.write("fill.cu", source)
     assert [finding["rule"] for finding in project.report("--fix")["findings"]] == ["grid-limit"]
@@ -130,3 +132,76 @@ def test_a_fix_that_does_not_end_cleanly_is_withheld_alone(project, trouble):
     fixer.fix(analyzer.findings([path, other], {}))
     assert fixer.contents == {path: b"ok\nx\nfine\n", other: b"fine\n"}
     assert (len(fixer.fixed), [finding.id for finding, _ in fixer.withheld]) == (3, ["x"])
+
+
+def test_a_fault_that_needs_a_larger_input_does_not_hold_a_fix_back(project):
+    source = """#include <cstdint>
+__global__ void fill(float* out, int64_t n) { if (blockIdx.x < n) out[blockIdx.x] = 1; }
+void run(float* out, int rows, int cols) {
+  int n = rows * cols;
+  fill<<<dim3(n / 32768), 256>>>(out, n);
+}
+"""
+    project.write("fill.cu", source)
+    assert project.report("--fix")["summary"]["fixed"] == 1
+    assert "int64_t n = static_cast<int64_t>(rows) * cols" in project.read("fill.cu")
+
+
+def test_a_kernel_that_still_fails_at_that_size_is_not_called_fixed(project):
+    project.write("fill.cu", project.faulty().replace(STORE, STORE + "\n    out[__mul24(row, cols)] = 2.0f;"))
+    result = project.kscan("--fix")
+    assert "static_cast<int64_t>(row) * cols" in project.read("fill.cu")
+    assert "Fixed" not in result.stdout
+    assert "fill.cu:7: not fixed, because `__mul24` multiplies in 32 bits" in result.stderr
+    assert "fill.cu:6: edited but not cured, because fill.cu:7 still fails at " in result.stderr
+
+
+def test_the_backward_twin_is_fixed_although_nothing_launches_it(project):
+    twin = project.faulty("fill_backward").split("\n\n")[1].replace("__global__", "static __global__")
+    project.write("fill.cu", project.faulty("fill_forward") + twin)
+    assert project.found() == [("fill.cu", 6)]
+    project.kscan("--fix")
+    assert project.read("fill.cu").count("static_cast<int64_t>(row)") == 2
+
+
+@pytest.mark.skipif(not shutil.which("clang-format"), reason="needs clang-format")
+def test_only_the_changed_lines_are_formatted(project):
+    project.write(".clang-format", "BasedOnStyle: LLVM\nColumnLimit: 48\n")
+    project.write("fill.cu", project.faulty())
+    project.kscan("--fix")
+    lines = project.read("fill.cu").splitlines()
+    assert lines[5:7] == ["    out[static_cast<int64_t>(row) * cols +", "        col] = 1.0f;"]
+    assert lines[:5] + lines[7:] == project.faulty().splitlines()[:5] + project.faulty().splitlines()[6:]
+
+
+def test_a_style_that_cannot_be_read_costs_only_the_formatting(project):
+    project.write(".clang-format", "NoSuchOption: 1\n")
+    project.write("fill.cu", project.faulty())
+    result = project.kscan("--fix")
+    assert changed_lines(project.faulty(), project.read("fill.cu")) == [6]
+    assert ("fill.cu: not formatted" in result.stderr) == bool(shutil.which("clang-format"))
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_what_no_longer_builds_is_withheld_and_registers_are_reported(project):
+    # kscan does not read a `.def` file, so only the compiler sees what pins the variable.
+    project.write("good/fill.cuh", project.faulty("good"))
+    project.write("good/use.cu", '#include "../good/fill.cuh"\n')
+    pinned = project.faulty("pinned").replace("\n\n", '\n#include "pin.def"\n', 1)
+    pinned = pinned.replace(STORE, "int at = row * cols;\n    PIN;\n    out[at] = 1.0f;")
+    project.write("pinned.cu", pinned)
+    project.write("pin.def", '#define PIN static_assert(sizeof(at) == 4, "pinned")\n')
+    project.write("broken.cu", "#include <no_such_header.h>\n" + project.faulty("broken"))
+    said = project.kscan("--fix", "--check-build").stderr
+    assert project.read("pinned.cu") == pinned
+    assert "not fixed, because pinned.cu would no longer build: static assertion failed" in said
+    assert "broken.cu: not checked, because it did not build beforehand: no_such_header.h" in said
+    assert "int64_t" in project.read("broken.cu")
+    assert re.search(r"good/use.cu: builds\n.*good_kernel: \d+ -> \d+ registers, 0 -> 0 bytes spilled", said)
+
+
+def test_checking_the_build_needs_a_fix_and_a_compiler(project, monkeypatch):
+    project.write("fill.cu", project.faulty())
+    assert "needs --fix or --patch" in project.refusal("--check-build")
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    assert "needs nvcc or hipcc" in project.refusal("--fix", "--check-build")

@@ -40,6 +40,7 @@ class Plan:
         self.changed: dict[Item, bool] = {}  # expressions, and whether each is large
         self.entered: dict[Item, bool] = {}  # likewise declarations, with those whose type is deduced
         self.unsettled: deque[Item] = deque()  # changed expressions whose use is yet to be looked at
+        self.claimed: list[list[Item]] = []  # arguments that share a type, which no other fix may change at once
         self.refusal = ""
         self.tried_alias = False
         self._aliases = aliases

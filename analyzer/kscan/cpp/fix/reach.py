@@ -230,11 +230,10 @@ class Reaches:
             yield from self._calls(by, function)
         elif isinstance(by, ir.Call) and _INSPECTS_KERNEL.fullmatch(name_of(by.callee)):
             return
+        elif by and (launch := self.types.launched(by)) and launch[0] is use:
+            yield by, launch[1]
         else:
-            launcher = isinstance(by, ir.Call) and self.types.models.tables.launchers.get(name_of(by.callee))
-            if not (isinstance(by, ir.Call) and launcher) or launcher.packed:
-                raise Unfit(f"`{function.name or 'a lambda'}` is used through a pointer, or its arguments are packed")
-            yield by, by.arguments[launcher.arguments :]
+            raise Unfit(f"`{function.name or 'a lambda'}` is used through a pointer, or its arguments are packed")
 
     def _field(self, variable: ir.Variable, record: ir.Record) -> Reach:
         program, reach = self.program, Reach()

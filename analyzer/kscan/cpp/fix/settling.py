@@ -170,6 +170,8 @@ class Settling:
         large = [bool(plan.changed.get(each)) for each in tied]
         if all(each in plan.changed for each in tied) and len(set(old)) == 1 and is_open(old[0]):
             return plan.follow(call, any(large))
+        if sum(not isinstance(each, ir.Number) for each in tied) > 1:
+            plan.claimed.append(tied)
         if not any(large):
             for each in tied:
                 if each in plan.changed:

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 from kscan.cpp.fix.program import Program, Unfit
@@ -89,18 +90,20 @@ def merged(groups: Iterable[list[Splice]]) -> list[Edit]:
         by_unit[group[0][0].unit].append(group)
     edits: list[Edit] = []
     for unit, listed in by_unit.items():
-        runs: list[list[Splice]] = []
-        for group in sorted(listed, key=lambda group: (group[0][0].lo, -group[-1][0].hi)):
-            if runs and group[0][0].lo < max(span.hi for span, _ in runs[-1]):
-                runs[-1] = [*runs[-1][:-1], *group, runs[-1][-1]] if len(runs[-1]) > 1 else runs[-1] + group
-            else:
-                runs.append([*group])
-        edits += (_one_edit(unit, run) for run in runs)
+        # Where they meet, an outer group opens first and closes last.
+        ordered = sorted(listed, key=lambda group: (group[0][0].lo, -group[-1][0].hi))
+        run: list[tuple[tuple[int, ...], Splice]] = []
+        for depth, group in enumerate(ordered):
+            if run and group[0][0].lo >= max(span.hi for _, (span, _) in run):
+                edits.append(_one_edit(unit, run))
+                run = []
+            run += [((group[0][0].lo, 1, depth), group[0]), *(((s[0].lo, 0, -depth), s) for s in group[1:])]
+        edits.append(_one_edit(unit, run))
     return edits
 
 
-def _one_edit(unit: Unit, splices: list[Splice]) -> Edit:
-    ordered = sorted(splices, key=lambda splice: splice[0].lo)
+def _one_edit(unit: Unit, run: list[tuple[tuple[int, ...], Splice]]) -> Edit:
+    ordered = [splice for _, splice in sorted(run, key=itemgetter(0))]
     start = position = ordered[0][0].lo
     text = ""
     for span, replacement in ordered:

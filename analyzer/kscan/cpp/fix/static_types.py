@@ -153,6 +153,32 @@ class Types:
         named = self.functions(call.callee if isinstance(call, ir.Call) else call.kernel)
         return [function for function in named if takes(function, len(call.arguments), named)]
 
+    def launched(self, call: Item) -> tuple[ir.Node, tuple[ir.Node, ...]] | None:
+        """The kernel and its arguments, if a call is a launch that converts each argument as a call would."""
+        if isinstance(call, ir.Launch):
+            return call.kernel, call.arguments
+        if not isinstance(call, ir.Call):
+            return None
+        if model := self.models.tables.launchers.get(name_of(call.callee)):
+            is_plain = not model.packed and len(call.arguments) > model.kernel
+            return (call.arguments[model.kernel], call.arguments[model.arguments :]) if is_plain else None
+        match self.callees(call):
+            case [wrapper] if wrapper.parameters and wrapper.parameters[-1].variadic:
+                if (position := self._forwards_to(wrapper)) is not None:
+                    return call.arguments[position], call.arguments[len(wrapper.parameters) - 1 :]
+        return None
+
+    def _forwards_to(self, wrapper: ir.Function) -> int | None:
+        """Which parameter is the kernel, if the pack goes to launches of it and nowhere else."""
+        kernels: set[Item | None] = set()
+        for use in self.program.uses[wrapper.parameters[-1]]:
+            spread = self.program.enclosing(use, ir.Unary)
+            by = self.program.parent[spread] if spread and spread.op == "..." else None
+            is_launch = isinstance(by, ir.Launch) or name_of(getattr(by, "callee", use)) in self.models.tables.launchers
+            launch = self.launched(by) if by and is_launch else None
+            kernels.add(self.program.bound.get(launch[0]) if launch and len(launch[1]) == 1 else None)
+        return next((number for number, each in enumerate(wrapper.parameters) if kernels == {each}), None)
+
     def functions(self, item: Item, depth: int = 0) -> list[ir.Function]:
         """Those that an expression names, also through `auto kernel = &fill<T>`."""
         if isinstance(item, ir.Lambda):

@@ -148,11 +148,11 @@ class Uses:
             return self._into(by, [by])
         name = name_of(by.callee if isinstance(by, ir.Call) else by.kernel)
         tables = self.types.models.tables
-        if isinstance(by, ir.Call) and (launcher := tables.launchers.get(name)) and not launcher.packed:
-            given = by.arguments[launcher.arguments :]
-            if node not in given:
+        if isinstance(by, ir.Call) and (launch := self.types.launched(by)):
+            if node in launch[1]:
+                return self._passed(node, by, launch[1], self.types.functions(launch[0]), f"`{name}`")
+            if name in tables.launchers:
                 return Use("address", by)
-            return self._passed(node, by, given, self.types.functions(by.arguments[launcher.kernel]), f"`{name}`")
         if (callees := self.types.callees(by)) or isinstance(by, ir.Launch):
             return self._passed(node, by, by.arguments, callees, f"`{name}`")
         meaning = self.types.library_meaning(by)
@@ -204,7 +204,9 @@ class Uses:
                 use = self._passed(node, by, by.items, viable, f"`{type_.name}`")
             elif field := field_for(type_, by, node):
                 use = self._into(by, [field])
-        elif isinstance(owner, ir.Call) and self.types.library_meaning(owner) in _TAKES_SIZES:
+        elif isinstance(owner, ir.Call) and (
+            self.types.library_meaning(owner) in _TAKES_SIZES or self.types.of(owner) == Library("sizes")
+        ):
             use = Use("address", by)
         use.curly = curly
         return use

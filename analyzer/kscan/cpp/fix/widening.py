@@ -112,6 +112,11 @@ def _splices(plan: Plan, style_in: dict[Unit, Style]) -> Iterator[list[Splice]]:
             yield [(span, style_in[span.unit].name(type_))]
     for span, type_ in plan.casts.items():
         yield list(spelling.cast_splices(program, span, type_, style_in[span.unit]))
+    for tied in plan.claimed:
+        with suppress(Unfit):  # one edit over them all, even if it changes nothing, so that another's overlaps it
+            first, last = (plan.facts.spans.of_operand(each)[0][0] for each in (tied[0], tied[-1]))
+            if first.unit in style_in and first.unit is last.unit and first.hi <= last.lo:
+                yield [(Span(first.unit, first.lo, first.lo), ""), (Span(first.unit, last.hi, last.hi), "")]
     for callee, type_ in plan.explicit.items():
         unit = program.unit(callee)
         yield [
