@@ -75,7 +75,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     label: str = ""  # a few words for the marked expression
     help: str = ""  # the smallest fix, in words
     doubt: str = ""  # why the confidence is not high
-    fix: tuple[Edit, ...] = ()  # empty where no local edit is safe
+    fix: tuple[Edit, ...] = ()  # empty where no edit is known to be harmless
     source: str = ""  # the text of the lines, up to six
     withheld: str = ""  # why `fix` is empty, for a fault of a kind that can have one
 
