@@ -68,7 +68,7 @@ class Guards:
                     found[hazard.site.node, hazard.kind, place.key][limit] = place
         # The limit of one instantiation would refuse inputs that another takes.
         guard = [(place, limit) for each in found.values() if len(each) == 1 for limit, place in each.items()]
-        if main not in guard and len(next(iter(found.values()))) > 1:
+        if len(next(iter(found.values()))) > 1:
             raise Unfit("its limit differs from one instantiation to another")
         return guard
 
@@ -140,12 +140,7 @@ class Guards:
             return self._named(extents[position]) if position < len(extents) else 1
         if type_ == DIM3:
             return Named(f"{self._text(shape)}.{axis}", 32, shape)
-        if (
-            isinstance(type_, IntType)
-            or isinstance(shape, ir.Binary)
-            or name_of(shape).isupper()
-            or name_of(shape)[:1] == "k"
-        ):
+        if isinstance(type_, IntType) or isinstance(shape, ir.Binary):
             return 1 if position else self._named(shape)
         return Named(f"dim3({self._text(shape)}).{axis}", 32, shape)
 
@@ -155,9 +150,10 @@ class Guards:
         Two strides can be one term, since tensors are taken to be contiguous. The one that the fault reads is meant.
         """
         found: list[tuple[str, Term, Named]] = []
-        model = self.types.models.tables.launchers.get(name_of(node.callee)) if isinstance(node, ir.Call) else None
-        given = node.arguments if isinstance(node, ir.Launch) else ()
-        given = node.arguments[model.arguments :] if isinstance(node, ir.Call) and model and not model.packed else given
+        started, given = self.types.launched(node) or (node, ())
+        is_passed_in = isinstance(self.program.parent.get(self.program.bound.get(started, started)), ir.Function)
+        if is_passed_in or any(isinstance(argument, ir.Unary) and argument.op == "..." for argument in given):
+            raise Unfit("it is launched by a wrapper that other kernels share")
         if launch.activation and isinstance(kernel := launch.activation.function, ir.Function):
             for argument, parameter, value in zip(given, kernel.parameters, launch.activation.arguments, strict=False):
                 with suppress(Unfit):

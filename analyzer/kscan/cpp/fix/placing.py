@@ -51,10 +51,13 @@ class Placing:
         """`alike` are the other nodes that need the same check. Raises Unfit."""
         program, targets = self.program, {node, *alike}
         used = [each for name in names for each in program.under(name) if isinstance(each, ir.Name)]
+        function = program.enclosing(node, ir.Function)
+        while function is not None:
+            if function.kind != "host" or "constexpr" in program.text(function).partition("(")[0]:
+                raise Unfit("it is in device code or a constant expression, where no check can refuse it")
+            function = program.enclosing(function, ir.Function)
         found, item = None, node
         while (outer := program.parent.get(item)) is not None:
-            if isinstance(outer, ir.Function) and (outer.kind in ("kernel", "device", "both")):
-                raise Unfit("it is reached from device code, where no check can refuse it")
             if (
                 self._is_statement(item)
                 and self._keeps(item, used)

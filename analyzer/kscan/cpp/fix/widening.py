@@ -66,7 +66,7 @@ def _start_product(plan: Plan, node: Item) -> None:
 
 
 def _hand_on(plan: Plan, hazard: Hazard) -> None:
-    """The evaluator also follows a value through functors and launch wrappers."""
+    """The evaluator also follows a value into functors, whose callers the IR does not show."""
     for site in hazard.holders:
         holder = plan.facts.program.at(site)
         owner = plan.facts.program.parent.get(holder)
@@ -163,7 +163,7 @@ def widen(facts: Facts, main: Hazard, others: Sequence[Hazard]) -> Widening:
         plan = _plan(facts, hazards, aliases=False)
     result = Widening()
     with plan.step():
-        result.edits = {(edit.path, edit.line, edit.column): edit for edit in _edits(plan)}
+        result.edits = {(edit.path, edit.line, edit.end_column): edit for edit in _edits(plan)}
     result.refusal = plan.refusal or ("" if result.edits else "no edit that kscan can make would change it")
     result.safe = not result.refusal
     aliases = [each for each in plan.declarations if isinstance(each, ir.Alias)]
