@@ -21,7 +21,7 @@ from kscan.workflow import edits
 from kscan.workflow.compare import pair
 from kscan.workflow.files import Overlay, absolute, read
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 12
 _MOST_RESTARTS = 3  # after that, a file with a failing fix keeps none
 # An edit inside a faulty expression changes that finding's id and message, but not its line.
 _KEYS = (
@@ -73,6 +73,7 @@ class Fixer:
         self._build_errors = build_errors
         self._first: dict[Path, list[Finding]] = {}
         self._seen: dict[Path, list[_Seen]] = {}
+        self._stale: set[Path] = set()  # files that edits may have affected since they were scanned
         self._jobs: list[_Job] = []
         self.originals: dict[Path, bytes] = {}
         self.contents: dict[Path, bytes] = {}
@@ -121,6 +122,7 @@ class Fixer:
             self._seen[path] = [_Seen(finding, jobs.get(finding.id)) for finding in self._first[path]]
 
     def _apply_all(self) -> None:
+        """A file that is only affected by edits to others is scanned once they have settled."""
         for _ in range(_MOST_ROUNDS):
             due = {
                 id(seen.finding): (seen.finding, seen.job)
@@ -128,25 +130,36 @@ class Fixer:
                 if seen.job and seen.finding.fix and _remedy(seen.finding) not in seen.job.tried
             }
             applied, by_name = edits.compatible([finding for finding, _ in due.values()], {**self.contents})
-            if not applied:
-                return
             for finding, job in (due[id(finding)] for finding in applied):
                 job.tried.add(_remedy(finding))
                 for edit in finding.fix:
                     job.touched[absolute(edit.path)].add(edit.line)
-            self._change({absolute(name): listed for name, listed in by_name.items()}, set(map(_file, applied)))
+            if applied:
+                by_file = {absolute(name): listed for name, listed in by_name.items()}
+                self._edit(by_file)
+                busy = {_file(finding) for finding, _ in due.values()}
+                self._rescan(busy | (self._stale & by_file.keys()), by_file)
+            elif self._stale:
+                self._rescan(set(self._stale), {})
+            else:
+                return
+        self._rescan(set(self._stale), {})
 
-    def _change(self, by_file: Mapping[Path, Set[Edit]], files: Set[Path]) -> None:
-        """Make the edits, and scan `files` again with all that the edits can affect."""
+    def _edit(self, by_file: Mapping[Path, Set[Edit]]) -> None:
         before: Overlay = {}
         for path, file_edits in by_file.items():
             before[path] = data = read(path, {**self.contents}) or b""
             self.originals.setdefault(path, data)
             self.contents[path] = edits.apply(data, file_edits)
-        reached = {*files, *self._analyzer.affected(before, {**self.contents})}
-        self._start(reached - self._seen.keys())
-        for path, found in _by_file(reached, self._analyzer.findings(sorted(reached), {**self.contents})).items():
-            earlier = self._seen[path]
+        self._stale.update(self._analyzer.affected(before, {**self.contents}))
+
+    def _rescan(self, files: Set[Path], by_file: Mapping[Path, Set[Edit]]) -> None:
+        """`by_file` holds the edits since these files were last scanned."""
+        self._stale -= files
+        scanned = _by_file(files, self._analyzer.findings(sorted(files), {**self.contents})) if files else {}
+        self._start({path for path, found in scanned.items() if found} - self._seen.keys())
+        for path, found in scanned.items():
+            earlier = self._seen.get(path, [])
             moved = [replace(s.finding, line=edits.moved_line(s.finding.line, by_file.get(path, ()))) for s in earlier]
             by_identity = dict(zip(map(id, moved), earlier, strict=True))
             partners = (by_identity.get(id(partner)) for partner in pair(found, moved, _KEYS))

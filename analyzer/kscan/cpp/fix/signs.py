@@ -110,7 +110,7 @@ class Signs:
             return Negative.NEVER
         left, right = self.of(item.left), self.of(item.right)
         if item.op == "-":
-            return self._difference(item, left)
+            return self._difference(item)
         if item.op == "+":
             if isinstance(item.left, ir.Number) or isinstance(item.right, ir.Number):
                 return max(left, right)
@@ -119,14 +119,14 @@ class Signs:
             return Negative.NEVER if self.types.of(item) is UINT32 else left
         return min(left, right) if item.op == "&" else left if item.op == "<<" else max(left, right)
 
-    def _difference(self, item: ir.Binary, left: Negative) -> Negative:
+    def _difference(self, item: ir.Binary) -> Negative:
         """`n + step - 1` rounds up, and a difference of constants is what its author meant it to be."""
         rounds_up = isinstance(item.left, ir.Binary) and item.left.op == "+" and getattr(item.right, "value", 0) == 1
         by = self.program.parent[item]
         if rounds_up and isinstance(by, ir.Binary) and by.op in ("/", "%"):
             step = " ".join(self.program.text(by.right).split())
             if any(" ".join(self.program.text(side).split()) == step for side in ir.children(item.left)):
-                return min(left, Negative.UNLIKELY) if left < Negative.SHOWN else left
+                return max(map(self.of, ir.children(item.left)))
         if isinstance(item.left, ir.Number) and isinstance(item.right, ir.Number):
             return self._constant(item.left.value - item.right.value, INT32)
         return Negative.SHOWN
