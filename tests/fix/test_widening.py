@@ -26,6 +26,7 @@ def kernel(body, before="#include <cstdint>\n"):
         ("", "decltype(off) other = 1;", "decides another type"),
         ("", 'asm("mov.b32 %0, %1;" : "=r"(row) : "r"(off));', "where kscan cannot read it"),
         ("", "#ifdef USE_ROCM\nstore(off);\n#endif", "where kscan cannot read it"),
+        ("", "int at = off, small = 1; out[at] = 2; std::swap(small, last);", "`small` goes to `swap`"),
         ("", "int pair[2] = {off, 1};", "list of initializers"),
         ("", "cub::ThreadStore(off);", "`ThreadStore`, which is not in the tree"),
         ("__device__ void f(int); __device__ void f(long);\n", "f(off);", "overloads of `f`"),

@@ -43,6 +43,7 @@ _PRINTS = re.compile(r"(?i).*printf.*")
 _TAKES_SIZES = frozenset(
     {"new", "new_1d", "view", "expand", "resize", "narrow", "select", "device_memory", "host_memory"}
 )
+_MAY_TAKE_REFERENCES = frozenset({"", "swap", "tuple", "same"})
 _SAME_TYPE = frozenset({"min", "max", "abs", "ceil_div", "round_up", "round_down", "clamp"})
 
 
@@ -63,8 +64,21 @@ class Uses:
 
     def of(self, node: Item) -> Use:
         if node not in self._known:
-            self._known[node] = self._classify(node, self.program.parent[node])
+            use = self._known[node] = self._classify(node, self.program.parent[node])
+            if use.role == "unknown" and self._may_be_written_by(node, use):
+                use.role = "pinned"
         return self._known[node]
+
+    def _may_be_written_by(self, node: Item, use: Use) -> bool:
+        """A callee that is not known may take a variable by reference, and a cast would not bind to that."""
+        if isinstance(node, ir.Assign):
+            node = node.target
+        declared = [each for each in self.types.meanings(node) if isinstance(each, ir.Variable)]
+        if not isinstance(node, ir.Name | ir.Member) or (declared and all(each.type.constant for each in declared)):
+            return False
+        if isinstance(use.by, ir.Call):
+            return self.types.library_meaning(use.by) in _MAY_TAKE_REFERENCES
+        return isinstance(use.by, ir.Braces) and not use.curly
 
     def _classify(self, node: Item, by: Item) -> Use:
         match by:
@@ -130,7 +144,7 @@ class Uses:
     def _into(self, by: Item, targets: Sequence[Item], *, binds: bool = True) -> Use:
         for target in targets if binds else ():
             written = target.result if isinstance(target, ir.Function) else getattr(target, "type", None)
-            if isinstance(written, ir.TypeName) and written.reference and not written.constant:
+            if isinstance(written, ir.TypeName) and written.reference and (target is by or not written.constant):
                 return Use("pinned", by, why="is bound to a reference")
         type_ = self.types.of(targets[0])
         if isinstance(type_, Pointer) or type_ == DIM3:
