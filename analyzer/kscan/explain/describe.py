@@ -45,6 +45,8 @@ class Fault:
     hazard: Hazard | None = None  # whose operands a repro needs
     kernels: tuple[str, ...] = ()
     harm: Harm = "wrong-result"
+    subject: Wrap | Excess | None = None  # what a guard would refuse
+    withheld: str = ""  # why it has no guard
 
 
 def shortened(text: str) -> str:
@@ -127,6 +129,7 @@ def finding(rule: str, fault: Fault) -> Finding:
         help=printable(fault.help),
         doubt=evidence.doubt if evidence else fault.doubt,
         fix=widening.listed() if widening and widening.safe else fault.fix,
+        withheld=widening.refusal if widening else fault.withheld,
         source=text,
     )
 
@@ -153,6 +156,7 @@ def wrap_fault(
         related=notes,
         widening=widening,
         hazard=wrap.culprit,
+        subject=wrap,
         kernels=kernels,
         harm=harms.of_wrap(hazard, use),
     )
@@ -190,6 +194,7 @@ def launch_fault(syntax: Syntax, excess: Excess, message: str, label: str, help_
         related=notes,
         kernels=kernels,
         harm="refused",
+        subject=excess,
     )
 
 

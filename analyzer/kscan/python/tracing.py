@@ -11,6 +11,7 @@ from kscan.python.machine import dtypes
 from kscan.python.machine.machine import Frame
 from kscan.python.machine.values import Dtype, Float, Free, Memory, Number, Tensor
 from kscan.python.source.module import Function
+from kscan.solve import shrinking
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.symbolic import types
 from kscan.symbolic.observations import Use
@@ -119,6 +120,6 @@ def trace(fault: Fault) -> Trace | None:
         return None
     return Trace(
         witness=_Writer(frame, evidence.point).run(),
-        control=_Writer(frame, evidence.search.control(evidence.point)).run(),
+        control=_Writer(frame, shrinking.control(evidence.search, evidence.point)).run(),
         edits=fault.widening.listed() if fault.widening else (),
     )

@@ -124,7 +124,7 @@ def _passed(
 
 
 def _on_device(m: Machine, record: Launch, kernel: Routine, values: dict[str, Value], node: ast.expr | None) -> None:
-    grid, _ = grids.enter(m, record, counts_threads_in_32_bits=False)
+    grid, _ = grids.enter(m, record, on_rocm=False)
     record.audited = kernel.function.module is m.task.module
     m.programs, m.launch = (grid, [terms.below(size) for size in grid]), record
     functions.run(m, kernel, values, node)
