@@ -40,10 +40,10 @@ def test_accumulate_works_in_the_type_of_its_initial_value(scan_files, sizes, ar
     assert rules(found) == ["size-narrowing"] * narrows
 
 
-def test_the_fix_for_accumulate_widens_the_initial_value(scan_files):
+def test_widening_the_result_of_accumulate_is_not_offered_as_a_fix(scan_files):
     statements = "auto s = x.sizes(); int n = std::accumulate(s.begin(), s.end(), 1, std::multiplies<>());"
     [finding] = scan_files(with_count(statements))
-    assert sorted(edit.text for edit in finding.fix) == [")", "int64_t", "static_cast<int64_t>("]
+    assert finding.fix == ()
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,7 @@ class Hazard(Struct, eq=False):
     holders: list[Location] = []  # 32-bit variables and casts that the value passes through
     peers: list[Location] = []  # arguments that must keep the same type as the value
     pinned: bool = False  # a holder's address is taken, so its type cannot change
+    inside_call: bool = False  # a library cuts it short, so a wider variable for the result cures nothing
     limit: int = 0
     minor: bool = False  # it seldom wraps by itself, so it is no cause of other faults
 

@@ -37,6 +37,8 @@ def _start(plan: Plan, hazard: Hazard) -> None:
     if hazard.kind == "narrowing":
         assert hazard.source is not None
         source = program.at(hazard.source)
+        if hazard.inside_call:
+            raise plan.facts.unfit(source, "is cut short inside the call")
         use = plan.facts.uses.of(source) if source in program.parent else None
         if use and use.role == "store" and is_narrow(plan.before.of(use.targets[0])):
             plan.follow(source, large=True)

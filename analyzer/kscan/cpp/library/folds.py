@@ -41,8 +41,7 @@ def accumulate(m: Machine, args: list[Argument], node: ir.Call) -> Value:
     narrow_step = isinstance(step_type, IntType) and step_type.bits <= 32
     result = inputs.as_int(m, convert.convert(m, whole, step_type if step_type and narrow_step else initial.type, node))
     for taint in result.taints:
-        taint.hazard.peers += [m.site(argument.node) for argument in args[2:3]]  # a fix widens the initial value
-        taint.hazard.pinned |= narrow_step
+        taint.hazard.inside_call = True
     return Int(result.term, initial.type, result.taints)
 
 
