@@ -126,6 +126,13 @@ def test_an_example_grows_the_tokens_and_keeps_to_the_checks(project, widest, sh
     assert (finding["witness"]["shapes"], finding["witness"]["threshold"]) == ({"x": shape}, "tokens * hidden > 2^31")
 
 
+def test_a_threshold_names_the_divisor_that_it_holds_for(project):
+    project.write("a.cu", TALL.replace("int SIZE", "int rows, int stride").replace("SIZE", "rows / stride"))
+    (finding,) = project.report()["findings"]
+    stride = finding["witness"]["values"].get("stride", 1)
+    assert finding["witness"]["threshold"] == f"rows > {65536 * stride - 1}, for stride = {stride}"
+
+
 def test_a_mode_is_not_grown_like_a_size(project):
     source = rows("clear").replace("Tensor x", "Tensor x, int layout")
     project.write("a.cu", source.replace("hidden = x.size(1)", "hidden = layout == 1 ? x.size(1) : 1"))

@@ -18,6 +18,7 @@ from kscan.symbolic import terms
 from kscan.symbolic.terms import Symbol, Term
 
 _NEARLY = 1.07
+_SMALLEST = 256
 
 
 class Factor(NamedTuple):
@@ -38,14 +39,18 @@ class Threshold(NamedTuple):
     point: Point
     sizes: list[Symbol]  # a size that counts twice is listed twice
     most: int
+    divisors: list[Symbol]  # it holds for their values at the point
 
     def failing(self, names: dict[Symbol, str]) -> str:
         """In the code's own names, if it has one for every extent."""
         own = [names.get(size, "") if size.kind == "extent" else size.name for size in self.sizes]
         is_clear = all(own) and len(set(own)) == len(set(self.sizes))
         product = " * ".join(own if is_clear else [factor.name for factor in self.factors()])
-        first = number(self.most + 1)
-        return f"{product} >= {first}" if first.startswith("2^") else f"{product} > {number(self.most)}"
+        power = 1 << self.most.bit_length() - 1
+        most = power if self.most - power < power >> 16 else self.most
+        edge = f">= {number(most + 1)}" if (most + 1).bit_count() == 1 and most > 1 << 16 else f"> {number(most)}"
+        fixed = " and ".join(f"{size.name} = {self.point.value(size)}" for size in self.divisors)
+        return f"{product} {edge}" + f", for {fixed}" * bool(fixed)
 
     def factors(self) -> list[Factor]:
         """With the extents that make up a whole tensor, or its rows at any rank, taken together."""
@@ -77,6 +82,7 @@ class Threshold(NamedTuple):
 def at(search: Search, point: Point) -> Threshold | None:
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
+    divisors: list[Symbol] = []
     ties = [condition for condition in search.uniform if equations(condition)]
     for symbol in search.sizes(point):
         now = point.value(symbol)
@@ -88,6 +94,7 @@ def at(search: Search, point: Point) -> Threshold | None:
         value = goal.value(moved)
         growth = log(max(value, 1) / max(reached, 1)) / log(other / now)
         if growth < 0.6:
+            divisors += [symbol] * (growth < -0.6)
             continue
         tied.update(moved.differences(point))
         power = round(growth) if now >= 8 else 1
@@ -98,10 +105,13 @@ def at(search: Search, point: Point) -> Threshold | None:
         return None
     product = prod(map(point.value, sizes))
     if len(sizes) == 1 and goal.value(point.moved(sizes[0], product - 1)) <= goal.limit:
-        return Threshold(search, point, sizes, product - 1)
-    if leading == reached and reached % product == 0:  # a bare product, whose edge is exact
-        return Threshold(search, point, sizes, goal.limit * product // reached)
-    return Threshold(search, point, sizes, _rounded((goal.limit + 1) * product // leading))
+        most = product - 1
+    elif leading == reached and reached % product == 0:  # a bare product, whose edge is exact
+        most = goal.limit * product // reached
+    else:
+        most = _rounded((goal.limit + 1) * product // leading)
+    # So small a bound means that the sizes which matter were not seen to.
+    return Threshold(search, point, sizes, most, divisors) if most >= min(goal.limit >> 6 or 1, _SMALLEST) else None
 
 
 def _rounded(value: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from kscan.cpp.evaluate import reach
-from kscan.cpp.index.callers import functions_of, is_test
+from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -127,7 +127,7 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
     if function.kind == "host":
         name = max(definition.unit.code.find(function.name, function.lo, function.hi), function.lo)
         m.seen.site = Location(definition.unit, ir.Opaque(name, name + len(function.name)), function)
-        uncalled = not (callers or is_test(definition.unit) or m.seen.unlikely or reach.is_file_local(definition))
+        uncalled = not (callers or m.seen.unlikely or reach.is_file_local(definition))
         m.seen.is_way_in = uncalled or definition in task.graph.ways_in
         values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))
         result = functions.run(m, routine, scope, values)
