@@ -183,4 +183,4 @@ def test_a_witness_that_the_first_search_overshoots(scan_files):
     """
     [finding] = scan_files({"k.cu": code})
     assert finding.confidence == "high"
-    assert finding.witness.bytes < 10**10
+    assert finding.smallest.bytes < 10**10

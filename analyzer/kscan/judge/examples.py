@@ -119,7 +119,8 @@ class _Growth:
         launch, symbols = self.evidence.question.launch, self.search.repairer.symbols
         needed = self.search.mask
         around = 0
-        for term in (*launch.grid, *(use.offset for use in launch.accesses if use.offset)) if launch else ():
+        offsets = (use.offset for use in launch.accesses if use.offset) if launch else ()
+        for term in (*launch.grid, *offsets) if launch and launch.site else ():
             around |= term.mask
         needed |= sum(size.mask for size in symbols(around & ~needed, point) if axes.named_axis(size, self.names))
         for _, shape, _ in filter(None, map(self.seen.shapes.get, symbols(needed, point))):

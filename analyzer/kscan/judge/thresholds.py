@@ -93,7 +93,7 @@ def at(search: Search, point: Point) -> Threshold | None:
         moved = search.repairer.repair(moved, ties, symbol.mask, symbol.mask, 4) or moved
         value = goal.value(moved)
         growth = log(max(value, 1) / max(reached, 1)) / log(other / now)
-        if growth < 0.6:
+        if not 0.6 <= growth <= 3.5:  # more is a step, as where a quotient falls to zero
             divisors += [symbol] * (growth < -0.6)
             continue
         tied.update(moved.differences(point))

@@ -236,11 +236,12 @@ class Fixer:
 
 def _fails_by(other: Finding, example: Finding) -> bool:
     """Whether one finding needs no larger an input than another's example."""
-    if other.witness is None or example.witness is None:
-        return other.witness is example.witness
+    needs, has = other.smallest or other.witness, example.smallest or example.witness
+    if needs is None or has is None:
+        return needs is has
     if not other.type or other.confidence == "low":  # one extreme extent will do, in however little memory
-        return all(example.witness.values.get(name, 2) >= size for name, size in other.witness.values.items())
-    return other.witness.bytes <= example.witness.bytes * 1.01
+        return all(has.values.get(name, 2) >= size for name, size in needs.values.items())
+    return needs.bytes <= has.bytes * 1.01
 
 
 def _file(finding: Finding) -> Path:
