@@ -164,3 +164,33 @@ def test_the_manuals_examples_are_what_it_prints(project, capsys):
     program = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     exec(program)
     assert capsys.readouterr().out == program.partition("# ")[2]
+
+
+TRITON_KERNEL = """\
+import triton
+import triton.language as tl
+
+@triton.jit
+def clear_kernel(x_ptr, cols, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    tl.store(x_ptr + tl.program_id(0) * cols + offsets, 0.0, mask=offsets < cols)
+"""
+TRITON_LAUNCHER = """\
+from elsewhere import finish
+from kernels import clear_kernel
+
+def clear(x):
+    rows, cols = x.shape
+    assert cols <= 8192
+    clear_kernel[(rows,)](x, cols, BLOCK=8192)
+"""
+
+
+def test_a_triton_launcher_is_an_entry(project):
+    project.write("kernels.py", TRITON_KERNEL)
+    project.write("ops.py", TRITON_LAUNCHER)
+    entries = [decided(project, f"x={shape}") for shape in ("524288,4096", "524289,4096", "8,9000")]
+    assert [entry["outcome"] for entry in entries] == ["safe", "fault", "refused"]
+    assert (entries[0]["entry"], entries[0]["limit"].startswith("x.numel() <= 2^31")) == ("clear", True)
+    project.write("ops.py", TRITON_LAUNCHER + "    finish(x)\n")
+    assert decided(project, "x=8,4096")["outcome"] == "undecided"

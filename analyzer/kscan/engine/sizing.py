@@ -20,6 +20,7 @@ from kscan.findings import EntrySizes, Finding, ScanResult, Site
 from kscan.judge.sizes.arguments import Inputs
 from kscan.judge.sizes.sites import Run
 from kscan.options import Options
+from kscan.symbolic.observations import Observations
 
 _MOST_NAMED = 40
 _ORDER = ("fault", "undecided", "refused", "safe")
@@ -37,6 +38,7 @@ class _Measurer:
 
     def __init__(self, analyzer: Analyzer, reports: dict[str, FileReport]) -> None:
         self._cpp, self._reports, self._memory = analyzer.cpp, reports, analyzer.project.options.gpu_memory
+        self._analyzer = analyzer
         self._followers = {platform: Follower(index) for platform, index in self._cpp.indexes.items()}
 
     def ways_in(self) -> Iterator[_WayIn]:
@@ -66,13 +68,18 @@ class _Measurer:
         except RecursionError:
             return replace(entry, reason="it nests too deeply")
 
-    def _measure(self, way: _WayIn, entry: EntrySizes, inputs: Inputs) -> EntrySizes:
+    def _follow(self, way: _WayIn) -> list[Observations]:
+        if self._analyzer.language_of(way.path) is self._analyzer.python:
+            return self._analyzer.python.follow(way.path, way.name, way.files[0])
         platforms = dict.fromkeys(platform for file in way.files for platform in self._cpp.platforms(file))
-        seen = [run for platform in platforms for run in self._followers[platform].runs(way.path, way.name, way.files)]
+        return [run for platform in platforms for run in self._followers[platform].runs(way.path, way.name, way.files)]
+
+    def _measure(self, way: _WayIn, entry: EntrySizes, inputs: Inputs) -> EntrySizes:
+        seen, syntax = self._follow(way), self._analyzer.language_of(way.path).syntax
         if not seen or seen[0].site is None:
             return replace(entry, reason="its definition could not be evaluated")
         entry = replace(entry, line=seen[0].site.unit.source.position(seen[0].site.node.lo)[0])
-        context = [Run(run, self._memory) for run in seen], self._cpp.syntax, self._finding_at, self._memory
+        context = [Run(run, self._memory) for run in seen], syntax, self._finding_at, self._memory
         entry = sizes.for_any_input(entry, *context)
         return sizes.for_one_input(entry, *context, inputs) if inputs else entry
 

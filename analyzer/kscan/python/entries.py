@@ -5,14 +5,22 @@ The highest callers go first. What they leave out is evaluated by itself.
 
 from __future__ import annotations
 
+from msgspec import Struct
+
 from kscan.python.evaluator import Evaluator
 from kscan.python.machine.machine import Machine, Task
 from kscan.python.machine.values import Instance, Routine
 from kscan.python.run import calls, entry_values, launches
 from kscan.python.source.callers import Callers
 from kscan.python.source.module import Function
+from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Observations
 from kscan.symbolic.state import OutOfSteps
+
+
+class _Name(Struct, eq=False):
+    lo: int
+    hi: int
 
 
 class Plan:
@@ -41,15 +49,30 @@ class Plan:
             m.entry = function, entry_values.arguments(m, forward, "scalar", takes_context)
             calls.apply(m, function, m.entry[1], None)
 
-    def _enter(self, function: Function, stands_in: bool = False) -> None:
+    def _enter(self, function: Function, stands_in: bool = False, is_whole: bool = False) -> None:
         m = Evaluator(self.task, function)
+        m.is_whole = is_whole
+        if not self.task.index.is_jit(function):
+            module = function.module
+            name = max(module.code.find(function.name, function.lo, function.hi), function.lo)
+            m.seen.site = Location(module, _Name(name, name + len(function.name)), function)
+            m.seen.is_way_in = stands_in or not self.callers.of[function]
         m.seen.platforms, m.seen.stands_in = self._platforms, stands_in
         self.runs.append(m.seen)
         self._entered.add(function)
         try:
             self._start(m, function)
+            m.seen.end = m.path
         except OutOfSteps:
             self.ran_out = True
+            m.seen.left_out.append((m.path.since()[0], "it has too many variants or steps to evaluate"))
+
+    def follow(self, path: str, name: str) -> list[Observations]:
+        """One way in, through every file that it reaches."""
+        for function in self.callers.heights:
+            if function.module.path == path and function.name == name.removesuffix(".apply"):
+                self._enter(function, is_whole=True)
+        return self.runs
 
     def is_done(self, launcher: Function) -> bool:
         return bool(self.task.visited[launcher]) and self.task.reached.issuperset(self.callers.launches(launcher))

@@ -18,7 +18,7 @@ from kscan.python.source.embedded import Embedded
 from kscan.python.source.index import Index
 from kscan.python.source.module import Module, Node, dotted
 from kscan.symbolic.locations import Location
-from kscan.symbolic.observations import Hazard
+from kscan.symbolic.observations import Hazard, Observations
 
 
 class PythonSyntax:
@@ -97,6 +97,12 @@ class Python:
             gaps=list(coverage.gaps(plan)),
             unevaluated=list(coverage.unevaluated(plan)),
         )
+
+    def follow(self, path: str, name: str, file: str) -> list[Observations]:
+        """`file` is one that the way in is known to reach."""
+        self.index.start(Reads())
+        plans = (Plan(Task(self.index, self.models, self.index.module(file)), (one,)) for one in self.platforms)
+        return [seen for plan in plans for seen in plan.follow(path, name)]
 
     def cuda_in(self, path: str) -> Project | None:
         """The CUDA in a file's strings, as a project for the C++ front end."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import Number
 from kscan.symbolic import shapes, terms
+from kscan.symbolic.integers import INT64
 from kscan.symbolic.terms import Term
-from kscan.symbolic.values import Shape, Value
+from kscan.symbolic.values import Int, Shape, Value
 
 _MOST = {"short_axes": 8192, "feature_widths": (1 << 18) - 1}
 _FEWEST_FEATURES = 32
@@ -27,6 +28,7 @@ def name(m: Machine, variable: str, value: Value) -> None:
     """A variable or a parameter gets a value."""
     if not isinstance(value, Number) or not value.term.mask or value.term.varying or value.term.high <= 1:
         return
+    m.name_size(variable, Int(value.term, INT64))
     limits, term, usual = m.models.limits(variable), value.term, most(m, variable)
     if limits.stated is not None:
         m.assume(terms.at_most(term, terms.const(limits.stated)))

@@ -90,7 +90,7 @@ class Machine(State):
 
     @property
     def in_scanned_file(self) -> bool:
-        return self.scope.module is self.scanned
+        return self.scope.module is self.scanned or self.is_whole
 
     def statement(self) -> Location | None:
         if self.current is None:

@@ -42,12 +42,18 @@ def _is_followed(m: Machine, function: Function) -> bool:
     running = [frame.function for frame in m.frames()]
     if function in running or m.depth >= _DEEPEST:
         return False
-    if m.launch is not None or function in m.task.leads or isinstance(function.tree, ast.Lambda):
+    if m.launch is not None or m.is_whole or function in m.task.leads or isinstance(function.tree, ast.Lambda):
         return True
     if m.models.is_a("processor_counts", function.name.lower()):
         return False
     aside = next((at for at, caller in enumerate(running) if caller in m.task.leads), len(running))
     return aside < _DEEPEST_ASIDE and m.steps < _STEPS_ASIDE and "yield" not in function.code
+
+
+def _leave_out(m: Machine, args: Arguments) -> None:
+    values = (*args.positional, *args.keywords.values())
+    if m.is_whole and any(isinstance(value, Free) or convert.is_tensor(value) for value in values):
+        m.leave_out("a function that may get a tensor was not read")
 
 
 def _construct(m: Machine, owner: Function, args: Arguments, node: ast.expr | None) -> Value:
@@ -69,6 +75,7 @@ def _routine(m: Machine, routine: Routine, args: Arguments, node: ast.expr | Non
     first = args.get(0)
     wraps_kernel = m.launch is None and isinstance(first, Routine) and m.index.is_jit(first.function)
     if not _is_followed(m, function):
+        m.leave_out(f"a call of `{function.name}` was not evaluated")
         return language.unknown(m, args, node) if m.launch and node else library.unknown(m, function.name, args)
     result = functions.run(m, routine, functions.bind(m, routine, args), node)
     if wraps_kernel and first and not (isinstance(result, Routine) and m.index.is_jit(result.function)):
@@ -97,7 +104,7 @@ def apply(m: Machine, owner: Function, args: Arguments, node: ast.expr | None) -
     if isinstance(setup, Function):
         inputs = Row((*args.positional, *args.keywords.values()))
         m.call(Routine(setup), Arguments([context, inputs, result]), node)
-    if isinstance(backward, Function) and backward in m.task.leads and m.alive:
+    if isinstance(backward, Function) and (m.is_whole or backward in m.task.leads) and m.alive:
         with m.aside():
             m.call(Routine(backward, bound=(context,)), _gradients(m, backward, result), node)
     return result
@@ -131,6 +138,7 @@ def _method(m: Machine, method: Method, args: Arguments, node: ast.expr) -> Valu
             return owner
     if m.launch is not None:
         return language.call(m, name, Arguments([owner, *args.positional], args.keywords), node)
+    _leave_out(m, args)
     return library.unknown(m, name, args)
 
 
@@ -145,6 +153,8 @@ def _library(m: Machine, name: str, args: Arguments, node: ast.expr) -> Value:
     if m.launch is None:
         if name.endswith("triton.jit") and isinstance(first, Routine):
             return replace(first, tuners=(Tuner(), *first.tuners))
+        if m.is_whole and "." in name and not m.models.is_a("libraries", name.partition(".")[0]):
+            _leave_out(m, args)
         return library.call(m, name, args)
     if "." in name and not name.startswith(("math.", "triton.next_power_of_2")):
         return language.call(m, last, args, node)
@@ -172,6 +182,7 @@ def _call(m: Machine, callee: Value, args: Arguments, node: ast.expr | None) -> 
                 return _routine(m, Routine(method, bound=(callee,)), args, node)
     if m.launch is not None and node:
         return language.unknown(m, args, node)
+    _leave_out(m, args)
     return library.unknown(m, callee.name if isinstance(callee, Free) else "", args)
 
 

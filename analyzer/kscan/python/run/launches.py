@@ -153,7 +153,8 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
         passed = _passed(m, record, kernel, values, node)
         conventions.widen_features(m)
         record.path = m.path
-        if function in m.task.leads and (m.repeats[function] < _STEPS_FOR_ONE_KERNEL or not m.repeats[node, function]):
+        affordable = m.repeats[function] < _STEPS_FOR_ONE_KERNEL or not m.repeats[node, function]
+        if m.is_whole or (function in m.task.leads and affordable):
             m.repeats[node, function] += 1
             m.repeats[function] -= m.steps
             m.task.launched.add(function)
@@ -170,7 +171,7 @@ def launch(m: Machine, kernel: Routine, grid: Value, args: Arguments, node: ast.
     if m.quiet or m.launch is not None:
         return NONE
     m.task.reached.add(node)
-    if kernel.function not in m.task.leads and m.scope.module is not m.task.module:
+    if kernel.function not in m.task.leads and not m.in_scanned_file:
         return NONE
     tuners = tuning.tuners(m, kernel)
     supplied = tuning.supplied(tuners)
@@ -197,6 +198,7 @@ def of_unknown_kernel(m: Machine, node: ast.Call, args: Arguments) -> Value:
     grid = m.evaluate(node.func.slice)
     if isinstance(grid, Routine):
         grid = m.call(grid, Arguments([Table(args.keywords, Free())]), node)
+    m.leave_out("the kernel of a launch was not found")
     numbers = isinstance(grid, Row) and all(isinstance(size, Number | Free) for size in grid.items)
     m.task.reached.add(node)
     if numbers and not m.quiet and len(args.positional) + len(args.keywords) > 2 and "grid" in m.scope.module.bare:
