@@ -138,11 +138,12 @@ def _settle(m: Machine, each: _Carried, trips: Term) -> None:
         # The variable must keep one type, so a wider step needs a wider start, and a wider start a wider update.
         if each.step is None or each.first.assigned is None:
             integers.pin({*last.taints} ^ {*each.first.taints})
-        for taint in added if each.first.assigned and each.first.wide is not terms.TRUE else ():
-            taint.hazard.holders += [each.first.assigned] if each.first.assigned else []
+        if each.first.assigned and each.first.wide is not terms.TRUE:
+            for taint in added:
+                taint.hazard.holders.append(each.first.assigned)
     if each.step is not None:
         m.write(each.cell, each.at(each.after(m, terms.binary("max", trips, terms.ZERO)), last.taints))
-    elif isinstance(last, Number) and each.now not in terms.parts(last.term):
+    elif isinstance(last, Number):
         m.write(each.cell, replace(last, term=m.guess(last.term)))
 
 
@@ -195,21 +196,13 @@ def _for_range(m: Machine, node: ast.For, bounds: Range) -> None:
         return integers.compare(m, ">" if down else "<", counter, stop, node.iter).term
 
     carried = _carried(m, node)
-    if m.launch and not m.quiet:
+    if m.launch:
         _try_out(m, node, carried, begin)
-    elif m.launch:  # inside a trial run, one more is enough
-        mark, path = len(m.journal), m.path
-        for each in carried:
-            m.write(each.cell, each.at(each.now))
-        begin()
-        _pass(m, node)
-        _find_steps(m, carried)
-        m.undo(mark)
-        m.path, m.alive = path, True
+    if m.launch and m.quiet:  # inside a trial run, only the loop's effect matters
         for each in carried:
             m.write(each.cell, each.at(each.after(m, trips)))
-        return
-    _iterate(m, node, carried, trips, number, begin, {})
+    else:
+        _iterate(m, node, carried, trips, number, begin, {})
 
 
 def _for(m: Machine, node: ast.For) -> None:
@@ -241,9 +234,8 @@ def _while(m: Machine, node: ast.While) -> None:
         for each in carried:  # most often a search for a block size
             name = next(name for name, cell in m.scope.names.items() if cell is each.cell)
             m.write(each.cell, convert.number(m, Free(name, derived_from=each.start.mask)))
-        before = m.path
-        _pass(m, node) if "[" in m.scope.module.written(node) else None
-        m.path, m.alive = before, True
+        with m.aside():
+            _pass(m, node)
         return
     unknowns = {each.now: each for each in carried}
     for part in conjuncts(_try_out(m, node, carried, begin)):
