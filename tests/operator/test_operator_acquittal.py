@@ -70,6 +70,7 @@ def test_a_run_like_the_example_acquits(run):
         ({"results": (replace(OUT, varies=False),)}, "reference"),
         ({"witness": REFUSAL, "wrt": ("x",)}, "the forward pass"),
         ({"witness": replace(REFUSAL, error="RuntimeError: negative dimension -2147483648")}, "no clear result"),
+        ({"witness": REFUSAL, "example": replace(EXAMPLE, shapes={"input": (2048,) * 3})}, "keeps smaller"),
         ({"is_cut_short": True}, "time ran out"),
     ],
 )

@@ -17,6 +17,7 @@ from kscan_validate.operator.reading import Trial
 
 _Test = tuple[Callable[[Trial], bool], str]
 
+_SLACK = 1.1  # a run passes the limit by a little more than the example does
 _SPELLINGS = {
     "true": "1",
     "false": "0",
@@ -69,6 +70,11 @@ def _tests(plan: Plan, example: Example) -> Iterator[_Test]:
         lambda trial: _has_numbers(trial.step, list(example.numbers.values())),
         f"no run had numbers as large as the example's {', '.join(f'`{name}`' for name in example.numbers)}",
     )
+    longest = max((extent for shape in shapes.values() for extent in shape), default=0)
+    yield (
+        lambda trial: trial.reading == "passed" or _grown_extent(trial.step) <= _SLACK * longest,
+        "the check may be on an extent that the example keeps smaller",
+    )
     for name, shape in shapes.items():
         yield (
             lambda trial, name=name, shape=shape: _is_as_large(trial.step, name, shape, target.limit),  # type: ignore[misc]
@@ -111,6 +117,10 @@ def _is_as_large(step: Step, name: str, example: Shape, limit: int) -> bool:
     shapes = step.experiment.shapes(step.size.copies)
     own = shapes.get(plain_name(name))
     return is_as_large([own] if own else shapes.values(), example, limit)
+
+
+def _grown_extent(step: Step) -> int:
+    return step.experiment.case.sizes()[step.experiment.axis[0]] * step.size.copies
 
 
 def _has_numbers(step: Step, numbers: Sequence[int]) -> bool:
