@@ -231,3 +231,17 @@ def test_every_caller_is_followed_of_a_launcher_that_defines_its_own_macro(scan_
         ["void launch(float*, int, int);", *calls, "void last(float* x, int r, int c) { launch(x, r, c); }"]
     )
     assert [finding.entry for finding in scan_files({"k.cu": ROWS + launcher, "host.cpp": host})] == ["last"]
+
+
+def test_an_example_gives_the_size_of_an_output_that_no_check_ties_to_the_input(scan_files):
+    code = """
+        __global__ void copy(const float* in, float* out, int cols) {
+          int row = blockIdx.x;
+          out[int64_t(row) * cols] = in[row * cols];
+        }
+        void f(at::Tensor x, at::Tensor out) {
+          copy<<<x.size(0), 1>>>(x.data_ptr<float>(), out.data_ptr<float>(), x.size(1));
+        }
+    """
+    [finding] = scan_files({"k.cu": code})
+    assert finding.witness.values["out.numel()"] > finding.witness.limit

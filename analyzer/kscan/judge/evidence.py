@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -17,6 +17,8 @@ from kscan.symbolic.observations import Hazard, Launch, Observations, Use
 from kscan.symbolic.paths import Path, common_ancestor
 from kscan.symbolic.terms import GROWING, Term
 from kscan.symbolic.values import Buffer
+
+_SMALL_BUFFER = 1 << 20  # elements
 
 
 @dataclass
@@ -89,6 +91,19 @@ class Evidence:
         """The smallest one, by which confidence is judged."""
         return self.witness_at(self.point, self.touched)
 
+    def _also_needed(self, point: Point, described: Container[str]) -> dict[str, int]:
+        """The layout that the fault needs, and the tensors that must be large too although no check says so."""
+        found = {}
+        for flag in point.assigned:
+            if flag.kind == "flag" and flag.name.endswith(" == 1") and point.value(flag):
+                found[flag.name.removesuffix(" == 1")] = 1
+        for buffer, size in buffer_bytes(self.question.launch, point).items():
+            count = size // types.element_size(buffer.element)
+            unstated = buffer.shape and buffer.name and buffer.name not in described and count > _SMALL_BUFFER
+            if unstated and size > _tensor_bytes(buffer, point) and size <= self.search.goal.most_memory:
+                found[f"{buffer.name}.numel()"] = count
+        return found
+
     def witness_at(self, point: Point, touched: int) -> Witness:
         seen, launch = self.question.seen, self.question.launch
         grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
@@ -104,6 +119,7 @@ class Evidence:
                     values.update({f"{name or 'tensor'}.size({axis})": size for axis, size in enumerate(sizes)})
             elif symbol.kind in GROWING and symbol.name:
                 values[symbol.name] = point.value(symbol)
+        values |= self._also_needed(point, shapes)
         goal = self.search.goal
         of_tensors = launch is not None and any(buffer.shape for buffer in launch.buffers)
         trusted = touched <= goal.most_memory or not of_tensors

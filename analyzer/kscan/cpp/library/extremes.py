@@ -10,7 +10,7 @@ from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_values import Argument
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
-from kscan.cpp.resolve import overloads, templates
+from kscan.cpp.resolve import templates
 from kscan.project.root import GPU_SUFFIXES
 from kscan.symbolic import hazards, inputs, terms, types
 from kscan.symbolic.integers import INT32, common_type
@@ -47,7 +47,6 @@ def extreme(m: Machine, op: str, args: list[Argument], node: ir.Call) -> Value:
         term, type_ = terms.binary(op, term, number.term), common_type(type_, number.type)
     taints = tuple(Taint(taint.hazard, False) for number in numbers for taint in number.taints)
     if explicit is None and len(node.arguments) == 2:
-        overloads.tie(m, args)
         wide = [number.term for number in numbers if number.type is not INT32 and number.type.bits in (32, 64)]
         largest = terms.binary("max", wide[0], wide[-1]) if wide else terms.ZERO
         if largest.high > INT32.maximum:

@@ -239,9 +239,6 @@ def address(m: Machine, place: Place | None) -> Value:
     if isinstance(place, Cell) and isinstance(value, Object) and value.type == cpp_types.DIM3:
         return Reference(place)
     if isinstance(place, Cell) and isinstance(value, (Int, Real, Pointer, Unknown)):
-        if isinstance(value, Int):
-            for taint in value.taints:
-                taint.hazard.pinned |= place.declared in taint.hazard.holders
         return value if isinstance(value, Unknown) and value.is_used else Reference(place)
     return value
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from kscan.cpp.index.units import Unit
-from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_types import LibraryType, RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
@@ -146,7 +145,7 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
     explicit = routine.template_arguments if function.specialization is None else ()
     template = _own_parameters(routine)
     free = {parameter.name for parameter in template[len(explicit) :]}
-    sharing: dict[str, list[Argument]] = {}
+    deducible = set()
     for parameter, argument in zip(function.parameters, arguments, strict=False):
         base = parameter.type.base
         if not isinstance(base, ir.Name):
@@ -157,7 +156,7 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
         for _ in range(parameter.type.pointers):
             actual = actual.element if isinstance(actual, PointerType) else actual
         if len(base.parts) == 1 and base.parts[0] in free and base.arguments[0] is None:
-            sharing.setdefault(base.parts[0], []).append(argument)
+            deducible.add(base.parts[0])
             if actual is not types.AUTO and not isinstance(scope.names.get(base.parts[0]), (RealType, RecordType)):
                 earlier = scope.names.get(base.parts[0])
                 if not isinstance(earlier, IntType) or (isinstance(actual, IntType) and actual.bits > earlier.bits):
@@ -167,29 +166,7 @@ def deduce(m: Machine, routine: Routine, arguments: list[Argument]) -> Scope:
                 inner = node.base if isinstance(node, ir.TypeName) else node
                 if isinstance(inner, ir.Name) and inner.parts[0] in free:
                     scope.names[inner.parts[0]] = bound if isinstance(bound, Type) else Cell(bound)
-    for tied in sharing.values():
-        tie(m, tied)
-    for name in sharing.keys() - scope.names.keys():
+    for name in deducible - scope.names.keys():
         scope.names[name] = types.AUTO
     templates.bind_template(m, template, explicit, scope)
     return scope
-
-
-def tie(m: Machine, arguments: list[Argument]) -> None:
-    """These arguments must share a type, so widening one means widening the others."""
-    for argument in arguments:
-        value = argument.value
-        if not isinstance(value, Int) or value.type.bits != 32:
-            continue
-        declared = argument.cell.declared if argument.cell else None
-        spelled = (
-            declared is not None
-            and isinstance(declared.node, ir.Variable)
-            and dump.text(declared.node.type.base) != "auto"
-        )
-        for taint in value.taints:
-            if spelled and declared not in taint.hazard.holders:
-                continue  # this variable stays as it is
-            # Unless this one is sure to become `int64_t`, it gets the cast as well.
-            sure = spelled and value.type.signed
-            taint.hazard.peers += [m.site(other.node) for other in arguments if other is not argument or not sure]
