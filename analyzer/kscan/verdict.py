@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
@@ -15,6 +16,14 @@ OUTCOMES: tuple[Outcome, ...] = (
     "needs-rocm",
     "inconclusive",
 )
+_NO_FAULT_SHOWN = ("not-reproduced", "inconclusive")
+
+
+def group_outcome(outcomes: Collection[Outcome]) -> Outcome:
+    """One patch cures a group, so one finding that fails shows that it is needed. Only all of them can acquit it."""
+    if shown := [outcome for outcome in OUTCOMES if outcome in outcomes and outcome not in _NO_FAULT_SHOWN]:
+        return shown[0]
+    return "inconclusive" if "inconclusive" in outcomes else "not-reproduced"
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

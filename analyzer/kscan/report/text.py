@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from click import style
+from msgspec.structs import replace
 
 from kscan.findings import Finding, Related
 from kscan.report import audit, phrases, sizes
 from kscan.report.escape import one_line, printable
 from kscan.report.excerpt import marked_lines
 from kscan.report.model import Report
+from kscan.verdict import group_outcome
 
 LEVEL_COLORS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _FRAME_COLOR = "blue"
@@ -109,6 +111,19 @@ def _verdict_table(report: Report) -> Iterator[str]:
         rows.append((verdict.outcome if verdict else "not run", finding.rule, place, one_line(finding.function)))
         colors.append(LEVEL_COLORS[report.level(finding)])
     yield from _table(rows, colors)
+    yield from _group_verdict_table(report)
+
+
+def _group_verdict_table(report: Report) -> Iterator[str]:
+    groups = replace(report, verdicts=None).groups()
+    if len(groups) == len(report.findings):
+        return
+    rows = [("group's verdict", "findings", "first place", "cause")]
+    for group in groups:
+        outcome = group_outcome([each.outcome if each else "inconclusive" for each in map(report.verdict, group)])
+        rows.append((outcome, str(len(group)), f"{printable(group[0].path)}:{group[0].line}", one_line(group[0].cause)))
+    yield ""
+    yield from _table(rows, [None] * len(rows))
 
 
 def _the_rest(report: Report, groups: list[list[Finding]]) -> Iterator[str]:
