@@ -155,6 +155,8 @@ def precision(file: Path) -> None:
     click.echo(
         f"{judged.confidence}: {true} of {total} true, {true / total:.0%} (95% interval {low:.0%} to {high:.0%})"
     )
+    if examples := [label.example_valid for label in judged.labels if label.example_valid is not None]:
+        click.echo(f"{sum(examples)} of {len(examples)} examples are valid")
 
 
 @main.command()

@@ -21,7 +21,9 @@ class Label(msgspec.Struct, kw_only=True):
     line: int
     column: int
     rule: str
-    true: bool | None = None  # an input that the host accepts, and that fits on a GPU, makes it go wrong
+    # An input that the host accepts, and that fits on a GPU, makes it go wrong. For a safe site, none does.
+    true: bool | None = None
+    example_valid: bool | None = None  # the printed example is such an input, with its tied sizes consistent
     reason: str = ""
 
 
