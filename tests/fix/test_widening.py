@@ -70,6 +70,11 @@ def test_an_unsigned_number_below_zero_is_widened_from_its_start(fixed, body, be
     assert becomes in fixed(kernel(body))["k.cu"]
 
 
+def test_a_wrapped_number_that_a_wide_variable_compares_is_left(fixed):
+    body = "size_t at = (blockIdx.x - 1) * cols; if (at + threadIdx.x < last) out[0] = 1; out[at] = 1;"
+    assert "wrapping below zero" in fixed(kernel(body)).withheld
+
+
 def test_a_hash_is_left_to_wrap(fixed):
     assert "meant to wrap" in fixed(kernel("out[blockIdx.x * cols % last] = 1;")).withheld
 

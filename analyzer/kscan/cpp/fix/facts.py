@@ -13,7 +13,6 @@ from kscan.cpp.fix.static_types import THREAD_NUMBERS, Types, is_wide
 from kscan.cpp.fix.uses import RING, Use, Uses
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.symbolic.integers import IntType
 
 _LONGEST_QUOTE = 50
 _LARGEST_FACTOR = 1 << 24  # no tile is larger
@@ -108,10 +107,8 @@ class Facts:
         """A 64-bit place whose readers do not mind that a value below zero is no longer near 2^32."""
         if not isinstance(target, ir.Variable):
             return self.types.cast_type(target) is not None and self.only_addresses(target)
-        type_ = self.types.of(target)
-        roles = {"address", "comparison"} if isinstance(type_, IntType) and not type_.signed else {"address"}
         is_local = self.program.enclosing(target, ir.Function) is not None
-        return is_local and all(use.role in roles for use in self.uses.from_variable(target, set()))
+        return is_local and all(use.role == "address" for use in self.uses.from_variable(target, set()))
 
     def is_plainly_wide(self, node: Item) -> bool:
         """Whether what is wide in it has the type that a cast would give: `long long` is not `int64_t` everywhere."""
