@@ -10,6 +10,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
 from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.task import Task
 from kscan.cpp.run import following
 from kscan.symbolic import budgets
 from kscan.symbolic.integers import INT32, IntType
@@ -68,6 +69,12 @@ def miss(m: Machine, routine: Routine) -> None:
         m.task.coverage.cut_short[routine.scope.function] = routine.function
 
 
+def _has_a_kernel_left(task: Task) -> bool:
+    """Then a dispatcher in another file is worth more steps: its last branch may be the one that leads here."""
+    own = (function for function, definition in task.relevant.items() if definition.unit is task.unit)
+    return any(function.kind == "kernel" and function not in task.launched for function in own)
+
+
 class Allowance:
     """For one call or launch. Ask `granted`, and then `charge` the steps that it took."""
 
@@ -106,6 +113,8 @@ class Allowance:
         if m.spent[place] > budgets.STEPS_PER_FOREIGN_CALL and not (reaches_file and m.launch is None):
             return False
         if function.name and reaches_file and m.launch is None:
+            if function in m.task.relevant and _has_a_kernel_left(m.task):
+                budget = budgets.STEPS_PER_FUNCTION
             # A repeat still returns a value and makes its checks, which is worth a few steps.
             new = self._is_new(fingerprint(self.scope, self.routine.this, self.args), budget)
             return new or (self.repeats and m.spent[place] <= budgets.STEPS_PER_FOREIGN_CALL)
