@@ -17,11 +17,14 @@ class Arguments:
         self.tensors: dict[str, Shape] = {}
         self.scalars: dict[str, Symbol] = {}
         self._presence: dict[str, Symbol] = {}
+        self._other_layouts: list[Symbol] = []  # flags for the layouts that the host tests for
         for symbol in seen.symbols:
             name = symbol.name
             if place := seen.shapes.get(symbol):
                 if place[0] and "(" not in place[0] and not symbol.mask & seen.external:
                     self.tensors.setdefault(place[0], place[1])
+            elif symbol.kind == "flag" and ".stride(" in name and name.endswith(") == 1"):
+                self._other_layouts.append(symbol)
             elif symbol.kind == "flag" and name.endswith((".has_value()", ".defined()")):
                 self._presence.setdefault(name.rpartition(".")[0], symbol)
             elif (symbol.kind in ("scalar", "total") and name) or (symbol.kind == "flag" and name.isidentifier()):
@@ -41,6 +44,7 @@ class Arguments:
         for name, numbers in inputs.items():
             if name in self.tensors:
                 found |= _extents(name, self.tensors[name], numbers)
+                found |= {flag: 0 for flag in self._other_layouts if flag.name.startswith(f"{name}.stride(")}
                 found |= {self._presence[name]: 1} if name in self._presence else {}
             elif name in self.scalars:
                 if len(numbers) != 1:
