@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from kscan.symbolic import budgets
+
 KERNEL = """\
 #include "sizes.h"
 #include "launch.h"
@@ -142,7 +144,7 @@ def test_only_what_a_change_reaches_is_analysed_again(project, analysed, name, o
 
 def test_a_caller_beyond_those_that_were_followed_changes_nothing(project, analysed):
     project.write("gpu/fill.cu", project.faulty)
-    for number in range(8):
+    for number in range(budgets.CALLERS_PER_LAUNCHER + 2):
         project.write(f"gpu/host/near{number}.cpp", callers("fill")[1].replace("use_", f"use{number}_"))
     project.scan(cache=True)
     project.write("far/away.cpp", callers("fill")[2])
