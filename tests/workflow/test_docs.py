@@ -23,7 +23,7 @@ def test_the_rules_page_is_current(project):
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = (block for block in blocks(README, "sh") if "pytest" in block)
+    (command,) = (block for block in blocks(README, "sh") if "bin/pytest" in block)
     assert command in (ROOT / ".ci/run").read_text()
 
 
