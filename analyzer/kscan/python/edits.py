@@ -100,10 +100,6 @@ def _operand(hazard: Hazard) -> tuple[ast.expr, bool] | None:
     return max(options, key=lambda option: (option[1], not isinstance(option[0], ast.Constant)))
 
 
-def _innermost(hazard: Hazard) -> list[Hazard]:
-    return [leaf for inner in hazard.inner for leaf in _innermost(inner)] or [hazard]
-
-
 def _insert(result: Widening, module: Module, insertions: Iterable[tuple[int, str]]) -> None:
     for offset, text in insertions:
         result.edits[module.path, offset, offset] = edit(module, offset, offset, text)
@@ -158,7 +154,7 @@ def _widen_start(result: Widening, site: Location) -> None:
 def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
     result = Widening()
     for hazard in (main, *others):
-        for part in _innermost(hazard) if hazard.kind in ("product", "operation") else ():
+        for part in hazard.innermost() if hazard.kind in ("product", "operation") else ():
             _widen_product(result, part, hazard is main)
         if hazard.kind == "narrowing":
             _widen_narrowing(result, hazard.site)

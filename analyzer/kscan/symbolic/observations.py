@@ -97,6 +97,10 @@ class Hazard(Struct, eq=False):
     def __post_init__(self) -> None:
         self.limit = self.type.maximum if self.type.bits <= 32 else INT32.maximum
 
+    def innermost(self) -> list[Hazard]:
+        """The operations of its expression that hold no other, where a widening has to start."""
+        return [leaf for inner in self.inner for leaf in inner.innermost()] or [self]
+
 
 class Taint(Struct, frozen=True):
     hazard: Hazard

@@ -24,10 +24,6 @@ from kscan.symbolic.observations import Hazard
 _OPERATORS = ("product", "round-up", "operation")
 
 
-def _innermost(hazard: Hazard) -> list[Hazard]:
-    return [leaf for inner in hazard.inner for leaf in _innermost(inner)] or [hazard]
-
-
 def _nested(hazard: Hazard) -> list[Hazard]:
     return [*(deeper for inner in hazard.inner for deeper in _nested(inner)), hazard]
 
@@ -141,7 +137,7 @@ def _edits(plan: Plan) -> list[Edit]:
 
 def _example(facts: Facts, hazard: Hazard) -> str:
     """The first product with its cast, as advice. It need not be an edit that kscan can make."""
-    site = _innermost(hazard)[0].site
+    site = hazard.innermost()[0].site
     unit, node = site.unit, site.node
     assert isinstance(unit, Unit) and isinstance(node, ir.Node)
     whole = node
