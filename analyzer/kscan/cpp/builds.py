@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kscan.compilers import run_compiler
 from kscan.cpp.clang.commands import command_for, read_database
 from kscan.errors import KscanError
 from kscan.findings import Problem
@@ -124,17 +125,7 @@ class BuildCheck:
                 re.sub(re.escape(str(self._root)) + r"(?=/|$)", lambda _: str(tree), word, count=1)
                 for word in words[1:]
             ]
-            done = subprocess.run(
-                [words[0], *moved],
-                cwd=scratch,
-                env={**os.environ, "HIP_PLATFORM": "amd", "LC_ALL": "C"},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                timeout=_SECONDS,
-                check=False,
-            )
+            done = run_compiler([words[0], *moved], scratch, _SECONDS)
         except (KscanError, OSError, subprocess.TimeoutExpired) as error:
             return fail(str(error))
         if not done.returncode:

@@ -17,6 +17,7 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from kscan.compilers import run_compiler
 from kscan.errors import KscanError
 from kscan_validate.source.plan import Unbuildable
 
@@ -211,20 +212,8 @@ class Toolchain:
         return output
 
     def _run(self, command: Sequence[str], folder: Path, *, must_succeed: bool = True) -> str:
-        environment = {**os.environ, "HIP_PLATFORM": "amd", "LC_ALL": "C"}
         try:
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                timeout=_BUILD_SECONDS,
-                check=False,
-            )
+            done = run_compiler(command, folder, _BUILD_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise Unbuildable(f"{self.name} was still running after {_BUILD_SECONDS} s") from error
         if done.returncode and must_succeed:
