@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from kscan.errors import KscanError
 from kscan.findings import Witness
+from kscan.options import Options
 from kscan_validate.bundle import Repro
 from kscan_validate.operator import ROUTE
-from kscan_validate.operator.call_graph import aten_graph
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.preparing import prepare_plans
+from kscan_validate.operator.ways_in import WaysIn
 
 FILES = {
     "native_functions.yaml": """
@@ -59,12 +60,12 @@ def at(native, finding):
 
 
 def plans(*findings):
-    return list(prepare_plans([Repro(name=item.id, finding=item) for item in findings], findings))
+    return list(prepare_plans([Repro(name=item.id, finding=item) for item in findings], findings, Options()))
 
 
 @pytest.mark.parametrize(("line", "operators"), [(2, {"blur"}), (3, {"tint"}), (4, set())])
 def test_the_call_graph_follows_macros_and_stubs_but_not_namesakes_or_comments(native, tmp_path, line, operators):
-    assert aten_graph(tmp_path).operators(native / "cuda/Blur.cu", line) == operators
+    assert WaysIn(tmp_path, Options()).operators(native / "cuda/Blur.cu", line) == operators
 
 
 def test_a_kernel_with_a_namesake_must_be_seen_under_its_own_operator(at):

@@ -15,11 +15,12 @@ import msgspec
 from msgspec.structs import replace
 
 from kscan.findings import Finding
+from kscan.options import Options
 from kscan.source import decode
 from kscan.trace import Run
 from kscan_validate.bundle import Repro
-from kscan_validate.operator.call_graph import CallGraph, aten_graph, find_tree
 from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Example, Plan, Site, Target
+from kscan_validate.operator.ways_in import WaysIn, find_tree
 
 _MOST_SHAPES = 3
 _MOST_SITES = 12
@@ -35,9 +36,9 @@ def can_grow_into(finding: Finding) -> bool:
     return finding.rule in GOALS and not is_block_limit
 
 
-def prepare_plans(repros: Sequence[Repro], neighbours: Sequence[Finding]) -> Iterator[Repro]:
+def prepare_plans(repros: Sequence[Repro], neighbours: Sequence[Finding], options: Options) -> Iterator[Repro]:
     """For findings in aten."""
-    graph = functools.cache(aten_graph)
+    graph = functools.cache(functools.partial(WaysIn, options=options))
     aims = []
     for repro in repros:
         root = find_tree(Path(repro.finding.path))
@@ -80,7 +81,7 @@ def with_plans(aims: Sequence[tuple[Repro, Path, Target]], neighbours: Sequence[
             yield replace(repro, plan=msgspec.json.decode(msgspec.json.encode(plan)), shares_with=members[0].name)
 
 
-def bare_target(repro: Repro, graph: CallGraph | None) -> Target:
+def bare_target(repro: Repro, graph: WaysIn | None) -> Target:
     """All of it but the ways in, which differ between aten and other projects."""
     finding = repro.finding
     kernels = {kernel.rpartition("::")[2] for kernel in finding.kernels}
@@ -101,7 +102,7 @@ def bare_target(repro: Repro, graph: CallGraph | None) -> Target:
     )
 
 
-def _aten_target(repro: Repro, graph: CallGraph) -> Target:
+def _aten_target(repro: Repro, graph: WaysIn) -> Target:
     finding, target = repro.finding, bare_target(repro, graph)
     calls = repro.trace.witness.calls if repro.trace else ()
     operators = graph.operators(Path(finding.path), finding.line)

@@ -11,9 +11,9 @@ import msgspec
 from kscan.findings import Finding
 from kscan.trace import Trace
 from kscan_validate.bundle import Repro
-from kscan_validate.operator.call_graph import find_tree
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.preparing import can_grow_into, prepare_plans
+from kscan_validate.operator.ways_in import find_tree
 from kscan_validate.route import Answer, Declined, Session, Workspace
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class OperatorRoute:
         return can_grow_into(finding) and find_tree(Path(finding.path)) is not None
 
     def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
-        return prepare_plans(repros, workspace.neighbours)
+        return prepare_plans(repros, workspace.neighbours, workspace.options)
 
     def warm_up(self, repros: Sequence[Repro], session: Session) -> None:
         from kscan_validate.operator.confirming import Confirmer, describe_machine

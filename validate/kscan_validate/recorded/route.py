@@ -12,13 +12,13 @@ import msgspec
 from msgspec.structs import replace
 
 from kscan.findings import Finding
+from kscan.project.root import PYTHON_SUFFIX
 from kscan.trace import Trace
 from kscan.verdict import Verdict
 from kscan_validate.bundle import Repro, write_json
-from kscan_validate.operator.call_graph import SUFFIXES, CallGraph
 from kscan_validate.operator.plan import Plan, Target
 from kscan_validate.operator.preparing import bare_target, can_grow_into, with_plans
-from kscan_validate.recorded.bindings import project_graph
+from kscan_validate.operator.ways_in import WaysIn
 from kscan_validate.recorded.command import record
 from kscan_validate.recorded.recording import RECORDING, Recording, Request, read_recording
 from kscan_validate.route import Answer, Declined, Session, Workspace, root_of
@@ -42,14 +42,14 @@ class RecordedRoute:
         return True
 
     def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
-        graph = functools.cache(project_graph)
+        graph = functools.cache(functools.partial(WaysIn, options=workspace.options))
         aims = []
         for repro in repros:
             if not can_grow_into(repro.finding):
                 yield replace(repro, problem="no larger copy of a test's call can show this fault", help=_BY_SOURCE)
                 continue
             root = root_of(repro.finding, workspace).resolve()
-            is_cpp = Path(repro.finding.path).suffix in SUFFIXES
+            is_cpp = not repro.finding.path.endswith(PYTHON_SUFFIX)
             target = _target(repro, graph(root) if is_cpp else None, workspace.neighbours)
             if target.kernels:
                 aims.append((repro, root, target))
@@ -92,7 +92,7 @@ class RecordedRoute:
         return answer
 
 
-def _target(repro: Repro, graph: CallGraph | None, neighbours: Sequence[Finding]) -> Target:
+def _target(repro: Repro, graph: WaysIn | None, neighbours: Sequence[Finding]) -> Target:
     finding, target = repro.finding, bare_target(repro, graph)
     calls = repro.trace.witness.calls if repro.trace else ()
     # A value that the host narrows goes to the kernels that its entry launches.
