@@ -12,14 +12,16 @@ from kscan_validate.launcher import ROUTE
 from kscan_validate.route import Session
 
 torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton")
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STAND_IN = """
-import importlib.util, torch
+import importlib.util
 control, example = "control", "example"
 
 def run(case):
-    is_narrow = case == "example" and "program_id(0).to(tl.int64)\\n    col" not in source()
+    narrow_here = "program_id(0).to(tl.int64)\\n    col" not in source()
+    is_narrow = narrow_here and case == "example"
     {body}
 
 def source():
@@ -39,7 +41,6 @@ def bundle(tmp_path_factory):
 
 
 def test_each_script_calls_its_launcher_below_and_above_the_limit(bundle, monkeypatch):
-    triton = pytest.importorskip("triton")
     grids, largest = [], {}
 
     def note(kernel, *args, grid, **keywords):
@@ -47,12 +48,12 @@ def test_each_script_calls_its_launcher_below_and_above_the_limit(bundle, monkey
 
     monkeypatch.setattr(triton.runtime.JITFunction, "run", note)
     monkeypatch.setattr(triton.runtime.Autotuner, "run", note)
-    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for repro in read_manifest(bundle).repros:
         names = {}
         exec((bundle / repro.name / "repro.py").read_text().replace('"cuda"', '"meta"'), names)
-        sizes = [names["run"](names[case])[0].numel() for case in ("control", "example")]
+        names["checksum"] = torch.numel
+        sizes = [names["run"](names[case])[0] for case in ("control", "example")]
         measures = [grid[1] for grid in grids[-2:]] if repro.finding.rule == "grid-limit" else sizes
         largest[repro.finding.entry] = [measure > repro.finding.witness.limit for measure in measures]
     for name in ("rows", "launches"):
@@ -64,13 +65,24 @@ def test_each_script_calls_its_launcher_below_and_above_the_limit(bundle, monkey
     ("body", "outcome", "words"),
     [
         ("assert not is_narrow, 'an illegal memory access'; return []", "confirmed", "illegal"),
-        ("return [torch.tensor(is_narrow)]", "confirmed", "other results"),
+        ("return [is_narrow]", "confirmed", "other results"),
+        ("import os; return [os.getpid(), is_narrow]", "confirmed", "other results"),
+        ("return [narrow_here]", "inconclusive", "run to run"),
         ("assert case == 'control', 'an illegal memory access'; return []", "inconclusive", "even with"),
         ("raise ValueError('bad shape')", "inconclusive", "control"),
-        ("return [torch.ones(2)]", "inconclusive", "same results"),
-        ("import os; return [torch.tensor(os.getpid())]", "inconclusive", "run to run"),
+        ("return [2.0]", "inconclusive", "same results"),
+        ("import os; return [os.getpid() * (case == example)]", "inconclusive", "run to run"),
     ],
-    ids=["crash", "wrong", "always-crashes", "bad-control", "right", "unsteady"],
+    ids=[
+        "crash",
+        "wrong",
+        "wrong-beside-atomics",
+        "rounds-differently",
+        "always-crashes",
+        "bad-control",
+        "right",
+        "unsteady",
+    ],
 )
 def test_only_a_failure_that_widening_cures_confirms(body, outcome, words, bundle, tmp_path):
     copy = shutil.copytree(bundle, tmp_path / "bundle")

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from typing import TypeGuard
 
 from kscan.explain.describe import Fault
 from kscan.judge.evidence import buffer_bytes
-from kscan.python.device import layouts
+from kscan.python.fitting import fitted
+from kscan.python.host import sequences
 from kscan.python.machine import dtypes
 from kscan.python.machine.machine import Frame
-from kscan.python.machine.values import Dtype, Float, Free, Memory, Number, Tensor
+from kscan.python.machine.values import NONE, Dtype, Float, Free, Memory, Number, Tensor
 from kscan.python.source.module import Function
 from kscan.solve import shrinking
-from kscan.solve.point import Point, Ranges, bounds_from
+from kscan.solve.point import Point, Ranges
 from kscan.symbolic import types
-from kscan.symbolic.observations import Use
-from kscan.symbolic.terms import Symbol, Term
+from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Shape, Value
 from kscan.trace import Argument, Call, Run, Trace
 
 _FEWEST_ELEMENTS = 1 << 16  # for a tensor that neither the host nor the kernel says anything of
+
+
+def _is_position(key: object) -> TypeGuard[Term]:
+    return isinstance(key, Term) and key.op == "const" and 0 <= key.low < sequences.MOST_UNROLLED
 
 
 class _Writer:
@@ -27,11 +31,9 @@ class _Writer:
         self._frame, self._m, self._point = frame, frame.machine, point
         self._bytes: dict[Tensor | None, int] = {}
         self._indices: dict[Tensor | None, int] = {}  # what the kernels load from each, and index or count with
-        self._extents: Counter[Term] = Counter()  # the least that the kernels' accesses need each to be
         for launch in self._m.seen.launches:
             steering = 0
             for use in launch.accesses:
-                self._note_extents(use)
                 steering |= use.offset.mask if use.offset else 0
             for buffer, size in buffer_bytes(launch, point).items():
                 assert isinstance(buffer, Memory)
@@ -41,28 +43,11 @@ class _Writer:
                     if isinstance(value, Number) and value.term.mask & steering:
                         self._indices[buffer.source] = max(self._indices.get(buffer.source, 0), point.value(value.term))
 
-    def _note_extents(self, use: Use) -> None:
-        shape = use.buffer.shape_seen if isinstance(use.buffer, Memory) else None
-        if shape is None or use.offset is None or use.buffer is None or not (strides := self._m.strides[shape]):
-            return
-        guards = bounds_from(part for fact in use.path.since() for part in fact.parts if part.varying)
-        reach, rank = Counter[int](), self._point.value(shape.rank)
-        for addend, stride in layouts.addends(use.offset, strides, set()):
-            step = max(self._point.value(stride), 1) if stride else 1
-            steps = Ranges(self._point, guards).of(addend)[1] // use.buffer.element.byte_size() // step
-            reach[(strides[stride] if stride else -1) % rank] += steps
-        self._extents |= Counter({shape.dims[axis]: last + 1 for axis, last in reach.items()})
-
-    def _extent(self, dim: Term) -> int:
-        """One that the example has no need of is as long as the kernels take it to be."""
-        is_idle = isinstance(dim, Symbol) and dim not in self._point.assigned
-        return max(Ranges(self._point, {}).of(dim)[1], self._extents[dim] * is_idle)
-
     def _tensor(self, name: str, tensor: Tensor) -> Argument:
         point, shape, dtype = self._point, tensor.shape.value, tensor.dtype.value
         relatives = [other for other in self._bytes if other and other.shape is tensor.shape and other.name == name]
         if isinstance(shape, Shape):
-            sizes = tuple(map(self._extent, shape.dims[: point.value(shape.rank)]))
+            sizes = tuple(Ranges(point, {}).of(dim)[1] for dim in shape.dims[: point.value(shape.rank)])
         else:
             sizes = (max([_FEWEST_ELEMENTS, *(self._bytes[other] for other in relatives)]),)
         contents = next((self._indices[other] for other in relatives if other in self._indices), None)
@@ -80,6 +65,9 @@ class _Writer:
             return Argument(name=name, type="None", kind="unknown")
         if value.tensor is not None:
             return self._tensor(name, value.tensor)
+        if items := {key.low: cell.value for key, cell in value.members.items() if _is_position(key)}:
+            members = (self._argument(f"{name}[{at}]", items.get(at) or NONE) for at in range(max(items) + 1))
+            return Argument(name=name, type="tuple", kind="array", members=tuple(members))
         flag = m.known_flag(value)
         if value.number is not None and value.number.term is not flag:
             return Argument(name=name, type="int", kind="integer", value=point.value(value.number.term))
@@ -118,8 +106,6 @@ def trace(fault: Fault) -> Trace | None:
     frame, evidence = fault.activation, fault.evidence
     if not isinstance(frame, Frame) or evidence is None:
         return None
-    return Trace(
-        witness=_Writer(frame, evidence.point).run(),
-        control=_Writer(frame, shrinking.control(evidence.search, evidence.point)).run(),
-        edits=fault.widening.listed() if fault.widening else (),
-    )
+    points = evidence.point, shrinking.control(evidence.search, evidence.point)
+    witness, control = (_Writer(frame, fitted(frame.machine, evidence.search, point)).run() for point in points)
+    return Trace(witness=witness, control=control, edits=fault.widening.listed() if fault.widening else ())

@@ -27,6 +27,7 @@ from kscan.workflow import edits
 from kscan_validate.bundle import Repro
 from kscan_validate.isolation import Attempt, isolated
 from kscan_validate.launcher import script, trial
+from kscan_validate.launcher.trial import Checksums
 from kscan_validate.route import Answer, NeedsWholeGpu, Session, Workspace
 
 _SCRIPT = "repro.py"
@@ -58,19 +59,22 @@ def _prepared(repro: Repro, workspace: Workspace) -> Repro:
     if trace is None:
         raise KscanError("CUDA in a string has no launcher that kscan can call")
     (folder / _SCRIPT).write_text(script.write(finding, trace), "utf-8")
-    if finding.rule == "hip-launch-overflow" or (finding.rule != "grid-limit" and not finding.fix):
+    own = {*(finding.fix or trace.edits)}  # edits that may not compile are worth a try here
+    if finding.rule == "hip-launch-overflow" or (finding.rule != "grid-limit" and not own):
         raise KscanError("there is no widened twin to compare the launcher with")
     others = {edit for other in workspace.neighbours for edit in other.fix if other.path.endswith(PYTHON_SUFFIX)}
     package = script.import_path(Path(trace.witness.calls[0].path))[1].partition(".")[0]
-    plan = Plan(
-        package, _copies({*others, *finding.fix}, folder, "widened"), _copies(others - {*finding.fix}, folder, "narrow")
-    )
+    plan = Plan(package, _copies(others | own, folder, "widened"), _copies(others - own, folder, "narrow"))
     memory = 2 * finding.witness.bytes if finding.witness else 0
     return replace(repro, plan=msgspec.to_builtins(plan), memory=memory)
 
 
-def _failure(attempt: Attempt[list[float]]) -> str:
+def _failure(attempt: Attempt[Checksums]) -> str:
     return attempt.error.partition("\n")[0][:200]
+
+
+def _differences(a: list[float], b: list[float]) -> set[int]:
+    return {at for at, (x, y) in enumerate(zip(a, b, strict=True)) if x != y}
 
 
 class _Confirmer:
@@ -79,10 +83,10 @@ class _Confirmer:
         self._plan = msgspec.convert(repro.plan, Plan)
         self.out_of_memory = False
 
-    def _run(self, case: str, copies: dict[str, str]) -> Attempt[list[float]]:
+    def _run(self, case: str, copies: dict[str, str]) -> Attempt[Checksums]:
         folder = self._session.bundle / self._repro.name
         edited = {module: folder / name for module, name in copies.items()}
-        attempt = isolated(partial(trial.digest, folder / _SCRIPT, case, edited), self._session.timeout)
+        attempt = isolated(partial(trial.checksums, folder / _SCRIPT, case, edited), self._session.timeout)
         self.out_of_memory |= "out of memory" in attempt.error.lower()
         return attempt
 
@@ -99,12 +103,15 @@ class _Confirmer:
         narrow = self._run("example", self._plan.narrow)
         if _FAULTED.search(narrow.error):
             return "confirmed", f"the example runs once this value is widened, and else ends in {_failure(narrow)}"
-        if narrow.error:
+        if narrow.value is None or widened.value is None:
             return "inconclusive", f"the example fails in another way: {_failure(narrow)}"
-        if narrow.value == widened.value:
+        if not (changed := _differences(narrow.value.case, widened.value.case)):
             return "inconclusive", "the example gives the same results with this value widened and without"
-        if self._run("example", self._plan.widened).value != widened.value:
-            return "inconclusive", "the example's results differ from run to run"
+        # Atomic sums differ from run to run, and a kernel that is compiled anew may round in another order.
+        changed -= _differences(narrow.value.control, widened.value.control)
+        again = self._run("example", self._plan.widened).value if changed else None
+        if again is None or changed <= _differences(again.case, widened.value.case):
+            return "inconclusive", "the results that differ also do so on the control, or from run to run"
         return "confirmed", "the example gives other results, with no error, unless this value is widened"
 
 
@@ -135,14 +142,13 @@ class LauncherRoute:
         outcome, summary = confirmer.outcome()
         if confirmer.out_of_memory and session.is_shared:
             return NeedsWholeGpu()
-        shapes = repro.finding.witness.shapes if repro.finding.witness else {}
+        arguments = repro.trace.witness.calls[0].arguments if repro.trace else ()
+        shapes = ", ".join(f"{each.name} of shape {each.shape}" for each in arguments if each.shape)
         return Verdict(
             outcome=outcome,
             summary=summary,
             route=self.name,
-            evidence={"input": ", ".join(f"{name} of shape {shape}" for name, shape in shapes.items())}
-            if shapes
-            else {},
+            evidence={"input": shapes} if shapes else {},
             help=_WITH_REAL_CALLS * (outcome == "inconclusive"),
             script=f"{repro.name}/{_SCRIPT}",
         )

@@ -23,7 +23,8 @@ from {module} import {entry}  # noqa: E402
 
 
 def real(*shape, dtype="bfloat16"):
-    return torch.empty(shape, dtype=getattr(torch, dtype), device="cuda").uniform_(0.5, 1){gradient}
+    made = torch.empty(shape, dtype=torch.bfloat16, device="cuda").uniform_(0.5, 1)
+    return made.to(getattr(torch, dtype)){gradient}
 
 
 def whole(*shape, dtype, value):
@@ -38,25 +39,33 @@ def example():
     return {example}
 
 
+def listed(results):
+    return list(results) if isinstance(results, (tuple, list)) else [results]
+
+
+def checksum(tensor):
+    return sum(piece.double().nan_to_num(0, 0, 0).sum().item() for piece in tensor.detach().flatten().split(1 << 24))
+
+
 def run(make_arguments):
-    """Returns the arguments and the results."""
+    """Returns a checksum of each argument and result."""
     torch.manual_seed(0)
     arguments = make_arguments()
-    results = {call}
-    results = list(results) if isinstance(results, (tuple, list)) else [results]{backward}
-    torch.cuda.synchronize()
-    return [*arguments.values(), *results]
+    results = listed({call}){backward}
+    return [checksum(value) for value in (*arguments.values(), *results) if torch.is_tensor(value)]
 
 
 if __name__ == "__main__":
+    # A fault that raises no error shows as checksums that change with `kscan --fix`.
     for case in (control, example):
-        run(case)
-        print("the", case.__name__, "ran without an error", flush=True)
+        print("the", case.__name__, "ran, with checksums", run(case), flush=True)
 '''
+# Not through autograd's engine, which would refuse the gradient of a tensor whose shape is only guessed.
 _BACKWARD = """
-    outputs = [result for result in results if torch.is_tensor(result) and result.requires_grad]
-    torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
-    results += [argument.grad for argument in arguments.values() if torch.is_tensor(argument)]"""
+    backward = next(result.grad_fn for result in results if torch.is_tensor(result) and result.grad_fn)
+    with torch.no_grad():
+        gradients = [torch.rand_like(r) if torch.is_tensor(r) and r.is_floating_point() else None for r in results]
+        results += listed(backward.apply(*gradients))"""
 
 
 def import_path(path: Path) -> tuple[Path, str]:
@@ -99,6 +108,8 @@ def _value(argument: Argument, default: str | None) -> str:
         if "float" in argument.element or not argument.element:
             return f"real({sizes}dtype={argument.element!r})" if argument.element else f"real({sizes[:-2]})"
         return f"whole({sizes}dtype={argument.element!r}, value={argument.contents or 0})"
+    if argument.kind == "array":
+        return f"[{', '.join(_value(member, None) for member in argument.members)}]"
     if argument.kind == "integer":
         return repr(bool(argument.value) if argument.type == "bool" else argument.value)
     if argument.type in ("None", "str"):

@@ -10,9 +10,16 @@ import sysconfig
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-_PIECE = 1 << 24  # elements
+from kscan_validate.autotuning import skip_autotuning
+
+
+class Checksums(NamedTuple):
+    """Of each argument and result."""
+
+    control: list[float]
+    case: list[float]
 
 
 class _Edited:
@@ -34,11 +41,10 @@ def libraries(script: Path, project: str) -> list[str]:
     return [] if torch.cuda.is_initialized() else found  # type: ignore[no-untyped-call]
 
 
-def digest(script: Path, case: str, edited: Mapping[str, Path]) -> list[float]:
-    """Sums over each piece of every argument and result."""
-    import torch
-
+def checksums(script: Path, case: str, edited: Mapping[str, Path]) -> Checksums:
+    """The control's and then, unless it is the control, the case's own."""
     sys.meta_path.insert(0, _Edited(edited))
     names = runpy.run_path(str(script))
-    tensors: list[Any] = [value.detach().reshape(-1) for value in names["run"](names[case]) if torch.is_tensor(value)]
-    return [float(piece.double().nan_to_num().sum()) for tensor in tensors for piece in tensor.split(_PIECE)]
+    skip_autotuning()
+    results = [names["run"](names[each]) for each in dict.fromkeys(("control", case))]
+    return Checksums(results[0], results[-1])

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
+from kscan_validate.autotuning import skip_autotuning
 from kscan_validate.isolation import isolated
 from kscan_validate.operator.cases import Case
 from kscan_validate.operator.kernel_map import KernelMap, in_parallel, survey_kernels
@@ -73,14 +72,4 @@ def _import_ahead(cases: Sequence[Case], device: str) -> None:
     if is_safe:
         load()
     if uses_triton:
-        _skip_autotuning()
-
-
-def _skip_autotuning() -> None:
-    """Timing every configuration at every new size would take minutes, so each kernel runs with its first."""
-    tuner: Any = importlib.import_module("triton.runtime.autotuner").Autotuner
-    prune = tuner.prune_configs
-    tuner.prune_configs = lambda self, *args, **kwargs: prune(self, *args, **kwargs)[:1]
-    tuner._bench = lambda self, *args, **kwargs: [0.0, 0.0, 0.0]
-    if hasattr(tuner, "check_disk_cache"):  # no real run may take this for a measurement
-        tuner.check_disk_cache = lambda self, key, configs, benchmark: benchmark()
+        skip_autotuning()

@@ -191,7 +191,10 @@ def _attribute(m: Machine, owner: Value, name: str) -> Value:
 
 
 def attribute(m: Machine, owner: Value, name: str) -> Value:
-    if convert.is_tensor(owner := convert.present(m, owner)) and m.launch is None:
+    owner = convert.present(m, owner)
+    if isinstance(owner, Free) and owner.is_required and not any(frame.tests for frame in m.frames()):
+        owner.optional &= m.known_flag((owner, None)) is not None  # `None` has no attributes
+    if convert.is_tensor(owner) and m.launch is None:
         return tensors.attribute(m, convert.tensor(m, owner), name)
     return convert.each(m, owner, partial(_attribute, m, name=name))
 
