@@ -46,6 +46,7 @@ def scan(
     Raises KscanError on bad arguments.
     """
     options = replace(options or Options(), audit=True) if audit else options or Options()
+    options = replace(options, low_fixes=min_confidence == "low")
     return Scanner().scan(paths, min_confidence, select, ignore, options, progress, suppressions)
 
 

@@ -24,6 +24,7 @@ class Options(Struct, frozen=True, kw_only=True):
     clang: bool = False
     audit: bool = False  # list every site, with its outcome
     fix_with: Literal["widen", "guard"] = "widen"  # what the edits of a finding do
+    low_fixes: bool = True  # findings of low confidence get edits and help too, which takes time
     cache: bool = True
     jobs: int | None = None
     overlay: dict[Path, bytes | None] = {}  # contents to use instead of the disk's; None is a missing file

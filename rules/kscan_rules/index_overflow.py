@@ -52,7 +52,7 @@ from collections.abc import Iterator
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
-from kscan.explain.syntax import Syntax
+from kscan.explain.syntax import Syntax, Widening
 from kscan.judge.file import FileFacts
 from kscan.judge.wraps import Wrap, rounds_up
 from kscan.rule import Rule
@@ -66,7 +66,6 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
 
 def _fault(syntax: Syntax, wrap: Wrap) -> Fault:
     hazard, culprit = wrap.hazard, wrap.culprit
-    widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
     text, wide = describe.quote(syntax, culprit.site), syntax.wide_type(hazard.site)
     if hazard.limit < culprit.type.maximum:
         message = f"`{text}` can overflow the `int` that it is stored in"
@@ -74,15 +73,15 @@ def _fault(syntax: Syntax, wrap: Wrap) -> Fault:
         message = f"`{text}` can overflow `{culprit.type.name}`" + (
             "" if culprit.type.signed else ", which wraps at 2^32"
         )
-    if hazard.kind == "accumulation":
-        help_ = describe.and_variables(widening, wide, "declare") or f"keep the running offset in `{wide}`"
-    else:
-        help_ = (
-            f"widen {'before multiplying' if hazard.kind == 'product' else 'first'}: `{widening.example}`"
-            + describe.and_variables(widening, wide, ", and declare")
-        )
+
+    def advice(widening: Widening) -> str:
+        if hazard.kind == "accumulation":
+            return describe.and_variables(widening, wide, "declare") or f"keep the running offset in `{wide}`"
+        when = "before multiplying" if hazard.kind == "product" else "first"
+        return f"widen {when}: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
+
     fault = describe.wrap_fault(
-        syntax, wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", help_, widening, culprit.site
+        syntax, wrap, message, f"computed in 32 bits, {describe.harm(wrap.use)}", advice, culprit.site
     )
     for operand in culprit.operands:
         # The declaration is news only where it is far from the arithmetic.

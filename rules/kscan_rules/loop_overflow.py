@@ -52,10 +52,11 @@ def launch(out):
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
-from kscan.explain.syntax import Syntax
+from kscan.explain.syntax import Syntax, Widening
 from kscan.judge.file import FileFacts
 from kscan.judge.wraps import rounds_up
 from kscan.rule import Rule
@@ -66,10 +67,9 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
         hazard = wrap.hazard
         if hazard.kind not in ("counter", "step", "round-up") and not rounds_up(wrap):
             continue
-        widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
         text, wide = describe.quote(syntax, hazard.site), syntax.wide_type(hazard.site)
         narrow = "int" if hazard.limit < hazard.type.maximum else hazard.type.name
-        help_ = describe.and_variables(widening, wide, "declare") or f"count in `{wide}`"
+        advice = partial(_count_wide, wide)
         if hazard.kind == "counter":
             message, label = f"the `{narrow}` counter in `{text}` cannot reach its bound", "the counter wraps first"
         elif hazard.kind == "step":
@@ -79,8 +79,16 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
             )
         else:
             message, label = f"rounding up in `{text}` can overflow `{narrow}`", "wraps although the count fits"
-            help_ = f"widen first: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
-        yield describe.wrap_fault(syntax, wrap, message, label, help_, widening)
+            advice = partial(_widen_first, wide)
+        yield describe.wrap_fault(syntax, wrap, message, label, advice)
+
+
+def _count_wide(wide: str, widening: Widening) -> str:
+    return describe.and_variables(widening, wide, "declare") or f"count in `{wide}`"
+
+
+def _widen_first(wide: str, widening: Widening) -> str:
+    return f"widen first: `{widening.example}`" + describe.and_variables(widening, wide, ", and declare")
 
 
 RULE = Rule("loop-overflow", check)

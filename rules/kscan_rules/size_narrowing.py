@@ -55,10 +55,11 @@ def launch(out):
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from kscan.explain import describe
 from kscan.explain.describe import Fault
-from kscan.explain.syntax import Syntax
+from kscan.explain.syntax import Syntax, Widening
 from kscan.judge.file import FileFacts
 from kscan.rule import Rule
 
@@ -68,24 +69,25 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
         hazard = wrap.hazard
         if hazard.kind != "narrowing" or hazard.source is None:
             continue
-        widening = syntax.widen(hazard, [*wrap.twins, *wrap.dependents])
         value, narrow, wide = describe.quote(syntax, hazard.source), hazard.type.name, syntax.wide_type(hazard.site)
         is_parameter = hazard.site.role == "parameter"
         message = f"`{value}` may not fit `{narrow}`"
         if is_parameter:
             argument = "a forwarded argument" if syntax.is_forwarded(hazard.source) else f"the argument `{value}`"
             message = f"{argument} may not fit the `{narrow}` parameter `{describe.quote(syntax, hazard.site)}`"
-        keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
         label = f"narrowed to 32 bits, {describe.harm(wrap.use)}"
-        fault = describe.wrap_fault(
-            syntax, wrap, message, label, f"{keep}, or first check that it is at most {hazard.limit}", widening
-        )
+        fault = describe.wrap_fault(syntax, wrap, message, label, partial(_advice, wide, hazard.limit))
         if is_parameter and not describe.same_line(hazard.source, hazard.site):
             fault.related.insert(0, describe.related(hazard.source, "argument", "the wider value is passed here"))
         for holder in hazard.holders[:1]:
             if not describe.same_line(holder, hazard.site):
                 fault.related.append(describe.related(holder, "declaration", f"declared `{narrow}` here"))
         yield fault
+
+
+def _advice(wide: str, limit: int, widening: Widening) -> str:
+    keep = describe.and_variables(widening, wide, "declare") or f"keep it in `{wide}`"
+    return f"{keep}, or first check that it is at most {limit}"
 
 
 RULE = Rule("size-narrowing", check)

@@ -140,6 +140,7 @@ def _run(paths: list[str], settings: Settings, flags: dict[str, Any]) -> Report:
     if not (flags["write_baseline"] or flags["fix"] or flags["patch"] or flags["format"] == "lintrunner"):
         from kscan.cli.run import collect
 
+        settings = replace(settings, options=replace(settings.options, low_fixes=settings.min_confidence == "low"))
         return replace(collect(paths, settings), fix_command=_fix_command(paths, {**flags, "diff": settings.diff}))
     from kscan.cli import actions
 

@@ -73,7 +73,7 @@ def earlier_options(settings: Settings, read: Reader) -> Options:
     except KscanError:  # the change mends the config
         return settings.options
     now = settings.options
-    return replace(options, exclude=now.exclude, root=now.root, overlay=now.overlay)
+    return replace(options, exclude=now.exclude, root=now.root, overlay=now.overlay, low_fixes=now.low_fixes)
 
 
 def _merge(start: Path, flags: Mapping[str, Any], read: Reader) -> Settings:

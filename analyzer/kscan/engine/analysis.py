@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.language import Cpp
 from kscan.engine.report import FileReport, joined
-from kscan.explain import describe, guarding, sites
+from kscan.explain import describe, planning, sites
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
 from kscan.findings import Finding, Problem, Site
@@ -75,11 +75,12 @@ class Analyzer:
     def language_of(self, path: str) -> Language:
         return self.python if path.endswith(PYTHON_SUFFIX) else self.cpp
 
-    def _faults(self, facts: FileFacts, syntax: Syntax) -> Iterator[tuple[Finding, Fault]]:
+    def _faults(self, facts: FileFacts, syntax: Syntax, low_fixes: bool) -> Iterator[tuple[Finding, Fault]]:
         unit = facts.unit
         faults = [(rule.name, fault) for rule in self.rules for fault in rule.check(facts, syntax)]
+        planning.widen([fault for _, fault in faults], syntax, also_low=low_fixes)
         if self.project.options.fix_with == "guard":
-            guarding.guard([fault for _, fault in faults], syntax, facts.survey)
+            planning.guard([fault for _, fault in faults], syntax, facts.survey)
         found = [(describe.finding(rule, fault), fault) for rule, fault in faults]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()
@@ -100,7 +101,7 @@ class Analyzer:
     def _report(self, language: Language, path: str, reads: Reads) -> FileReport:
         survey = language.survey(path, reads)
         facts = FileFacts(survey, self.project.options.gpu_memory)
-        faults = list(self._faults(facts, language.syntax))
+        faults = list(self._faults(facts, language.syntax, self.project.options.low_fixes))
         ledger, listed = _audit(survey, facts, faults, language.syntax)
         language.complete(reads)
         return FileReport(
@@ -116,10 +117,11 @@ class Analyzer:
                 if k.problem
             ),
             warnings=tuple(survey.warnings),
+            lacks_low_fixes=any(fault.advice for _, fault in faults),
             reads=reads,
         )
 
     def faults_by_id(self, path: str) -> dict[str, Fault]:
         language = self.language_of(path)
         facts = FileFacts(language.survey(path, Reads()), self.project.options.gpu_memory)
-        return {finding.id: fault for finding, fault in self._faults(facts, language.syntax)}
+        return {finding.id: fault for finding, fault in self._faults(facts, language.syntax, low_fixes=True)}

@@ -63,7 +63,8 @@ def _report(entry: _Entry, with_sites: bool) -> FileReport:
 
 class Cache:
     def __init__(self, root: Path, options: Options) -> None:
-        self._path = store.path_for((root, replace(options, overlay={}, jobs=None, exclude=(), audit=False)))
+        key = replace(options, overlay={}, jobs=None, exclude=(), audit=False, low_fixes=True)
+        self._path = store.path_for((root, key))
         # What clang answers depends on headers outside the tree.
         self._enabled = options.cache and not (options.clang or options.build_dir)
         self.snapshot = (store.load(self._path, Snapshot) if self._enabled else None) or Snapshot()
@@ -98,9 +99,10 @@ class Cache:
             earlier[old.state()] = displaced
         new.earlier = dict(list(earlier.items())[-_EARLIER_STATES:])
 
-    def get(self, path: str, with_sites: bool) -> FileReport | None:
+    def get(self, path: str, options: Options) -> FileReport | None:
         entry = self.snapshot.entries.get(path)
-        return _report(entry, with_sites) if entry else None
+        report = _report(entry, options.audit) if entry else None
+        return None if report and report.lacks_low_fixes and options.low_fixes else report
 
     def put(self, path: str, report: FileReport) -> None:
         with suppress(UnicodeEncodeError, OverflowError):  # a path that is not UTF-8, or a number past 64 bits

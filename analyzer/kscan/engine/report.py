@@ -20,6 +20,7 @@ class FileReport(Struct, kw_only=True):
     not_analyzed: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     skipped: str = ""
+    lacks_low_fixes: bool = False
     reads: Reads | None = None
 
 
@@ -33,5 +34,6 @@ def joined(own: FileReport, embedded: FileReport) -> FileReport:
         kernels_launched=own.kernels_launched + embedded.kernels_launched,
         not_analyzed=own.not_analyzed + embedded.not_analyzed,
         warnings=own.warnings + embedded.warnings,
+        lacks_low_fixes=own.lacks_low_fixes or embedded.lacks_low_fixes,
         reads=own.reads,
     )

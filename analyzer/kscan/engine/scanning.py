@@ -84,7 +84,7 @@ def reports_of(
     project = analyzer.project
     targets = discovery.targets(project, analyzer.models, request)
     cache.refresh(analyzer, len(targets))
-    found = {path: report for path in targets if (report := cache.get(path, project.options.audit))}
+    found = {path: report for path in targets if (report := cache.get(path, project.options))}
     missing = [path for path in targets if path not in found]
     if len(missing) > _FILES_OF_A_LONG_SCAN:
         project.words.invert()  # once, for all the workers

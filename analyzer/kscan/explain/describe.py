@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,6 +40,7 @@ class Fault:
     doubt: str = ""
     type: str = ""
     related: list[Related] = field(default_factory=list)
+    advice: Callable[[Widening], str] | None = None  # gives `help`, once a widening is planned
     widening: Widening | None = None
     fix: tuple[Edit, ...] = ()
     hazard: Hazard | None = None  # whose operands a repro needs
@@ -135,7 +136,12 @@ def finding(rule: str, fault: Fault) -> Finding:
 
 
 def wrap_fault(
-    syntax: Syntax, wrap: Wrap, message: str, label: str, help_: str, widening: Widening, site: Location | None = None
+    syntax: Syntax,
+    wrap: Wrap,
+    message: str,
+    label: str,
+    advice: Callable[[Widening], str],
+    site: Location | None = None,
 ) -> Fault:
     hazard, use = wrap.hazard, wrap.use
     notes = launch_notes(syntax, use.launch)
@@ -147,14 +153,14 @@ def wrap_fault(
         site or hazard.site,
         message,
         label,
-        help_,
+        "",
         wrap.evidence.question.seen,
         activation or hazard.activation,
         use.launch,
         wrap.evidence,
         type=hazard.type.name,
         related=notes,
-        widening=widening,
+        advice=advice,
         hazard=wrap.culprit,
         subject=wrap,
         kernels=kernels,

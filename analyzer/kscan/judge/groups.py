@@ -79,10 +79,11 @@ def _causes(finding: Finding) -> list[_Cause]:
             _Cause(3, _function(finding), f"the launches in `{finding.function}`"),
         ]
     what = "32-bit sizes and offsets" if finding.witness else "same mistake"
+    edits = () if finding.confidence == "low" else finding.fix  # a hidden one's are not always planned
     return [
         *_declarations(finding),
         _Cause(3, _function(finding), f"the {what} in `{finding.function}`"),
-        *(_Cause(4, ("edit", edit.path, edit.line, edit.column), "") for edit in finding.fix),
+        *(_Cause(4, ("edit", edit.path, edit.line, edit.column), "") for edit in edits),
     ]
 
 

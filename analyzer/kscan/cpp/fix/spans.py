@@ -102,6 +102,9 @@ class Spans:
         return [*spans], self._in_macro[spans]
 
     def _locate(self, item: Item) -> tuple[Macro, tuple[Span, ...]] | None:
+        first = WORD.match(self.program.unit(item).code, (item.type if isinstance(item, ir.Variable) else item).lo)
+        if not first or first[0] not in self.program.index.macro_names:
+            return None
         is_typed = isinstance(item, ir.Variable) and not self._is_spelled_out(item)
         by = self.program.parent.get(item)
         is_factor = isinstance(by, ir.Binary) and by.op == "*" and not by.written and item is by.left
