@@ -65,6 +65,41 @@ def test_a_helper_is_judged_from_a_launch_two_files_away(scan):
     assert (result.findings[0].entry, result.findings[0].kernels) == ("clear", ("clear_kernel",))
 
 
+CALLER = "from app import clear\n\ndef api(x):\n    {}\n"
+CHECKED = CALLER.format("assert x.numel() < 2**31\n    clear(x)")
+
+
+@pytest.mark.parametrize(
+    ("files", "entries"),
+    [
+        ({"api.py": CHECKED}, []),
+        ({"api.py": CALLER.format("if x.numel() <= 1 << 30:\n        clear(x)")}, []),
+        ({"api.py": CALLER.format("for at in range(0, len(x), 64):\n        clear(x[at : at + 64])")}, []),
+        (
+            {
+                "inner.py": CALLER.format("clear(x)").replace("api", "wipe"),
+                "api.py": CHECKED.replace("app", "inner").replace("clear", "wipe"),
+            },
+            [],
+        ),
+        ({"api.py": CALLER.format("assert x.shape[1] <= 8192\n    clear(x)")}, ["api"]),
+        ({"api.py": CALLER.format("clear(x)")}, ["clear"]),
+        ({"api.py": CHECKED + "    clear(x.grad_of())\n"}, ["clear"]),
+        ({"api.py": CHECKED, "other.py": CALLER.format("clear(x)")}, ["clear"]),
+        ({"api.py": CHECKED, "__init__.py": "from app import clear\n"}, ["clear"]),
+    ],
+    ids=["assert", "branch", "slices", "two-files-up", "too-weak", "none", "one-call", "one-caller", "exported"],
+)
+def test_checks_in_other_files_count_if_every_way_in_has_one(files, entries, scan):
+    assert [finding.entry for finding in scan(PROJECT | files)] == entries
+
+
+def test_removing_a_callers_check_makes_a_cached_report_stale(scan, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("KSCAN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    assert not places(scan(PROJECT | {"api.py": CHECKED}, cache=True))
+    assert places(scan({"api.py": CALLER.format("clear(x)")}, cache=True)) == [("ops/helpers.py", 7, "high")]
+
+
 def test_a_check_in_yet_another_file_silences_it(scan):
     assert places(scan(PROJECT | {"ops/limits.py": CHECK})) == []
 

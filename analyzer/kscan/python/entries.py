@@ -8,9 +8,9 @@ from __future__ import annotations
 from msgspec import Struct
 
 from kscan.python.evaluator import Evaluator
-from kscan.python.machine.machine import Machine, Task
-from kscan.python.machine.values import Instance, Routine
-from kscan.python.run import calls, entry_values, launches
+from kscan.python.limiting import add_limiting_callers
+from kscan.python.machine.machine import Task
+from kscan.python.run import entry_points
 from kscan.python.source.callers import Callers
 from kscan.python.source.module import Function
 from kscan.symbolic.locations import Location
@@ -27,27 +27,11 @@ class Plan:
     def __init__(self, task: Task, platforms: tuple[str, ...]) -> None:
         self.task, self._platforms = task, platforms
         self.callers = Callers(task.index, task.models, task.module)
+        add_limiting_callers(task, self.callers)
         self.runs: list[Observations] = []
         self.ran_out = False  # of steps, in some run
         self._entered: set[Function] = set()
         task.leads = set(self.callers.of)
-
-    def _start(self, m: Machine, function: Function) -> None:
-        callers = self.callers
-        if m.index.is_jit(function):
-            arguments = entry_values.arguments(m, function, "scalar")
-            launches.run_alone(m, Routine(function), arguments, called=bool(callers.of[function]))
-        elif not function.is_class:
-            owner = function.owner
-            takes_self = owner and (callers.autograd_class(function) or not function.is_decorated("staticmethod"))
-            bound = tuple(Instance(owner, first.arg) for first in function.parameters[:1] if takes_self)
-            m.seen.doubt = f"the calls of `{function.name}` could not be followed" * bool(callers.of[function])
-            m.entry = function, entry_values.arguments(m, function, "scalar", len(bound))
-            m.call(Routine(function, bound=bound), m.entry[1], None)
-        elif forward := callers.forward(function):
-            takes_context = not isinstance(m.index.attribute(function, "setup_context"), Function)
-            m.entry = function, entry_values.arguments(m, forward, "scalar", takes_context)
-            calls.apply(m, function, m.entry[1], None)
 
     def _enter(self, function: Function, stands_in: bool = False, is_whole: bool = False) -> None:
         m = Evaluator(self.task, function)
@@ -61,7 +45,7 @@ class Plan:
         self.runs.append(m.seen)
         self._entered.add(function)
         try:
-            self._start(m, function)
+            entry_points.start(m, self.callers, function)
             m.seen.end = m.path
         except OutOfSteps:
             self.ran_out = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from kscan.models import Models
@@ -71,6 +71,7 @@ class Machine(State):
         self.ranks: Counter[Term] = Counter()  # the least that the code needs each to be
         self.strides: defaultdict[Shape, dict[Term, int]] = defaultdict(dict)  # those asked for, with their axes
         self.feature_counts: dict[Term, int] = {}  # sizes that count features, each with its usual least
+        self.stop_at: tuple[Function, Callable[[Arguments], None]] | None = None  # its calls are only reported
         self.programs: tuple[Sequence[Term], Sequence[Term]] = ((), ())  # the grid, and the position in it
 
     @abstractmethod

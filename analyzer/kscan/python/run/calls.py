@@ -72,6 +72,9 @@ def _routine(m: Machine, routine: Routine, args: Arguments, node: ast.expr | Non
     function = routine.function
     if function.is_class:
         return _construct(m, function, args, node)
+    if m.stop_at and m.stop_at[0] is function:
+        m.stop_at[1](args)
+        return Free()
     first = args.get(0)
     wraps_kernel = m.launch is None and isinstance(first, Routine) and m.index.is_jit(first.function)
     if not _is_followed(m, function):

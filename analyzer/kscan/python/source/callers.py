@@ -1,15 +1,16 @@
 """The functions that lead to a file's kernels and launches.
 
 From a kernel, the search goes to the kernels that call it and the functions that launch it, in any file. From a
-launcher it goes on to its callers in the same file, whose checks count.
+launcher it goes on to its callers in the same file, whose checks count. `limiting` adds those in other files.
 """
 
 from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Sequence
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from kscan.models import Models
 from kscan.python.source import users
@@ -34,16 +35,16 @@ class Callers:
             self._climb_from_device(function)
         for function in module.functions:
             is_new = function not in self.of and not function.is_class
-            if is_new and _LAUNCH.search(function.code) and not self._is_driver(function):
+            if is_new and _LAUNCH.search(function.code) and not self.is_driver(function):
                 self._climb(function, 0)
 
-    def _is_driver(self, function: Function) -> bool:
+    def is_driver(self, function: Function) -> bool:
         while function.parent and not function.parent.is_class:
             function = function.parent
         return self._models.is_a("python_drivers", function.name)
 
     def _nearby(self, function: Function) -> list[Function]:
-        return [user for user in users.nearby(self._index, function) if not self._is_driver(user)]
+        return [user for user in users.nearby(self._index, function) if not self.is_driver(user)]
 
     def _elsewhere(self, function: Function) -> list[Function]:
         found = list(islice(users.elsewhere(self._index, function), budgets.CALLERS_PER_FUNCTION + 1))
@@ -70,7 +71,7 @@ class Callers:
         return owner if is_pass else None
 
     def forward(self, owner: Function) -> Function | None:
-        found = self._index.attribute(owner, "forward")
+        found = self._index.attribute(owner, "forward") if owner.is_class else None
         return found if isinstance(found, Function) else None
 
     def _hands_on_a_kernel(self, function: Function) -> bool:
@@ -100,6 +101,15 @@ class Callers:
             found += [user for user in self._nearby(function) if self._is_worth_following(user, function)]
         for caller in found:
             self._climb(caller, height + 1)
+
+    def extend(self, chain: Sequence[Function]) -> None:
+        """Each function of the chain is called by the next."""
+        for callee, caller in pairwise(chain):
+            self.of[callee] += [caller] * (caller not in self.of[callee])
+            self.of.setdefault(caller, [])
+            self.heights.setdefault(caller, self.heights[callee] + 1)
+            if forward := self.forward(caller):
+                self.of.setdefault(forward, [caller])
 
     def is_helper(self, function: Function) -> bool:
         return any(map(self._index.is_jit, self.of[function]))

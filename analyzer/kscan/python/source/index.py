@@ -73,7 +73,7 @@ class Index:
 
     @cached_property
     def _contents(self) -> dict[str, bytes]:
-        return {path: self._data(path) for path in self._paths if self.project.files[path].holds}
+        return {path: self._data(path) for path in self._paths}
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -89,7 +89,7 @@ class Index:
         return self._modules[path]
 
     def mentioning(self, name: str, origin: str) -> Iterator[str]:
-        """Of the files that may hold or launch a kernel, those with a word, nearest first."""
+        """The files that hold a word, nearest first."""
         self.reads.traced.add(name)
         word = name.encode()
         if word not in self._holders and not self._inverted:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from kscan.project.root import is_test_path, module_name
 from kscan.python.source.index import Index, Meaning, Variable
-from kscan.python.source.module import Function, Module, targets
+from kscan.python.source.module import Function, Module, dotted, targets
 from kscan.symbolic import budgets
 
 
@@ -65,3 +65,22 @@ def elsewhere(index: Index, function: Function) -> Iterator[Function]:
             yield from dict.fromkeys(_users_in(index, module, function, function.name, 2))
             if (tried := tried + 1) == budgets.FILES_PER_FUNCTION:
                 return
+
+
+def _escapes(module: Module, function: Function) -> bool:
+    """A package exports it, or something other than a function takes it, as a registry of operators does."""
+    for match in re.finditer(rf"(?<!def )(?<!class )\b{function.name}\b", module.code):
+        if module.function_at(match.start()) is None:
+            is_import = isinstance(module.statement_at(match.start()), ast.ImportFrom)
+            if not is_import or module.path.endswith("__init__.py"):
+                return True
+    return False
+
+
+def are_all_known(index: Index, function: Function) -> bool:
+    """Whether nothing in the tree reaches it but the users that are found, and tests."""
+    if any(dotted(each).endswith(("_op", "impl", "register")) for each in function.decorators):
+        return False
+    holders = index.mentioning(function.name, function.module.path)
+    paths = [path for path in holders if not is_test_path(index.project.relative(path))]
+    return len(paths) < budgets.FILES_PER_FUNCTION and not any(_escapes(index.module(p), function) for p in paths)
