@@ -85,6 +85,84 @@ def test_views_and_helpers_have_torchs_sizes(scan_files, count, fits):
     assert rules(scan_files(with_count(f"{SMALL} int n = {count};"))) == ["size-narrowing"] * (not fits)
 
 
+@pytest.mark.parametrize(
+    ("count", "fits"),
+    [
+        ("x.shape().Product()", False),
+        ("x.shape().dims()", True),
+        ("x.Shape().Slice(0, 2).Size()", False),
+        ("x.Shape().Slice(1).Size()", True),
+        ("x.Shape().Slice(1, 1).Size() * x.size(0)", True),
+    ],
+)
+def test_a_shape_counts_its_elements_and_its_axes(scan_files, count, fits):
+    assert rules(scan_files(with_count(f"{SMALL} int n = {count};"))) == ["size-narrowing"] * (not fits)
+
+
+@pytest.mark.parametrize(
+    ("function", "overflows"), [("max", True), ("umax", True), ("llmax", False), ("ullmax", False)]
+)
+def test_a_typed_maximum_converts_its_arguments(scan_files, function, overflows):
+    source = f"""
+        __global__ void k(float* out, int cols) {{ int row = blockIdx.x; out[{function}(row, 1) * cols] = 0; }}
+        void run(float* out, int rows, int cols) {{ k<<<rows, 1>>>(out, cols); }}
+    """
+    assert rules(scan_files({"k.cu": source})) == ["index-overflow"] * overflows
+
+
+@pytest.mark.parametrize("call", ["cuMemsetD32(p, 0, N)", "cuMemcpyDtoD(p, q, N)", "hipMemcpyPeer(p, 0, q, 1, N)"])
+def test_a_length_of_device_memory(scan_files, call):
+    source = f"void run(CUdeviceptr p, CUdeviceptr q, T rows, T cols) {{ {call.replace('N', 'rows * cols')}; }}"
+    assert rules(scan_files({"k.cu": source.replace("T ", "int ")})) == ["index-overflow"]
+    assert scan_files({"k.cu": source.replace("T ", "size_t ")}) == ()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "body"),
+    [
+        ("RAFT_KERNEL", "int i = blockIdx.x; out[i * cols] = 0;"),
+        ("CUDF_KERNEL void", "int i = blockIdx.x; out[i * cols] = 0;"),
+        ("__global__ void", "GPU_1D_KERNEL_LOOP(i, rows) out[i * cols] = 0;"),
+    ],
+)
+def test_a_frameworks_macros_are_known_without_its_headers(scan_files, kernel, body):
+    source = f"""
+        {kernel} k(float* out, int rows, int cols) {{ {body} }}
+        void run(float* out, int rows, int cols) {{ k<<<rows, 1>>>(out, rows, cols); }}
+    """
+    assert ("index-overflow", "high") in brief(scan_files({"k.cu": source}))
+
+
+@pytest.mark.parametrize(
+    ("check", "safe"),
+    [
+        ("CUDA_KERNEL_ASSERT(f < 1000)", True),
+        ("CUDA_KERNEL_ASSERT2(f < 1000)", False),
+        ("CUDA_KERNEL_ASSERT_VERBOSE(f < 1000, f)", True),
+        ('TVM_FFI_ICHECK(f < 1000) << "too large"', True),
+        ('if (f >= 1000) TVM_FFI_THROW(ValueError) << "too large"', True),
+        ("OP_REQUIRES_ASYNC(context, f < 1000, status, done)", True),
+    ],
+)
+def test_a_proof_rests_only_on_checks_that_a_release_build_keeps(tmp_path, check, safe):
+    (tmp_path / "k.cu").write_text(f"""
+        __global__ void k(float* out, unsigned f) {{ out[f * 1000] = 0; }}
+        void run(float* out, unsigned f) {{ {check}; k<<<1, 1>>>(out, f); }}
+    """)
+    result = kscan.scan([tmp_path], options=kscan.Options(cache=False, audit=True))
+    [site] = [site for site in result.sites if site.function == "k"]
+    assert (site.outcome == "safe") == safe
+
+
+@pytest.mark.parametrize(("name", "overflows"), [("k.cu", False), ("k.hip", True)])
+def test_a_rank_in_the_grid_has_32_bits_under_hip(scan_files, name, overflows):
+    source = """
+        __global__ void k(float* out, int cols) { out[cooperative_groups::this_grid().thread_rank() * cols] = 0; }
+        void run(float* out, int blocks, int cols) { if (blocks < 100000) k<<<blocks, 256>>>(out, cols); }
+    """
+    assert rules(scan_files({name: source})) == ["index-overflow"] * overflows
+
+
 def test_a_vector_of_data_may_be_long(scan_files):
     source = FILL + "void run(float* p, const std::vector<T>& v) { int n = v.size(); fill<<<1, 256>>>(p, n); }"
     assert rules(scan_files({"k.cu": source.replace("<T>", "<float>")})) == ["size-narrowing"]
@@ -114,6 +192,19 @@ def test_get_blocks_covers_the_count(scan_files, blocks):
         ("cublasSgemmStridedBatched(h, op, op, 1, 1, 1, &by, p, 1, 1, p, 1, N, &by, p, 1, 1, 1)", False),
         ("cusparseXcoo2csr(h, p, N, 1, p, base)", True),
         ("cusparseCreateDnVec(&d, N, p, type)", False),
+        ("cusparseSpruneCsr2csr(h, 1, 1, N)", True),
+        ("cusolverDnDSgesv(h, N, 1, p, 1, p, p, 1, p, 1, p, 1, p, p)", True),
+        ("cusolverDnDSgesv(h, 1, 1, p, 1, p, p, 1, p, 1, p, N, p, p)", False),
+        ("hipsolverSpotrf(h, fill, N, p, 1, p, 1, p)", True),
+        ("rocsolver_spotrf(h, fill, N, p, 1, p)", True),
+        ("rocblas_scal_ex(h, N, &by, type, p, type, 1, type)", True),
+        ("rocblas_sgemv_strided_batched(h, op, N, 1, &by, p, 1, 1, p, 1, 1, &by, p, 1, 1, 1)", True),
+        ("rocblas_sgemv_strided_batched(h, op, 1, 1, &by, p, 1, N, p, 1, 1, &by, p, 1, 1, 1)", False),
+        ("rocblas_device_malloc_alloc(h, &d, 1, N)", False),
+        ("MPI_Sendrecv(p, 1, type, 0, 0, p, N, type, 0, 0, world, &status)", True),
+        ("MPI_Iallreduce(p, p, N, type, op, world, &request)", True),
+        ("MPI_Allreduce_c(p, p, N, type, op, world)", False),
+        ("cufftEstimate1d(2, type, N, &bytes)", True),
         ("cufftPlan1d(&d, 2, type, N)", True),
         ("cudnnSetTensor4dDescriptor(d, format, type, 1, 1, 1, N)", True),
         ("cub::DeviceSegmentedRadixSort::SortKeys(p, bytes, p, p, N, 1, p, p)", True),

@@ -40,7 +40,8 @@ def method(m: Machine, launch: Launch, owner: Value, name: str) -> Value | None:
     answers = {}
     if owner.type.kind == "grid_group":
         block, blocks = _flat(launch, "blockIdx", "gridDim")
-        rank, size, type_ = terms.add(terms.mul(block, size), rank), terms.mul(blocks, size), UINT64
+        rank, size = terms.add(terms.mul(block, size), rank), terms.mul(blocks, size)
+        type_ = UINT32 if m.index.platform == "rocm" else UINT64
         answers = {"block_rank": block, "blocks": blocks}
     answers |= {"thread_rank": rank, "threads": size}
     return Int(answers[meaning], type_) if meaning in answers else None

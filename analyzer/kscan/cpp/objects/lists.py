@@ -183,9 +183,9 @@ def method(m: Machine, owner: Items | Sizes, name: str, arguments: list[Argument
 def _of_sizes(m: Machine, owner: Sizes, meaning: str | None, numbers: list[Term]) -> Value:
     if meaning == "end":
         return Sizes(owner.shape, owner.stop, owner.stop, owner.stride_unit, owner.buffer)
-    if meaning == "slice" and numbers:
+    if meaning in ("slice", "slice_between") and numbers:  # the second number is a length, or an end
         start = terms.add(owner.start, numbers[0])
-        stop = terms.add(start, numbers[1]) if numbers[1:] else owner.stop
+        stop = terms.add(start if meaning == "slice" else owner.start, numbers[1]) if numbers[1:] else owner.stop
         return Sizes(owner.shape, start, stop, owner.stride_unit, owner.buffer)
     return as_items(m, owner) if meaning == "like" else owner
 
