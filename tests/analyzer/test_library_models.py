@@ -90,6 +90,8 @@ def test_views_and_helpers_have_torchs_sizes(scan_files, count, fits):
     [
         ("x.shape().Product()", False),
         ("x.shape().dims()", True),
+        ("x.dim_size(x.dims() - 1)", True),
+        ("x.dim_size(x.dims() - 1) * x.dim_size(x.dims() - 2)", False),
         ("x.Shape().Slice(0, 2).Size()", False),
         ("x.Shape().Slice(1).Size()", True),
         ("x.Shape().Slice(1, 1).Size() * x.size(0)", True),

@@ -140,6 +140,8 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
         for a in args
         if isinstance(a.value, Int) or (isinstance(a.value, Unknown) and meaning in ("size", "stride"))
     ]
+    if meaning == "size" and args and isinstance(dims := args[0].value, Sizes):
+        numbers = [terms.add(dims.stop, dims.start)]  # in TensorFlow's `x.dims() - 1`, `dims` is the rank
     other = next((shape_of(argument.value) for argument in args if isinstance(argument.value, Tensor)), None)
     if shape.dims and isinstance(first := shape.dims[0], terms.Symbol):
         first.counted |= meaning == "numel"
