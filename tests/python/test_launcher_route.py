@@ -90,3 +90,30 @@ def test_only_a_failure_that_widening_cures_confirms(body, outcome, words, bundl
     (copy / repro.name / "repro.py").write_text(STAND_IN.format(body=body))
     verdict = ROUTE.run(repro, Session(copy, 30, tmp_path, print))
     assert (verdict.outcome, words in verdict.summary) == (outcome, True)
+
+
+TILED = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def kernel(x_ptr, rows, cols, BLOCK: tl.constexpr):
+    row = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(x_ptr + row[:, None] * cols + tl.arange(0, BLOCK)[None, :], 0.0, mask=row[:, None] < rows)
+
+def clear(x, parts):
+    rows, cols = x.shape
+    assert parts[1] > 0
+    kernel[(triton.cdiv(rows, 16),)](x, rows, cols, cols)
+"""
+
+
+def test_the_narrow_twin_leaves_out_a_fix_that_would_widen_an_operand(tmp_path):
+    (tmp_path / "tiled.py").write_text(TILED)
+    command = [sys.executable, "-m", "kscan", "repro", "tiled.py:8", "-o", "bundle", "--no-cache"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    (repro,) = read_manifest(tmp_path / "bundle").repros
+    folder = tmp_path / "bundle" / repro.name
+    assert "program_id(0).to(tl.int64)" in (folder / "widened.tiled.py").read_text()
+    assert repro.plan["narrow"] == {}
+    assert "parts=[None, " in (folder / "repro.py").read_text()

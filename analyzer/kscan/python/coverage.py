@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from kscan.judge.survey import Gap, Unevaluated
 from kscan.python.entries import Plan
-from kscan.python.source.module import Function, statements
+from kscan.python.source.module import Function, nodes, statements
 from kscan.symbolic.locations import Location
 
 
@@ -37,8 +37,8 @@ def gaps(plan: Plan) -> Iterator[Gap]:
 def _products(statement: ast.stmt) -> Iterator[ast.expr]:
     """In the statement itself, and not in its body."""
     own = (child for child in ast.iter_child_nodes(statement) if isinstance(child, ast.expr))
-    nodes = (node for child in own for node in ast.walk(child))
-    return (node for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult))
+    inside = (node for child in own for node in nodes(child))
+    return (node for node in inside if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult))
 
 
 def unevaluated(plan: Plan) -> Iterator[Unevaluated]:
@@ -49,7 +49,7 @@ def unevaluated(plan: Plan) -> Iterator[Unevaluated]:
         skipped = (each for each in statements(function.tree.body) if each not in task.executed)
         left += [(function, node) for statement in skipped for node in _products(statement)]
     for function in (each for each in callers.heights if each.module is task.module and not each.is_class):
-        for call in callers.launches(function):
+        for call in function.launches:
             assert isinstance(call.func, ast.Subscript)
             kernel = task.index.resolve(task.module, call.func.value, function) if call not in task.reached else None
             left += [(function, call)] * (isinstance(kernel, Function) and task.index.is_jit(kernel))

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from kscan.explain.syntax import Widening, edit
-from kscan.python.source.module import Function, Located, Module, Node, dotted, statements, targets
+from kscan.python.source.module import Function, Located, Module, Node, dotted, nodes, targets
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard
 
@@ -46,42 +47,35 @@ def _cast(site: Location, node: ast.expr, is_tensor: bool) -> list[tuple[int, st
 
 
 def _names(node: ast.AST) -> set[str]:
-    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+    return {inner.id for inner in nodes(node) if isinstance(inner, ast.Name)}
 
 
-def _can_widen_everywhere(function: ast.FunctionDef, name: str) -> bool:
+@lru_cache(maxsize=16)
+def _can_widen_everywhere(function: Function, name: str) -> bool:
     """Whether all that is computed from a variable may change its type too."""
-    body = list(statements(function.body))
-    writes = [(t.id, each) for each in body for t in targets(each) if isinstance(t, ast.Name)]
+    writes = [(target, each) for target, found in function.bindings.items() for each in found]
+    reads = {each: _names(getattr(each, "iter", each)) for _, each in writes}
     derived, count = {name}, 0
     while count < len(derived):
         count = len(derived)
-        derived |= {target for target, each in writes if derived & _names(getattr(each, "iter", each))}
-    arguments = (
-        argument
-        for call in ast.walk(function)
-        if isinstance(call, ast.Call) and not _TAKES_ANY_WIDTH.search(dotted(call))
-        for argument in (*call.args, *call.keywords)
-    )
+        derived |= {target for target, each in writes if derived & reads[each]}
+    others = (call for call in function.calls if not _TAKES_ANY_WIDTH.search(dotted(call)))
     plain = [target for target, each in writes if target in derived and not isinstance(each, ast.For)]
-    parameters = {parameter.arg for parameter in function.args.args}
     return (
-        not any(derived & _names(argument) for argument in arguments)
-        and len(plain) == len(set(plain))
-        and not parameters & {name}
+        len(plain) == len(set(plain))
+        and all(parameter.arg != name for parameter in function.parameters)
+        and not any(derived & _names(argument) for call in others for argument in (*call.args, *call.keywords))
     )
 
 
 def _program_id(site: Location, operand: ast.expr) -> ast.expr | None:
     """The call that a variable is set to, if it can be widened there, once for all its uses."""
     function = site.function
-    if not (
-        isinstance(operand, ast.Name) and isinstance(function, Function) and isinstance(function.tree, ast.FunctionDef)
-    ):
+    if not (isinstance(operand, ast.Name) and isinstance(function, Function)):
         return None
     match function.bindings.get(operand.id):
         case [ast.Assign(targets=[ast.Name()], value=ast.Call() as call)] if dotted(call).endswith(".program_id"):
-            return call if _can_widen_everywhere(function.tree, operand.id) else None
+            return call if _can_widen_everywhere(function, operand.id) else None
     return None
 
 

@@ -59,7 +59,7 @@ class Plan:
         return self.runs
 
     def is_done(self, launcher: Function) -> bool:
-        return bool(self.task.visited[launcher]) and self.task.reached.issuperset(self.callers.launches(launcher))
+        return bool(self.task.visited[launcher]) and self.task.reached.issuperset(launcher.launches)
 
     def _has_other_ways_in(self, launcher: Function) -> bool:
         """Any file may import a public function, and then its neighbours' checks do not hold."""

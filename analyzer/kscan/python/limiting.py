@@ -71,7 +71,7 @@ def _limits(task: Task, callers: Callers, chain: Chain) -> bool:
 def _limited_chains(task: Task, callers: Callers, chain: Chain) -> list[Chain]:
     """Those that end at a limit, or none if any way in has none."""
     index, function, found = task.index, chain[-1], list[Chain]()
-    if function.owner or len(chain) > budgets.HOST_HOPS:
+    if function.owner or len(chain) > budgets.HOST_HOPS or users.is_public(index, function):
         return []
     above = itertools.chain(users.nearby(index, function), users.elsewhere(index, function))
     for caller in itertools.filterfalse(callers.is_driver, above):
@@ -81,7 +81,7 @@ def _limited_chains(task: Task, callers: Callers, chain: Chain) -> list[Chain]:
         if not (chains := [longer] if _limits(task, callers, longer) else _limited_chains(task, callers, longer)):
             return []
         found += chains
-    return found if found and users.are_all_known(index, function) else []
+    return found if found and not users.escapes(index, function) else []
 
 
 def add_limiting_callers(task: Task, callers: Callers) -> None:

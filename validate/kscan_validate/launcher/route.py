@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import importlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,14 +18,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kscan.errors import KscanError
-from kscan.findings import Edit, Finding
+from kscan.findings import Finding
 from kscan.project.root import PYTHON_SUFFIX
 from kscan.trace import Trace
 from kscan.verdict import Outcome, Verdict
-from kscan.workflow import edits
 from kscan_validate.bundle import Repro
 from kscan_validate.isolation import Attempt, isolated
-from kscan_validate.launcher import script, trial
+from kscan_validate.launcher import script, trial, twins
 from kscan_validate.launcher.trial import Checksums
 from kscan_validate.route import Answer, NeedsWholeGpu, Session, Workspace
 
@@ -43,17 +41,6 @@ class Plan(Struct):
     narrow: dict[str, str] = {}
 
 
-def _copies(changes: Iterable[Edit], folder: Path, label: str) -> dict[str, str]:
-    by_file, found = defaultdict(set), {}
-    for change in changes:
-        by_file[Path(change.path).resolve()].add(change)
-    for path, own in by_file.items():
-        name = script.import_path(path)[1]
-        found[name] = f"{label}.{name}.py"
-        (folder / found[name]).write_bytes(edits.apply(path.read_bytes(), own))
-    return found
-
-
 def _prepared(repro: Repro, workspace: Workspace) -> Repro:
     finding, trace, folder = repro.finding, repro.trace, workspace.bundle / repro.name
     if trace is None:
@@ -64,13 +51,16 @@ def _prepared(repro: Repro, workspace: Workspace) -> Repro:
         raise KscanError("there is no widened twin to compare the launcher with")
     others = {edit for other in workspace.neighbours for edit in other.fix if other.path.endswith(PYTHON_SUFFIX)}
     package = script.import_path(Path(trace.witness.calls[0].path))[1].partition(".")[0]
-    plan = Plan(package, _copies(others | own, folder, "widened"), _copies(others - own, folder, "narrow"))
+    narrow = others - own - twins.feeding(finding, others)
+    plan = Plan(package, twins.copies(others | own, folder, "widened"), twins.copies(narrow, folder, "narrow"))
     memory = 2 * finding.witness.bytes if finding.witness else 0
     return replace(repro, plan=msgspec.to_builtins(plan), memory=memory)
 
 
 def _failure(attempt: Attempt[Checksums]) -> str:
-    return attempt.error.partition("\n")[0][:200]
+    """Triton's compiler quotes the source first, and says last what is wrong with it."""
+    lines = attempt.error.strip().splitlines() or [""]
+    return (f"CompilationError: {lines[-1]}" if lines[0].startswith("CompilationError") else lines[0])[:200]
 
 
 def _differences(a: list[float], b: list[float]) -> set[int]:

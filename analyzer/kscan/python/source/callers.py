@@ -6,10 +6,8 @@ launcher it goes on to its callers in the same file, whose checks count. `limiti
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Sequence
-from functools import cache
 from itertools import islice, pairwise
 
 from kscan.models import Models
@@ -30,7 +28,6 @@ class Callers:
         self.of: dict[Function, list[Function]] = {}
         self.heights: dict[Function, int] = {}  # of the host's functions, in calls above a launch
         self.cut_off: set[Function] = set()  # device code with more users than were taken
-        self.launches = cache(_launches)
         for function in self.device:
             self._climb_from_device(function)
         for function in module.functions:
@@ -126,8 +123,3 @@ class Callers:
         for each in found:
             found += [callee for callee in self.heights if each in self.of[callee] and callee not in found]
         return [each for each in found if self.heights[each] == 0 and not each.is_class]
-
-
-def _launches(function: Function) -> list[ast.Call]:
-    calls = (node for node in ast.walk(function.tree) if isinstance(node, ast.Call))
-    return [call for call in calls if isinstance(call.func, ast.Subscript)]

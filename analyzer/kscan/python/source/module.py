@@ -90,6 +90,15 @@ class Function:
     def bindings(self) -> Bindings:
         return {} if isinstance(self.tree, ast.Lambda) else _bindings(self.tree.body)
 
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [node for node in nodes(self.tree) if isinstance(node, ast.Call)]
+
+    @cached_property
+    def launches(self) -> list[ast.Call]:
+        """And whatever else is written like one."""
+        return [call for call in self.calls if isinstance(call.func, ast.Subscript)]
+
     def is_decorated(self, name: str) -> bool:
         return any(dotted(decorator).rpartition(".")[2] == name for decorator in self.decorators)
 
@@ -99,6 +108,19 @@ def dotted(node: ast.expr | None) -> str:
     if isinstance(node, ast.Attribute):
         return f"{dotted(node.value)}.{node.attr}"
     return dotted(node.func) if isinstance(node, ast.Call) else node.id if isinstance(node, ast.Name) else ""
+
+
+def nodes(tree: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, in a third of the time: it does not look into names and constants, which most nodes are."""
+    found = [tree]
+    for node in found:
+        if type(node) not in (ast.Name, ast.Constant):
+            for child in vars(node).values():
+                if type(child) is list:
+                    found += [item for item in child if isinstance(item, ast.AST)]
+                elif isinstance(child, ast.AST):
+                    found.append(child)
+    return found
 
 
 def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

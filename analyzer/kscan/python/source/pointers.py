@@ -41,10 +41,8 @@ class Pointers:
             for statement in statements(function.tree.body):
                 if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
                     origins[target.id] += _bases(statement.value)
-            calls = (node for node in ast.walk(function.tree) if isinstance(node, ast.Call))
-            pending = [
-                name for call in calls for address in self._addresses(function, call) for name in _bases(address)
-            ]
+            addresses = (address for call in function.calls for address in self._addresses(function, call))
+            pending = [name for address in addresses for name in _bases(address)]
             for name in pending:
                 found.add(name)
                 pending += origins.pop(name, ())

@@ -50,11 +50,18 @@ def nearby(index: Index, function: Function) -> list[Function]:
     return list(dict.fromkeys(_users_in(index, function.module, function, function.name, 2)))
 
 
+def _holders(index: Index, function: Function) -> list[str]:
+    """The files with its name, nearest first, without tests."""
+    origin = function.module.path
+    holders = index.mentioning(function.name, origin)
+    return [path for path in holders if path == origin or not is_test_path(index.project.relative(path))]
+
+
 def elsewhere(index: Index, function: Function) -> Iterator[Function]:
     """The users in other files, nearest first, without tests."""
     origin, tried = function.module.path, 0
-    for path in index.mentioning(function.name, origin):
-        if path != origin and not is_test_path(index.project.relative(path)):
+    for path in _holders(index, function):
+        if path != origin:
             module = index.module(path)
             # A file with a definition of its own is no user, and neither is one that only passes the name on.
             if (
@@ -67,20 +74,21 @@ def elsewhere(index: Index, function: Function) -> Iterator[Function]:
                 return
 
 
-def _escapes(module: Module, function: Function) -> bool:
-    """A package exports it, or something other than a function takes it, as a registry of operators does."""
-    for match in re.finditer(rf"(?<!def )(?<!class )\b{function.name}\b", module.code):
-        if module.function_at(match.start()) is None:
-            is_import = isinstance(module.statement_at(match.start()), ast.ImportFrom)
-            if not is_import or module.path.endswith("__init__.py"):
-                return True
-    return False
+def is_public(index: Index, function: Function) -> bool:
+    """A package exports it, it is an operator, or too many files use it to follow them all."""
+    paths = _holders(index, function)
+    return (
+        any(path.endswith("__init__.py") for path in paths)
+        or any(dotted(each).endswith(("_op", "impl", "register")) for each in function.decorators)
+        or len(paths) >= budgets.FILES_PER_FUNCTION
+    )
 
 
-def are_all_known(index: Index, function: Function) -> bool:
-    """Whether nothing in the tree reaches it but the users that are found, and tests."""
-    if any(dotted(each).endswith(("_op", "impl", "register")) for each in function.decorators):
-        return False
-    holders = index.mentioning(function.name, function.module.path)
-    paths = [path for path in holders if not is_test_path(index.project.relative(path))]
-    return len(paths) < budgets.FILES_PER_FUNCTION and not any(_escapes(index.module(p), function) for p in paths)
+def escapes(index: Index, function: Function) -> bool:
+    """Something other than a function takes it, as a registry of operators does."""
+    mention = re.compile(rf"\b{function.name}\b")
+    return any(
+        module.function_at(match.start()) is None and not isinstance(module.statement_at(match.start()), ast.ImportFrom)
+        for module in map(index.module, _holders(index, function))
+        for match in mention.finditer(module.code)
+    )
