@@ -118,6 +118,7 @@ class Site(Struct, frozen=True, kw_only=True):
     code: str = ""  # the expression, shortened
     cause: Cause | None = None  # for an undecided site
     finding: str = ""  # for a fault, the id of the finding whose example makes it fail
+    kernels: tuple[str, ...] = ()  # that run it, or are fed by it
 
 
 class Limit(Struct, frozen=True, kw_only=True):

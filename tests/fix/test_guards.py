@@ -109,3 +109,52 @@ def test_an_index_that_is_loaded_has_no_check(fixed):
         void run(at::Tensor x, at::Tensor rows) { k<<<8, 1>>>(x.data_ptr<float>(), rows.data_ptr<int>(), x.stride(0)); }
     """
     assert "has no name for a size" in fixed({"k.cu": source}, fix_with="guard").withheld
+
+
+OPERATOR = """
+    #include <torch/extension.h>
+    template <class T> __global__ void fill(T* out, int cols) { out[(int)blockIdx.x * cols] = 1; }
+    template <class T> __global__ void pad(T* out, int width) { out[(int)blockIdx.x * width] = 0; }
+    template <class T> static void launch(T* out, int blocks, int width) {
+      pad<<<blocks, 1>>>(out, width);
+    }
+    void run(at::Tensor x, int rows, int cols, int padded) {
+      TORCH_CHECK(rows > 0, "no rows");
+      // Start from zero.
+      x.zero_();
+      BETWEEN
+      AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "run", [&] {
+        fill<<<rows, 1>>>(x.data_ptr<scalar_t>(), cols);
+        launch(x.data_ptr<scalar_t>(), rows, padded);
+      });
+    }
+"""
+
+
+def test_the_limits_of_an_entrys_kernels_are_one_check_below_its_own(fixed):
+    project = fixed({"k.cu": OPERATOR.replace("BETWEEN", "")}, fix_with="guard")
+    check = re.search(r'"no rows"\);\n  TORCH_CHECK\(([^;]*);\n  // Start from zero', project["k.cu"])
+    assert check and "cols" in check[1] and "padded" in check[1]
+    assert project["k.cu"].count("TORCH_CHECK") == 2
+    assert not project.scan().findings
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "if (x.dim() == 7) return;",
+        "rows = rows + 1;",
+        "std::swap(cols, padded);",
+        "#if 1\n      x.zero_();\n#endif",
+    ],
+)
+def test_a_check_stays_below_what_could_change_its_answer(fixed, between):
+    text = fixed({"k.cu": OPERATOR.replace("BETWEEN", between)}, fix_with="guard")["k.cu"]
+    assert text.index(between.splitlines()[-1]) < text.index("(the limit is")
+
+
+def test_a_launcher_with_two_callers_keeps_its_check(fixed):
+    other = "void again(float* out, int rows, int width) { launch(out, rows, width); }"
+    project = fixed({"k.cu": OPERATOR.replace("BETWEEN", "") + other}, fix_with="guard")
+    assert re.search(r"int width\) {\n *TORCH_CHECK\([^;]*pad indexes", project["k.cu"])
+    assert not project.scan().findings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from kscan.solve.point import Point, Ranges, bounds_from
@@ -41,6 +41,19 @@ class Limit:
     value: Formula
     most: int
     unless: tuple[Operation, ...] = ()
+
+    @property
+    def names(self) -> list[Named]:
+        return [leaf for formula in (self.value, *self.unless) for leaf in leaves(formula) if isinstance(leaf, Named)]
+
+    def renamed(self, rename: Callable[[Named], Formula]) -> Limit:
+        def within(formula: Formula) -> Formula:
+            if isinstance(formula, Operation):
+                return combine(formula.op, within(formula.left), within(formula.right))
+            return rename(formula) if isinstance(formula, Named) else formula
+
+        unless = (Operation(case.op, within(case.left), within(case.right)) for case in self.unless)
+        return Limit(within(self.value), self.most, tuple(unless))
 
 
 class Unnamed(Exception):

@@ -92,4 +92,5 @@ def site(syntax: Syntax, entry: Entry, finding: Finding | None) -> Site:
         code=describe.printable(describe.shortened(" ".join(place.unit.code[place.node.lo : place.node.hi].split()))),
         cause=entry.cause if entry.outcome == "undecided" else None,
         finding=finding.id if finding and entry.outcome == "fault" else "",
+        kernels=tuple(sorted(map(describe.printable, entry.kernels))),
     )

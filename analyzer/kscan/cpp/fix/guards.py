@@ -6,13 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from kscan.cpp.fix import checks, spelling
 from kscan.cpp.fix.facts import Facts
+from kscan.cpp.fix.hoisting import Hoisting, Window, shared_places
 from kscan.cpp.fix.placing import Placing
 from kscan.cpp.fix.program import Item, Unfit, name_of
 from kscan.cpp.fix.static_types import DIM3, Pointer
 from kscan.cpp.frontend.tokens import WORD
+from kscan.cpp.index.callers import is_private
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -30,49 +33,49 @@ from kscan.symbolic.observations import Hazard, Launch, Observations
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Object, Value
 
+_TOO_LARGE = "this input is too large for 32-bit indexing"
+
 
 @dataclass(frozen=True)
-class Place:
-    """One check, before a statement."""
-
-    unit: Unit
-    offset: int
+class Check:
+    limit: Limit
     message: str
-    platform: str = ""  # the only one that it is built for
+    unit: Unit
+    origin: int  # the offset of the statement that it protects
+    window: Window
+    of_launch: str = ""  # the platform whose limit on a launch it is
+    only: str = ""  # the platform that it is built for, if not for all
 
-    @property
-    def key(self) -> tuple[object, ...]:
-        """The same for each target's view of the file."""
-        return self.unit.path, self.offset, self.message, self.platform
 
-
-Guard = list[tuple[Place, Limit]]
+Guard = list[Check]
 
 
 class Guards:
     def __init__(self, facts: Facts, platforms: Sequence[str], runs: Mapping[Hazard, Observations]) -> None:
         self.facts, self.program, self.types = facts, facts.program, facts.types
         self.placing, self.platforms, self.runs = Placing(facts), platforms, runs
-        self._anchors: dict[object, Item] = {}
+        self.hoisting = Hoisting(self.placing)
+        self._risen: dict[object, tuple[Item, list[Item], Limit]] = {}
         self._texts: dict[Item, str] = {}
 
     def for_wrap(self, wrap: Wrap) -> Guard:
         """With the other launches that reach it, and its consequences, as far as they allow. Raises Unfit."""
         main = self._for_hazard(wrap.hazard, wrap)
-        found: defaultdict[object, dict[Limit, Place]] = defaultdict(dict)
-        found[wrap.hazard.site.node, wrap.hazard.kind, main[0].key][main[1]] = main[0]
+        found: defaultdict[object, dict[Limit, Check]] = defaultdict(dict)
+        found[wrap.hazard.site.node, wrap.hazard.kind, main.unit.path, main.origin, main.message][main.limit] = main
         for hazard in (*wrap.twins, *wrap.dependents):
             if hazard.term.high > hazard.limit and hazard in self.runs:
                 with suppress(Unfit):
-                    place, limit = self._for_hazard(hazard, wrap)
-                    found[hazard.site.node, hazard.kind, place.key][limit] = place
+                    check = self._for_hazard(hazard, wrap)
+                    found[hazard.site.node, hazard.kind, check.unit.path, check.origin, check.message][check.limit] = (
+                        check
+                    )
         # The limit of one instantiation would refuse inputs that another takes.
-        guard = [(place, limit) for each in found.values() if len(each) == 1 for limit, place in each.items()]
         if len(next(iter(found.values()))) > 1:
             raise Unfit("its limit differs from one instantiation to another")
-        return guard
+        return [check for each in found.values() if len(each) == 1 for check in each.values()]
 
-    def _for_hazard(self, hazard: Hazard, wrap: Wrap) -> tuple[Place, Limit]:
+    def _for_hazard(self, hazard: Hazard, wrap: Wrap) -> Check:
         launch, seen = hazard.activation.launch if hazard.activation else None, self.runs.get(hazard)
         is_argument = hazard.source is not None and getattr(hazard.source.function, "kind", "") == "host"
         if seen and (launch is None or is_argument):
@@ -88,7 +91,7 @@ class Guards:
             raise Unfit("no input decides it")
         return self._placed(node, limit, f"{launch.kernel} indexes in 32 bits, and this input is too large")
 
-    def _on_the_host(self, hazard: Hazard, seen: Observations) -> tuple[Place, Limit]:
+    def _on_the_host(self, hazard: Hazard, seen: Observations) -> Check:
         if hazard.kind not in ("narrowing", "product", "round-up", "operation"):
             raise Unfit("it grows in a loop on the host")
         node = self.program.at(hazard.source or ceilings.whole_offset(hazard, seen).site)
@@ -112,8 +115,9 @@ class Guards:
                     if not isinstance(limit.value, Named) or 2**limit.value.bits - 1 > most:
                         by_limit[limit].append(node)
         message = "this input needs a larger launch than " + ("ROCm" if platform == "rocm" else "CUDA") + " allows"
-        only = platform if len(self.platforms) > 1 else ""
-        return [self._placed(node, limit, message, only, nodes) for limit, nodes in by_limit.items() for node in nodes]
+        return [
+            self._placed(node, limit, message, platform, nodes) for limit, nodes in by_limit.items() for node in nodes
+        ]
 
     def _extent(self, launch: Item, what: str, platform: str) -> Formula:
         grid, block = self._shape(launch)
@@ -203,42 +207,74 @@ class Guards:
             return ceilings.combine(node.op, self._formula(node.left), self._formula(node.right))
         return self._named(node)
 
-    def _placed(
-        self, node: Item, limit: Limit, message: str, platform: str = "", alike: Sequence[Item] = ()
-    ) -> tuple[Place, Limit]:
-        named = (leaf for formula in (limit.value, *limit.unless) for leaf in ceilings.leaves(formula))
-        written = [leaf.node for leaf in named if isinstance(leaf, Named) and isinstance(leaf.node, ir.Node)]
-        key = (node, frozenset(written), *alike)
-        statement = self._anchors[key] = self._anchors.get(key) or self.placing.anchor(node, written, alike)
-        unit = self.program.unit(statement)
-        if platform and self.placing.is_in_macro_argument(statement) and unit.index.project.any_mentions(["_MSC_VER"]):
+    def _placed(self, node: Item, limit: Limit, message: str, platform: str = "", alike: Sequence[Item] = ()) -> Check:
+        key = (node, limit, *alike)
+        if key not in self._risen:
+            self._risen[key] = self._rise(node, limit, alike)
+        origin, statements, limit = self._risen[key]
+        unit, only = self.program.unit(origin), platform if len(self.platforms) > 1 else ""
+        if only and self.placing.is_in_macro_argument(statements[0]) and unit.index.project.any_mentions(["_MSC_VER"]):
             raise Unfit("its check is for one platform, and MSVC allows no `#if` in a macro's argument")
         checks.require_writable(unit, limit)
-        return Place(unit, self.placing.start_of(statement), message, platform), limit
+        return Check(limit, message, unit, origin.lo, tuple(map(self.placing.start_of, statements)), platform, only)
+
+    def _rise(self, node: Item, limit: Limit, alike: Sequence[Item]) -> tuple[Item, list[Item], Limit]:
+        """The statement that needs the check, those that it may go before, and the limit in their words."""
+        written = (named.node for named in limit.names if isinstance(named.node, ir.Node))
+        used = [each for node in written for each in self.program.under(node) if isinstance(each, ir.Name)]
+        origin = self.placing.anchor(node, used, alike)
+        statements, opened = self.hoisting.rise(origin, used)
+        if opened and opened.name and (opened.static or opened.template or is_private(self.program.home[opened])):
+            with suppress(Unfit):
+                match self.facts.reaches.calls_of(opened):
+                    case [(call, given)] if self._is_below(call, opened):
+                        passed = dict(zip(opened.parameters, given, strict=False))
+                        _, statements, limit = self._rise(call, limit.renamed(partial(self._as_passed, passed)), ())
+        return origin, statements, limit
+
+    def _is_below(self, call: Item, function: ir.Function) -> bool:
+        return self.program.unit(call) is self.program.unit(function) and call.lo >= function.hi
+
+    def _as_passed(self, passed: Mapping[ir.Variable, ir.Node], named: Named) -> Named:
+        """A parameter, or a field of one, in the caller's words. Raises Unfit if the call could change its value."""
+        parameter = self.program.bound.get(named.node) if isinstance(named.node, ir.Name) else None
+        if (
+            not isinstance(parameter, ir.Variable)
+            or parameter not in passed
+            or named.text.split(".")[0] != parameter.name
+        ):
+            raise Unfit("it is no parameter")
+        argument, type_ = passed[parameter], self.types.of(parameter)
+        if type_ is None or self.types.of(argument) != type_:
+            raise Unfit("the call converts it")
+        return Named(self._text(argument) + named.text.removeprefix(parameter.name), named.bits, argument)
 
 
 def _bits(type_: object) -> int:
     return type_.bits - type_.signed if isinstance(type_, IntType) else 64
 
 
-def _edits(facts: Facts, place: Place, limits: Sequence[Limit]) -> list[Edit]:
-    unit, program = place.unit, facts.program
+def _edits(facts: Facts, offset: int, shared: Sequence[Check]) -> list[Edit]:
+    unit, only, program = shared[0].unit, shared[0].only, facts.program
     style, form = facts.style(unit), checks.form_for(program, unit)
     lowest: dict[object, Limit] = {}
-    for limit in sorted(limits, key=lambda limit: limit.most):
+    for limit in sorted((check.limit for check in shared), key=lambda limit: limit.most):
         lowest.setdefault((limit.value, limit.unless), limit)
     mosts = dict.fromkeys(_rounded(limit.most) for limit in lowest.values())
-    line, column = unit.source.position(place.offset)
+    line, column = unit.source.position(offset)
     before = unit.source.line(line)[: column - 1]
     indent = before[: len(before) - len(before.lstrip())]
-    is_inline = bool(before.strip()) and not place.platform
-    message = f"{place.message} (the limit is {' or '.join(mosts)})"
+    is_inline = bool(before.strip()) and not only
+    reason = shared[0].message if all(check.message == shared[0].message for check in shared) else _TOO_LARGE
+    message = f"{reason} (the limit is {' or '.join(mosts)})"
     text = checks.statement(form, [*lowest.values()], style, message, None if is_inline else indent)
     lines = f"{indent}{text}\n"
-    if place.platform:
+    if only:
         macro = "USE_ROCM" if "USE_ROCM" in unit.source.text else "__HIP_PLATFORM_AMD__"
-        lines = f"#if{'n' * (place.platform == 'cuda')}def {macro}\n{lines}#endif\n"
-    at = place.offset if before.strip() else place.offset - len(before)
+        lines = f"#if{'n' * (only == 'cuda')}def {macro}\n{lines}#endif\n"
+    while line > 1 and unit.source.line(line - 1).lstrip().startswith("//"):  # a comment stays with its statement
+        line -= 1
+    at = offset if before.strip() else unit.source.offset(line, 1)
     found = [edit(unit, at, at, f"{text} " if is_inline else f"\n{lines}{indent}" if before.strip() else lines)]
     if form.header and form.header not in program.index.project.files[unit.path].includes:
         found.append(spelling.include(program, unit, form.header))
@@ -249,30 +285,28 @@ def _edits(facts: Facts, place: Place, limits: Sequence[Limit]) -> list[Edit]:
 
 def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], survey: Survey) -> list[tuple[Edit, ...] | str]:
     runs = {hazard: seen for seen in survey.runs for hazard in seen.hazards}
-    makers: dict[Facts, Guards] = {}
+    makers = {facts: Guards(facts, survey.platforms, runs) for facts in {facts for facts, _ in subjects}}
     found: list[Guard | str] = []
-    limits: defaultdict[tuple[object, ...], list[Limit]] = defaultdict(list)
+    by_file: defaultdict[str, dict[Check, Facts]] = defaultdict(dict)
     for facts, subject in subjects:
         try:
-            maker = makers.setdefault(facts, Guards(facts, survey.platforms, runs))
-            guard = maker.for_wrap(subject) if isinstance(subject, Wrap) else maker.for_launch(subject)
+            guard = makers[facts].for_wrap(subject) if isinstance(subject, Wrap) else makers[facts].for_launch(subject)
         except Unfit as error:
             found.append(str(error))
             continue
         found.append(guard)
-        for place, limit in guard:
-            limits[place.key].append(limit)
-    written: dict[tuple[object, ...], list[Edit]] = {}
-    answers: list[tuple[Edit, ...] | str] = []
-    for (facts, _), each in zip(subjects, found, strict=True):
-        places = [] if isinstance(each, str) else [place for place, _ in each]
-        for place in places:
-            if place.key not in written:
-                written[place.key] = _edits(facts, place, limits[place.key])
-        answers.append(
-            each if isinstance(each, str) else tuple(dict.fromkeys(e for p in places for e in written[p.key]))
-        )
-    return answers
+        for check in guard:
+            by_file[check.unit.path][check] = facts
+    written: dict[Check, list[Edit]] = {}
+    for listed in by_file.values():
+        offsets, together = shared_places(check.window for check in listed), defaultdict(list)
+        for check in listed:
+            together[offsets[check.window], check.of_launch].append(check)
+        for (offset, _), shared in together.items():
+            written |= dict.fromkeys(shared, _edits(listed[shared[0]], offset, shared))
+    return [
+        each if isinstance(each, str) else tuple(dict.fromkeys(e for c in each for e in written[c])) for each in found
+    ]
 
 
 def _rounded(most: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 from kscan.cpp.fix.facts import Facts
 from kscan.cpp.fix.program import Item, Unfit, name_of
@@ -47,10 +47,9 @@ class Placing:
         self._getters[function] = function.body is not None and self.is_pure(function.body)
         return self._getters[function]
 
-    def anchor(self, node: Item, names: Iterable[Item], alike: Collection[Item] = ()) -> Item:
+    def anchor(self, node: Item, used: Sequence[ir.Name], alike: Collection[Item] = ()) -> Item:
         """`alike` are the other nodes that need the same check. Raises Unfit."""
         program, targets = self.program, {node, *alike}
-        used = [each for name in names for each in program.under(name) if isinstance(each, ir.Name)]
         function = program.enclosing(node, ir.Function)
         while function is not None:
             if function.kind != "host" or "constexpr" in program.text(function).partition("(")[0]:
@@ -59,8 +58,8 @@ class Placing:
         found, item = None, node
         while (outer := program.parent.get(item)) is not None:
             if (
-                self._is_statement(item)
-                and self._keeps(item, used)
+                self.is_statement(item)
+                and self.keeps(item, used)
                 and (found is None or self._gathers(item, found, targets))
             ):
                 found = item
@@ -70,7 +69,7 @@ class Placing:
             item = outer
         if found is None or not self._leads_to(found, targets, trusting_macros=True):
             raise Unfit("there is no statement that a check could go before, and refuse only what fails")
-        return self._earliest(found, used)
+        return found
 
     def _is_else_if(self, item: Item) -> bool:
         return isinstance(item, ir.Block) and len(item.statements) == 1
@@ -79,7 +78,7 @@ class Placing:
         """Going further up is worth it where one check then serves more launches."""
         return sum(item.lo <= t.lo < item.hi for t in targets) > sum(found.lo <= t.lo < found.hi for t in targets)
 
-    def _is_statement(self, item: Item) -> bool:
+    def is_statement(self, item: Item) -> bool:
         block = self.program.parent.get(item)
         if not isinstance(block, ir.Block):
             return False
@@ -91,7 +90,7 @@ class Placing:
         earlier = block.statements[: block.statements.index(item)]
         return is_written and block.lo < item.lo and all(other.hi <= item.lo for other in earlier)
 
-    def _keeps(self, statement: Item, used: list[ir.Name]) -> bool:
+    def keeps(self, statement: Item, used: Sequence[ir.Name]) -> bool:
         """Whether a statement neither declares nor changes any of these names."""
         inside = self.program.under(statement)
         words = {name_of(name) for name in used}
@@ -128,24 +127,6 @@ class Placing:
             case ir.Switch() | ir.Each() | ir.Function():
                 return False
         return any(map(leads, ir.children(item))) and not isinstance(item, ir.Lambda)
-
-    def _earliest(self, statement: Item, used: list[ir.Name]) -> Item:
-        """A run of declarations that each narrow a size gets one check, above them all."""
-        block = self.program.parent[statement]
-        assert isinstance(block, ir.Block) and isinstance(statement, ir.Node)
-        for earlier in reversed(block.statements[: block.statements.index(statement)]):
-            is_plain = isinstance(earlier, ir.Variable | ir.Assign) and type(earlier) is type(statement)
-            value = getattr(earlier, "value", None)
-            if not (
-                is_plain
-                and value
-                and self.is_pure(value)
-                and self._is_statement(earlier)
-                and self._keeps(earlier, used)
-            ):
-                break
-            statement = earlier
-        return statement
 
     def start_of(self, statement: Item) -> int:
         """A declaration's span is only its name's."""

@@ -99,6 +99,10 @@ class Reaches:
         calls = (call for name in names if isinstance(name, ir.Name) for call in self._calls(name, function))
         return [given[position] for _, given in calls if position < len(given)]
 
+    def calls_of(self, function: ir.Function) -> list[_Called]:
+        """Raises Unfit unless they are all known."""
+        return self._family(function)[1]
+
     def _result(self, function: ir.Function) -> Reach:
         if function.name.startswith("operator"):
             raise Unfit(f"the callers of `{function.name}` are not known")
