@@ -38,12 +38,12 @@ float* buffer() {
   return (float*)middle;
 }
 float *in = buffer(), *out = buffer();
-template <class Run> void show(int number, Run run, int cols, int shift) {
+template <class Run> void show(int number, Run run, int cols, int shift, int pitch) {
   float total = 0;
   for (int i = 0; i < 1024; ++i) in[i] = i + 0.75f, out[i] = 0;
   for (int signal : {SIGSEGV, SIGBUS, SIGFPE}) std::signal(signal, [](int) { siglongjmp(crashed, 1); });
   if (sigsetjmp(crashed, 1)) return;
-  run(in, out, &total, 4, cols, shift, 2246822519u);
+  run(in, out, &total, 4, cols, shift, pitch, 2246822519u);
   double digest = 0;
   for (int i = 0; i < 1024; ++i) digest += out[i] * (i + 1.0);
   printf("%d,%d,%d %a,%a\\n", number, cols, shift, total, digest);
@@ -62,7 +62,7 @@ class Outcome:
 def results(sources, folder):
     """By kernel and input. A run that crashes has none."""
     code = "".join(re.sub(r"(kernel_\d+)<<<(.*?)>>>", r"LAUNCH(\2) \1", text) for text in sources.values())
-    calls = "".join(f"show({seed}, run_{seed}, {cols}, {shift});\n" for seed in sources for cols, shift in INPUTS)
+    calls = "".join(f"show({seed}, run_{seed}, {a}, {b}, {c});\n" for seed in sources for a, b, c in INPUTS)
     (folder / "host.cc").write_text(f"{HOST}{code}int main() {{\n{calls}}}\n")
     flags = ["-std=c++17", "-fwrapv", "-Werror=narrowing", "-Werror=format"]
     built = subprocess.run(["g++", *flags, "host.cc", "-o", "host"], cwd=folder, capture_output=True, text=True)

@@ -5,7 +5,7 @@ They mix signs, go below zero, hash on purpose, and hand their offsets to refere
 
 from random import Random
 
-INPUTS = [(4, 1), (4, -1), (3, 0), (5, -7), (1, 2), (8, 40503)]  # cols and shift
+INPUTS = [(4, 1, 4), (4, -1, -1), (3, 0, -3), (5, -7, 2), (1, 2, -4), (8, 40503, 8)]  # cols, shift and pitch
 TYPES = ["int", "int", "int", "unsigned", "unsigned", "auto", "int64_t", "size_t", "index_@"]
 HELPERS = """\
 typedef {index} index_@;
@@ -22,7 +22,7 @@ __device__ {result} start@({parameter} row, int cols) {{ return row * cols; }}
 __device__ float load@(const float* in, {parameter} at, int n) {{ return at < n ? in[at] : -1.f; }}
 """
 ROWS = ["blockIdx.x", "row", "row", "(blockIdx.x - 1)", "(row - 1)", "(row + shift)", "(blockIdx.x + shift)"]
-WIDTHS = ["cols", "cols", "cols", "(cols - 1)", "shape.stride", "(cols + 1)"]
+WIDTHS = ["cols", "cols", "cols", "(cols - 1)", "shape.stride", "(cols + 1)", "pitch", "pitch"]
 COLUMNS = ["threadIdx.x", "col", "col", "(threadIdx.x - 1)", "(col - 2)", "shift", "threadIdx.x * step", "1u", "-1"]
 BOUNDS = ["n", "n", "n - 1", "cols * 3", "blockDim.x * 3", "shape.last", "limit", "limit - 1", "limit64"]
 STATEMENTS = [
@@ -109,15 +109,15 @@ def kernel(seed: int) -> str:
     lines += [random.choice([f"out[{last} + 16] += 1.f;", f"if ({last} < n) out[{last}] += 1.f;"]), "*total += sum;"]
     body = "".join(f"  {line}\n" for line in lines)
     text = f"""{HELPERS.format(**signs)}
-__global__ void kernel_@(const float* in, float* out, float* total, Shape@ shape, int cols, int shift, int n,
-                         unsigned limit, int64_t limit64, unsigned seed) {{
+__global__ void kernel_@(const float* in, float* out, float* total, Shape@ shape, int cols, int shift, int pitch,
+                         int n, unsigned limit, int64_t limit64, unsigned seed) {{
 {body}}}
-void run_@(const float* in, float* out, float* total, int rows, int cols, int shift, unsigned seed) {{
+void run_@(const float* in, float* out, float* total, int rows, int cols, int shift, int pitch, unsigned seed) {{
   {signs["count"]} n = rows * cols;
   Shape@ shape;
   shape.stride = cols;
   shape.last = n - 1;
-  kernel_@<<<rows, 4>>>(in, out, total, shape, cols, shift, n, n, n, seed);
+  kernel_@<<<rows, 4>>>(in, out, total, shape, cols, shift, pitch, n, n, n, seed);
 }}
 """
     return text.replace("@", str(seed))

@@ -7,7 +7,7 @@ import pytest
 
 from kscan.findings import Edit, Finding
 from kscan.workflow.files import read
-from kscan.workflow.fix import Fixer
+from kscan.workflow.fix import Audit, Fixer
 
 STORE = "out[row * cols + col] = 1.0f;"
 
@@ -106,6 +106,9 @@ class WordAnalyzer:
     def affected(self, changed, overlay):
         return list(changed)
 
+    def audits(self, files, overlay):
+        return {path: Audit(self.findings([path], overlay), []) for path in files}
+
     def findings(self, files, overlay):
         return [
             self.finding(path.name, line, word)
@@ -154,6 +157,18 @@ def test_a_kernel_that_still_fails_at_that_size_is_not_called_fixed(project):
     assert "Fixed" not in result.stdout
     assert "fill.cu:7: not fixed, because `__mul24` multiplies in 32 bits" in result.stderr
     assert "fill.cu:6: edited but not cured, because fill.cu:7 still fails at " in result.stderr
+
+
+def test_a_fix_says_so_when_its_kernel_keeps_undecided_sites(project):
+    project.write("fill.cu", project.faulty().replace(STORE, STORE + "\n    out[lookup(row) * 3] = 2.0f;"))
+    project.write("whole.cu", project.faulty("whole"))
+    result = project.kscan("--fix")
+    assert "Fixed 2 findings in 2 files; for 1, sites of the kernel stay undecided" in result.stdout
+    assert (
+        "fill.cu:6: fixed, but `fill_kernel` is not shown to be safe: 1 site undecided, such as fill.cu:7"
+        in result.stderr
+    )
+    assert "whole.cu" not in result.stderr
 
 
 def test_the_backward_twin_is_fixed_although_nothing_launches_it(project):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kscan.cli.analyzer import Analyzer
+from kscan.cli.analyzer import Auditor
 from kscan.cli.output import tell
 from kscan.cli.run import collect
 from kscan.cli.settings import Settings, common_folder
@@ -39,7 +39,7 @@ def apply_fixes(paths: Sequence[str], settings: Settings, *, check_build: bool =
                 raise KscanError(f"{rewrite.path} changed while kscan was running; nothing was written")
         replace_files({Path(rewrite.path): rewrite.after for rewrite in rewrites})
         report = collect(paths, settings)
-    return replace(report, fixed=tuple(fixer.fixed), fix_command="")
+    return replace(report, fixed=tuple(fixer.fixed), fixed_unproved=len(fixer.unproved), fix_command="")
 
 
 def _on_working_tree(settings: Settings) -> Settings:
@@ -49,8 +49,9 @@ def _on_working_tree(settings: Settings) -> Settings:
 
 def _plan(paths: Sequence[str], settings: Settings, check_build: bool) -> tuple[Report, Fixer]:
     builds = BuildCheck(find_root(common_folder(paths)), settings.options) if check_build else None
-    report = collect(paths, settings)
-    fixer = Fixer(Analyzer(settings), settings.min_confidence, builds.errors if builds else None)
+    auditor = Auditor(settings)
+    report = collect(paths, settings, auditor)
+    fixer = Fixer(auditor, settings.min_confidence, builds.errors if builds else None)
     fixer.fix(report.findings)
     for line in (*_outcomes(fixer), *(_build_notes(builds, fixer.contents) if builds else ())):
         tell(line)
@@ -62,6 +63,13 @@ def _outcomes(fixer: Fixer) -> Iterator[str]:
         yield f"{finding.path}:{finding.line}: not fixed, because {reason}"
     for finding, other in fixer.incomplete:
         yield f"{finding.path}:{finding.line}: edited but not cured, because {_failure(other)}"
+    by_sites = {tuple(sites): finding for finding, sites in reversed(fixer.unproved)}
+    for sites, finding in reversed(by_sites.items()):
+        name = (*finding.kernels, finding.function)[0]
+        yield (
+            f"{finding.path}:{finding.line}: fixed, but `{name}` is not shown to be safe: {count(len(sites), 'site')} "
+            f"undecided, such as {sites[0].path}:{sites[0].line}, where {sites[0].reason}"
+        )
     for other in fixer.exposed:
         yield f"past the sizes that were fixed, {_failure(other)}"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +13,8 @@ from kscan.cli.settings import Settings
 from kscan.engine.dependents import Reach
 from kscan.findings import Finding, ScanResult, Summary
 from kscan.workflow import suppress
-from kscan.workflow.files import Overlay, read
+from kscan.workflow.files import Overlay, absolute, read
+from kscan.workflow.fix import Audit
 
 
 class Analyzer:
@@ -43,5 +44,35 @@ class Analyzer:
     def reach(self, before: Overlay, overlay: Overlay) -> list[Reach]:
         return self._scanner.reach(before, replace(self._settings.options, overlay=overlay))
 
+
+class Auditor(Analyzer):
+    """For `--fix`, which asks the ledger too, and goes back to how files were before its edits."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(replace(settings, options=replace(settings.options, audit=True)))
+        self._unedited: dict[Path, Audit] = {}
+
+    def scan(self, paths: Sequence[Path], overlay: Overlay, title: str) -> ScanResult:
+        result = super().scan(paths, overlay, title)
+        if not overlay:
+            self._unedited |= _by_file(result, overlay)
+        return result
+
+    def audits(self, files: Set[Path], overlay: Overlay) -> dict[Path, Audit]:
+        known = {} if overlay else self._unedited
+        wanted = [path for path in sorted(files - known.keys()) if read(path, overlay) is not None]
+        found = known | _by_file(self.scan(wanted, overlay, "Fixing"), overlay)
+        return {path: found.get(path, Audit([], [])) for path in sorted(files)}
+
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
         return self._scanner.affected_files(before, replace(self._settings.options, overlay=overlay))
+
+
+def _by_file(result: ScanResult, overlay: Overlay) -> dict[Path, Audit]:
+    audits = {path: Audit([], []) for path in result.paths}
+    for finding in suppress.sift(result.findings, (), overlay).kept:
+        audits[finding.path].findings.append(finding)
+    for site in result.sites:
+        if site.outcome == "undecided":
+            audits[site.path].undecided.append(site)
+    return {absolute(path): audit for path, audit in audits.items()}

@@ -18,9 +18,9 @@ from kscan.workflow.files import absolute, on_disk
 from kscan_rules import RULES
 
 
-def collect(paths: Sequence[str | Path], settings: Settings) -> Report:
+def collect(paths: Sequence[str | Path], settings: Settings, analyzer: Analyzer | None = None) -> Report:
     """Scan, and leave out what is suppressed, below the confidence asked for, in the baseline, or not new."""
-    analyzer = Analyzer(settings)
+    analyzer = analyzer or Analyzer(settings)
     review = Review(list(map(Path, paths)), settings, analyzer) if settings.only_new else None
     read = review.change.after.read if review else on_disk
     accepted = baseline.load(settings.baseline, read) if settings.baseline else []  # before the scan, which may be long

@@ -27,6 +27,7 @@ def render(report: Report) -> str:
         "suppressed": report.suppressed,
         "known": report.known,
         "fixed": len(report.fixed),
+        "fixed_unproved": report.fixed_unproved,
         "unused_suppressions": to_builtins(report.unused_suppressions),
     }
     shown = {finding.id for finding in report.ranked()}

@@ -36,6 +36,7 @@ class Report(Struct, frozen=True, kw_only=True):
     known: int = 0  # in the baseline, or there before the change
     unused_suppressions: tuple[Problem, ...] = ()
     fixed: tuple[Finding, ...] = ()
+    fixed_unproved: int = 0  # those of them whose kernel still has undecided sites
     rewrites: tuple[Rewrite, ...] = ()  # proposed, and not written
     rules: tuple[Rule, ...] = ()  # for formats that carry the manual
     top: int | None = None  # how many groups to show

@@ -139,7 +139,12 @@ def _grouped(report: Report) -> str:
 
 def _fixed(report: Report) -> str:
     files = count(len({edit.path for finding in report.fixed for edit in finding.fix}), "file")
-    return f"Fixed {count(len(report.fixed), 'finding')} in {files}." if report.fixed else ""
+    unproved = f"; for {report.fixed_unproved:,}, sites of the kernel stay undecided (see --audit)"
+    return (
+        f"Fixed {count(len(report.fixed), 'finding')} in {files}{unproved * bool(report.fixed_unproved)}."
+        if report.fixed
+        else ""
+    )
 
 
 def _found(report: Report) -> str:

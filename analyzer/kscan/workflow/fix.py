@@ -12,11 +12,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding, Problem
+from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding, Problem, Site
 from kscan.workflow import edits
 from kscan.workflow.compare import pair
 from kscan.workflow.files import Overlay, absolute, read
@@ -33,9 +33,16 @@ _DIRECTION = re.compile(r"(?i)forward|backward|fwd|bwd")
 BuildErrors = Callable[[Mapping[Path, bytes]], Sequence[Problem]]
 
 
+class Audit(NamedTuple):
+    """Of one file."""
+
+    findings: list[Finding]  # at every confidence, less the suppressed
+    undecided: list[Site]
+
+
 class Analyzer(Protocol):
-    def findings(self, files: Sequence[Path], overlay: Overlay) -> Sequence[Finding]:
-        """At every confidence, less the suppressed."""
+    def audits(self, files: Set[Path], overlay: Overlay) -> Mapping[Path, Audit]:
+        """One for each of the files."""
 
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
         """The files whose findings may differ now that those in `before` have changed."""
@@ -71,13 +78,15 @@ class Fixer:
         # A hook that shows only high confidence must still not leave a medium finding behind.
         self._threshold = min(self._shown, CONFIDENCE_RANK["medium"])
         self._build_errors = build_errors
-        self._first: dict[Path, list[Finding]] = {}
+        self._first: dict[Path, Audit] = {}
+        self._undecided: dict[Path, list[Site]] = {}
         self._seen: dict[Path, list[_Seen]] = {}
         self._stale: set[Path] = set()  # files that edits may have affected since they were scanned
         self._jobs: list[_Job] = []
         self.originals: dict[Path, bytes] = {}
         self.contents: dict[Path, bytes] = {}
         self.fixed: list[Finding] = []
+        self.unproved: list[tuple[Finding, list[Site]]] = []  # fixed, each with the undecided sites of its kernel
         self.incomplete: list[tuple[Finding, Finding]] = []  # edited, each with what still fails at its size
         self.exposed: list[Finding] = []  # faults that the edits uncover, which need a larger input
         self.withheld: list[tuple[Finding, str]] = []  # each with the reason
@@ -103,7 +112,7 @@ class Fixer:
             twins.add(_twin_key(job.finding))
             for kernel in job.finding.kernels:
                 by_kernel[kernel].append(job.finding)
-        for finding in (each for listed in self._first.values() for each in listed):
+        for finding in (each for audit in self._first.values() for each in audit.findings):
             if finding.fix and CONFIDENCE_RANK[finding.confidence] < self._shown:
                 others = (other for kernel in finding.kernels for other in by_kernel[kernel])
                 is_twin = _DIRECTION.search(finding.function) and _twin_key(finding) in twins
@@ -112,14 +121,15 @@ class Fixer:
 
     def _scan_originals(self, files: Set[Path]) -> None:
         if missing := files - self._first.keys():
-            self._first |= _by_file(missing, self._analyzer.findings(sorted(missing), {}))
+            self._first |= self._analyzer.audits(missing, {})
 
     def _start(self, files: Set[Path]) -> None:
         """Take up these files' findings as they were before any edit."""
         self._scan_originals(files)
         for path in files:
             jobs = {job.finding.id: job for job in self._jobs if _file(job.finding) == path}
-            self._seen[path] = [_Seen(finding, jobs.get(finding.id)) for finding in self._first[path]]
+            self._seen[path] = [_Seen(finding, jobs.get(finding.id)) for finding in self._first[path].findings]
+            self._undecided[path] = self._first[path].undecided
 
     def _apply_all(self) -> None:
         """A file that is only affected by edits to others is scanned once they have settled."""
@@ -156,9 +166,10 @@ class Fixer:
     def _rescan(self, files: Set[Path], by_file: Mapping[Path, Set[Edit]]) -> None:
         """`by_file` holds the edits since these files were last scanned."""
         self._stale -= files
-        scanned = _by_file(files, self._analyzer.findings(sorted(files), {**self.contents})) if files else {}
-        self._start({path for path, found in scanned.items() if found} - self._seen.keys())
-        for path, found in scanned.items():
+        scanned = self._analyzer.audits(files, {**self.contents})
+        self._start({path for path, audit in scanned.items() if audit.findings} - self._seen.keys())
+        for path, (found, undecided) in scanned.items():
+            self._undecided[path] = undecided
             earlier = self._seen.get(path, [])
             moved = [replace(s.finding, line=edits.moved_line(s.finding.line, by_file.get(path, ()))) for s in earlier]
             by_identity = dict(zip(map(id, moved), earlier, strict=True))
@@ -232,6 +243,15 @@ class Fixer:
                 self.incomplete.append((finding, other))
             else:
                 self.fixed.append(finding)
+        open_sites = defaultdict(list)
+        for path, sites in sorted(self._undecided.items()):
+            for site in sites:
+                for scope in {(path, site.function), site.function, *site.kernels}:
+                    open_sites[scope].append(site)
+        for finding in self.fixed:
+            scopes = ((_file(finding), finding.function), *finding.kernels)
+            if sites := list(dict.fromkeys(site for scope in scopes for site in open_sites[scope])):
+                self.unproved.append((finding, sites))
 
 
 def _fails_by(other: Finding, example: Finding) -> bool:
@@ -259,10 +279,3 @@ def _twin_key(finding: Finding) -> tuple[str, str, str]:
 def _remedy(finding: Finding) -> tuple[str, int, str]:
     """To be offered the same edits for the same line again is to learn that they did not work."""
     return finding.message, finding.line, "".join(edit.text for edit in finding.fix)
-
-
-def _by_file(files: Set[Path], findings: Sequence[Finding]) -> dict[Path, list[Finding]]:
-    grouped: dict[Path, list[Finding]] = {path: [] for path in sorted(files)}
-    for finding in findings:
-        grouped.setdefault(_file(finding), []).append(finding)
-    return grouped

@@ -115,6 +115,8 @@ class Signs:
             if isinstance(item.left, ir.Number) or isinstance(item.right, ir.Number):
                 return max(left, right)
             return max(self._summand(item.left), self._summand(item.right))
+        if item.op == "*":
+            return max(self._factor(item.left), self._factor(item.right))
         if item.op in ("/", "%", ">>"):
             return Negative.NEVER if self.types.of(item) is UINT32 else left
         return min(left, right) if item.op == "&" else left if item.op == "<<" else max(left, right)
@@ -134,6 +136,15 @@ class Signs:
     def _summand(self, item: Item) -> Negative:
         found = self.of(item)
         return Negative.POSSIBLE if found == Negative.UNLIKELY and self._is_input(item) else found
+
+    def _factor(self, item: Item) -> Negative:
+        """An input that also bounds or divides something is a size. One that only multiplies may step backward."""
+        found = self.of(item)
+        if found != Negative.UNLIKELY or not self._is_input(item):
+            return found
+        users = (self.program.parent.get(each) for each in self.program.named(item, name_of(item)))
+        is_size = any(isinstance(by, ir.Binary) and by.op in ("<", "<=", ">", ">=", "/", "%") for by in users)
+        return found if is_size else Negative.POSSIBLE
 
     def _is_input(self, item: Item) -> bool:
         """As it came in, rather than a product of such."""
