@@ -25,6 +25,7 @@ Harm = Literal["wrong-result", "crash", "refused"]
 HARMS: tuple[Harm, ...] = ("wrong-result", "crash", "refused")  # the worst first
 # How likely anyone is to run an input.
 Rarity = Literal["ordinary", "unusual", "odd"]
+RARITIES: tuple[Rarity, ...] = ("ordinary", "unusual", "odd")
 
 
 class Related(Struct, frozen=True, kw_only=True):
@@ -50,6 +51,8 @@ class Witness(Struct, frozen=True, kw_only=True):
     limit: int = 0  # the largest value that would have been right
     threshold: str = ""  # where the failing inputs begin, such as "rows * cols > 2^31"
     rarity: Rarity | None = None  # None at low confidence, where no natural example is sought
+    lengths: dict[str, int] = {}  # the elements that a large buffer holds at least, where its shape is not known
+    after: str = ""  # a place that this input makes fail earlier, such as "scale.cu:12"
 
 
 class Edit(Struct, frozen=True, kw_only=True):

@@ -66,7 +66,7 @@ def check(file: FileFacts, syntax: Syntax) -> Iterator[Fault]:
     for excess in file.launches_past("rocm"):
         confidence.weigh_threads(excess.launch, excess.evidence)
         axis, launch, evidence = excess.what, excess.launch, excess.evidence
-        point = examples.chosen(evidence).point
+        point = examples.point_of(evidence)
         grid, block = (evidence.value(shape["xyz".index(axis)], point) for shape in (launch.grid, launch.block))
         yield describe.launch_fault(
             syntax,

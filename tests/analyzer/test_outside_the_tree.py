@@ -82,7 +82,7 @@ def test_an_axis_of_a_size_list_implies_the_rank(scan_files):
     host = "void run(const at::Tensor& x) { scale<<<x.sizes()[2], 256>>>(x.data_ptr<float>(), x.sizes()[3]); }"
     [finding] = scan_files({"k.cu": ROWS + host})
     assert finding.confidence == "high"
-    assert len(finding.witness.shapes["x"]) == 4
+    assert len(finding.smallest.shapes["x"]) == 4
 
 
 def test_a_dispatch_stub_is_followed_when_it_is_passed_on(scan_files):

@@ -244,4 +244,4 @@ def test_an_example_gives_the_size_of_an_output_that_no_check_ties_to_the_input(
         }
     """
     [finding] = scan_files({"k.cu": code})
-    assert finding.witness.values["out.numel()"] > finding.witness.limit
+    assert finding.witness.lengths["out"] > finding.witness.limit

@@ -104,7 +104,7 @@ def finding(rule: str, fault: Fault) -> Finding:
     widening = fault.widening
     kernels: Iterable[str] = (fault.launch.kernel if fault.launch else "", *fault.kernels)
     places = {(note.path, note.line, note.role): note for note in fault.related}
-    witness, smallest = examples.witnesses(evidence) if evidence else (None, None)
+    witness, smallest = examples.witnesses(evidence, site) if evidence else (None, None)
     return Finding(
         id="",
         rule=rule,

@@ -11,7 +11,7 @@ from kscan.errors import KscanError
 from kscan.explain import describe
 from kscan.explain.syntax import Syntax
 from kscan.findings import EntrySizes, Limit
-from kscan.judge import thresholds
+from kscan.judge.examples import thresholds
 from kscan.judge.sizes import limits
 from kscan.judge.sizes.arguments import Inputs
 from kscan.judge.sizes.given import Decider

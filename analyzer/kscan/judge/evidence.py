@@ -6,13 +6,15 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
-from kscan.findings import CONFIDENCE_RANK, Confidence, Rarity, Witness
+from kscan.findings import CONFIDENCE_RANK, Confidence, Witness
 from kscan.solve import shrinking
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.search import Search
 from kscan.symbolic import types
 from kscan.symbolic.integers import INT64
+from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard, Launch, Observations, Use
 from kscan.symbolic.paths import Path, common_ancestor
 from kscan.symbolic.terms import GROWING, Term
@@ -45,6 +47,12 @@ class Question:
         return earlier + [fact for fact in later if fact.kind != "fits"]
 
 
+class Example(NamedTuple):
+    point: Point
+    witness: Witness
+    failing_earlier: list[Location]
+
+
 @dataclass
 class Evidence:
     question: Question
@@ -53,7 +61,7 @@ class Evidence:
     confidence: Confidence = "high"
     doubt: str = ""
     hidden_by: list[Hazard] = field(default_factory=list)  # these wrap first, on any input that triggers it
-    natural: tuple[Point, Rarity | None] | None = None  # once `examples` has chosen it
+    example: Example | None = None  # once `examples` has chosen it
 
     @property
     def rank(self) -> int:
@@ -78,34 +86,35 @@ class Evidence:
         return Ranges(point or self.point, self.search.goal.bounds).of(term)[1]
 
     @cached_property
-    def touched(self) -> int:
-        return self.touched_at(self.point)
-
-    def touched_at(self, point: Point) -> int:
-        """The bytes that the kernel's accesses span. No check may tie a buffer's size to that."""
-        overshoot = max(self.value(self.question.term, point) // (2 * self.question.limit), 1)
-        return sum(buffer_bytes(self.question.launch, point).values()) // overshoot
+    def _buffer_bytes(self) -> dict[Buffer, int]:
+        return buffer_bytes(self.question.launch, self.point)
 
     @cached_property
-    def witness(self) -> Witness:
-        """The smallest one, by which confidence is judged."""
-        return self.witness_at(self.point, self.touched)
+    def touched(self) -> int:
+        """The bytes that the kernel's accesses span. No check may tie a buffer's size to that."""
+        overshoot = max(self.value(self.question.term) // (2 * self.question.limit), 1)
+        return sum(self._buffer_bytes.values()) // overshoot
+
+    @staticmethod
+    def layout_at(point: Point) -> dict[str, int]:
+        """The strides that the fault needs to be 1."""
+        flags = (flag for flag in point.assigned if flag.kind == "flag" and flag.name.endswith(" == 1"))
+        return {flag.name.removesuffix(" == 1"): 1 for flag in flags if point.value(flag)}
 
     def _also_needed(self, point: Point, described: Container[str]) -> dict[str, int]:
         """The layout that the fault needs, and the tensors that must be large too although no check says so."""
-        found = {}
-        for flag in point.assigned:
-            if flag.kind == "flag" and flag.name.endswith(" == 1") and point.value(flag):
-                found[flag.name.removesuffix(" == 1")] = 1
-        for buffer, size in buffer_bytes(self.question.launch, point).items():
+        found = self.layout_at(point)
+        for buffer, size in self._buffer_bytes.items():
             count = size // types.element_size(buffer.element)
             unstated = buffer.shape and buffer.name and buffer.name not in described and count > _SMALL_BUFFER
             if unstated and size > _tensor_bytes(buffer, point) and size <= self.search.goal.most_memory:
                 found[f"{buffer.name}.numel()"] = count
         return found
 
-    def witness_at(self, point: Point, touched: int) -> Witness:
-        seen, launch = self.question.seen, self.question.launch
+    @cached_property
+    def witness(self) -> Witness:
+        """The smallest one, by which confidence is judged."""
+        seen, launch, point, touched = self.question.seen, self.question.launch, self.point, self.touched
         grown = [symbol for symbol in point.differences(self.search.start) if point.value(symbol) > 2]
         values: dict[str, int] = {}
         shapes: dict[str, tuple[int, ...]] = {}

@@ -7,14 +7,23 @@ from kscan.findings import CONFIDENCE_RANK, HARMS, Finding, Rarity
 _RARITY: dict[Rarity | None, int] = {"ordinary": 0, "unusual": 1, None: 1, "odd": 2}
 
 
+def _steps_down(finding: Finding) -> int:
+    """Each reason to think that nobody meets the fault counts the same."""
+    witness = finding.witness
+    steps = _RARITY[witness.rarity if witness else None] - CONFIDENCE_RANK[finding.confidence]
+    if witness is None:
+        return steps
+    indexes_nothing = bool(finding.type) and witness.bytes < witness.limit // 2
+    return steps + bool(witness.after) + indexes_nothing + (finding.way_in is None)
+
+
 def order(finding: Finding) -> tuple[int | str, ...]:
     witness = finding.witness
-    rarity = _RARITY[witness.rarity if witness else None]
     return (
         finding.confidence == "low",
-        rarity == _RARITY["odd"],
+        witness is not None and witness.rarity == "odd",
         finding.harm == "refused",
-        rarity - CONFIDENCE_RANK[finding.confidence],  # a step down in either counts the same
+        _steps_down(finding),
         HARMS.index(finding.harm),
         witness.bytes.bit_length() if witness else 0,
         finding.path,

@@ -37,10 +37,15 @@ def example(witness: Witness) -> str:
     shown = tuple(f"{name}.size(" for name in witness.shapes)
     values = [f"{name} = {value}" for name, value in witness.values.items() if not name.startswith(shown)]
     parts = [", ".join([*shapes, *values])]
+    if witness.lengths:
+        held = ", ".join(f"{length} in {name}" for name, length in witness.lengths.items())
+        parts.append("at least " + held.replace(" in ", " elements in ", 1))
     if witness.reaches:
         parts.append(f"reaches {witness.reaches}" + (f", past {witness.limit}" if witness.limit else ""))
     if witness.bytes:
         parts.append(f"needs {size(witness.bytes)}")
+    if witness.after:
+        parts.append(f"{witness.after} fails first")
     return "; ".join(filter(None, parts))
 
 

@@ -131,6 +131,7 @@ def access(m: State, pointer: Pointer, node: Span) -> None:
             pointer.offset,
             types.element_size(buffer.element),
             not pointer.ambiguous,
+            pointer.element.byte_size(),
         )
         record(m, pointer.taints, use)
         if launch and sizing and not m.quiet and not buffer.local:

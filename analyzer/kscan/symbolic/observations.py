@@ -38,6 +38,7 @@ class Launch(Struct, eq=False):
     axis_sites: tuple[Location | None, ...] = ()  # where each of the grid's extents was computed
     buffers: list[Buffer] = []
     accesses: list[Use] = []  # the first few, to tell how long the buffers must be
+    reaches: dict[Buffer, Term] | None = None  # how long that is, once worked out
     shaped_by: list[Hazard] = []  # host values that may have wrapped, in the grid or block
     feeds: list[Hazard] = []  # those, and the ones in the arguments
     activation: Activation | None = None
@@ -62,6 +63,7 @@ class Use(Struct, eq=False):
     offset: Term | None = None  # in bytes; for a length, that of the whole buffer
     element_size: int = 0  # of the buffer at the time: each branch of a dispatch gives it another type
     within_buffer: bool = False  # the offset is surely one into that buffer
+    width: int = 0  # of the access, in bytes
     extent: Term | None = None  # the sound 32-bit value that a guard compares it with
     bounds: dict[Term, list[tuple[bool, Term]]] | None = None  # what the guards say of the threads, once worked out
 

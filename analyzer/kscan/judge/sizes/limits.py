@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kscan.judge import examples, thresholds
+from kscan.judge import examples
+from kscan.judge.examples import thresholds
+from kscan.judge.examples.thresholds import Threshold
 from kscan.judge.sizes.sites import Knowing, OpenSite, Run
-from kscan.judge.thresholds import Threshold
 from kscan.judge.witnesses import WitnessFinder
 from kscan.symbolic import budgets, terms
 from kscan.symbolic.terms import Term
@@ -48,7 +49,7 @@ def _threshold(finder: WitnessFinder, site: OpenSite) -> Threshold | None:
     evidence = finder.answer(site.question) or finder.at_any_size(site.question)
     if evidence is None or evidence.search.unmet:
         return None
-    return thresholds.at(evidence.search, examples.chosen(evidence).point)
+    return thresholds.at(evidence.search, examples.point_of(evidence))
 
 
 def _clause(run: Run, earlier: list[Clause], site: OpenSite, threshold: Threshold) -> Clause:

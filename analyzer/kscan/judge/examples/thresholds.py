@@ -11,7 +11,7 @@ from functools import reduce
 from math import log, prod
 from typing import NamedTuple
 
-from kscan.judge.axes import equations
+from kscan.judge.examples.axes import Names, equations
 from kscan.solve.point import Point
 from kscan.solve.search import Search
 from kscan.symbolic import terms
@@ -41,9 +41,9 @@ class Threshold(NamedTuple):
     most: int
     divisors: list[Symbol]  # it holds for their values at the point
 
-    def failing(self, names: dict[Symbol, str]) -> str:
+    def failing(self, names: Names) -> str:
         """In the code's own names, if it has one for every extent."""
-        own = [names.get(size, "") if size.kind == "extent" else size.name for size in self.sizes]
+        own = [names.get(size, [""])[0] if size.kind == "extent" else size.name for size in self.sizes]
         is_clear = all(own) and len(set(own)) == len(set(self.sizes))
         product = " * ".join(own if is_clear else [factor.name for factor in self.factors()])
         power = 1 << self.most.bit_length() - 1

@@ -1,0 +1,240 @@
+"""What each size of an input stands for, and how large it is in practice.
+
+This goes by the names that the code gives a size, or else by its place in a tensor or in the kernel's offsets. It only
+chooses among valid examples and orders the report, so a wrong guess costs no finding.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from kscan.judge.examples.footprint import Tensor
+from kscan.solve.point import Point
+from kscan.symbolic import terms
+from kscan.symbolic.observations import Observations
+from kscan.symbolic.terms import Symbol, Term
+
+Names = dict[Symbol, list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    least: int
+    typical: int
+    large: int  # still an everyday value
+    largest: int  # that anyone runs
+    grows: bool = False  # with the data, where the others are fixed by the model
+
+
+ELEMENTS = Axis(1, 1 << 20, 1 << 33, 1 << 36, grows=True)
+ROWS = Axis(1, 1 << 12, 1 << 22, 1 << 27, grows=True)
+BATCH = Axis(1, 8, 1 << 10, 1 << 18, grows=True)
+SEQUENCE = Axis(64, 1 << 10, 1 << 17, 1 << 20, grows=True)
+POINTS = Axis(64, 1 << 12, 1 << 20, 1 << 24, grows=True)  # of one sample
+SIDE = Axis(16, 256, 1 << 11, 1 << 13, grows=True)
+WIDTH = Axis(64, 1 << 12, 1 << 14, 7 << 13)
+STRIDE = Axis(64, 1 << 12, 1 << 14, 1 << 30)  # of an array
+VOCABULARY = Axis(1000, 1 << 17, 1 << 18, 1 << 19)
+CLASSES = Axis(16, 1000, 1 << 17, 1 << 19)
+CHANNELS = Axis(4, 128, 1 << 10, 1 << 13)
+HEADS = Axis(2, 32, 128, 256)
+HEAD_SIZE = Axis(64, 128, 256, 512)
+DEPTH = Axis(8, 64, 256, 1 << 10)
+NEIGHBOURS = Axis(1, 32, 128, 1 << 10)
+FEW = Axis(1, 4, 16, 64)
+FILTER = Axis(1, 3, 7, 64)
+POOLED = Axis(1, 7, 14, 64)
+WINDOW = Axis(1, 1, 4, 64)  # strides, padding and the like
+COORDINATES = Axis(3, 3, 16, 256)
+WEIGHTS = Axis(1, 1 << 24, 1 << 29, 1 << 33)
+# Where nothing says what a size is, an example that needs it to be large is not an everyday one.
+UNKNOWN = Axis(1, 64, 64, 1 << 16)
+UNKNOWN_COUNT = Axis(1, 1 << 12, 1 << 20, 1 << 32, grows=True)
+
+_BY_NAME = (
+    (r"group_?size|block_?size|chunk_?size|tile_?size", HEAD_SIZE),
+    (r"pooled|aligned_[hw]", POOLED),
+    (r"^k_?[hwtd]$|^ksize|(kernel|filter|patch|window)_?(size|len\w*|[hwdtxy]|width|height)?(\[\d])?$", FILTER),
+    (
+        r"^pad|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|groups?$|radius|ratio|factor|step$|^axis|offset$",
+        WINDOW,
+    ),
+    (r"split|level|beam_?(size|width)|num_?beams|top_?k|degree|order$", FEW),
+    (r"head_?(dim|size)|d_?head|(size|dim)_per_head|^hd$|rot\w*dim|^d_?(qk|kv|v|k)$|^(qk|k|v)_?dim$", HEAD_SIZE),
+    (r"head|expert", HEADS),
+    (r"vocab", VOCABULARY),
+    (r"class|categor", CLASSES),
+    (r"each|sampled|n_?samples?$|neighbo|per_(voxel|bin|pixel|ray|point)|d_?state|bins$|rank$", NEIGHBOURS),
+    (r"^[hw]_|resolution|^res$|im(g|age)_?size", SIDE),
+    (r"stride|pitch|^ld_?[a-z]?$", STRIDE),
+    (r"row_?(size|len)|per_?row", WIDTH),
+    (r"token|^(num_?|n_?)?rows?$|_rows$|outer|^griddim|num_in_feats", ROWS),
+    (r"numel|elem|total|^nthreads$|nnz|^(count|size|num|n?bytes)$", ELEMENTS),
+    (r"seq|^(\w+_)?len(gth)?$|time|frame|steps$|^[lts]$", SEQUENCE),
+    (r"row|point|pts|edge|node|vert|face|box|roi|ray|quer|indices|particle|atom|gauss|voxel|pixel|sample|^p\d?$", ROWS),
+    (r"batch|^(b|bs|bsz|mb|n_size)$|^input_size\[0", BATCH),
+    (r"chan|plane|^(\w+_)?c$|^c_?(in|out)$|^[io]c$|^input_size\[1", CHANNELS),
+    (r"hidden|col|feat|embed|inner|inter|model|normalized|dim_?(size)?$", WIDTH),
+    (r"height|width|^(\w+_|[io]|[io]size)?[hw](_?(in|out)|\d)?$|^(in|out)put_size\[", SIDE),
+    (r"depth|_[xyz]$|^(n|dim|size)?[xyz]$", DEPTH),
+)
+# Tensors whose last axis is short, whatever the code calls it.
+_LAST_BY_TENSOR = (
+    (r"box|roi", Axis(4, 4, 8, 16)),
+    (r"point|xyz|pts$|vert|coor|normal(s|$)|^p\d$|^pos$", COORDINATES),
+    (r"idx|ind(ex|ic)|^ids|face|neighbo", NEIGHBOURS),
+)
+_PARAMETERS = re.compile(r"(?i)_?(grad_?|d)?(q?weights?|w|kernel|mat|bias|gamma|beta)_?")  # the model fixes their axes
+_BY_RANK = {
+    1: (ELEMENTS,),
+    2: (ROWS, WIDTH),
+    3: (BATCH, SEQUENCE, WIDTH),
+    4: (BATCH, CHANNELS, SIDE, SIDE),
+    5: (BATCH, CHANNELS, DEPTH, DEPTH, DEPTH),
+}
+
+
+@lru_cache(maxsize=4096)
+def _word(name: str) -> str:
+    if name.startswith("gridDim"):
+        return "griddim"
+    return re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.removesuffix("()").rpartition(".")[2]).strip("_").lower()
+
+
+@lru_cache(maxsize=4096)
+def _by_name(name: str) -> Axis | None:
+    return next((axis for pattern, axis in _BY_NAME if re.search(pattern, _word(name))), None)
+
+
+def symbol_behind(term: Term, point: Point) -> Symbol | None:
+    """The size of the input that a term is, such as the last extent for `x.size(-1)`."""
+    while term.op in ("pick", "select", "estimate") and not term.varying:
+        index, last = point.value(term.args[0]), len(term.args) - 1
+        term = term.args[{"pick": min(max(index + 1, 1), last), "select": 1 if index else 2, "estimate": 0}[term.op]]
+    return term if isinstance(term, Symbol) else None
+
+
+def equations(condition: Term) -> list[Term]:
+    if condition.op in ("and", "or"):
+        return [*equations(condition.args[0]), *equations(condition.args[1])]
+    return [condition] if condition.op == "==" else []
+
+
+def names_at(seen: Observations, point: Point, conditions: Iterable[Term], mask: int) -> Names:
+    """What the code calls the sizes of a mask, or those that the conditions make equal to them."""
+    names: Names = defaultdict(list)
+    for (term, name), path in seen.size_names.items():
+        if term.mask & mask and (symbol := symbol_behind(term, point)):
+            branch = path.last_branch().condition
+            if branch.varying or point.value(branch):
+                names[symbol].append(name)
+    for equation in (equation for condition in conditions for equation in equations(condition)):
+        a, b = (symbol_behind(side, point) for side in equation.args)
+        if a and b and point.value(equation) and (known := names.get(a) or names.get(b)):
+            names.setdefault(a, known)
+            names.setdefault(b, known)
+    return dict(names)
+
+
+def _all_names(symbol: Symbol, names: Names) -> list[str]:
+    own = [] if symbol.kind == "extent" or symbol.name.endswith("[i]") else [symbol.name]
+    return [*own, *names.get(symbol, ())]
+
+
+def named_axis(symbol: Symbol, names: Names) -> Axis | None:
+    if symbol.kind == "loaded":
+        return ROWS  # of the table that it indexes
+    if symbol.kind == "total" and (owner := _by_owner(symbol.name.rpartition(".")[0])):
+        return owner
+    found = list(filter(None, map(_by_name, _all_names(symbol, names))))
+    return next((axis for axis in found if axis in (VOCABULARY, HEAD_SIZE, HEADS)), found[0] if found else None)
+
+
+def _by_owner(tensor: str) -> Axis | None:
+    """For the element count of a tensor."""
+    return (WIDTH if re.search("bias|gamma|beta", tensor) else WEIGHTS) if _PARAMETERS.fullmatch(tensor) else None
+
+
+def _by_letter(letter: str, letters: Container[str], known: Container[Axis]) -> Axis | None:
+    """The same letter means one thing in a matrix product, another in an image and a third in a point cloud."""
+    is_product = all(each in letters for each in "nk") and BATCH not in known and SIDE not in known
+    if letter == "n":
+        is_batch = BATCH not in known and (SIDE in known or SEQUENCE in known or CHANNELS in known or "p1" in letters)
+        return BATCH if is_batch else ROWS if BATCH in known else WIDTH if is_product and "m" in letters else None
+    if letter == "stride" and any(axis in known for axis in (WINDOW, FILTER, SIDE)):
+        return WINDOW
+    if letter == "k":
+        return WIDTH if is_product and ROWS not in known else NEIGHBOURS
+    if letter == "h" and not any(each in letters for each in ("w", "width")) and (SEQUENCE in known or "d" in letters):
+        return HEADS
+    if letter == "d":
+        return DEPTH if "w" in letters else HEAD_SIZE if "h" in letters or HEADS in known else None
+    return ROWS if letter == "m" and (ROWS not in known or BATCH in known) else None
+
+
+def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None) -> Axis | None:
+    position, rank = tensor.dims.index(symbol), len(tensor.dims)
+    if tensor.is_flat:
+        return _by_owner(tensor.name) or ELEMENTS
+    if rank == 2 and named is SIDE:  # of a matrix
+        named = None
+    if 0 < position == rank - 1 and named in (None, WIDTH, CHANNELS):
+        short = (axis for pattern, axis in _LAST_BY_TENSOR if re.search(pattern, tensor.name.lower()))
+        named = next(short, named)
+    if _PARAMETERS.fullmatch(tensor.name) and rank <= 2:
+        return named if named in (VOCABULARY, CLASSES, FILTER, HEADS) else WIDTH
+    if _PARAMETERS.fullmatch(tensor.name):
+        return named or (CHANNELS if position < 2 else FILTER)
+    return named or _BY_RANK.get(rank, (BATCH, *[DEPTH] * rank))[position]
+
+
+def _in_company(axes: dict[Symbol, Axis]) -> dict[Symbol, Axis]:
+    """Rows are fewer inside a batch. A batch with nothing else that grows counts rows, and one side is a width."""
+    if list(axes.values()).count(SIDE) == 1:
+        axes = {size: WIDTH if axis is SIDE else axis for size, axis in axes.items()}
+    known, instead = list(axes.values()), {}
+    if BATCH in known:
+        instead[ROWS] = POINTS
+        instead[BATCH] = ROWS if sum(axis.grows for axis in known) == 1 and DEPTH not in known else BATCH
+    if known.count(DEPTH) == 1 and SIDE not in known:
+        instead[DEPTH] = HEAD_SIZE if HEADS in known else WIDTH
+    if CHANNELS in known and not {SIDE, DEPTH, POINTS, BATCH} & {*known}:
+        instead[CHANNELS] = WIDTH if known.count(CHANNELS) > 1 else CHANNELS
+    return {symbol: instead.get(axis, axis) for symbol, axis in axes.items()}
+
+
+def _strides_and_divisors(term: Term) -> tuple[int, int]:
+    """The sizes that a thread's number is multiplied by, of which the outermost is none, and those that divide."""
+    strides = divisors = 0
+    for part in terms.parts(term):
+        divisors |= part.args[1].mask if part.op == "/" else 0
+        for factor in part.args if part.op == "*" and part.varying else ():
+            strides |= 0 if factor.varying else factor.mask
+    return strides, divisors
+
+
+def axes_of(sizes: list[Symbol], names: Names, tensors: Iterable[Tensor], term: Term) -> dict[Symbol, Axis]:
+    """For the sizes around a faulty term. Those whose names say what they are come first."""
+    words = {size: _word(next(iter(_all_names(size, names)), "")) for size in sizes}
+    axes = {size: axis for size in sizes if (axis := named_axis(size, names))}
+    letters, known = {*words.values()}, {*axes.values()}
+    axes |= {size: axis for size in sizes if (axis := _by_letter(words[size], letters, known))}
+    for tensor in tensors:
+        axes |= {dim: axis for dim in tensor.dims if dim in words and (axis := _by_place(dim, tensor, axes.get(dim)))}
+    strides, divisors = _strides_and_divisors(term)
+    axes |= {size: WINDOW for size, axis in axes.items() if axis is STRIDE and size.mask & divisors & ~strides}
+    others = [size for size in sizes if size not in axes]
+    for size in sorted(others, key=lambda size: bool(size.mask & strides)):
+        growing = [axis for axis in axes.values() if axis.grows]
+        is_a_count = size.kind == "total" or len(words[size]) == 1
+        if size.kind == "total" or (len(sizes) == 1 and is_a_count):
+            axes[size] = ELEMENTS
+        elif not growing or growing == [BATCH]:
+            axes[size] = ROWS if is_a_count else UNKNOWN_COUNT
+        else:
+            axes[size] = WIDTH if len(sizes) == 2 or words[size] in ("d", "m", "n") else UNKNOWN
+    return _in_company(axes)

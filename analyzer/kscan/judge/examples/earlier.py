@@ -1,0 +1,29 @@
+"""What could stop an input before it gets to a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from kscan.judge.evidence import Question
+from kscan.symbolic import grids, terms
+from kscan.symbolic.locations import Location
+from kscan.symbolic.observations import Launch
+from kscan.symbolic.terms import Term
+
+_HARMFUL = ("address", "length", "launch", "bound", "argument")
+
+
+def limits(question: Question, launches: Sequence[Launch]) -> dict[Term, Location]:
+    """That no value on the host has wrapped, and no launch was refused, with the place of each."""
+    origin, own, found = question.origin, question.launch, {}
+    for fact in origin.since():
+        hazard = fact.hazard
+        if hazard and not fact.condition.varying and any(use.kind in _HARMFUL for use, _ in hazard.uses):
+            found[fact.condition] = hazard.site
+    in_its_launch = own is not None and origin.is_within(own.path)
+    for launch in takewhile(lambda launch: launch is not own, launches):
+        if launch.site and (in_its_launch or origin.is_within(launch.path)):
+            for _, size, most in grids.limits(launch, question.seen.platforms[0]):
+                found.setdefault(terms.at_most(size, terms.const(most)), launch.site)
+    return {condition: place for condition, place in found.items() if condition.op != "const"}

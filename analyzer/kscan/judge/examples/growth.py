@@ -1,0 +1,281 @@
+"""Grow an input that someone might run: 524,289 tokens of width 4,096, not 8 million rows of width 1.
+
+Every size is set to a typical value. Then those that grow in practice are grown until the fault shows, and the others
+only if that is not enough. Each step is mended against the witness's own conditions and the ties between sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from math import isqrt, prod
+from operator import or_
+from typing import NamedTuple
+
+from kscan.findings import RARITIES, Rarity
+from kscan.judge.evidence import Evidence
+from kscan.judge.examples import axes, earlier, ties
+from kscan.judge.examples.axes import Axis
+from kscan.judge.examples.footprint import Footprint
+from kscan.judge.examples.ties import Tie
+from kscan.solve.point import Point
+from kscan.solve.search import Goal, Search
+from kscan.symbolic.terms import GROWING, HUGE, Symbol
+
+_EVERYDAY_MEMORY = 40 * 2**30
+_EVERYDAY_ITEMS = 1 << 28  # tokens, pixels or pairs in one call
+_TILE = 256
+_NEARLY_ZERO = 64
+_MOST_SIZES = 24
+_GROWTH_STEPS = 6
+_STEPS_TO_THE_EDGE = 20
+_ROUNDS_OF_TIES = 3
+
+
+class Grown(NamedTuple):
+    point: Point
+    rarity: Rarity
+    memory: int
+
+
+def _ladder(axis: Axis) -> tuple[int, ...]:
+    """The most for a size in each round of growth. Those that the model fixes wait for the others."""
+    if not axis.grows:
+        return 0, 0, axis.large, 0, axis.largest, HUGE
+    return 1 << isqrt(axis.typical * axis.large).bit_length() - 1, axis.large, 0, axis.largest, 0, HUGE
+
+
+def _rarity(point: Point, free: dict[Symbol, Axis], needed: int) -> Rarity:
+    """Unusual if a size is past its everyday values, or all that grow are so together, or one sample has to fail."""
+    values = [(point.value(size), axis) for size, axis in free.items()]
+    if any(value > axis.largest for value, axis in values):
+        return "odd"
+    items = prod(value for value, axis in values if axis.grows and axis is not axes.ELEMENTS)
+    batches = [size for size, axis in free.items() if axis is axes.BATCH]
+    in_one_sample = bool(batches) and not any(size.mask & needed for size in batches)
+    is_past = any(value > axis.large for value, axis in values)
+    return "unusual" if is_past or items > _EVERYDAY_ITEMS or in_one_sample else "ordinary"
+
+
+def _oddness(example: Grown) -> tuple[bool, int]:
+    return example.memory > 2 * _EVERYDAY_MEMORY, RARITIES.index(example.rarity)
+
+
+class Growth:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, question, goal = evidence, evidence.question, evidence.search.goal
+        seen, witness = question.seen, evidence.point
+        conditions = [c for c in goal.conditions if not (question.bounded_index and c in question.conditions)]
+        self.footprint = footprint = Footprint(question, conditions, witness)
+        self.earlier = earlier.limits(question, footprint.launches)
+        spans = [span for span in goal.spans if not footprint.is_free(span[0])]
+        self._goal = Goal(goal.term, goal.limit, conditions, spans, goal.memory, bounds=goal.bounds)
+        self._search = Search(seen, self._goal, evidence.search.start, extreme=True)
+        self._most_memory = min(goal.most_memory, max(evidence.witness.bytes * 2, 4 * _EVERYDAY_MEMORY))
+        self.names = axes.names_at(seen, witness, self._search.uniform, footprint.read)
+        around = self._search.repairer.symbols(footprint.read, witness)
+        around.sort(key=lambda symbol: not symbol.mask & goal.term.mask)
+        idle = {dim for tensor in footprint.tensors.values() if tensor.is_flat for dim in tensor.dims[1:]}
+        sizes = [symbol for symbol in around if symbol not in idle and self._is_a_size(symbol)][:_MOST_SIZES]
+        self.axes = axes.axes_of(sizes, self.names, footprint.tensors.values(), goal.term)
+        self._conditions = self._search.uniform
+        self._ties: list[Tie] = []
+        self._ties_to_keep: list[Tie] = []  # after each move, since the fault depends on them
+
+    def _is_a_size(self, symbol: Symbol) -> bool:
+        """A number that stays small, and that neither its name nor its use shows to be a size, may choose a mode."""
+        if symbol.kind not in GROWING:
+            return False
+        if self._evidence.point.value(symbol) > 2 and symbol.mask & self.footprint.at_work:
+            return True
+        if symbol.kind == "loaded":
+            return False
+        at_work = self.footprint.at_work if symbol.kind != "scalar" else self.footprint.factors
+        return bool(symbol.mask & at_work or axes.named_axis(symbol, self.names))
+
+    def memory(self, point: Point) -> int:
+        return max(self._goal.memory(point), self.footprint.memory(point))
+
+    def run(self) -> Grown:
+        """With nothing that fails earlier, if that can be."""
+        checks = [condition for condition in self._search.uniform if condition not in self.earlier]
+        avoidable = list(filter(self._evidence.point.value, self.earlier))
+        small = self._small()
+        for conditions in ([*checks, *avoidable], checks)[not avoidable :]:
+            self._conditions = conditions
+            if found := list(self._attempts(small)):
+                return min(found, key=_oddness)
+        return self._as_found()
+
+    def _attempts(self, small: Point) -> Iterator[Grown]:
+        """Less of what the fault does not need, and then of everything, leaves room for what it does."""
+        last = None
+        for modesty in range(4):
+            point, free = self._typical(small, modesty)
+            if last and not point.differences(last):
+                continue
+            self._search.blockers.clear()
+            last, grown = point, self._grown(point, free)
+            if grown and (memory := self.memory(grown)) <= self._most_memory and self._is_valid(grown):
+                is_odd = self._evidence.at_the_edge or modesty == 3
+                rarity = "odd" if is_odd else _rarity(grown, free, self._bearing_on_the_fault())
+                is_everyday = modesty < 2 and memory <= _EVERYDAY_MEMORY
+                yield Grown(grown, "unusual" if rarity == "ordinary" and not is_everyday else rarity, memory)
+                if memory <= _EVERYDAY_MEMORY * (2 if modesty else 1):
+                    return
+            elif modesty and not grown and not self._search.blockers.isdisjoint(self.earlier):
+                return
+
+    def _as_found(self) -> Grown:
+        witness = self._evidence.point
+        tied = self._tied(witness, self._ties)
+        point = tied if tied and self._goal.progress(tied) >= 1 and self._is_valid(tied) else witness
+        memory = self.memory(point)
+        if memory > self._evidence.search.goal.most_memory:  # the kernel's reach is overrated
+            point, memory = witness, self._evidence.witness.bytes
+        return Grown(point, "odd", memory)
+
+    def _small(self) -> Point:
+        """On the witness's path, with its sizes put back."""
+        witness, start = self._evidence.point, self._search.start
+        reset = {
+            symbol: start.value(symbol)
+            for symbol in witness.assigned
+            if symbol in self.axes or symbol.kind == "extent" or not symbol.mask & self.footprint.read
+        }
+        reset = {symbol: value for symbol, value in reset.items() if symbol.kind in GROWING}
+        return self._search.repairer.repair(Point(witness.assigned | reset), self._search.uniform, -1) or witness
+
+    def _set(self, point: Point, size: Symbol, value: int) -> Point | None:
+        self._search.repairer.spent = 0  # the number of moves is bounded here
+        return self._search.move(point, size, min(value, size.usual), self._conditions)
+
+    def _tied(self, point: Point | None, kept: list[Tie]) -> Point | None:
+        """With each size raised to what the kernels need of it."""
+        for _ in range(_ROUNDS_OF_TIES):
+            before = point
+            for tie in kept:
+                if point and (least := tie.least(point)) > point.value(tie.size):
+                    point = self._set(point, tie.size, least)
+            if point is before:
+                return point
+        return None
+
+    def _move(self, point: Point, size: Symbol, value: int) -> Point | None:
+        return self._tied(self._set(point, size, value), self._ties_to_keep)
+
+    def _typical(self, point: Point, modesty: int) -> tuple[Point, dict[Symbol, Axis]]:
+        """And the sizes that do not merely follow another."""
+        free, checked = {}, set[Symbol]()
+        for size, axis in self.axes.items():
+            if size in checked:
+                continue
+            free[size] = axis
+            is_needed = bool(size.mask & self._goal.term.mask)
+            value = 1 if modesty == 3 else axis.least if modesty > (is_needed or not axis.grows) else axis.typical
+            if point.value(size) > axis.large and not axis.grows:  # a branch for large inputs has grown it
+                point = self._set(point, size, axis.typical) or point
+            for wanted in (value, value // 4, value // 32):
+                if wanted <= point.value(size):
+                    break
+                if moved := self._set(point, size, wanted):
+                    checked.update(moved.differences(point))
+                    point = moved
+                    break
+        point = self._with_ties(point, self._ties if modesty else ties.at(self.footprint, self.axes, point))
+        followers = {tie.size for tie in self._ties if tie.is_exact}
+        return point, {size: axis for size, axis in free.items() if size not in followers}
+
+    def _with_ties(self, point: Point, candidates: list[Tie]) -> Point:
+        """With each size that follows from others at just its value. A tie that cannot be kept was misread."""
+        self._ties = []
+        for tie in candidates:
+            least, now = tie.least(point), point.value(tie.size)
+            wanted = max(least, 1 if tie.is_exact else now)
+            self._ties.append(tie)
+            moved = point if wanted == now else self._tied(self._set(point, tie.size, wanted), self._ties)
+            point = moved or point
+            if moved is None and least > now:
+                self._ties.pop()
+            elif point.value(tie.size) > max(least, 1):
+                self._ties[-1] = tie._replace(is_exact=False)
+        return point
+
+    def _rounds(self, free: dict[Symbol, Axis]) -> Iterator[tuple[Symbol, int]]:
+        shapes = self._search.seen.shapes
+        order = sorted(free, key=lambda s: (not free[s].grows, free[s] is not axes.BATCH, shapes.get(s, (0, 0, 0))[2]))
+        for round_ in zip(*(_ladder(free[size]) for size in order), strict=True):
+            yield from zip(order, round_, strict=True)
+        yield from ((size, HUGE) for size in self.axes if size not in free)
+
+    def _bearing_on_the_fault(self) -> int:
+        """The sizes in the faulty term, and those that a check or a tie sets them from."""
+        equal = [equation.mask for condition in self._conditions for equation in axes.equations(condition)]
+        mask = self._search.mask
+        for _ in range(2):
+            mask = reduce(or_, (tie.reach.mask for tie in self._ties if tie.size.mask & mask), mask)
+            mask = reduce(or_, (other for other in equal if other & mask), mask)
+        return mask
+
+    def _grown(self, point: Point, free: dict[Symbol, Axis]) -> Point | None:
+        progress, useful = self._goal.progress, self._bearing_on_the_fault()
+        self._ties_to_keep = [tie for tie in self._ties if tie.size.mask & useful]
+        for size, most in self._rounds(free):
+            if progress(point) >= 1:
+                break
+            if size.mask & useful and most > point.value(size):
+                before, point = point, self._towards_the_fault(point, size, most)
+                # A factor is of no use while the other factor is still zero.
+                useful &= ~size.mask if point is before and self._goal.value(point) > _NEARLY_ZERO else -1
+        tied = self._tied(point, self._ties) if progress(point) >= 1 else None
+        return tied if tied and progress(tied) >= 1 else None
+
+    def _towards_the_fault(self, point: Point, size: Symbol, most: int) -> Point:
+        """Offsets are close to linear in each size, so a few secant steps find the first value that fails."""
+        progress = self._goal.progress
+        for _ in range(_GROWTH_STEPS):
+            now = max(point.value(size), 1)
+            wanted = min(most, 1 << int(now / progress(point)).bit_length())
+            just_below = (wanted - 1, wanted // 2 - 1) if self._evidence.at_the_edge else ()
+            values = dict.fromkeys(
+                v for v in (wanted, *just_below, wanted // 2, wanted // 16, now * 2) if now < v <= most
+            )
+            moved = next(filter(None, (self._move(point, size, value) for value in values)), None)
+            if moved is None or progress(moved) <= progress(point) * 1.02 ** (progress(moved) < 1):
+                break
+            if progress(moved) >= 1:
+                return self._in_whole_tiles(point, self._first_failing(point, moved, size), size)
+            point = moved
+        return point
+
+    def _in_whole_tiles(self, passing: Point, failing: Point, size: Symbol) -> Point:
+        """Kernels often count on that, for a size that the model fixes."""
+        value = failing.value(size)
+        if self.axes[size].grows or value < 16 * _TILE or not value % _TILE:
+            return failing
+        rounded = self._move(passing, size, value + -value % _TILE)
+        return rounded if rounded and self._goal.progress(rounded) >= 1 else failing
+
+    def _first_failing(self, passing: Point, failing: Point, size: Symbol) -> Point:
+        goal, base = self._goal, passing
+        for step in range(_STEPS_TO_THE_EDGE):
+            low, high = passing.value(size), failing.value(size)
+            if high - low <= (not self.axes[size].grows) * min(high >> 6, _TILE // 2):
+                break
+            below, above = goal.value(passing), goal.value(failing)
+            if below <= goal.limit < above and (step < 3 or step % 2):
+                guess = min(low - (high - low) * (below - goal.limit - 1) // (above - below), high - 1)
+            else:  # in case it curves
+                guess = max(isqrt(low * high), low + 1) if high - low > 1 else low
+            moved = self._move(base, size, guess) if low < guess else None
+            if moved is None or moved.value(size) >= high:
+                break
+            passing, failing = (passing, moved) if goal.progress(moved) >= 1 else (moved, failing)
+        return failing
+
+    def _is_valid(self, point: Point) -> bool:
+        witness = self._evidence.point
+        if any(value > max(symbol.usual, witness.value(symbol)) for symbol, value in point.assigned.items()):
+            return False
+        guards = [condition for condition in self._goal.conditions if condition.varying]
+        return self._search.repairer.repair(point, [*self._conditions, *guards], -1, attempts=0) is not None

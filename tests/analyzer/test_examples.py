@@ -1,0 +1,121 @@
+"""An example is an input that the kernel can run on, and says only what is known of it."""
+
+import pytest
+
+
+@pytest.fixture
+def example(scan_files):
+    def of(code, line=None):
+        [finding] = [f for f in scan_files({"k.cu": code}) if line in (None, f.line)]
+        return finding.witness
+
+    return of
+
+
+def test_a_tensor_whose_shape_is_not_read_gets_a_length_and_no_shape(example):
+    witness = example("""
+        __global__ void gather(const float* points, float* out, int c, int n) {
+          const float* sample = points + blockIdx.y * c * n;
+          for (int i = threadIdx.x; i < c * n; i += blockDim.x) out[blockIdx.y] += sample[i];
+        }
+        void f(int b, int c, int n, at::Tensor points, at::Tensor out) {
+          if (c > 1024 || n > 1000000 || b > 60000) return;
+          gather<<<dim3(1, b), 256>>>(points.data_ptr<float>(), out.data_ptr<float>(), c, n);
+        }
+    """)
+    b, c, n = (witness.values[name] for name in "bcn")
+    assert (witness.shapes, witness.lengths, witness.rarity) == ({}, {"points": b * c * n}, "ordinary")
+    assert witness.bytes == 4 * (b * c * n + b)
+
+
+def test_an_axis_that_nothing_reads_is_not_made_up(example):
+    witness = example("""
+        __global__ void shift(float* cloud, int points) {
+          float* own = cloud + blockIdx.x * points * 3;
+          for (int i = threadIdx.x; i < points; i += blockDim.x) own[int64_t(i) * 3 + 2] = 0;
+        }
+        void f(at::Tensor cloud) {
+          TORCH_CHECK(cloud.size(0) < 100000 && cloud.size(1) < 10000000);
+          shift<<<cloud.size(0), 256>>>(cloud.data_ptr<float>(), cloud.size(1));
+        }
+    """)
+    assert witness.shapes == {}
+    assert witness.lengths == {"cloud": witness.values["cloud.size(0)"] * witness.values["cloud.size(1)"] * 3}
+
+
+PRODUCT = """
+    __global__ void product(const float* vec, const int* mat, float* out, int features, int height, int width) {
+      int64_t b = blockIdx.x;
+      for (int w = threadIdx.x; w < width; w += blockDim.x)
+        for (int h = 0; h < height; h++)
+          out[blockIdx.x * width + w] += vec[b * features + int64_t(h) * 8 + 7] * mat[int64_t(h) * width + w];
+    }
+    void f(at::Tensor vec, at::Tensor mat, at::Tensor out) {
+      TORCH_CHECK(mat.size(0) <= 512 && mat.size(1) <= 65536 && vec.size(1) < 1000000 && vec.size(0) < 100000000);
+      CHECK
+      product<<<vec.size(0), 256>>>(vec.data_ptr<float>(), mat.data_ptr<int>(), out.data_ptr<float>(),
+                                    vec.size(1), mat.size(0), mat.size(1));
+    }
+"""
+
+
+def test_a_row_is_as_long_as_the_offsets_within_it(example):
+    shapes = example(PRODUCT.replace("CHECK\n", "\n")).shapes
+    assert shapes["vec"][1] == 8 * shapes["mat"][0] > 8
+
+
+def test_the_one_extent_that_nothing_reads_comes_from_the_offsets(example):
+    shapes = example(PRODUCT.replace("CHECK\n", "TORCH_CHECK(out.dim() == 2 && out.size(1) == mat.size(1));\n")).shapes
+    assert shapes["out"] == (shapes["vec"][0], shapes["mat"][1])
+
+
+def test_a_stride_steps_over_what_lies_inside_it(example):
+    values = example("""
+        __global__ void clear(float* x, int batch_stride, int row_stride, int cols) {
+          for (int col = threadIdx.x; col < cols; col += blockDim.x)
+            x[blockIdx.y * batch_stride + int64_t(blockIdx.x) * row_stride + col] = 0;
+        }
+        void f(float* x, int batch, int tokens, int cols, int batch_stride, int row_stride) {
+          if (batch > 65535 || cols > 16384) return;
+          clear<<<dim3(tokens, batch), 256>>>(x, batch_stride, row_stride, cols);
+        }
+    """).values
+    assert (values["row_stride"], values["batch_stride"]) == (values["cols"], values["tokens"] * values["cols"])
+
+
+TWO_LAUNCHES = """
+    __global__ void first(float* x) { x[blockIdx.y] = 0; }
+    __global__ void second(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+    void f(float* x, int rows, int cols) {
+      if (cols > WIDEST || rows > 100000000) return;
+      first<<<dim3(1, rows), 1>>>(x);
+      second<<<rows, 1>>>(x, cols);
+    }
+"""
+
+
+def test_an_earlier_launch_that_the_example_makes_fail_is_named(example):
+    witness = example(TWO_LAUNCHES.replace("WIDEST", "4096"), line=3)
+    assert (witness.values["rows"] > 65535, witness.after) == (True, "k.cu:6")
+
+
+def test_a_count_is_not_given_a_shape(example):
+    witness = example("""
+        __global__ void clear(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] = 0; }
+        void f(at::Tensor x) { clear<<<1, 256>>>(x.data_ptr<float>(), x.numel()); }
+    """)
+    assert (witness.values, witness.shapes) == ({"x.numel()": 2**31}, {})
+
+
+@pytest.mark.parametrize(("first", "rarity"), [("blockIdx.y", "ordinary"), ("int64_t(blockIdx.y)", "unusual")])
+def test_a_fault_within_one_sample_is_less_likely_than_one_across_a_batch(scan_files, first, rarity):
+    code = f"""
+        __global__ void clear(float* x, int channels, int height, int width) {{
+          x[{first} * (channels * height * width)] = 0;
+        }}
+        void f(float* x, int batch, int channels, int height, int width) {{
+          if (batch > 65535) return;
+          clear<<<dim3(1, batch), 1>>>(x, channels, height, width);
+        }}
+    """
+    assert [finding.witness.rarity for finding in scan_files({"k.cu": code})] == [rarity]
