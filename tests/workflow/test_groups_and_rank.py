@@ -104,6 +104,15 @@ def test_copies_of_a_kernel_are_one_group_but_a_common_line_is_no_copy(project):
     assert groups(project.report()) == [["a.cu", "a.cu", "hip/a.cu"], ["b.cu"]]
 
 
+def test_a_function_with_two_causes_does_not_chain_them(project):
+    project.write("params.h", "struct Params {\n  int in_step;\n  int out_step;\n};\n")
+    for name, field in (("load", "in_step"), ("read", "in_step"), ("save", "out_step")):
+        project.write(f"{name}.cu", FIELDS.replace("NAME", name).replace("FIELD", field))
+    both = FIELDS.replace("NAME", "move").replace("FIELD", "in_step").replace("p.in_step =", "p.in_step = p.out_step =")
+    project.write("move.cu", both.replace("= 0;", "= 0;\n  data[blockIdx.x * p.out_step] = 1;"))
+    assert groups(project.report()) == [["load.cu", "move.cu", "move.cu", "read.cu"], ["save.cu"]]
+
+
 def test_silent_faults_come_first_and_odd_shapes_last(project):
     project.write("a.cu", TALL.replace("tall", "by_head").replace("SIZE", "n_experts_here"))
     project.write("b.cu", TALL.replace("SIZE", "batch"))

@@ -1,8 +1,8 @@
 """Put the findings that one patch cures into one group.
 
-Each finding has a few *causes*: the macro that it comes from, the narrow fields that it reads, the edits of its fix,
-the function whose arithmetic or launch it is. Findings that share a cause are joined, and so are functions that are
-copies of each other. Those of low confidence join a group but never link two, so hiding them changes no group.
+The findings of one macro, or else of one function, are a *part*. Parts that share a *cause*, such as a narrow field or an
+edit, form a group, and their copies join it. Nothing is joined at second hand, or a tree's shared fields would chain all
+of it together. Findings of low confidence join a group but never make one, so hiding them changes no group.
 """
 
 from __future__ import annotations
@@ -30,6 +30,10 @@ class _Cause(NamedTuple):
     strength: int  # the lowest one that members share names their group
     key: _Key
     words: str
+
+
+_Part = list[Finding]
+_Causes = dict[str, list[_Cause]]  # by the id of a finding
 
 
 def _is_launch(finding: Finding) -> bool:
@@ -92,33 +96,67 @@ def _line(finding: Finding) -> str:
     return "".join((grids[0] if grids else finding).source.split())
 
 
-def _copies(findings: Sequence[Finding]) -> Iterator[tuple[Finding, Finding]]:
-    """One finding from each of two functions in which most of the faulty lines are the same."""
-    lines = defaultdict(set)
-    first: dict[_Key, Finding] = {}
-    holders: defaultdict[object, dict[_Key, None]] = defaultdict(dict)
-    for finding in findings:
-        if finding.source and not _macro(finding):
-            function, line = _function(finding), (finding.rule, _line(finding))
-            lines[function].add(line)
-            first.setdefault(function, finding)
-            holders[line][function] = None
-    shared = Counter(
-        frozenset(pair) for held in holders.values() if len(held) <= _MOST_COPIES for pair in combinations(held, 2)
-    )
+def _copies(parts: Sequence[_Part]) -> dict[int, set[int]]:
+    """For each part, those in which most of the faulty lines are the same."""
+    lines = [{(f.rule, _line(f)) for f in part if f.source and not _macro(f)} for part in parts]
+    holders = defaultdict(list)
+    for number, own in enumerate(lines):
+        for line in own:
+            holders[line].append(number)
+    shared = Counter(pair for held in holders.values() if len(held) <= _MOST_COPIES for pair in combinations(held, 2))
+    found = defaultdict(set)
     for (one, other), count in shared.items():
-        a, b = first[one], first[other]
+        a, b = parts[one][0], parts[other][0]
         akin = a.path == b.path or a.function == b.function or count > _SHARED_BY_CHANCE
         if akin and 2 * count >= max(len(lines[one]), len(lines[other])):
-            yield a, b
+            found[one].add(other)
+            found[other].add(one)
+    return found
 
 
-def _words(members: list[Finding], causes: dict[str, list[_Cause]]) -> str:
-    shared = Counter(cause for member in members for cause in set(causes[member.id]) if cause.words)
-    cause = min(shared, key=lambda cause: (2 * shared[cause] <= len(members), cause.strength, cause.words))
-    if shared[cause] * 2 <= len(members):
-        cause = next(cause for cause in reversed(causes[members[0].id]) if cause.words)
-    others = len({_function(member) for member in members if cause not in causes[member.id]})
+def _by_cause(parts: Sequence[_Part], causes: _Causes) -> list[list[int]]:
+    """Each part goes to one cause, the most widely shared first."""
+    sharing: defaultdict[_Key, dict[int, None]] = defaultdict(dict)
+    for number, part in enumerate(parts):
+        for cause in (cause for finding in part for cause in causes[finding.id]):
+            sharing[cause.key][number] = None
+    left, found = set(range(len(parts))), []
+    for numbers in sorted(sharing.values(), key=len, reverse=True):
+        if core := [number for number in numbers if number in left]:
+            left.difference_update(core)
+            found.append(core)
+    return sorted(found)
+
+
+def _groups(ranked: Sequence[Finding], causes: _Causes) -> list[list[Finding]]:
+    by_place: defaultdict[object, _Part] = defaultdict(list)
+    for finding in ranked:
+        by_place[_macro(finding) or _function(finding)].append(finding)
+    parts = list(by_place.values())
+    copies = _copies(parts)
+    found: list[list[Finding]] = []
+    originals: dict[int, int] = {}  # the parts that began a group, with its number
+    for core in _by_cause(parts, causes):
+        alike = Counter(group for part in core for group in {originals[c] for c in copies[part] if c in originals})
+        group = min((group for group, count in alike.items() if 2 * count >= len(core)), default=len(found))
+        if group == len(found):
+            found.append([])
+            originals |= dict.fromkeys(core, group)
+        found[group] += (finding for part in core for finding in parts[part])
+    return found
+
+
+def _words(members: list[Finding], causes: _Causes) -> str:
+    """The cause that most of their functions share, or else the first one's own."""
+    functions = defaultdict(set)
+    for member in members:
+        functions[_function(member)].update(cause for cause in causes[member.id] if cause.words)
+    shared = Counter(cause for own in functions.values() for cause in own)
+    by_finding = Counter(cause for member in members for cause in set(causes[member.id]))
+    common = [cause for cause in shared if 2 * by_finding[cause] > len(members) or shared[cause] > 1]
+    own = next(cause for cause in reversed(causes[members[0].id]) if cause.words)
+    cause = min(common, key=lambda cause: (-shared[cause], cause.strength, cause.words), default=own)
+    others = len(functions) - shared[cause]
     return cause.words + (f", and the same in {others} more function{'s' * (others > 1)}" if others else "")
 
 
@@ -126,33 +164,14 @@ def grouped(ranked: Sequence[Finding]) -> list[Finding]:
     """In the same order, with `group` and `cause` filled in. A group has the id of its first finding."""
     causes = {finding.id: _causes(finding) for finding in ranked}
     position = {finding.id: number for number, finding in enumerate(ranked)}
-    leaders = list(range(len(ranked)))
-
-    def leader(finding: Finding) -> int:
-        number = position[finding.id]
-        while leaders[number] != number:
-            number = leaders[number]
-        return number
-
-    def join(a: Finding, b: Finding) -> None:
-        low, high = sorted((leader(a), leader(b)))
-        leaders[high] = low
-
-    owners: dict[_Key, Finding] = {}
-    for finding in ranked:
-        known = [owners[cause.key] for cause in causes[finding.id] if cause.key in owners]
-        for other in known[: 1 if finding.confidence == "low" else None]:
-            join(finding, other)
-        for cause in causes[finding.id]:
-            owners.setdefault(cause.key, finding)
-    for a, b in _copies([finding for finding in ranked if finding.confidence != "low"]):
-        join(a, b)
-    members = defaultdict(list)
-    for finding in ranked:
-        members[leader(finding)].append(finding)
-    words = {
-        number: _words([member for member in group if member.confidence != "low"] or group, causes)
-        for number, group in members.items()
-        if len(group) > 1
-    }
-    return [replace(f, group=ranked[leader(f)].id, cause=words.get(leader(f), "")) for f in ranked]
+    groups = _groups([finding for finding in ranked if finding.confidence != "low"], causes)
+    owners = {cause.key: group for group in reversed(groups) for member in group for cause in causes[member.id]}
+    alone: list[Finding] = []
+    for finding in (finding for finding in ranked if finding.confidence == "low"):
+        next((owners[cause.key] for cause in causes[finding.id] if cause.key in owners), alone).append(finding)
+    found = {}
+    for group in (*groups, *_groups(alone, causes)):
+        group.sort(key=lambda member: position[member.id])
+        words = _words([f for f in group if f.confidence != "low"] or group, causes) if len(group) > 1 else ""
+        found |= {member.id: replace(member, group=group[0].id, cause=words) for member in group}
+    return [found[finding.id] for finding in ranked]
