@@ -117,3 +117,13 @@ def test_the_narrow_twin_leaves_out_a_fix_that_would_widen_an_operand(tmp_path):
     assert "program_id(0).to(tl.int64)" in (folder / "widened.tiled.py").read_text()
     assert repro.plan["narrow"] == {}
     assert "parts=[None, " in (folder / "repro.py").read_text()
+
+
+@pytest.mark.parametrize(("lines_early", "outcome"), [(0, "confirmed"), (3, "inconclusive")])
+def test_a_refusal_confirms_only_the_launch_that_was_refused(lines_early, outcome, bundle, tmp_path):
+    copy = shutil.copytree(bundle, tmp_path / "bundle")
+    repro = next(repro for repro in read_manifest(copy).repros if repro.finding.rule == "grid-limit")
+    launcher = "\n" * (repro.finding.line - 1 - lines_early) + "assert case == control, 'Triton Error invalid argument'"
+    body = f"exec(compile({launcher!r}, 'launches.py', 'exec')); return []"
+    (copy / repro.name / "repro.py").write_text(STAND_IN.format(body=body))
+    assert ROUTE.run(repro, Session(copy, 30, tmp_path, print)).outcome == outcome

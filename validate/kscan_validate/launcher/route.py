@@ -57,9 +57,9 @@ def _prepared(repro: Repro, workspace: Workspace) -> Repro:
     return replace(repro, plan=msgspec.to_builtins(plan), memory=memory)
 
 
-def _failure(attempt: Attempt[Checksums]) -> str:
+def _failure(error: str) -> str:
     """Triton's compiler quotes the source first, and says last what is wrong with it."""
-    lines = attempt.error.strip().splitlines() or [""]
+    lines = error.strip().splitlines() or [""]
     return (f"CompilationError: {lines[-1]}" if lines[0].startswith("CompilationError") else lines[0])[:200]
 
 
@@ -80,21 +80,32 @@ class _Confirmer:
         self.out_of_memory |= "out of memory" in attempt.error.lower()
         return attempt
 
+    def _refusal(self) -> tuple[Outcome, str]:
+        finding, path = self._repro.finding, self._session.bundle / self._repro.name / _SCRIPT
+        attempt = isolated(partial(trial.failure, path), self._session.timeout)
+        error, places = attempt.value or (attempt.error, [])
+        self.out_of_memory |= "out of memory" in error.lower()
+        if not _REFUSED.search(error) or _FAULTED.search(error):
+            return "inconclusive", f"the example's launch is not refused: {_failure(error) or 'it runs'}"
+        if not any(name == Path(finding.path).name and finding.line <= at <= finding.end_line for name, at in places):
+            return "inconclusive", "another launch is refused before the example gets to this one"
+        return "confirmed", f"the control runs, and the example's launch is refused: {_failure(error)}"
+
     def outcome(self) -> tuple[Outcome, str]:
         if (control := self._run("control", {})).error:
-            return "inconclusive", f"the launcher fails on the control too: {_failure(control)}"
+            return "inconclusive", f"the launcher fails on the control too: {_failure(control.error)}"
         if self._repro.finding.rule == "grid-limit":
-            example = self._run("example", {})
-            if _REFUSED.search(example.error) and not _FAULTED.search(example.error):
-                return "confirmed", f"the control runs, and the example's launch is refused: {_failure(example)}"
-            return "inconclusive", f"the example's launch is not refused: {_failure(example) or 'it runs'}"
+            return self._refusal()
         if (widened := self._run("example", self._plan.widened)).error:
-            return "inconclusive", f"the example fails even with the values widened: {_failure(widened)}"
+            return "inconclusive", f"the example fails even with the values widened: {_failure(widened.error)}"
         narrow = self._run("example", self._plan.narrow)
         if _FAULTED.search(narrow.error):
-            return "confirmed", f"the example runs once this value is widened, and else ends in {_failure(narrow)}"
+            return (
+                "confirmed",
+                f"the example runs once this value is widened, and else gives {_failure(narrow.error)}",
+            )
         if narrow.value is None or widened.value is None:
-            return "inconclusive", f"the example fails in another way: {_failure(narrow)}"
+            return "inconclusive", f"the example fails in another way: {_failure(narrow.error)}"
         if not (changed := _differences(narrow.value.case, widened.value.case)):
             return "inconclusive", "the example gives the same results with this value widened and without"
         # Atomic sums differ from run to run, and a kernel that is compiled anew may round in another order.

@@ -60,8 +60,12 @@ if __name__ == "__main__":
     for case in (control, example):
         print("the", case.__name__, "ran, with checksums", run(case), flush=True)
 '''
-# Not through autograd's engine, which would refuse the gradient of a tensor whose shape is only guessed.
 _BACKWARD = """
+    outputs = [result for result in results if torch.is_tensor(result) and result.requires_grad]
+    torch.autograd.backward(outputs, [torch.rand_like(output) for output in outputs])
+    results += [argument.grad for argument in arguments.values() if torch.is_tensor(argument)]"""
+# Not through autograd's engine, which would refuse the gradient of a tensor whose shape is only guessed.
+_OWN_BACKWARD = """
     backward = next(result.grad_fn for result in results if torch.is_tensor(result) and result.grad_fn)
     with torch.no_grad():
         gradients = [torch.rand_like(r) if torch.is_tensor(r) and r.is_floating_point() else None for r in results]
@@ -108,7 +112,7 @@ def _value(argument: Argument, default: str | None) -> str:
         if "float" in argument.element or not argument.element:
             return f"real({sizes}dtype={argument.element!r})" if argument.element else f"real({sizes[:-2]})"
         return f"whole({sizes}dtype={argument.element!r}, value={argument.contents or 0})"
-    if argument.kind == "array":
+    if argument.kind == "array" and default is None:
         return f"[{', '.join(_value(member, None) for member in argument.members)}]"
     if argument.kind == "integer":
         return repr(bool(argument.value) if argument.type == "bool" else argument.value)
@@ -132,7 +136,7 @@ def write(finding: Finding, trace: Trace) -> str:
     if entry.scope:
         raise KscanError(f"`{entry.function}` belongs to `{entry.scope[0]}`, which kscan cannot set up")
     (root, module), (is_autograd, defaults) = import_path(Path(entry.path)), _defaults(entry)
-    goes_back = is_autograd and any(call.function == "backward" for call in trace.witness.calls)
+    goes_back = any(call.function == "backward" for call in trace.witness.calls)
     control, example = (
         "dict(\n" + "".join(f"        {line},\n" for line in _arguments(run, defaults, is_autograd)) + "    )"
         for run in (trace.control, trace.witness)
@@ -146,5 +150,5 @@ def write(finding: Finding, trace: Trace) -> str:
         control=control,
         example=example,
         call=f"{entry.function}.apply(*arguments.values())" if is_autograd else f"{entry.function}(**arguments)",
-        backward=_BACKWARD * goes_back,
+        backward=(_OWN_BACKWARD if is_autograd else _BACKWARD) * goes_back,
     )

@@ -7,6 +7,7 @@ import runpy
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -48,3 +49,13 @@ def checksums(script: Path, case: str, edited: Mapping[str, Path]) -> Checksums:
     skip_autotuning()
     results = [names["run"](names[each]) for each in dict.fromkeys(("control", case))]
     return Checksums(results[0], results[-1])
+
+
+def failure(script: Path) -> tuple[str, list[tuple[str, int]]]:
+    """The error that the example ends in, if any, and the name and line of each file that was running."""
+    try:
+        checksums(script, "example", {})
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        return f"{type(error).__name__}: {error}", [(Path(frame.filename).name, frame.lineno or 0) for frame in frames]
+    return "", []
