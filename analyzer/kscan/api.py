@@ -6,15 +6,17 @@ import difflib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kscan.engine import dependents, discovery, scanning, workers
-from kscan.errors import KscanError
-from kscan.findings import CONFIDENCE_RANK, Confidence, Finding, ScanResult
+from kscan.errors import KscanError, LimitExceeded
+from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding, ScanResult
 from kscan.options import Options
 from kscan.project.root import PYTHON_SUFFIX, find_root
+from kscan.source import decode
 from kscan.trace import Trace
 from kscan_rules import RULES
 
@@ -111,6 +113,14 @@ class Scanner:
     def affected_files(self, before: Mapping[Path, bytes | None], options: Options) -> list[Path]:
         """The files whose findings a change can alter. `before` holds the old contents of the changed files."""
         return [Path(path) for reach in self.reach(before, options) for path in reach.files]
+
+    def needless_casts(self, path: Path, before: bytes, options: Options) -> list[Edit]:
+        """Edits that take out what fixes added to `before` and no longer need."""
+        request = discovery.Request(files=[name := os.path.realpath(path)])
+        analyzer, _ = self._workspace.open(options.root or find_root(path.parent), request, options)
+        with suppress(LimitExceeded, RecursionError), workers.limited():
+            return [] if name.endswith(PYTHON_SUFFIX) else analyzer.cpp.needless_casts(name, decode(before))
+        return []
 
     def reach(self, before: Mapping[Path, bytes | None], options: Options) -> list[dependents.Reach]:
         by_root: defaultdict[Path, dict[str, bytes]] = defaultdict(dict)

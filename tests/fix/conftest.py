@@ -16,7 +16,7 @@ class Fixed:
             (folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
         self.before = self.scan()
         assert self.before.findings
-        for name, listed in edits.compatible(self.before.findings, {})[1].items():
+        for name, listed in edits.compatible(self.before.findings)[1].items():
             (folder / name).write_bytes(edits.apply((folder / name).read_bytes(), listed))
 
     def scan(self):

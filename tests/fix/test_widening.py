@@ -214,7 +214,7 @@ def test_a_loop_macro_is_widened_for_all_its_users(fixed):
             "other.cu": '#include "loop.h"\n__device__ void f(int* out) { EACH(j, 9) out[j] = min(j, 3); }\n',
         }
     )
-    assert "for (int64_t i = blockIdx.x * blockDim.x" in project["loop.h"]
+    assert "for (int64_t i = static_cast<int64_t>(blockIdx.x) * blockDim.x" in project["loop.h"]
     assert "min(static_cast<int>(j), 3)" in project["other.cu"]
 
 
@@ -234,3 +234,38 @@ def test_the_edit_is_in_the_style_of_its_file(fixed, before, becomes):
 def test_a_cast_that_narrowed_a_size_is_dropped(fixed):
     run = "void go(at::Tensor x) { k<<<1, 256>>>(x.data_ptr<float>(), static_cast<int>(x.numel())); }"
     assert "(x.data_ptr<float>(), x.numel());" in fixed({"k.cu": COUNT.partition("void scale")[0] + run})["k.cu"]
+
+
+def test_the_counter_is_widened_with_its_bound(fixed):
+    source = """
+        __global__ void k(float* out, int rows, int cols) {
+          float sum = 0;
+          for (int i = threadIdx.x; i < rows * cols; i += blockDim.x) sum += 1;
+          out[0] = sum;
+        }
+        void run(float* out, int rows, int cols) { k<<<1, 256>>>(out, rows, cols); }
+    """
+    assert "for (int64_t i = threadIdx.x; i < static_cast<int64_t>(rows) * cols" in fixed({"k.cu": source})["k.cu"]
+
+
+def test_a_specialization_changes_with_its_template(fixed):
+    source = """
+        template <class T> __device__ T load(const T* in, int at) { return in[at]; }
+        template <> __device__ double load(const double* in, int at) { return in[at] + 1; }
+        __global__ void k(float* out, int cols) { int row = blockIdx.x; out[0] = load(out, row * cols); }
+        void run(float* out, int rows, int cols) { k<<<rows, 1>>>(out, cols); }
+    """
+    assert fixed({"k.cu": source})["k.cu"].count("int64_t at") == 2
+
+
+def test_a_bounds_test_still_catches_a_stride_that_steps_backward(fixed):
+    source = """
+        __global__ void k(float* out, int pitch, unsigned n) {
+          int row = blockIdx.x;
+          int at = row * pitch;
+          if (at < n) out[at] = 1;
+          out[at + 8] = 2;
+        }
+        void run(float* out, int rows, int pitch, unsigned n) { k<<<rows, 1>>>(out, pitch, n); }
+    """
+    assert "if (static_cast<uint64_t>(at) < n)" in fixed({"k.cu": source})["k.cu"]

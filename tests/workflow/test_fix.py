@@ -106,6 +106,9 @@ class WordAnalyzer:
     def affected(self, changed, overlay):
         return list(changed)
 
+    def needless_casts(self, path, original, overlay):
+        return []
+
     def audits(self, files, overlay):
         return {path: Audit(self.findings([path], overlay), []) for path in files}
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -21,6 +23,8 @@ from kscan.workflow import baseline
 from kscan.workflow.files import absolute, replace_files
 from kscan.workflow.fix import Fixer
 from kscan.workflow.formatting import format_changes
+
+Cause = TypeVar("Cause")
 
 
 def propose_fixes(paths: Sequence[str], settings: Settings, *, check_build: bool = False) -> Report:
@@ -61,17 +65,24 @@ def _plan(paths: Sequence[str], settings: Settings, check_build: bool) -> tuple[
 def _outcomes(fixer: Fixer) -> Iterator[str]:
     for finding, reason in fixer.withheld:
         yield f"{finding.path}:{finding.line}: not fixed, because {reason}"
-    for finding, other in fixer.incomplete:
-        yield f"{finding.path}:{finding.line}: edited but not cured, because {_failure(other)}"
-    by_sites = {tuple(sites): finding for finding, sites in reversed(fixer.unproved)}
-    for sites, finding in reversed(by_sites.items()):
-        name = (*finding.kernels, finding.function)[0]
+    for other, where in _sharing(fixer.incomplete):
+        yield f"{where}: edited but not cured, because {_failure(other)}"
+    for (name, sites), where in _sharing((f, ((*f.kernels, f.function)[0], sites)) for f, sites in fixer.unproved):
         yield (
-            f"{finding.path}:{finding.line}: fixed, but `{name}` is not shown to be safe: {count(len(sites), 'site')} "
-            f"undecided, such as {sites[0].path}:{sites[0].line}, where {sites[0].reason}"
+            f"{where}: fixed, but `{name}` is not shown to be safe: {count(len(sites), 'site')} undecided, "
+            f"such as {sites[0].path}:{sites[0].line}, where {sites[0].reason}"
         )
     for other in fixer.exposed:
         yield f"past the sizes that were fixed, {_failure(other)}"
+
+
+def _sharing(pairs: Iterable[tuple[Finding, Cause]]) -> Iterator[tuple[Cause, str]]:
+    """Each cause once, with the place of its first finding and the number of the others."""
+    by_cause = defaultdict(list)
+    for finding, cause in pairs:
+        by_cause[cause].append(finding)
+    for cause, (first, *others) in by_cause.items():
+        yield cause, f"{first.path}:{first.line}" + (f" and {len(others):,} more" if others else "")
 
 
 def _failure(finding: Finding) -> str:

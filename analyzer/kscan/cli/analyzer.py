@@ -11,7 +11,7 @@ from kscan import api
 from kscan.cli.output import progress_bar
 from kscan.cli.settings import Settings
 from kscan.engine.dependents import Reach
-from kscan.findings import Finding, ScanResult, Summary
+from kscan.findings import Edit, Finding, ScanResult, Summary
 from kscan.workflow import suppress
 from kscan.workflow.files import Overlay, absolute, read
 from kscan.workflow.fix import Audit
@@ -63,6 +63,9 @@ class Auditor(Analyzer):
         wanted = [path for path in sorted(files - known.keys()) if read(path, overlay) is not None]
         found = known | _by_file(self.scan(wanted, overlay, "Fixing"), overlay)
         return {path: found.get(path, Audit([], [])) for path in sorted(files)}
+
+    def needless_casts(self, path: Path, original: bytes, overlay: Overlay) -> list[Edit]:
+        return self._scanner.needless_casts(path, original, replace(self._settings.options, overlay=overlay))
 
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
         return self._scanner.affected_files(before, replace(self._settings.options, overlay=overlay))

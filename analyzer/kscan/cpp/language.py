@@ -13,7 +13,7 @@ from kscan.cpp.explain.syntax import CppSyntax
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.index.lookup import Index, Platform
 from kscan.errors import KscanError, LimitExceeded
-from kscan.findings import Problem
+from kscan.findings import Edit, Problem
 from kscan.judge.survey import Survey
 from kscan.models import Models
 from kscan.project.reads import Reads
@@ -141,6 +141,13 @@ class Cpp:
             except KscanError as error:
                 survey.warnings.append(Problem(path=path, reason=str(error)))
         return survey
+
+    def needless_casts(self, path: str, before: str) -> list[Edit]:
+        """Those that fixes added to `before`, and that no target needs."""
+        first, *others = (
+            self.syntax.needless_casts(self.indexes[name].unit(path), before) for name in self.platforms(path)
+        )
+        return first if all(other == first for other in others) else []
 
     def complete(self, reads: Reads) -> None:
         """Once the report is made, add the macros that the files which it read drew on."""

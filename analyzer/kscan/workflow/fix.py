@@ -44,6 +44,9 @@ class Analyzer(Protocol):
     def audits(self, files: Set[Path], overlay: Overlay) -> Mapping[Path, Audit]:
         """One for each of the files."""
 
+    def needless_casts(self, path: Path, original: bytes, overlay: Overlay) -> Sequence[Edit]:
+        """Edits that take out what the fixes so far have added and do not need. They move no line."""
+
     def affected(self, before: Overlay, overlay: Overlay) -> list[Path]:
         """The files whose findings may differ now that those in `before` have changed."""
 
@@ -59,7 +62,7 @@ class _Job:
 
     @property
     def files(self) -> set[Path]:
-        return {_file(self.finding), *self.touched}
+        return {_file(self.finding), *self.touched, *(absolute(edit.path) for edit in self.finding.fix)}
 
 
 @dataclass(eq=False)
@@ -86,7 +89,7 @@ class Fixer:
         self.originals: dict[Path, bytes] = {}
         self.contents: dict[Path, bytes] = {}
         self.fixed: list[Finding] = []
-        self.unproved: list[tuple[Finding, list[Site]]] = []  # fixed, each with the undecided sites of its kernel
+        self.unproved: list[tuple[Finding, tuple[Site, ...]]] = []  # fixed, each with the undecided sites of its kernel
         self.incomplete: list[tuple[Finding, Finding]] = []  # edited, each with what still fails at its size
         self.exposed: list[Finding] = []  # faults that the edits uncover, which need a larger input
         self.withheld: list[tuple[Finding, str]] = []  # each with the reason
@@ -139,7 +142,7 @@ class Fixer:
                 for seen in self._everything()
                 if seen.job and seen.finding.fix and _remedy(seen.finding) not in seen.job.tried
             }
-            applied, by_name = edits.compatible([finding for finding, _ in due.values()], {**self.contents})
+            applied, by_name = edits.compatible([finding for finding, _ in due.values()])
             for finding, job in (due[id(finding)] for finding in applied):
                 job.tried.add(_remedy(finding))
                 for edit in finding.fix:
@@ -161,7 +164,12 @@ class Fixer:
             before[path] = data = read(path, {**self.contents}) or b""
             self.originals.setdefault(path, data)
             self.contents[path] = edits.apply(data, file_edits)
-        self._stale.update(self._analyzer.affected(before, {**self.contents}))
+        overlay: Overlay = {**self.contents}
+        affected = self._analyzer.affected(before, overlay)
+        self._stale.update(affected)
+        for path in sorted(self.contents.keys() & {*affected, *by_file}):
+            needless = self._analyzer.needless_casts(path, self.originals[path], overlay)
+            self.contents[path] = edits.apply(self.contents[path], needless)
 
     def _rescan(self, files: Set[Path], by_file: Mapping[Path, Set[Edit]]) -> None:
         """`by_file` holds the edits since these files were last scanned."""
@@ -223,7 +231,8 @@ class Fixer:
             job.tried.clear()
         for path, listed in self._seen.items():
             self._seen[path] = [seen for seen in listed if seen.job not in restarted]
-        self.contents = {path: data for path, data in self.contents.items() if path not in files}
+        undone: Overlay = {path: self.contents.pop(path) for path in files & self.contents.keys()}
+        self._stale.update(set(self._analyzer.affected(undone, {**self.contents})) - files)
         self._start(files)
 
     def _conclude(self, unfixable: Sequence[Finding]) -> None:
@@ -250,7 +259,7 @@ class Fixer:
                     open_sites[scope].append(site)
         for finding in self.fixed:
             scopes = ((_file(finding), finding.function), *finding.kernels)
-            if sites := list(dict.fromkeys(site for scope in scopes for site in open_sites[scope])):
+            if sites := tuple(dict.fromkeys(site for scope in scopes for site in open_sites[scope])):
                 self.unproved.append((finding, sites))
 
 

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 
 from kscan.cpp.explain import edits
 from kscan.cpp.explain.macro_lines import in_definition
-from kscan.cpp.fix import guards, widening
+from kscan.cpp.fix import guards, tidying, widening
 from kscan.cpp.fix.facts import Facts
 from kscan.cpp.fix.program import Program
+from kscan.cpp.index.lookup import Index
+from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.explain.syntax import Widening
@@ -57,8 +59,13 @@ class CppSyntax:
         sites = (each.hazard.site if isinstance(each, Wrap) else each.launch.shape_sites[0] for each in subjects)
         return guards.guards([*zip(map(self._facts_at, sites), subjects, strict=True)], survey)
 
+    def needless_casts(self, unit: Unit, before: str) -> list[Edit]:
+        return tidying.needless_casts(self._facts_of(unit.index), unit, before)
+
     def _facts_at(self, site: Location) -> Facts:
-        index = edits.opened(site)[0].index
+        return self._facts_of(edits.opened(site)[0].index)
+
+    def _facts_of(self, index: Index) -> Facts:
         facts = self._facts.get(index.platform)
         if facts is None or facts.program.index is not index or facts.program.reads is not index.reads:
             reusable = facts and facts.program.index is index and len(facts.program.home) < _MOST_NODES_KEPT

@@ -9,7 +9,7 @@ from kscan.cpp.fix.reach import Reaches
 from kscan.cpp.fix.signs import Signs
 from kscan.cpp.fix.spans import Spans
 from kscan.cpp.fix.spelling import style_of
-from kscan.cpp.fix.static_types import THREAD_NUMBERS, Types, is_wide
+from kscan.cpp.fix.static_types import THREAD_NUMBERS, Types, is_narrow, is_wide
 from kscan.cpp.fix.uses import RING, Use, Uses
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -45,6 +45,13 @@ class Facts:
         found = [operand for side in sides for operand in self.operands(side)]
         return sorted(found, key=lambda each: (isinstance(each, ir.Number), not isinstance(each, ir.Name | ir.Member)))
 
+    def products(self, node: Item) -> list[Item]:
+        """The outermost ones in a run of sums."""
+        if isinstance(node, ir.Binary) and node.op in "+-":
+            return self.products(node.left) + self.products(node.right)
+        is_product = isinstance(node, ir.Binary) and node.op == "*"
+        return [node] if is_product and sum(not self._is_constant(each) for each in self.operands(node)) > 1 else []
+
     def is_index(self, node: Item, *, held: bool = False) -> bool:
         """Whether it is sure to be an integer that must not wrap. `held` asks this of the variable that it names."""
         variables = [each for each in self.types.meanings(node) if isinstance(each, ir.Variable)] if held else []
@@ -60,6 +67,16 @@ class Facts:
         if use.role == "comparison":
             return isinstance(by, ir.If | ir.Loop)
         return use.role == "extreme" or (use.role == "store" and isinstance(use.targets[0], ir.Variable | ir.Function))
+
+    def counter_in(self, test: ir.Binary, side: Item) -> ir.Variable | None:
+        """The 32-bit variable that a loop steps up to its bound, and that would wrap before it reached a large one."""
+        loop, variable = self.program.parent[test], self.program.bound.get(side)
+        if not isinstance(loop, ir.Loop) or not isinstance(variable, ir.Variable) or loop.step is None:
+            return None
+        steps = (each for each in self.program.under(loop.step) if isinstance(each, ir.Assign) and each.op == "+")
+        is_stepped = any(self.program.bound.get(step.target) is variable for step in steps)
+        is_below = test.op in (("<", "<=") if side is test.left else (">", ">="))
+        return variable if is_stepped and is_below and is_narrow(self.types.of(variable)) else None
 
     def is_local_index(self, declaration: Item) -> bool:
         """A variable of any type that is used as an offset is an integer."""
@@ -114,7 +131,7 @@ class Facts:
         """Whether what is wide in it has the type that a cast would give: `long long` is not `int64_t` everywhere."""
         if isinstance(node, ir.Binary):
             return self.is_plainly_wide(node.left) and self.is_plainly_wide(node.right)
-        if not is_wide(self.types.of(node)):
+        if not is_wide(self.types.of(node)) or self.program.unit(node).path.endswith(".cl"):
             return True
         declared = [each.type for each in self.types.meanings(node) if isinstance(each, ir.Variable)]
         written = self.types.cast_type(node) or next(iter(declared), None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from kscan.cpp.fix.facts import Facts
 from kscan.cpp.fix.program import Item, Unfit, name_of, parts
@@ -179,6 +179,11 @@ class Plan:
         for source in reach.sources:
             with self.step():
                 self.make_exact(source)
+            # A reader takes a 32-bit product in a 64-bit variable for a fix that missed its mark.
+            for product in self.facts.products(source) if large and declaration in self.declarations else ():
+                if is_narrow(self.after.of(product)) and not self.facts.may_be_meant_to_wrap(product):
+                    with suppress(Unfit):
+                        self.compute_wide(product, large=False)
 
     def store_in(self, target: Item, large: bool) -> None:
         if not is_deduced(target):

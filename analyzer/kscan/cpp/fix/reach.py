@@ -19,6 +19,7 @@ _EXPORTED = re.compile(r'\bextern\s*""|\bvisibility\b|\bdllexport\b|\b\w*(?:_API
 _VIRTUAL = re.compile(r"\b(?:virtual|override|final)\b")
 _FIXED_LAYOUT = re.compile(r"\b(?:union|packed|alignas|__align__|aligned)\b|\w\s*:\s*\d+\s*[;,]")
 _INSPECTS_KERNEL = re.compile(r"(?:cuda|hip)(?:Func[GS]et|Occupancy)\w+")
+_SPECIALIZES = re.compile(r"template\s*<\s*>")
 _PUBLIC_HEADER = re.compile(r"(?:^|/)include/")
 
 
@@ -174,11 +175,19 @@ class Reaches:
             self._require_own(other)
         if len(other.parameters) != len(function.parameters):
             return False
-        pairs = zip(function.parameters, _shape(function), _shape(other), strict=True)
-        is_instance = isinstance(other, ir.Instantiation) or other.specialization is not None
+        if self._is_instance(function) and self._is_instance(other):
+            return True  # each is compared with their template
+        is_instance = self._is_instance(function) or self._is_instance(other)
+        template = other if self._is_instance(function) else function
+        pairs = zip(template.parameters, _shape(function), _shape(other), strict=True)
         if any(ours != theirs and not (is_instance and self._is_generic(p)) for p, ours, theirs in pairs):
             raise Unfit(f"`{function.name}` is overloaded")
         return True
+
+    def _is_instance(self, function: ir.Function | ir.Instantiation) -> bool:
+        if isinstance(function, ir.Instantiation) or function.specialization is not None:
+            return True
+        return _SPECIALIZES.match(self.program.text(function)) is not None
 
     def _is_generic(self, parameter: ir.Variable) -> bool:
         type_ = self.types.of(parameter)

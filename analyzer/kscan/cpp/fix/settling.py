@@ -117,6 +117,8 @@ class Settling:
         assert isinstance(by, ir.Binary)
         plan, signs = self.plan, self.signs
         other = by.right if node is by.left else by.left
+        if plan.changed[node] and (counter := self.facts.counter_in(by, other)):
+            plan.widen(counter, large=True)
         if is_wide(wide := self.before.of(other)):
             if signs.wraps_back(node) and (wide is INT64 or signs.may_be_negative(other)):
                 plan.keep(node, WRAPS_BACK)

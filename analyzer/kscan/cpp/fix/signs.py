@@ -140,7 +140,7 @@ class Signs:
     def _factor(self, item: Item) -> Negative:
         """An input that also bounds or divides something is a size. One that only multiplies may step backward."""
         found = self.of(item)
-        if found != Negative.UNLIKELY or not self._is_input(item):
+        if found != Negative.UNLIKELY or not self._is_input(item) or self.may_be_unsigned(item):
             return found
         users = (self.program.parent.get(each) for each in self.program.named(item, name_of(item)))
         is_size = any(isinstance(by, ir.Binary) and by.op in ("<", "<=", ">", ">=", "/", "%") for by in users)

@@ -91,7 +91,8 @@ class Spans:
         """An edit to a macro changes each of its uses."""
         program, located = self.program, self._locate(item)
         if located is None:
-            raise Unfit(f"`{name_of(item) or 'a cast'}` comes from a macro that kscan cannot edit")
+            what = f"`{name_of(item)}`" if name_of(item) else "a cast"
+            raise Unfit(f"{what} comes from a macro that kscan cannot edit")
         macro, spans = located
         if len(spans[0].unit.preprocessed.macros[macro.name]) > 1:
             raise Unfit(f"`{macro.name}` has several definitions")
