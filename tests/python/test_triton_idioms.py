@@ -43,6 +43,10 @@ def source(*lines, body=BODY, head="def run(x):"):
         ["kernel.run(x, x.stride(0), x.shape[1], grid=(x.shape[0],), warmup=False)"],
         ["with torch.cuda.device(x.device):", "    " + LAUNCH],
         ["x = x.t()", "kernel[(x.shape[1],)](x, x.stride(1), x.shape[0])"],
+        ["rows = functools.reduce(lambda a, b: a * b, x.shape[:-1])", "kernel[(rows,)](x, x.size(-1), x.size(-1))"],
+        ["rows = 1", "for size in x.shape[:-1]:", "    rows *= size", "kernel[(rows,)](x, x.size(-1), x.size(-1))"],
+        ["tokens, heads, width = x.shape", "NH = tokens * heads", "kernel[(NH,)](x, width, width)"],
+        [LAUNCH.replace("kernel", "{'a': kernel, 'b': kernel}[x.device.type]")],
         ["kernel[(-(-x.numel() // 1024),)](x, 1024, 1024)"],
     ],
     ids=lambda lines: lines[0][:40],
@@ -138,3 +142,46 @@ def test_the_launch_limit_is_that_of_the_target(scan):
     files = source("kernel[(x.shape[0],)](x, 1, 1, num_warps=8)")
     assert "hip-launch-overflow" in {finding.rule for finding in scan(files, target="rocm")}
     assert "hip-launch-overflow" not in {finding.rule for finding in scan(files)}
+
+
+def overflows(result):
+    return [(finding.confidence, finding.entry) for finding in result if finding.rule == "index-overflow"]
+
+
+def test_a_kernel_may_be_compiled_and_tuned_by_calls(scan):
+    text = source("kernel[(x.shape[0],)](x, x.stride(0))")["a.py"].replace("@triton.jit\n", "")
+    text += "kernel = triton.jit(kernel)\nkernel = triton.heuristics({'BLOCK': lambda args: args['stride']})(kernel)\n"
+    assert overflows(scan({"a.py": text})) == [("high", "run")]
+
+
+def test_an_argument_may_be_a_whole_shape(scan):
+    lines = "x = torch.empty(shape)", "kernel[(triton.cdiv(math.prod(shape), 1024),)](x, 1024, 1024)"
+    assert overflows(scan(source(*lines, head="def run(shape):"))) == [("high", "run")]
+
+
+def test_groups_of_elements_are_not_taken_to_have_one_each(scan):
+    lines = "assert x.size(-1) % self.group == 0", "kernel[(x.numel() // self.group,)](x, self.group, self.group)"
+    (finding,) = [f for f in scan(source(*lines, head="class Op:\n  def run(self, x):")) if f.rule == "index-overflow"]
+    assert finding.witness.values["self.group"] >= 32
+
+
+def test_an_annotation_may_name_a_dtype_in_another_way(scan):
+    text = source()["a.py"].replace("stride, BLOCK:", "stride: WIDE, BLOCK:") + "WIDE = tl.int64\n"
+    assert not overflows(scan({"a.py": text}))
+
+
+def test_a_test_for_32_bits_that_is_not_understood_lowers_the_confidence(scan):
+    test = "assert sum((size - 1) * step for size, step in zip(x.shape, x.stride())) < 2**31"
+    assert overflows(scan(source(test, LAUNCH), min_confidence="low")) == [("low", "run")]
+
+
+def test_a_program_id_from_outside_the_tree_may_be_wider(scan):
+    text = "import extension\n" + source(body=BODY.replace("tl.program_id", "extension.program_id"))["a.py"]
+    assert overflows(scan({"a.py": text})) == [("medium", "run")]
+
+
+@pytest.mark.parametrize("head", ["if stride > 1:", "for _ in range(stride):"])
+def test_a_variable_may_change_type_once_its_block_has_ended(head, scan):
+    block = f"{head}\n    at = {{}}\n    tl.store(x_ptr + at + tl.arange(0, BLOCK), 0.0)\n"
+    result = scan(source(body=block.format("stride // 2") + block.format("tl.program_id(0) * stride")))
+    assert [bool(finding.fix) for finding in result] == [True]

@@ -43,11 +43,14 @@ class _Writer:
                     if isinstance(value, Number) and value.term.mask & steering:
                         self._indices[buffer.source] = max(self._indices.get(buffer.source, 0), point.value(value.term))
 
+    def _sizes(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(Ranges(self._point, {}).of(dim)[1] for dim in shape.dims[: self._point.value(shape.rank)])
+
     def _tensor(self, name: str, tensor: Tensor) -> Argument:
         point, shape, dtype = self._point, tensor.shape.value, tensor.dtype.value
         relatives = [other for other in self._bytes if other and other.shape is tensor.shape and other.name == name]
         if isinstance(shape, Shape):
-            sizes = tuple(Ranges(point, {}).of(dim)[1] for dim in shape.dims[: point.value(shape.rank)])
+            sizes = self._sizes(shape)
         else:
             sizes = (max([_FEWEST_ELEMENTS, *(self._bytes[other] for other in relatives)]),)
         contents = next((self._indices[other] for other in relatives if other in self._indices), None)
@@ -65,6 +68,9 @@ class _Writer:
             return Argument(name=name, type="None", kind="unknown")
         if value.tensor is not None:
             return self._tensor(name, value.tensor)
+        if Shape in value.members and (shape := sequences.as_whole_shape(m, value)):
+            sizes = (Argument(name=name, type="int", kind="integer", value=size) for size in self._sizes(shape))
+            return Argument(name=name, type="tuple", kind="array", members=tuple(sizes))
         if items := {key.low: cell.value for key, cell in value.members.items() if _is_position(key)}:
             members = (self._argument(f"{name}[{at}]", items.get(at) or NONE) for at in range(max(items) + 1))
             return Argument(name=name, type="tuple", kind="array", members=tuple(members))

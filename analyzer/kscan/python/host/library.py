@@ -151,6 +151,13 @@ def _of_triton(m: Machine, name: str, args: Arguments) -> Value | None:
     return None
 
 
+def _multiplies(m: Machine, function: Value) -> bool:
+    if isinstance(function, Routine):
+        product = m.call(function, Arguments([exact(3), exact(5)]), None)
+        return isinstance(product, Number) and product.term.constant == 15
+    return isinstance(function, Library) and function.name == "operator.mul"
+
+
 def call(m: Machine, full_name: str, args: Arguments) -> Value:
     package, _, name = full_name.rpartition(".")
     first = args.get(0)
@@ -167,6 +174,9 @@ def call(m: Machine, full_name: str, args: Arguments) -> Value:
             return replace(first, bound=(*first.bound, *args.positional[1:]), keywords=first.keywords | args.keywords)
         case "torch.iinfo", Value() if (code := convert.dtype(m, first)) and code.op == "const":
             return Table({key: exact(getattr(dtypes.type_of(code), f"{key}imum", 0)) for key in ("min", "max")})
+        case "functools.reduce", Value() if len(args.positional) > 1 and _multiplies(m, first):
+            start = convert.number(m, args.get(2) or exact(1))
+            return exact(terms.mul(start.term, sequences.product(m, args.positional[1])))
         case "typing.cast", _:
             return args.get(1) or Free()
         case "copy.copy" | "copy.deepcopy", Value():

@@ -9,6 +9,8 @@ from kscan.symbolic import terms
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Value
 
+_USUAL_GROUP = 32
+
 
 def _negated(term: Term) -> Term | None:
     if term.op == "-" and term.args[0] is terms.ZERO:
@@ -24,8 +26,17 @@ def _floor_divided(a: Term, b: Term) -> Term:
     return terms.sub(terms.ZERO, terms.ceil_div(top or a, bottom or b))
 
 
+def _note_group(m: Machine, count: Term, size: Term) -> None:
+    """A number that cuts all of a tensor's elements into groups is seldom 1."""
+    is_whole = count.op == "extents" or (count.op == "*" and (count.mask & m.seen.sizes).bit_count() > 1)
+    if is_whole and isinstance(size, terms.Symbol) and size.kind in ("scalar", "external", "opaque"):
+        size.default = max(size.default, min(_USUAL_GROUP, size.usual))
+        m.seen.results &= ~size.mask
+
+
 def operate(m: Machine, op: str, a: Term, b: Term) -> Term:
     if op == "//":
+        _note_group(m, a, b)
         return _floor_divided(a, b)
     if op == "%" and (top := _negated(a)):
         return terms.binary("%", terms.sub(b, terms.binary("%", top, b)), b)

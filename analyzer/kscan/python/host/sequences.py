@@ -143,8 +143,18 @@ def sliced(m: Machine, value: Value, start: Term | None, stop: Term | None, step
     return Dims(value.shape, first or value.start, last or value.stop)
 
 
+def as_whole_shape(m: Machine, value: Value) -> Shape | None:
+    """Of a stretch of sizes, or of an argument that is one."""
+    if isinstance(value, Free) and value.kind == "scalar" and value.number is None and value.tensor is None:
+        cell = value.members.setdefault(Shape, Cell(None))
+        cell.value = cell.value or convert.shape_of(m, Tensor(value.name, Cell(None), Cell(None), value.kind))
+        assert isinstance(cell.value, Shape)
+        return cell.value
+    return _whole(value) if isinstance(value, Dims) else None
+
+
 def product(m: Machine, value: Value) -> Term:
-    shape = as_shape(m, [value])
+    shape = as_whole_shape(m, value) or as_shape(m, [value])
     return shape.numel if shape else convert.number(m, Free()).term
 
 
@@ -179,7 +189,9 @@ def as_shape(m: Machine, values: Sequence[Value]) -> Shape | None:
             then, otherwise = (convert.new_tensor(as_shape(m, [side])) for side in (value.then, value.otherwise))
             parts.append(convert.shape_of(m, convert.tensor(m, Either(value.condition, then, otherwise))))
         elif value is NONE or (isinstance(value, Free) and m.models.is_a("shape_names", value.name)):
-            return None
+            if (whole := as_whole_shape(m, value)) is None:
+                return None
+            parts.append(whole)
         else:
             parts.append(Shape(terms.ONE, (convert.number(m, value).term,)))
     return reduce(_concatenated, parts) if parts else None

@@ -24,6 +24,14 @@ def most(m: Machine, name: str) -> int | None:
     return m.models.limits(name).usual or next((n for group, n in _MOST.items() if m.models.is_a(group, name)), None)
 
 
+def _grows_with_the_batch(m: Machine, term: Term) -> bool:
+    """As `numel // size` and `tokens * heads` do, whatever they are called."""
+    if any(part.op == "extents" for part in terms.parts(term)):
+        return True
+    places = [m.seen.shapes[factor] for factor in terms.factors(term) if factor in m.seen.shapes]
+    return len(places) > 1 and any(axis == 0 for _, _, axis in places)
+
+
 def name(m: Machine, variable: str, value: Value) -> None:
     """A variable or a parameter gets a value."""
     if not isinstance(value, Number) or not value.term.mask or value.term.varying or value.term.high <= 1:
@@ -32,8 +40,7 @@ def name(m: Machine, variable: str, value: Value) -> None:
     limits, term, usual = m.models.limits(variable), value.term, most(m, variable)
     if limits.stated is not None:
         m.assume(terms.at_most(term, terms.const(limits.stated)))
-    # `numel // size` grows with the tensor, whatever it is called.
-    if usual is not None and all(part.op != "extents" for part in terms.parts(term)):
+    if usual is not None and not _grows_with_the_batch(m, term):
         _usually(m, terms.at_most(term, terms.const(usual)))
         is_size = term.op == "pick" or getattr(term, "kind", "") in terms.GROWING
         if is_size and (limits.least or m.models.is_a("feature_widths", variable)):

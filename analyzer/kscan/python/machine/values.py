@@ -46,6 +46,7 @@ class Number(PythonValue):
     tile: tuple[Term, ...] = ()
     data: bool = False  # loaded from a tensor that may as well hold real numbers
     assigned: Location | None = None  # the expression that its variable was last given
+    lapsed: bool = False  # its variable began in a run-time branch or loop that has ended, so it may change type
 
     @property
     def is_wide(self) -> Term:

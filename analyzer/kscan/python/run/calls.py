@@ -159,6 +159,8 @@ def _library(m: Machine, name: str, args: Arguments, node: ast.expr) -> Value:
         if m.is_whole and "." in name and not m.models.is_a("libraries", name.partition(".")[0]):
             _leave_out(m, args)
         return library.call(m, name, args)
+    if last == "program_id" and not name.startswith(("tl.", "triton.")):
+        m.seen.doubt = f"`{name}` is not in the tree, and is taken to give 32 bits as Triton's does"
     if "." in name and not name.startswith(("math.", "triton.next_power_of_2")):
         return language.call(m, last, args, node)
     if name in ("min", "max") and any(isinstance(value, Number) and not value.static for value in args.positional):

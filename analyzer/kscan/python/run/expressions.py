@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,6 +31,7 @@ from kscan.python.machine.values import (
     Table,
     boolean,
     exact,
+    join,
 )
 from kscan.python.run import launches, names, operators, statements
 from kscan.symbolic import terms
@@ -38,6 +39,7 @@ from kscan.symbolic.integers import BOOL
 from kscan.symbolic.values import Pointer, Value
 
 _MOST_COMPREHENDED = 600
+_MOST_CHOICES = 8
 
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
@@ -151,6 +153,8 @@ def _element(m: Machine, owner: Value, node: ast.expr) -> Value:
             return sequences.member(owner, key, key)
         case Table(), [Constant(value=key)]:
             return library.entry(owner, str(key))
+        case Table(rest=None), [_] if 0 < len(owner.entries) <= _MOST_CHOICES:
+            return reduce(lambda a, b: join(m.flag(""), a, b), owner.entries.values())
         case Row() | Dims(), [Range(start=start, stop=stop, step=step)]:
             ends = (None if start.term is terms.ZERO else start.term, None if stop is views.END else stop.term)
             return sequences.sliced(m, owner, *ends, None if step.term is terms.ONE else step.term)
@@ -200,14 +204,14 @@ def _changes(m: Machine, method: Method, args: Arguments, holder: ast.expr) -> b
     return method.name != "pop"
 
 
-def _comprehended(m: Machine, node: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value | None]:
-    """None where the items cannot be listed."""
+def _comprehended(m: Machine, node: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value]:
+    """A `Spread` of the source where the items cannot be listed."""
     if not loops:
         yield m.evaluate(node)
         return
-    listed = sequences.listed(m, m.evaluate(loops[0].iter))
+    listed = sequences.listed(m, source := m.evaluate(loops[0].iter))
     if listed is None:
-        yield None
+        yield Spread(source)
     for item in listed or ():
         m.step()
         statements.assign(m, loops[0].target, item)
@@ -219,7 +223,9 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.GeneratorExp | ast.SetCo
     found: list[Value] = []
     with m.within(Scope(m.scope.module, m.scope.function, m.scope, depth=m.scope.depth)):
         for value in _comprehended(m, node.elt, node.generators):
-            if value is None or len(found) == _MOST_COMPREHENDED:
+            if isinstance(value, Spread):
+                return Free(derived_from=convert.size_mask(value.values))
+            if len(found) == _MOST_COMPREHENDED:
                 return Free()
             found.append(value)
     return Row(tuple(found))

@@ -12,6 +12,7 @@ from kscan.python.machine.values import (
     FLOAT,
     NONE,
     Arguments,
+    Dtype,
     Either,
     Float,
     Free,
@@ -19,6 +20,7 @@ from kscan.python.machine.values import (
     Number,
     Routine,
     Row,
+    Scope,
     Table,
     Tensor,
 )
@@ -86,8 +88,14 @@ def _annotated(m: Machine, kernel: Routine, parameter: ast.arg, value: Value, so
     written = kernel.function.module.written(parameter.annotation) if parameter.annotation else ""
     name = written.strip("\"'").rpartition(".")[2]
     code = dtypes.CODES.get({"i32": "int32", "i64": "int64", "u32": "uint32", "u64": "uint64"}.get(name, name))
-    if code is None or not isinstance(present := convert.present(m, value), Number):
+    if not parameter.annotation or not isinstance(present := convert.present(m, value), Number):
         return value
+    if code is None:  # perhaps another name for a dtype
+        with m.within(Scope(kernel.function.module, kernel.function.parent)):
+            meaning = m.evaluate(parameter.annotation)
+        if not isinstance(meaning, Dtype):
+            return value
+        code = meaning.code
     if dtypes.is_real(code):
         return FLOAT
     site = Location(kernel.function.module, kernel.function.module.node(parameter), kernel.function, "parameter")
@@ -215,6 +223,6 @@ def run_alone(m: Machine, kernel: Routine, args: Arguments, called: bool) -> Non
     record.called, tuners = called, tuning.tuners(m, kernel)
     for ranges in (each for each in tuners if isinstance(each, dict)):
         args.keywords = {name: value for name, value in args.keywords.items() if name not in ranges}
-        tuning.apply(m, [ranges], Table(args.keywords), kernel.function.decorators[0])
+        tuning.apply(m, [ranges], Table(args.keywords), kernel.function.wrappers[0])
     values = {p.arg: args.keywords.get(p.arg) or Free(p.arg) for p in kernel.function.named_parameters}
     _on_device(m, record, kernel, _passed(m, record, kernel, values, None), None)

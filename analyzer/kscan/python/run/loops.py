@@ -18,7 +18,7 @@ from kscan.python.device import integers, memory
 from kscan.python.host import sequences
 from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
-from kscan.python.machine.values import Free, Number, Range, Row, Window
+from kscan.python.machine.values import Free, Number, Range, Row, Window, exact
 from kscan.python.run import statements
 from kscan.python.source.module import assigned
 from kscan.symbolic import hazards, induction, terms
@@ -56,7 +56,7 @@ def _anything() -> Term:
 
 
 def _carried(m: Machine, node: ast.For | ast.While) -> list[_Carried]:
-    cells = ((m.local(name), update) for name, update in assigned(node.body).items())
+    cells = ((m.local(name), update) for name, update in assigned(node.body).items() if statements.is_defined(m, name))
     return [
         _Carried(cell, cell.value, update, _anything())
         for cell, update in cells
@@ -195,7 +195,7 @@ def _for_range(m: Machine, node: ast.For, bounds: Range) -> None:
             return terms.less(stop.term, counter.term) if down else terms.less(counter.term, stop.term)
         return integers.compare(m, ">" if down else "<", counter, stop, node.iter).term
 
-    carried = _carried(m, node)
+    carried, new = _carried(m, node), [name for name in assigned(node.body) if not statements.is_defined(m, name)]
     if m.launch:
         _try_out(m, node, carried, begin)
     if m.launch and m.quiet:  # inside a trial run, only the loop's effect matters
@@ -203,10 +203,23 @@ def _for_range(m: Machine, node: ast.For, bounds: Range) -> None:
             m.write(each.cell, each.at(each.after(m, trips)))
     else:
         _iterate(m, node, carried, trips, number, begin, {})
+    statements.lapse(m, () if counter.static else new)
+
+
+def _accumulated_product(node: ast.For) -> ast.expr | None:
+    """`n` in `for size in shape: n *= size`."""
+    match node.target, node.body:
+        case ast.Name(id=item), [ast.AugAssign(target=total, op=ast.Mult(), value=ast.Name(id=factor))]:
+            return total if item == factor else None
+    return None
 
 
 def _for(m: Machine, node: ast.For) -> None:
     source = convert.present(m, m.evaluate(node.iter))
+    if m.launch is None and (factor := _accumulated_product(node)) and (shape := sequences.as_whole_shape(m, source)):
+        before = convert.number(m, m.evaluate(factor))
+        statements.assign(m, factor, exact(terms.mul(before.term, shape.numel)))
+        return
     if isinstance(source, Range):
         _for_range(m, node, source)
     elif (items := sequences.listed(m, source)) is not None and len(items) <= sequences.MOST_UNROLLED:

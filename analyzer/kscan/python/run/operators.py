@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from kscan.python.device import integers, memory
 from kscan.python.host import comparisons, numbers, sequences, tensors
 from kscan.python.machine import convert
+from kscan.python.machine.dtypes import I32, U32
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import FLOAT, Constant, Dims, Either, Float, Free, Number, Row, Table, boolean, exact
 from kscan.symbolic import arithmetic, terms
 from kscan.symbolic.integers import BOOL
+from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Pointer, Value
 
 SYMBOLS: dict[type[ast.AST], str] = {
@@ -107,6 +109,14 @@ def unary(m: Machine, node: ast.UnaryOp, value: Value) -> Value:
     return binary(m, "-", exact(0 if isinstance(node.op, ast.USub) else -1), value, node)
 
 
+def _note_unread_test(m: Machine, *sides: Term) -> None:
+    """Something that was computed from the sizes, in a way that is not modelled, is compared with about 2^31."""
+    for limit, measure in (sides, sides[::-1]):
+        is_limit = limit.op == "const" and I32.maximum // 2 <= limit.low <= U32.maximum + 1
+        if is_limit and any(symbol.derived_from for symbol in m.seen.symbols_in(measure.mask)):
+            m.seen.unlikely = "the host tests its sizes for 32 bits, in a way that was not understood"
+
+
 def compare(m: Machine, op: ast.cmpop, a: Value, b: Value, node: ast.expr) -> Value:
     if isinstance(op, ast.In | ast.NotIn):
         found = comparisons.contains(m, b, a)
@@ -131,4 +141,5 @@ def compare(m: Machine, op: ast.cmpop, a: Value, b: Value, node: ast.expr) -> Va
     x, y = convert.number(m, left), convert.number(m, right)
     if of_tiles:
         return integers.compare(m, SYMBOLS[type(op)], x, y, node)
+    _note_unread_test(m, x.term, y.term)
     return boolean(terms.apply(SYMBOLS[type(op)], x.term, y.term))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -65,7 +65,20 @@ def _stored(m: Machine, value: Value, source: ast.expr) -> Value:
     """In a kernel, a plain assignment turns a constexpr into a tensor."""
     if isinstance(value, Row) and isinstance(source, ast.Tuple) and len(value.items) == len(source.elts):
         return Row(tuple(map(partial(_stored, m), value.items, source.elts)))
-    return replace(integers.at_run_time(value), assigned=m.place(source)) if isinstance(value, Number) else value
+    if isinstance(value, Number):
+        return replace(integers.at_run_time(value), assigned=m.place(source), lapsed=False)
+    return value
+
+
+def is_defined(m: Machine, name: str) -> bool:
+    value = m.local(name).value
+    return value is not None and not (isinstance(value, Number) and value.lapsed)
+
+
+def lapse(m: Machine, variables: Iterable[str]) -> None:
+    for cell in map(m.local, variables):
+        if isinstance(cell.value, Number):
+            m.write(cell, replace(cell.value, lapsed=True))
 
 
 def _assign(m: Machine, node: ast.Assign) -> None:
@@ -102,6 +115,8 @@ def _if(m: Machine, node: ast.If) -> None:
     test = m.evaluate(node.test)
     at_run_time = m.launch is not None and isinstance(test, Number) and not test.static
     changed = assigned([*node.body, *node.orelse]) if at_run_time else ()
+    new = {name for name in changed if not is_defined(m, name)}
+    new -= assigned(node.body).keys() & assigned(node.orelse).keys() if new else set()
     arms: list[dict[str, set[Taint]]] = []
 
     def arm(body: list[ast.stmt]) -> None:
@@ -112,8 +127,9 @@ def _if(m: Machine, node: ast.If) -> None:
     outer, frame.tests = frame.tests, (*frame.tests, node.test)
     m.fork(convert.truth(m, test), lambda: arm(node.body), lambda: arm(node.orelse))
     frame.tests = outer
-    for name in arms[0].keys() & arms[1].keys() if len(arms) == 2 else ():
+    for name in arms[0].keys() & arms[1].keys() - new if len(arms) == 2 else ():
         integers.pin(arms[0][name] ^ arms[1][name])  # a variable must have one type after both arms
+    lapse(m, new)
 
 
 def _dictate_shapes(m: Machine, test: ast.expr) -> None:

@@ -44,7 +44,7 @@ def _ranges(m: Machine, configs: Value) -> Ranges:
 def tuners(m: Machine, kernel: Routine) -> list[Tuner | Ranges]:
     """Outermost first."""
     function, found = kernel.function, list[Tuner | Ranges]()
-    for decorator in function.decorators:
+    for decorator in function.wrappers:
         if decorator in m.task.tunings:
             found.append(m.task.tunings[decorator])
         elif isinstance(decorator, ast.Call) and not dotted(decorator).endswith("jit"):

@@ -27,7 +27,6 @@ _LIBRARIES = frozenset({"torch", "triton", "numpy", *sys.stdlib_module_names})
 # Projects pass these on from a module of their own, which stands in for them where Triton is not installed.
 _PASSED_ON = {"triton": "triton", "tl": "tl", "gl": "tl", "gluon": "gluon"}
 _LANGUAGE = re.compile(r"^triton\.(?:experimental\.gluon\.)?language(?:\.core|\.standard)?\b")
-_DEVICE_CODE = re.compile(r"\btl\.(?:program_id|load|store)\(")
 
 
 @dataclass(frozen=True)
@@ -169,15 +168,13 @@ class Index:
         return found
 
     def is_jit(self, function: Function) -> bool:
-        """A project's own decorator may wrap Triton's, so the body counts too."""
-        if not function.decorators or function.is_class:
-            return False
-        for decorator in function.decorators:
+        """A project's own decorator may wrap Triton's, or a call may apply it, so the body counts too."""
+        for decorator in () if function.is_class else function.wrappers:
             if dotted(decorator).endswith("jit"):
                 meaning = self.resolve(function.module, decorator, function.parent)
                 if isinstance(meaning, str) and meaning.startswith(("triton", "gluon")):
                     return True
-        return "def " not in function.code[1:] and _DEVICE_CODE.search(function.code) is not None
+        return function.has_device_code
 
     def bases(self, owner: Function) -> list[Meaning]:
         assert isinstance(owner.tree, ast.ClassDef)

@@ -20,6 +20,7 @@ STRING_OR_COMMENT = re.compile(
     r"""\"\"\"(?:\\.|[^\\])*?\"\"\"|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#[^\n]*""", re.DOTALL
 )
 _NOT_A_LINE_END = re.compile(r"[^\n]")
+_DEVICE_CODE = re.compile(r"\btl\.(?:program_id|load|store)\(")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
@@ -89,6 +90,21 @@ class Function:
     @cached_property
     def bindings(self) -> Bindings:
         return {} if isinstance(self.tree, ast.Lambda) else _bindings(self.tree.body)
+
+    @cached_property
+    def wrappers(self) -> list[ast.expr]:
+        """Its decorators, and those that `f = wrap(f)` applies later. Outermost first."""
+        found = list(self.decorators)
+        for statement in (self.parent or self.module).bindings.get(self.name, ()):
+            value, applied = getattr(statement, "value", None), []
+            while isinstance(value, ast.Call) and value.args:
+                value, applied = value.args[0], [*applied, value.func]
+            found = applied + found if isinstance(value, ast.Name) and value.id == self.name else found
+        return found
+
+    @cached_property
+    def has_device_code(self) -> bool:
+        return not self.is_class and "def " not in self.code[1:] and _DEVICE_CODE.search(self.code) is not None
 
     @cached_property
     def calls(self) -> list[ast.Call]:
