@@ -245,6 +245,19 @@ def test_a_launch_that_a_constant_switches_off(pair):
         }
     """
     pair({"k.cu": source}, "false", "true")
+    pair({"k.cu": source.replace("HERE", "true").replace("if (by_rows)", "if (HERE)")}, "0", "1")
+
+
+def test_a_method_that_two_classes_define_and_nothing_calls(pair):
+    source = """
+        struct NAME {
+          float* data;
+          int width;
+          __device__ float item(int row) const { return data[row * width]; }
+        };
+    """
+    files = {"views.cuh": source.replace("NAME", "View") + source.replace("NAME", "Other")}
+    pair({**files, "k.cu": "template <class V> __device__ float first(V view) { return view.HERE(1); }"}, "at", "item")
 
 
 def test_a_running_offset_whose_total_was_narrowed_first(scan_files):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kscan.cpp.index.callers import functions_of, further_callers, is_private, is_test
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
@@ -27,9 +29,20 @@ def is_file_local(definition: Definition) -> bool:
 
 
 def is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:
-    if not method.name.isidentifier() or definition.unit.code.count(method.name) > 1:
-        return False
-    return all(path == definition.unit.path for path in m.index.mentioning(method.name, definition.unit.path))
+    """Other than where it is defined, as it may be in several classes."""
+    name = method.name
+    for path in m.index.mentioning(name, definition.unit.path) if name.isidentifier() else ():
+        unit = m.index.unit(path)
+        m.index.reads.files.add(path)
+        m.index.reads.traced.add(name)
+        chunks = [chunk for chunk in unit.chunks if name in unit.words(chunk)]
+        if any(chunk.kind != "record" for chunk in chunks):
+            return False
+        items = (item for chunk in chunks for item in unit.readable_definitions(chunk))
+        defined = sum(function.name == name for item in items for function in functions_of(item.node))
+        if len(re.findall(rf"\b{name}\b", unit.code)) > defined or not defined:
+            return False
+    return name.isidentifier()
 
 
 def only_tests_call(definition: Definition, function: ir.Function) -> bool:

@@ -147,7 +147,8 @@ def _if(m: Machine, node: ir.If) -> None:
 def _note_switched_off(m: Machine, condition: ir.Node, arm: ir.Node) -> None:
     cell = names.local(m, condition.parts[0]) if isinstance(condition, ir.Name) else None
     declared = cell.declared if cell and isinstance(cell.value, Int) and cell.value.term.op == "const" else None
-    if declared and declared.role == "local" and isinstance(getattr(declared.node, "value", None), ir.Number):
+    written = getattr(declared.node, "value", None) if declared and declared.role == "local" else condition
+    if isinstance(written, ir.Number):
         launched = (inner.kernel for inner in ir.walk(arm) if isinstance(inner, ir.Launch))
         m.task.switched_off.update(kernel.parts[-1] for kernel in launched if isinstance(kernel, ir.Name))
 
