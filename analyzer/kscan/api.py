@@ -67,7 +67,7 @@ def safe_sizes(
     """
     from kscan.engine import sizing
 
-    options = replace(options or Options(), audit=True)
+    options = replace(options or Options(), audit=True, low_fixes=False)
     _check_clang(options)
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     return sizing.measure(scanning.Workspace(RULES), listed, options, entry, inputs or {}, progress)

@@ -3,7 +3,7 @@
 import random
 import re
 import shutil
-from math import prod
+from math import isqrt, prod
 from pathlib import Path
 
 import pytest
@@ -125,35 +125,77 @@ def test_markdown_is_a_table(operator):
     assert "<td><code>clear_rows</code></td>\n<td><code>x.numel() &lt;= 2^31</code></td>" in html
 
 
-def around(limit, chance):
-    """An input at the limit, and one step past it, in which the first factor is the large one."""
-    product, most = limit.split(" <= ")
+def parsed(limit):
+    product, most = limit.limit.split(" <= ")
     base, _, less = most.partition(" - ")
-    most = (2 ** int(base[2:]) if base.startswith("2^") else int(base)) - int(less or 0)
-    first, *others = product.split(" * ")
-    small = {name: 2 ** chance.randint(*((15, 16) if most > 2**24 else (3, 8))) for name in others}
-    if tensor := re.fullmatch(r"(\w+)\.numel\(\)", first):
-        width = 2 ** chance.randint(10, 13)
-        return [{tensor[1]: (most // width + step, width)} for step in (0, 1)]
-    return [{first: most // prod(small.values()) + step, **small} for step in (0, 1)]
+    return product.split(" * "), (2 ** int(base[2:]) if base.startswith("2^") else int(base)) - int(less or 0)
 
 
-def answers(entry, inputs):
-    return tuple(kscan.safe_sizes(".", entry=entry, inputs=given).entries[0].outcome for given in inputs)
+def as_inputs(sizes, rank):
+    """`x.size(1)` is a place in a shape of this rank, and `x.numel()` is its first."""
+    inputs = {}
+    for name, value in sizes.items():
+        if extent := re.fullmatch(r"(\w+)\.(?:size\((\d)\)|numel\(\))", name):
+            shape = inputs.setdefault(extent[1], [])
+            axis = int(extent[2] or 0)
+            shape += [1] * (max(rank, axis + 1) - len(shape))
+            shape[axis] = value
+        else:
+            inputs[name] = value
+    return inputs
 
 
-@pytest.mark.parametrize("file", ["index/products.cu", "index/offsets.cu", "grid/limits.cu", "torch/operators.cu"])
-def test_a_stated_limit_agrees_with_inputs_just_below_and_just_above_it(project, file):
-    shutil.copy(FIXTURES / file, project.root)
-    result, chance, outcomes = kscan.safe_sizes("."), random.Random(14), {}
+def around(limits, chance, attempt):
+    """Sizes at the first limit and within the others, and the same just past it. None if they came out wrong."""
+    (first, *rest), most = limits[0]
+    others = [name for name in rest if name != first]
+    sizes = {name: 2 ** chance.randint(0, 4) for factors, _ in limits for name in factors}
+    # A window below a check may be too narrow for a wide row.
+    powers = (3, 8) if most < 2**24 or attempt >= 12 else (15, 16)
+    sizes |= {name: 2 ** chance.randint(*powers) for name in others}
+    sizes[first] = isqrt(most) if first in rest else most // prod(map(sizes.get, others))
+    within = all(0 < prod(map(sizes.get, factors)) <= bound for factors, bound in limits)
+    # A product leaves out lesser terms, such as the last row.
+    return [sizes, sizes | {first: sizes[first] + (2 if rest else 1)}] if within else None
+
+
+def can_be_given(limits):
+    """What a tensor holds cannot, and nor can a count apart from its own extents."""
+    names = {name for factors, _ in limits for name in factors}
+    counted = {name.removesuffix("numel()") for name in names if name.endswith(".numel()")}
+    plain = all(re.fullmatch(r"[\w.]+(\.size\(\d\)|\.numel\(\))?", name) for name in names)
+    return plain and not any(f"{tensor}size(" in name for tensor in counted for name in names)
+
+
+def outcomes_around(entry, limits, chance):
+    """For the first pair of inputs that the host accepts."""
+    for attempt in range(24):
+        inputs = [as_inputs(sizes, attempt % 4 + 1) for sizes in around(limits, chance, attempt) or ()]
+        found = [kscan.safe_sizes(".", entry=entry, inputs=given).entries[0].outcome for given in inputs]
+        if found and "refused" not in found:
+            return found
+    return None
+
+
+@pytest.mark.parametrize("folder", ["flow", "grid", "guards", "index", "loops", "parsing", "torch", "types"])
+def test_a_stated_limit_agrees_with_inputs_just_below_and_just_above_it(project, folder):
+    shutil.copytree(FIXTURES / folder, project.root, dirs_exist_ok=True)
+    result, chance, found, expected = kscan.safe_sizes("."), random.Random(14), {}, {}
     sure = {finding.id for finding in result if finding.confidence != "low"}
     for entry in result.entries:
-        # What a tensor holds cannot be given, and one shape cannot be split between two factors.
-        if entry.limits and entry.limits[0].finding in sure and not re.search(r"\[i]|numel\(\) \*", entry.limit):
-            pairs = (answers(entry.entry, around(entry.limits[0].limit, chance)) for _ in range(8))
-            outcomes[entry.entry] = next((pair for pair in pairs if "refused" not in pair), "always refused")
-    assert len(outcomes) >= 2
-    assert {name: pair for name, pair in outcomes.items() if pair != ("safe", "fault")} == {}
+        limits = list(map(parsed, entry.limits))
+        if limits and entry.limits[0].finding in sure and can_be_given(limits):
+            found[entry.entry] = outcomes_around(entry.entry, limits, chance)
+            expected[entry.entry] = ["safe" if entry.limits[0].proved else "undecided", "fault"]
+    assert found
+    assert found == expected
+
+
+def test_a_given_tensor_is_row_major_though_the_host_accepts_another_layout(operator):
+    other = "if (x.stride(1) == 1) vendor_step(x.data_ptr<float>(), 1);"
+    operator.edit("binding.cpp", "x.dim() == 2", "x.dim() == 3")
+    operator.edit("binding.cpp", "if (extra) vendor_step(x.data_ptr<float>(), 1);", other)
+    assert decided(operator, "x=1024,4096,16")["outcome"] == "safe"
 
 
 def test_the_manuals_examples_are_what_it_prints(project, capsys):

@@ -80,8 +80,7 @@ class _Measurer:
             return replace(entry, reason="its definition could not be evaluated")
         entry = replace(entry, line=seen[0].site.unit.source.position(seen[0].site.node.lo)[0])
         context = [Run(run, self._memory) for run in seen], syntax, self._finding_at, self._memory
-        entry = sizes.for_any_input(entry, *context)
-        return sizes.for_one_input(entry, *context, inputs) if inputs else entry
+        return sizes.for_one_input(entry, *context, inputs) if inputs else sizes.for_any_input(entry, *context)
 
 
 def _checked(inputs: Mapping[str, int | Sequence[int]]) -> Inputs:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -43,16 +43,12 @@ def _why_undecided(syntax: Syntax, sites: Sequence[OpenSite], left_out: Sequence
     return f"no bound was found for {_quoted(syntax, sites[0])}" + (f" and {more} more" if more else "")
 
 
-def for_any_input(entry: EntrySizes, runs: Sequence[Run], syntax: Syntax, at: FindingAt, memory: int) -> EntrySizes:
+def _with_limits(entry: EntrySizes, clauses: Iterable[limits.Clause], at: FindingAt) -> EntrySizes:
+    """The tightest for each product."""
     tightest: dict[str, limits.Clause] = {}
-    undecided, left_out = [], []
-    for run in runs:
-        clauses, sites, reasons = limits.find(run, memory)
-        undecided += sites
-        left_out += reasons
-        for clause in clauses:
-            tightest[clause.product] = min(tightest.get(clause.product, clause), clause, key=lambda c: c.most)
-    found = [
+    for clause in clauses:
+        tightest[clause.product] = min(tightest.get(clause.product, clause), clause, key=lambda c: c.most)
+    found = (
         Limit(
             limit=describe.printable(f"{product} <= {thresholds.number(clause.most)}"),
             proved=clause.proved,
@@ -64,12 +60,22 @@ def for_any_input(entry: EntrySizes, runs: Sequence[Run], syntax: Syntax, at: Fi
         )
         for product, clause in tightest.items()
         for path, line, column in [_position(clause.site.place)]
-    ]
+    )
+    return replace(entry, limits=tuple(found))
+
+
+def for_any_input(entry: EntrySizes, runs: Sequence[Run], syntax: Syntax, at: FindingAt, memory: int) -> EntrySizes:
+    clauses, undecided, left_out = [], [], []
+    for run in runs:
+        own, sites, reasons = limits.find(run, memory)
+        clauses += own
+        undecided += sites
+        left_out += reasons
+    entry = _with_limits(entry, clauses, at)
     return replace(
         entry,
-        outcome="fault" if found else "undecided" if undecided or left_out else "safe",
-        limits=tuple(found),
-        findings=tuple(dict.fromkeys(limit.finding for limit in found if limit.finding)),
+        outcome="fault" if clauses else "undecided" if undecided or left_out else "safe",
+        findings=tuple(dict.fromkeys(limit.finding for limit in entry.limits if limit.finding)),
         reason=describe.printable(_why_undecided(syntax, undecided, left_out)),
         undecided=count_places(undecided) + len(set(left_out)),
     )
@@ -101,12 +107,16 @@ def for_one_input(
     else:
         reason = _why_undecided(syntax, answer.undecided, answer.left_out) or "every site that it reaches has a bound"
         reason += f"; give {', '.join(dict.fromkeys(answer.missing))} too" if answer.missing else ""
+    headroom, nearest = decider.headroom(inputs, answer.outcome)
+    failing = nearest or answer.faults
+    of_runs = ((run, [site for site in failing if site.question and site.question.seen is run.seen]) for run in runs)
+    clauses = (clause for run, sites in of_runs for clause in limits.bounding(run, sites, memory)[0])
     return replace(
-        entry,
+        _with_limits(entry, clauses, at),
         outcome=answer.outcome,
         findings=tuple(dict.fromkeys(filter(None, (at(*_position(site.place), site.limit) for site in answer.faults)))),
         reason=describe.printable(reason),
         undecided=count_places(answer.undecided) + len(set(answer.left_out)),
         input=dict(inputs),
-        headroom=decider.headroom(inputs, answer.outcome),
+        headroom=headroom,
     )

@@ -1,8 +1,8 @@
 """Put the findings that one patch cures into one group.
 
-The findings of one macro, or else of one function, are a *part*. Parts that share a *cause*, such as a narrow field or an
-edit, form a group, and their copies join it. Nothing is joined at second hand, or a tree's shared fields would chain all
-of it together. Findings of low confidence join a group but never make one, so hiding them changes no group.
+The findings of one macro, or else of one function, are a *part*. Parts that share a *cause*, such as a narrow field
+or an edit, form a group, and their copies join it. Nothing is joined at second hand, or a tree's shared fields would
+chain all of it together. Findings of low confidence join a group but never make one, so hiding them changes no group.
 """
 
 from __future__ import annotations

@@ -200,7 +200,9 @@ class Assumptions:
             return reduce(hull, map(of, args[min(max(low + 1, 1), last) : min(max(high + 1, 1), last) + 1]))
         dims = args[2 + max(low, 0) : 2 + max(of(args[1])[1], 0)]
         most = prod(max(of(dim)[1], 1) for dim in dims)
-        return term.low, min(most, self.memory) if all(dim in self.seen.shapes for dim in dims) else most
+        surely = args[2 + max(high, 0) : 2 + max(of(args[1])[0], 0)]
+        least = prod(of(dim)[0] for dim in surely) if term.low > 0 else term.low
+        return least, min(most, self.memory) if all(dim in self.seen.shapes for dim in dims) else most
 
     def reason_for(self, term: Term) -> Path | None:
         """A fact that cut down the interval of the term or of a part of it; a check, if there is one."""

@@ -22,6 +22,8 @@ from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Symbol
 
 _Outcome = Literal["safe", "fault", "undecided", "refused"]
+# Judge every site; or end at the first that is not safe; or do that among those that have ended an answer before.
+_Effort = Literal["all", "first", "suspects"]
 
 
 @dataclass
@@ -44,10 +46,11 @@ class Decider:
         self._runs = [(run, Arguments(run.seen), Starts(run.seen)) for run in runs]
         self._memory = gpu_memory
         self.arguments = [arguments for _, arguments, _ in self._runs]
+        self._suspects: dict[Run, dict[OpenSite, None]] = {run: {} for run in runs}  # unsafe for an earlier input
 
-    def answer(self, inputs: Inputs, in_full: bool = True) -> Answer:
-        """Unless `in_full`, it ends at the first site that is not safe."""
-        answer, refusals = Answer(), []
+    def answer(self, inputs: Inputs, effort: _Effort = "all") -> Answer:
+        in_full = effort == "all"
+        answer, refusals, failed = Answer(), [], set[object]()
         for run, arguments, starts in self._runs:
             given = arguments.values(inputs)
             facts = [terms.equal(symbol, terms.const(value)) for symbol, value in given.items()]
@@ -56,34 +59,37 @@ class Decider:
                 refusals.append(refusal)
                 continue
             answer.left_out += [reason for path, reason in run.seen.left_out if not known.rules_out(path)]
-            for site in run.open_sites:
+            for site in list(self._suspects[run]) if effort == "suspects" else run.sites:
                 if not in_full and answer.outcome != "safe":
                     return answer
-                if known.is_safe(site):
+                if (site.key, site.limit) in failed or known.is_safe(site):
                     continue
+                if not in_full:
+                    self._suspects[run][site] = None
                 if in_full and _fails(site, given, starts):
                     answer.faults.append(site)
+                    failed.add((site.key, site.limit))
                 else:
                     answer.undecided.append(site)
                     answer.missing += _missing(site, arguments, inputs, known)
         answer.refusal = refusals[0] if len(refusals) == len(self._runs) else None
         return answer
 
-    def headroom(self, inputs: Inputs, outcome: _Outcome) -> Headroom | None:
-        """Along the first number of the first input, with the tensors that start with the same number."""
+    def headroom(self, inputs: Inputs, outcome: _Outcome) -> tuple[Headroom | None, list[OpenSite]]:
+        """Along the first number of the first input, with the tensors that start with it; and what fails past it."""
         name, (given, *_) = next(iter(inputs.items()))
         tensors = {other for other in inputs if any(other in arguments.tensors for arguments in self.arguments)}
         alike = [other for other in inputs if other in tensors and inputs[other][0] == given]
         most_allowed = min((a.scalars[name].high for a in self.arguments if name in a.scalars), default=terms.HUGE)
         if outcome not in ("safe", "fault") or given < 1 or most_allowed <= 1:
-            return None
+            return None, []
 
         def resized(together: Sequence[str], value: int) -> Inputs:
             return {**inputs, **{other: (value, *inputs[other][1:]) for other in together}}
 
         def accepted(together: Sequence[str], step: int) -> bool:
             nearby = given + step if outcome == "safe" else given - step
-            return 0 < nearby <= most_allowed and not self.answer(resized(together, nearby), in_full=False).refusal
+            return 0 < nearby <= most_allowed and not self.answer(resized(together, nearby), "suspects").refusal
 
         # A check may tie the tensors together, or allow only multiples of some number.
         choices = [[name, *alike], *([name, *alike[:cut], *alike[cut + 1 :]] for cut in range(len(alike))), [name]]
@@ -92,14 +98,18 @@ class Decider:
         elements = sum(prod(inputs[other][1:]) for other in {*together} & tensors)
         end = min(most_allowed, max(self._memory // elements, given) if elements else terms.HUGE) // step
 
-        def is_safe(multiple: int) -> bool:
-            return self.answer(resized(together, multiple * step), in_full=False).outcome == "safe"
+        def is_safe(multiple: int, effort: _Effort = "suspects") -> bool:
+            return self.answer(resized(together, multiple * step), effort).outcome == "safe"
 
-        most = _last(is_safe, given // step, end + 1) if outcome == "safe" else _last(is_safe, 0, given // step)
-        then = self.answer(resized(together, (most + 1) * step)).outcome if most < end else "safe"
+        # Few sites set the limit, so it is sought for those that have failed, and only then tried on the rest.
+        low, high = (given // step, end + 1) if outcome == "safe" else (0, given // step)
+        while (most := _last(is_safe, low, high)) > low and not is_safe(most, "first"):
+            high = most
+        past = self.answer(resized(together, (most + 1) * step)) if most < end else Answer()
         size = f"{name}.size(0)" if name in tensors else name if len(inputs[name]) == 1 else f"{name}[0]"
         unlimited: Literal["memory", "refused"] = "memory" if elements else "refused"
-        return Headroom(size=size, given=given, most=most * step, then=unlimited if then == "safe" else then)
+        then = unlimited if past.outcome == "safe" else past.outcome
+        return Headroom(size=size, given=given, most=most * step, then=then), past.faults
 
 
 def _last(holds: Callable[[int], bool], low: int, high: int) -> int:

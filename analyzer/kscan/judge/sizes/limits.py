@@ -77,21 +77,28 @@ def _without_implied(run: Run, clauses: list[Clause]) -> list[Clause]:
     return kept
 
 
-def find(run: Run, gpu_memory: int) -> tuple[list[Clause], list[OpenSite], list[str]]:
-    """The bounds, and the sites and the code left out that are still undecided within them."""
+def bounding(run: Run, sites: Sequence[OpenSite], gpu_memory: int) -> tuple[list[Clause], list[OpenSite]]:
+    """The bounds for some of a run's sites, and those of the sites that they may not cover."""
     finder, clauses, attempts = WitnessFinder(gpu_memory), list[Clause](), Counter[object]()
     known, left = _within(run, ()), []
-    for site in run.open_sites:
-        if clauses and known.is_safe(site):
+    for site in sites:
+        is_given_up = attempts[site.key, site.limit] >= _ATTEMPTS_PER_SITE or len(clauses) >= budgets.LIMITS_PER_ENTRY
+        if not is_given_up and clauses and known.is_safe(site):
             continue
         left.append(site)
         attempts[site.key, site.limit] += 1
-        if attempts[site.key, site.limit] > _ATTEMPTS_PER_SITE or len(clauses) >= budgets.LIMITS_PER_ENTRY:
-            continue
-        if not finder.over_budget and (threshold := _threshold(finder, site)):
+        if not is_given_up and not finder.over_budget and (threshold := _threshold(finder, site)):
             clause = _clause(run, clauses, site, threshold)
             if not any(other.product == clause.product and other.most <= clause.most for other in clauses):
                 clauses = _without_implied(run, [*clauses, clause])
                 known = _within(run, clauses)
+    return clauses, left
+
+
+def find(run: Run, gpu_memory: int) -> tuple[list[Clause], list[OpenSite], list[str]]:
+    """The bounds, and the sites and the code left out that are still undecided within them."""
+    general = _within(run, ())
+    clauses, left = bounding(run, [site for site in run.sites if not general.is_safe(site)], gpu_memory)
+    known = _within(run, clauses)
     reasons = [reason for path, reason in run.seen.left_out if not known.rules_out(path)]
     return clauses, [site for site in left if not known.is_safe(site)], reasons

@@ -54,10 +54,9 @@ class Run:
         self._proofs = Proofs(memory)
 
     @cached_property
-    def open_sites(self) -> list[OpenSite]:
+    def sites(self) -> list[OpenSite]:
         """Those that wrap by themselves come first, and the sums around them last."""
-        general = Knowing(self, ())
-        found = [site for site in (*self._operations(), *self._launches()) if not general.is_safe(site)]
+        found = (site for site in (*self._operations(), *self._launches()) if site.term.high > site.limit)
         return sorted(found, key=lambda site: bool(site.hazard and site.hazard.minor))
 
     def _operations(self) -> Iterator[OpenSite]:
@@ -106,11 +105,11 @@ class Knowing:
         return site.hazard is not None and self._proofs.of(self._seen, site.hazard) is not None
 
     def is_safe(self, site: OpenSite) -> bool:
-        if self.is_bounded(site):
+        if self.rules_out(site.path) or self.is_bounded(site):
             return True
         arrivals = [use.path for use, _ in self._proofs.reach(site.hazard).uses] if site.hazard else []
         reads = self._proofs.reach(site.hazard).reads if site.hazard else []
-        return self.rules_out(site.path) or (bool(arrivals) and all(map(self.rules_out, (*arrivals, *reads))))
+        return bool(arrivals) and all(map(self.rules_out, (*arrivals, *reads)))
 
     def rules_out(self, path: Path) -> bool:
         fact = self.obstacle(path)
