@@ -7,7 +7,8 @@ from kscan.findings import Finding
 from kscan_validate.bundle import Repro
 from kscan_validate.operator import OperatorRoute
 from kscan_validate.operator.cases import Case, Input
-from kscan_validate.operator.plan import Example, Plan, Site, Target
+from kscan_validate.operator.example import Example, demands_of
+from kscan_validate.operator.plan import Plan, Site, Target
 from kscan_validate.route import Session
 
 WRAP = 2**16
@@ -104,16 +105,26 @@ def finding():
     )
 
 
+def example_with(limit, entry="toy_cuda", **shapes):
+    return Example(entry=entry, shapes=shapes, demands=demands_of(shapes, limit, counts_elements=True))
+
+
 @pytest.fixture
 def confirm(toy_session, finding):
     """Run the route on a finding in the toy kernel of this name."""
 
-    def run(kernel, limit=WRAP - 1, entered=("toy_entry",), **details):
+    def run(kernel, limit=WRAP - 1, entered=("toy_entry",), shape=(300, 300), **details):
+        example = example_with(WRAP - 1, x=shape)
         target = Target(
-            kernels=(kernel,), operators=(), goal="offset", limit=limit, name_is_enough=True, entered=entered
+            kernels=(kernel,),
+            operators=(),
+            goal="offset",
+            limit=limit,
+            name_is_enough=True,
+            entered=entered,
+            examples=(example,),
         )
         site = Site(path="aten/Toy.cu", line=7, function=kernel, source="out[row * cols] = 0;")
-        example = Example(entry="toy_cuda", shapes={"x": (300, 300)})
         plan = Plan(**{"target": target, "site": site, "example": example} | details)
         repro = Repro(name=kernel, finding=finding, route="operator", plan=msgspec.to_builtins(plan))
         route = OperatorRoute(device="cpu")

@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from kscan_validate.operator.cases import INTEGER, Case, Experiment, Input, Result
+from kscan_validate.operator.example import Example, demands_of
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.observations import Launch, Profile
-from kscan_validate.operator.plan import Example, Plan, Site, Target
+from kscan_validate.operator.plan import Plan, Site, Target
 from kscan_validate.operator.reading import Investigation, read_trial
 from kscan_validate.operator.script import Size
 from kscan_validate.operator.verdicts import Build, judge
@@ -16,13 +17,24 @@ X = Input(name="x", shape=(3, 64, 1024), dtype="float16", low=-1, high=1)
 OUT = Result("out", 0, X.shape, 2, growth=3)
 CASE = Case(function="torch.f", arguments="{x}, {0}", inputs=(X,), integers=(100,))
 TARGET = Target(kernels=("f_kernel",), operators=("f", "masked_f"), entered=("masked_f",), goal="offset", limit=LIMIT)
-EXAMPLE = Example(entry="masked_f_cuda", shapes={"input": (40_000, 256, 256)}, template=(None, "int", "true"))
 LAUNCH = Launch(kernel="f_kernel", operators=("masked_f",), template=("c10::Half", "int", "(bool)1"))
 WIDE = replace(LAUNCH, template=("c10::Half", "long", "true"))
 REFUSAL = Profile(operators=frozenset({"masked_f"}), error="RuntimeError: the input is too large")
+WRONG = Profile(launches=(LAUNCH,), error="AssertionError: out is wrong in copy 7, by up to 1")
 
 
-def verdict(witness=LAUNCH, control=LAUNCH, example=EXAMPLE, target=TARGET, is_cut_short=False, **experiment):
+def shaped(**shapes):
+    demands = demands_of(shapes, LIMIT, counts_elements=True)
+    return Example(entry="masked_f_cuda", shapes=shapes, demands=demands, template=(None, "int", "true"))
+
+
+EXAMPLE = shaped(input=(40_000, 256, 256))
+BATCH_OFFSET = Site(path="F.cu", line=9, function="f_kernel", source="")
+
+
+def verdict(
+    witness=LAUNCH, control=LAUNCH, example=EXAMPLE, target=TARGET, is_cut_short=False, suspects=(), **experiment
+):
     step = Step(
         experiment=Experiment(**{"case": CASE, "axis": (("x", 0),), "results": (OUT,)} | experiment),
         size=Size(copies=12_000, control_copies=5_000, bytes=1, result_bytes=1),
@@ -31,7 +43,12 @@ def verdict(witness=LAUNCH, control=LAUNCH, example=EXAMPLE, target=TARGET, is_c
     )
     seen = witness if isinstance(witness, Profile) else Profile(launches=(witness,))
     trial = read_trial(step, Profile(launches=(control,)), seen, target, is_rocm=False)
-    plan = Plan(target=target, site=Site(path="F.cu", line=1, function="f_kernel", source=""), example=example)
+    plan = Plan(
+        target=target,
+        site=Site(path="F.cu", line=1, function="f_kernel", source=""),
+        example=example,
+        suspects=suspects,
+    )
     build = Build(version="2", commit="", toolkit="", card="", free_bytes=1)
     return judge(Investigation(trials=(trial,), is_cut_short=is_cut_short), plan, build)
 
@@ -42,7 +59,7 @@ def verdict(witness=LAUNCH, control=LAUNCH, example=EXAMPLE, target=TARGET, is_c
         {},
         {"witness": REFUSAL},
         {"witness": WIDE},  # the host moves to 64 bits when it must
-        {"example": replace(EXAMPLE, shapes={"input": (2**20, 4096)})},
+        {"example": shaped(input=(2**20, 4096))},
         {"example": replace(EXAMPLE, numbers={"size": 2**20}), "axis": (("x", 0), (INTEGER, 0))},
     ],
 )
@@ -58,10 +75,21 @@ def test_a_run_like_the_example_acquits(run):
         ({"witness": WIDE, "control": WIDE}, "the example's kernel, <_, int, true>"),
         ({"example": replace(EXAMPLE, template=(None, "int", "false"))}, "the example's kernel"),
         ({"example": replace(EXAMPLE, template=(), has_twin_launch=True)}, "launched in several places"),
-        ({"example": replace(EXAMPLE, shapes={"input": (2, 65_536, 65_536)})}, "in the same dimensions"),
-        ({"example": replace(EXAMPLE, shapes={"input": (65_536, 65_536, 1)})}, "in the same dimensions"),
-        ({"example": replace(EXAMPLE, shapes={"input": (1, 32_769, 1)})}, "no example with a large tensor"),
+        ({"example": shaped(input=(2, 65_536, 65_536))}, "in the same dimensions"),
+        ({"example": shaped(input=(65_536, 65_536, 1))}, "in the same dimensions"),
+        ({"example": shaped(input=(1, 32_769, 1))}, "no example with a large tensor"),
         ({"example": replace(EXAMPLE, numbers={"output_size[0]": 65_536})}, "`output_size[0]`"),
+        (
+            {"example": shaped(grad_output=(40_000, 256, 256)), "results": (replace(OUT, shape=(3, 8, 8)),)},
+            "`grad_output`",
+        ),
+        ({"example": shaped(input=(1, 40_000, 256, 256))}, "in the same dimensions"),
+        ({"example": replace(EXAMPLE, threads=LIMIT)}, "as many threads"),
+        ({"example": replace(EXAMPLE, is_channels_last=True)}, "channels-last"),
+        (
+            {"witness": WRONG, "example": shaped(input=(1, 65_536, 65_536)), "suspects": (BATCH_OFFSET,)},
+            "line 9 explains",
+        ),
         ({"example": None}, "make it again"),
         ({"target": replace(TARGET, goal="count")}, "just short of the limit"),
         ({"results": (OUT, replace(OUT, expression="out[1]", law="unknown"))}, "reference"),
@@ -70,13 +98,27 @@ def test_a_run_like_the_example_acquits(run):
         ({"results": (replace(OUT, varies=False),)}, "reference"),
         ({"witness": REFUSAL, "wrt": ("x",)}, "the forward pass"),
         ({"witness": replace(REFUSAL, error="RuntimeError: negative dimension -2147483648")}, "no clear result"),
-        ({"witness": REFUSAL, "example": replace(EXAMPLE, shapes={"input": (2048,) * 3})}, "keeps smaller"),
+        ({"witness": REFUSAL, "example": shaped(input=(2048,) * 3)}, "keeps smaller"),
         ({"is_cut_short": True}, "time ran out"),
     ],
 )
 def test_anything_less_is_inconclusive_and_says_what_was_missing(run, reason):
     answer = verdict(**run)
     assert (answer.outcome, reason in answer.summary) == ("inconclusive", True), answer.summary
+
+
+@pytest.mark.parametrize(
+    ("owner", "launch", "is_covered"),
+    [
+        ("AddFunctor", replace(LAUNCH, template=("Lists<2>", "at::AddFunctor<float, 2>")), True),
+        ("AddFunctor", replace(LAUNCH, template=("Lists<2>", "at::ListAddFunctor<float, 2>")), False),
+        ("repo.src.kit.ops.rope", replace(LAUNCH, module="kit.ops.rope"), True),
+        ("repo.src.kit.npu.ops.rope", replace(LAUNCH, module="kit.ops.rope"), False),
+    ],
+)
+def test_a_namesake_with_another_functor_or_in_another_module_is_not_the_flagged_kernel(owner, launch, is_covered):
+    outcome = verdict(witness=launch, control=launch, target=replace(TARGET, owner=owner)).outcome
+    assert outcome == ("not-reproduced" if is_covered else "inconclusive")
 
 
 def test_a_launch_that_nobody_checks_is_blamed_and_not_the_operator_that_notices():

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kscan_validate.operator import verdicts
 from kscan_validate.operator.observations import Launch
-from kscan_validate.operator.plan import Example, Site
+from kscan_validate.operator.plan import Site
 from kscan_validate.operator.script import load_script
 from kscan_validate.route import Declined
 
@@ -47,7 +47,7 @@ def test_a_sound_kernel_is_not_reproduced_and_gets_no_report(confirm):
 
 def test_a_clean_refusal_is_not_reproduced(confirm):
     verdict = confirm("guarded")
-    assert verdict.outcome == "not-reproduced"
+    assert verdict.outcome == "not-reproduced", verdict
     assert "the input is too large" in verdict.summary
 
 
@@ -96,13 +96,12 @@ def test_source_text_stays_text_in_the_script_and_the_report(confirm, toy_sessio
     assert "import os" not in lines
 
 
-@pytest.mark.parametrize(("kernel", "reason"), [("wrapping", "last 1 dimensions"), ("sound", "`x` (1, 131072)")])
-def test_many_small_planes_settle_nothing_about_a_line_that_needs_a_large_one(confirm, kernel, reason):
-    needs_plane = Site(path="aten/Toy.cu", line=7, function=kernel, source="h * width", plane=1)
+@pytest.mark.parametrize(("kernel", "outcome"), [("wrapping", "confirmed"), ("sound", "not-reproduced")])
+def test_a_line_that_needs_one_long_row_gets_a_run_with_one(confirm, kernel, outcome):
     batch_offset = Site(path="aten/Toy.cu", line=3, function=kernel, source="n * plane")
-    example = Example(entry="toy_cuda", shapes={"x": (1, 2**17)})
-    verdict = confirm(kernel, site=needs_plane, suspects=(batch_offset,), example=example)
-    assert (verdict.outcome, reason in verdict.summary) == ("inconclusive", True), verdict.summary
+    verdict = confirm(kernel, shape=(1, 2**17), suspects=(batch_offset,))
+    assert verdict.outcome == outcome, verdict
+    assert verdict.evidence["input"].startswith("x (1, ")
 
 
 def test_a_clean_run_through_another_operator_than_the_findings_entry_acquits_nothing(confirm):

@@ -10,6 +10,7 @@ from kscan.findings import Witness
 from kscan.options import Options
 from kscan_validate.bundle import Repro
 from kscan_validate.operator import ROUTE
+from kscan_validate.operator.observations import Launch
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.preparing import prepare_plans
 from kscan_validate.operator.ways_in import WaysIn
@@ -70,8 +71,8 @@ def test_the_call_graph_follows_macros_and_stubs_but_not_namesakes_or_comments(n
 
 def test_a_kernel_with_a_namesake_must_be_seen_under_its_own_operator(at):
     target = msgspec.convert(plans(at(2, "frame"))[0].plan, Plan).target
-    assert target.covers("frame", ("blur",))
-    assert not target.covers("frame", ("smear",))
+    assert target.covers(Launch(kernel="frame", operators=("blur",)))
+    assert not target.covers(Launch(kernel="frame", operators=("smear",)))
 
 
 def test_a_plan_names_the_version_the_limit_and_the_siblings(at):

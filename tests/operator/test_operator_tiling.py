@@ -1,19 +1,24 @@
+import functools
+
 import pytest
 
 from kscan_validate.operator import drafts
 from kscan_validate.operator.cases import INTEGER, Axis, Experiment
+from kscan_validate.operator.example import Example, demands_of
 from kscan_validate.operator.plan import Target
-from kscan_validate.operator.script import Size, load_script, write_script
+from kscan_validate.operator.script import Size, load_script, load_steps, write_script
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
 
 from kscan_validate.operator import samples  # noqa: E402
-from kscan_validate.operator.capture import Indescribable, describe  # noqa: E402
+from kscan_validate.operator.capture import Indescribable, describe, describe_recorded  # noqa: E402
 from kscan_validate.operator.direct import direct_backward  # noqa: E402
+from kscan_validate.operator.extra_samples import EXTRA_SAMPLES, Sized  # noqa: E402
 from kscan_validate.operator.observations import Launch  # noqa: E402
 from kscan_validate.operator.samples import cases_of  # noqa: E402
 from kscan_validate.operator.tiling import find_axes, with_reference  # noqa: E402
+from kscan_validate.recorded.ties import with_ties  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("torch")
 BATCH = (("x", 0),)
@@ -47,6 +52,39 @@ def test_arguments_that_share_an_axis_are_tiled_together_despite_equal_sizes():
 def test_a_size_passed_as_a_number_joins_its_axis():
     norm = case(functional.layer_norm, torch.randn(3, 8), (8,), torch.randn(8))
     assert {("x", 1), ("weight", 0), (INTEGER, 0)} in [set(axis.slots) for axis in find_axes(norm, "cpu")]
+
+
+def test_a_sized_sample_ties_unequal_sizes_and_its_tile_is_large_where_the_example_is():
+    def pool(n, h, w):
+        return functools.partial(functional.adaptive_max_pool2d, torch.rand(n, 2, h, 3 * w), (h, 2 * w))
+
+    (pooled,) = cases_of([Sized(pool)])
+    axes = find_axes(pooled, "cpu")
+    assert axes == [Axis(BATCH, True), Axis((("x", 2), (INTEGER, 0)), True), Axis((("x", 3), (INTEGER, 1)), True)]
+    shapes = {"gradOutput": (1, 1, 2**16, 2**16)}
+    example = Example(entry="", shapes=shapes, demands=demands_of(shapes, 2**31 - 1, counts_elements=True))
+    assert not drafts.tiles_like(example, pooled, axes, axes[0])
+    tile = drafts.tiles_like(example, pooled, axes, axes[1])[0]
+    assert (tile.inputs[0].shape, tile.integers) == ((1, 2, 3, 3 * 2**15), (3, 2**16))
+
+
+@pytest.mark.parametrize("source", EXTRA_SAMPLES)
+def test_every_sized_sample_is_a_valid_call_whose_sizes_all_change_something(source):
+    sized = [call for call in source() if isinstance(call, Sized)]
+    cases = cases_of(sized)
+    assert len(cases) == len(sized)
+    assert all(all(each.ties) for each in cases)
+
+
+def test_recorded_calls_show_which_sizes_go_together_and_which_is_one_longer():
+    def call(batch, length, width):
+        logits, tokens = torch.rand(batch, length + 1, width), torch.rand(batch, length)
+        return describe_recorded("f", ["logits", "tokens"], [logits, tokens], {})
+
+    first, _ = with_ties([call(4, 4, 4), call(2, 7, 4)])
+    assert set(map(frozenset, first.ties)) == {frozenset({("logits", dim), ("tokens", dim)}) for dim in (0, 1)}
+    inputs = load_steps(Experiment(case=first, axis=(("logits", 1), ("tokens", 1))), "cpu")[0](5)
+    assert [tuple(tensor.shape) for tensor in inputs.values()] == [(4, 21, 4), (4, 20)]
 
 
 def test_offsets_are_never_resized():

@@ -123,8 +123,8 @@ class _Writer:
 
     def tensor(self, tensor: torch.Tensor, parameter: str) -> str:
         item = _describe_tensor(tensor, self.fresh_name(parameter))
-        if not tensor.numel() or not tensor.isfinite().all():
-            raise Indescribable("an empty tensor, or values that are not finite")
+        if not tensor.numel() or tensor.is_complex() or not tensor.isfinite().all():
+            raise Indescribable("an empty tensor, or values that are not finite and real")
         self.inputs.append(item)
         return item.name
 
@@ -183,14 +183,14 @@ def _stored(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _values(tensor: torch.Tensor) -> tuple[int, ...]:
-    is_short = not tensor.is_floating_point() and tensor.numel() <= _MOST_VALUES
+    is_short = not (tensor.is_floating_point() or tensor.is_complex()) and tensor.numel() <= _MOST_VALUES
     return tuple(map(int, tensor.flatten().tolist())) if is_short else ()
 
 
 def _describe_tensor(tensor: torch.Tensor, name: str) -> Input:
-    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized or tensor.is_complex():
-        raise Indescribable("a sparse, nested, quantized or complex tensor")
-    data = _stored(tensor)
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise Indescribable("a sparse, nested or quantized tensor")
+    data = _stored(tensor).real
     low, high = -1.0, 1.0
     if data.numel() and not (data.is_floating_point() and data.element_size() == 1):  # torch cannot reduce float8
         low, high = float(data.amin()), float(data.amax())

@@ -28,6 +28,8 @@ def plain_name(parameter: str) -> str:
     stem = parameter.strip("_").lower()
     if stem == "out":
         return "output"
+    if stem == GRADIENT:
+        return "grad_output"
     is_usable = stem.isascii() and stem.isidentifier() and not keyword.iskeyword(stem)
     return stem if is_usable and stem not in SCRIPT_NAMES | {"self", "input"} else "x"
 
@@ -48,6 +50,15 @@ class Input(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_sorted: bool = False  # along its last dimension, as offsets and segment numbers are
     is_written: bool = False  # by the call, so that it is a result too
     on_host: bool = False  # though the call runs on a GPU
+    surplus: tuple[int, ...] = ()  # dimensions that are one longer than their axis, as a list of offsets is
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """Its shape without the surplus."""
+        return tuple(size - (dim in self.surplus) for dim, size in enumerate(self.shape))
+
+    def shape_of(self, extents: Iterable[int]) -> tuple[int, ...]:
+        return tuple(size + (dim in self.surplus) for dim, size in enumerate(extents))
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -63,6 +74,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     arguments: str  # a format string: inputs by name, `integers` by position
     inputs: tuple[Input, ...]
     integers: tuple[int, ...] = ()  # arguments that may be sizes
+    ties: tuple[tuple[Slot, ...], ...] = ()  # sizes that were seen to change together
     module: str = ""  # to import, for a project's own function
     library: str = ""  # to load, for an operator that no module registers
 
@@ -81,16 +93,21 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def sizes(self) -> dict[Slot, int]:
         inputs = (item for item in self.inputs if all(item.shape))  # an empty tensor stands for an absent one
-        extents = {(item.name, dim): size for item in inputs for dim, size in enumerate(item.shape)}
+        extents = {(item.name, dim): size for item in inputs for dim, size in enumerate(item.extents)}
         return extents | {(INTEGER, position): size for position, size in enumerate(self.integers)}
 
     def resized(self, sizes: Mapping[Slot, int]) -> Case:
         inputs = []
         for item in self.inputs:
-            shape = tuple(sizes.get((item.name, dim), size) for dim, size in enumerate(item.shape))
+            shape = item.shape_of(sizes.get((item.name, dim), size) for dim, size in enumerate(item.extents))
             inputs.append(item if shape == item.shape else replace(item, shape=shape, values=()))
         integers = tuple(sizes.get((INTEGER, position), size) for position, size in enumerate(self.integers))
         return replace(self, inputs=tuple(inputs), integers=integers)
+
+    def unfolded(self) -> Case:
+        """A sample with ties has the least sizes, at which every axis tiles and many operators take a shortcut."""
+        tied = {slot for slots in self.ties for slot in slots if not self.is_recorded}
+        return self.resized({slot: 3 * size for slot, size in self.sizes().items() if slot in tied})
 
     @property
     def rank(self) -> int:
@@ -148,7 +165,12 @@ class Experiment(Struct, frozen=True, kw_only=True):
         return (*self.case.inputs, self.gradient) if self.gradient else self.case.inputs
 
     def shape(self, item: Input, copies: int) -> tuple[int, ...]:
-        return tuple(size * copies if (item.name, dim) in self.axis else size for dim, size in enumerate(item.shape))
+        extents = enumerate(item.extents)
+        return item.shape_of(size * copies if (item.name, dim) in self.axis else size for dim, size in extents)
+
+    @property
+    def is_channels_last(self) -> bool:
+        return any(item.channels_last for item in self.inputs)
 
     @property
     def is_compared_in_full(self) -> bool:

@@ -1,33 +1,23 @@
-"""What a run must have in common with a finding's example before a right result speaks against the finding.
+"""What a run must have in common with a finding's example before its outcome speaks for or against the finding.
 
-It must go through the finding's own entry, make its launch, be as large where the example is large, and have
-every result compared. Each test below narrows the clean runs, and the first to leave none gives the reason.
+To acquit, it must go through the finding's own entry, make its launch, be as large where the example is large, and
+have every result compared. Each test below narrows the clean runs, and the first to leave none gives the reason.
 """
 
 from __future__ import annotations
 
-import math
-import re
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from kscan_validate.operator.cases import INTEGER, plain_name
+from kscan_validate.operator.cases import INTEGER
+from kscan_validate.operator.example import Demand, Example
 from kscan_validate.operator.growth import Step
-from kscan_validate.operator.plan import Example, Plan, Shape, is_as_large
+from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.reading import Trial
 
 _Test = tuple[Callable[[Trial], bool], str]
 
 _SLACK = 1.1  # a run passes the limit by a little more than the example does
-_SPELLINGS = {
-    "true": "1",
-    "false": "0",
-    "int32_t": "int",
-    "uint32_t": "unsigned int",
-    "unsigned": "unsigned int",
-    "int64_t": "long",
-    "uint64_t": "unsigned long",
-    "size_t": "unsigned long",
-}
 
 
 def acquitting_trial(trials: Sequence[Trial], plan: Plan) -> Trial | str:
@@ -53,51 +43,58 @@ def _tests(plan: Plan, example: Example) -> Iterator[_Test]:
         "not every result has a reference to compare with in full",
     )
     yield (
-        lambda trial: not trial.instances or any(_is_instance(each, example.template) for each in trial.instances),
+        lambda trial: not trial.instances or any(map(example.is_instance, trial.instances)),
         f"no run launched the example's kernel, <{', '.join(each or '_' for each in example.template)}>",
     )
     yield (
-        lambda trial: not example.has_twin_launch or _is_told_apart(trial, example),
+        lambda trial: not example.has_twin_launch or example.is_told_apart(trial.instances),
         "this kernel is launched in several places, and the profiler cannot tell which of them ran",
+    )
+    yield (
+        lambda trial: trial.step.experiment.is_channels_last or not example.is_channels_last,
+        "no run was channels-last, as the example is",
     )
     if target.goal == "grid":
         yield lambda _: bool(target.grid_dims), "the example does not say which of the grid's dimensions to grow"
     if target.goal == "count":
         yield lambda trial: trial.step.is_short, "no run stopped just short of the limit, as the example does"
-    shapes = _large_shapes(plan, example)
-    yield lambda _: bool(shapes), "there is no example with a large tensor to hold the run against"
+    yield lambda _: bool(example.demands), "there is no example with a large tensor to hold the run against"
     yield (
         lambda trial: _has_numbers(trial.step, list(example.numbers.values())),
         f"no run had numbers as large as the example's {', '.join(f'`{name}`' for name in example.numbers)}",
     )
-    longest = max((extent for shape in shapes.values() for extent in shape), default=0)
+    longest = max((extent for demand in example.demands for extent in demand.shape), default=0)
     yield (
-        lambda trial: trial.reading == "passed" or _grown_extent(trial.step) <= _SLACK * longest,
+        lambda trial: trial.reading == "passed" or trial.step.extent <= _SLACK * longest,
         "the check may be on an extent that the example keeps smaller",
     )
-    for name, shape in shapes.items():
+    for demand in example.demands:
         yield (
-            lambda trial, name=name, shape=shape: _is_as_large(trial.step, name, shape, target.limit),  # type: ignore[misc]
-            f"no run was as large as the example's `{name}` {shape} in the same dimensions",
+            functools.partial(_meets, demand),
+            f"no run was as large as the example's `{demand.name}` {demand.shape} in the same dimensions",
         )
+    yield (
+        lambda trial: trial.reading == "refused" or trial.threads >= example.threads,
+        "no run launched as many threads as the example does",
+    )
 
 
 def unmet_by_failure(trial: Trial, plan: Plan) -> str:
     """What this finding needs that a failing run lacks, where another finding explains the failure."""
-    others = [site for site in plan.suspects if not site.plane]
-    if plan.suspects and plan.example and not (plan.example.shapes or plan.example.numbers):
-        return f"{plan.suspects[0].seen_from(plan.site)} explains that, and this line has no example"
-    if not others or plan.target.goal not in ("offset", "count"):
+    example = plan.example
+    if example is None or not plan.suspects:
         return ""
-    shapes, limit = trial.step.experiment.shapes(trial.step.size.copies), plan.target.limit
-    explained = f"{others[0].seen_from(plan.site)} explains that, and this line's example passes the limit"
-    if (rank := plan.site.plane) and not any(2 * math.prod(shape[-rank:]) > limit for shape in shapes.values()):
-        return f"{explained} within its last {rank} dimensions"
-    if trial.step.experiment.case.is_recorded and plan.example:
-        named = [name for name in _large_shapes(plan, plan.example) if plain_name(name) in shapes]
-        if named and not any(2 * math.prod(shapes[plain_name(name)]) > limit for name in named):
-            return f"{explained} in `{named[0]}`"
-    return ""
+    if not (example.shapes or example.numbers):
+        return f"{plan.suspects[0].seen_from(plan.site)} explains that, and this line has no example"
+    others = [site for site in plan.suspects if not site.is_particular]
+    if not plan.target.is_wrap or example.is_neared_by(trial.step.shapes) or not (others or trial.step.nears):
+        return ""
+    culprit, demand = others[0].seen_from(plan.site) if others else "another line", example.demands[0]
+    return f"{culprit} explains that, and no failing run was large as this line's `{demand.name}` {demand.shape} is"
+
+
+def _meets(demand: Demand, trial: Trial) -> bool:
+    return demand.is_met_by(trial.step.shapes)
 
 
 def _would_show_a_wrap(trial: Trial) -> bool:
@@ -105,22 +102,6 @@ def _would_show_a_wrap(trial: Trial) -> bool:
     experiment = trial.step.experiment
     has_other_sums = experiment.laws != {"repeats"} and bool(trial.companions)
     return experiment.is_compared_in_full and experiment.shows_misplaced_rows and not has_other_sums
-
-
-def _large_shapes(plan: Plan, example: Example) -> dict[str, Shape]:
-    shapes = example.shapes
-    return {name: shape for name, shape in shapes.items() if plan.target.is_reached_by(shape, shapes.values())}
-
-
-def _is_as_large(step: Step, name: str, example: Shape, limit: int) -> bool:
-    """Where the run has a tensor of the same name, it must be that one."""
-    shapes = step.experiment.shapes(step.size.copies)
-    own = shapes.get(plain_name(name))
-    return is_as_large([own] if own else shapes.values(), example, limit)
-
-
-def _grown_extent(step: Step) -> int:
-    return step.experiment.case.sizes()[step.experiment.axis[0]] * step.size.copies
 
 
 def _has_numbers(step: Step, numbers: Sequence[int]) -> bool:
@@ -132,21 +113,3 @@ def _has_numbers(step: Step, numbers: Sequence[int]) -> bool:
     ]
     pairs = zip(sorted(given, reverse=True), sorted(numbers, reverse=True), strict=False)
     return len(given) >= len(numbers) and all(ours >= theirs for ours, theirs in pairs)
-
-
-def _is_instance(seen: Sequence[str], wanted: Sequence[str | None]) -> bool:
-    """Whether constants and index types agree. With another number of them, the kernel has changed since."""
-    pairs = zip(map(_comparable, seen), map(_comparable, wanted), strict=False)
-    return len(seen) != len(wanted) or all(ours is None or ours == theirs for theirs, ours in pairs)
-
-
-def _is_told_apart(trial: Trial, example: Example) -> bool:
-    has_constants = any(map(_comparable, example.template))
-    return has_constants and any(len(each) == len(example.template) for each in trial.instances)
-
-
-def _comparable(argument: str | None) -> str | None:
-    """An integer, or an integer type, in one spelling. None for anything else."""
-    text = re.sub(r"^\(.*\)|^std::|(?<=\d)[ul]+$", "", (argument or "").strip())
-    text = _SPELLINGS.get(text, text)
-    return text if re.fullmatch(r"-?\d+|(unsigned )?(int|long)", text) else None

@@ -40,16 +40,19 @@ class _OperatorRecorder(TorchDispatchMode):
 
 def direct_backward(experiment: Experiment, launch: Launch, device: str) -> Experiment | None:
     """The aten call in which autograd made `launch`, tiled to match."""
-    if not experiment.wrt or not launch.backward or not launch.operators or experiment.constant:
+    if not experiment.wrt or not launch.backward or not launch.operators:
         return None
     small, large = (_record(experiment, launch, copies, device) for copies in (1, 2))
     if small is None or large is None or small.arguments != large.arguments:
         return None
     doubled = large.sizes()
     axis = tuple(slot for slot, size in small.sizes().items() if doubled.get(slot) != size)
+    if any(doubled.get(slot) != 2 * small.sizes()[slot] for slot in axis):
+        return None
     # Saved indices keep their range and lose their order.
     small = replace(small, inputs=tuple(replace(item, values=()) for item in small.inputs))
-    return with_reference(Experiment(case=small, axis=axis, without_cudnn=experiment.without_cudnn), device)
+    draft = Experiment(case=small, axis=axis, without_cudnn=experiment.without_cudnn)
+    return with_reference(draft, device) or with_reference(replace(draft, constant=True), device)
 
 
 def _record(experiment: Experiment, launch: Launch, copies: int, device: str) -> Case | None:

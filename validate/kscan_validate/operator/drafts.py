@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from kscan_validate.operator.cases import INTEGER, Axis, Case, Slot
+from kscan_validate.operator.example import Example, Shape, counterpart, is_output
 from kscan_validate.operator.plan import Target
 
 _VECTOR = 4  # kernels vectorise when sizes are multiples of this
@@ -52,9 +53,12 @@ def channels_last(case: Case) -> Case:
 
 
 def with_real_dtype(case: Case, dtype: str) -> Case:
+    """A tensor with no dimension is a number, such as an optimiser's step, whose dtype is its own."""
     scale = 1 if "float" in dtype else 60
     inputs = (
-        replace(item, dtype=dtype, low=item.low * scale, high=item.high * scale) if item.is_real else item
+        replace(item, dtype=dtype, low=item.low * scale, high=item.high * scale)
+        if item.is_real and item.shape
+        else item
         for item in case.inputs
     )
     return replace(case, inputs=tuple(inputs))
@@ -72,19 +76,12 @@ def with_wide_indices(case: Case, original: Case) -> Case:
 
 def tiles(case: Case, axes: Sequence[Axis], along: Axis, target: Target) -> Iterator[tuple[Case, bool]]:
     """Tiles to repeat along an axis, likeliest first, each with whether it has a witness's shape."""
-    others = [axis for axis in axes if axis != along]
-    length = case.sizes()[along.slots[0]]
-    # With an odd factor in the tile, a wrap at a power of two lands on different values.
-    extent = length if length & (length - 1) else 3 * length
-    if along.tiles and case.is_recorded and extent > 3 * _ALIGNMENT:
-        extent = 3 * math.gcd(length, _ALIGNMENT)
-    case = case.resized(_with_extent(case, along, extent))
-    is_launch = target.goal in ("grid", "threads")
-    swellings = _FOR_LAUNCHES if is_launch else _FOR_RECORDED if case.is_recorded else _FOR_OFFSETS
+    others, case = [axis for axis in axes if axis != along], _with_odd_factor(case, along)
+    extent = case.sizes()[along.slots[0]]
+    swellings = _FOR_LAUNCHES if not target.is_wrap else _FOR_RECORDED if case.is_recorded else _FOR_OFFSETS
     choices = [(_like_witness(case, others, along, shape), True) for shape in target.shapes]
-    choices += [(_one_plane(case, others, along, target.plane), True)]
     swollen = [(_swollen(case, others, extent, swelling), False) for swelling in swellings]
-    swollen.insert(1 if is_launch else len(swollen), (_thin(case, others), False))
+    swollen.insert(len(swollen) if target.is_wrap else 0, (_thin(case, others), False))
     seen = set()
     for choice, is_witness in choices + swollen:
         if choice is not None and (tile := case.resized(choice)) not in seen:
@@ -92,10 +89,76 @@ def tiles(case: Case, axes: Sequence[Axis], along: Axis, target: Target) -> Iter
             yield tile, is_witness
 
 
-def _with_extent(case: Case, axis: Axis, extent: int) -> dict[Slot, int]:
-    """A flattened tensor keeps its multiple of the extent."""
+def tiles_like(example: Example, case: Case, axes: Sequence[Axis], along: Axis, channels: int = 1) -> list[Case]:
+    """Tiles that grow large where the example is large, and are as thin as it is elsewhere. Likeliest first."""
+    case, others = _with_odd_factor(case, along), [axis for axis in axes if axis != along]
+    extents: dict[Slot, int] = {}
+    large: set[Slot] = set()
+    for demand in example.demands:
+        for dim, slot in _places(case, demand.name, demand.shape):
+            extents.setdefault(slot, demand.shape[dim])
+            large |= {slot} if demand.shape[dim] > 1 and (dim in demand.dims or not demand.dims) else set()
+    for name, shape in example.shapes.items():
+        extents = {
+            slot: shape[dim] for dim, slot in _places(case, name, shape) if counterpart(name, _names(case))
+        } | extents
+    if large.isdisjoint(along.slots):
+        return []
+    extents |= {slot: max(channels, extents[slot]) for x in case.inputs[:1] if (slot := (x.name, 1)) in extents}
+    sizes, has_indices = case.sizes(), not all(item.is_real for item in case.inputs)
+    placed = {axis: slot for axis in others for slot in axis.slots[::-1] if slot in extents}
+    placed |= {axis: slot for axis in others for slot in axis.slots[::-1] if slot in large}
+    wide = [axis for axis, slot in placed.items() if slot in large and extents[slot] > _ALIGNMENT]
+    share = _ALIGNMENT * math.ceil(_WIDE ** (1 / max(1, len(wide))) / _ALIGNMENT)
+
+    def tile(is_exact: bool, shrinks_any: bool) -> Case:
+        chosen: dict[Slot, int] = {}
+        for axis, slot in placed.items():
+            extent = min(share, extents[slot]) if axis in wide and not is_exact else extents[slot]
+            # An axis that does not tile may have indices pointing into it, or a window.
+            may_shrink = axis.tiles or (shrinks_any and not has_indices and not case.is_recorded)
+            chosen |= _with_extent(case, axis, extent, slot) if extent > sizes[slot] or may_shrink else {}
+        return case.resized(chosen)
+
+    return list(dict.fromkeys([tile(False, True), tile(False, False), tile(True, True)]))
+
+
+def _names(case: Case) -> list[str]:
+    return [*(item.name for item in case.inputs), "out"]
+
+
+def _places(case: Case, name: str, shape: Shape) -> Iterator[tuple[int, Slot]]:
+    """The size that sets each dimension, from the end, of one of the example's tensors.
+
+    A result is taken to follow the first input, except for the sizes that are passed as numbers, which come last.
+    """
+    own = counterpart(name, _names(case))
+    item = next((item for item in case.inputs if item.name == own), None)
+    numbers = len(case.integers) if item is None and is_output(name) else 0
+    item = item or min(case.inputs, key=lambda item: len(item.shape) != len(shape), default=None)
+    for dim in range(-len(shape), 0):
+        if -dim <= numbers:
+            yield dim, (INTEGER, numbers + dim)
+        elif item and -dim <= len(item.shape):
+            yield dim, (item.name, len(item.shape) + dim)
+
+
+def _with_odd_factor(case: Case, along: Axis) -> Case:
+    """So that a wrap at a power of two lands on different values."""
+    length = case.sizes()[along.slots[0]]
+    extent = length if length & (length - 1) else 3 * length
+    if along.tiles and case.is_recorded and extent > 3 * _ALIGNMENT:
+        extent = 3 * math.gcd(length, _ALIGNMENT)
+    return case.resized(_with_extent(case, along, extent))
+
+
+def _with_extent(case: Case, axis: Axis, extent: int, slot: Slot | None = None) -> dict[Slot, int]:
+    """At least this extent for one slot, or the first. The others keep their ratio to it."""
     sizes = case.sizes()
-    return {slot: sizes[slot] // sizes[axis.slots[0]] * extent for slot in axis.slots}
+    # A sample with ties has the least sizes that its operator takes, which may also set their alignment.
+    parts = 1 if case.ties and not case.is_recorded else math.gcd(*(sizes[each] for each in axis.slots))
+    count = math.ceil(extent * parts / sizes[slot or axis.slots[0]])
+    return {each: sizes[each] // parts * count for each in axis.slots}
 
 
 def _like_witness(case: Case, others: Sequence[Axis], along: Axis, shape: tuple[int, ...]) -> dict[Slot, int] | None:
@@ -121,22 +184,6 @@ def _thin(case: Case, others: Sequence[Axis]) -> dict[Slot, int]:
         if axis.tiles or (case.is_recorded and not has_indices):
             chosen |= _with_extent(case, axis, 1 if axis.tiles else min(sizes[axis.slots[0]], _ALIGNMENT))
     return chosen
-
-
-def _one_plane(case: Case, others: Sequence[Axis], along: Axis, rank: int) -> dict[Slot, int] | None:
-    """All the elements in the last `rank` dimensions, spread so that no extent is enormous."""
-    ranks = {item.name: len(item.shape) for item in case.inputs}
-
-    def is_inner(axis: Axis) -> bool:
-        return _is_number(axis) or any(dim >= ranks[owner] - rank for owner, dim in axis.slots if owner != INTEGER)
-
-    if not rank or not is_inner(along):
-        return None
-    outer = [axis for axis in others if not is_inner(axis)]
-    inner = [axis for axis in others if is_inner(axis) and _is_number(axis) == _is_number(along)]
-    sizes, extent = case.sizes(), _ALIGNMENT * math.ceil(_WIDE ** (1 / max(1, len(inner))) / _ALIGNMENT)
-    wide = [_with_extent(case, axis, max(extent, sizes[axis.slots[0]])) for axis in inner]
-    return _thin(case, outer) | {slot: size for each in wide for slot, size in each.items()}
 
 
 def _swollen(case: Case, others: Sequence[Axis], length: int, swelling: Swelling) -> dict[Slot, int]:

@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from kscan_validate.operator.cases import GRADIENT, INTEGER, Experiment, plain_name
-from kscan_validate.operator.observations import Profile
-from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target, is_as_large
+from kscan_validate.operator.cases import GRADIENT, INTEGER, Experiment
+from kscan_validate.operator.example import Example, Shape
+from kscan_validate.operator.observations import Launch, Profile
+from kscan_validate.operator.plan import GRID_LIMIT, INT_LIMIT, Target
 from kscan_validate.operator.script import CHUNK_ELEMENTS, Size
 
 _CONTROL_SHARE = 0.45
@@ -24,9 +26,12 @@ _MARGIN = 1.05
 _INNER_MARGIN = 1.55  # along an inner axis, the last of a few outer rows must start past the limit
 _INDEX_BYTES = 8  # many operators keep an int64 for each element
 _ENORMOUS = 2**30
+_COSTLY_BYTES = 40 * 2**30
+_SECONDS_A_LAUNCH = 1e-5
+_TIMED_SECONDS = 5e-3  # a shorter run says little about how its time grows
+SLOWEST_STEP = 10.0  # seconds on the device, as estimated
 BUFFER = "a temporary buffer"
 _THREADS = "threads"
-_PLANE = "in one slice of"
 
 
 class Probe(NamedTuple):
@@ -62,7 +67,18 @@ class Step(Struct, frozen=True, kw_only=True):
     exceeds_grid: bool  # some launch seems to pass the limit of a grid's y or z
     is_direct: bool
     is_entered: bool = True  # it goes through the findings' own entry
-    is_like_example: bool = True  # it is large in the dimensions in which some finding's example is
+    launches: int = 0  # estimated
+    nears: frozenset[int] = frozenset()  # the target's examples that its failure would confirm
+    meets: frozenset[int] = frozenset()  # those that it is like in every way that can be told beforehand
+
+    @property
+    def extent(self) -> int:
+        """Of the axis that it grows."""
+        return self.experiment.case.sizes()[self.experiment.axis[0]] * self.size.copies
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return self.experiment.shapes(self.size.copies)
 
     @property
     def copies_just_below(self) -> int:
@@ -78,53 +94,57 @@ class Step(Struct, frozen=True, kw_only=True):
 def plan_steps(candidates: Sequence[Candidate], target: Target) -> list[Step]:
     """Likeliest and then cheapest first."""
     # Where the kernel also takes contiguous tensors, channels-last ones only add a copy.
-    contiguous = [each for each in candidates if not any(item.channels_last for item in each.experiment.inputs)]
-    steps = [step for candidate in contiguous or candidates for step in _steps(candidate, target)]
-    return sorted(steps, key=lambda step: (step.tier, step.size.bytes * (1 + step.seconds)))
+    contiguous = [each for each in candidates if not each.experiment.is_channels_last]
+    is_wanted = any(example.is_channels_last for example in target.examples)
+    steps = [step for each in (candidates if is_wanted else contiguous or candidates) for step in _steps(each, target)]
+    return sorted(
+        steps,
+        key=lambda step: (
+            step.tier,
+            step.size.bytes * (1 + round(step.seconds, 1)),
+            step.size.result_bytes * step.size.copies,
+        ),
+    )
 
 
 def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
     experiment = candidate.experiment
     tensors = _tensor_rates(candidate)
-    planes = _plane_rates(experiment, target.plane)
-    rates = _launch_rates(candidate, target) | (tensors | planes if target.goal in ("offset", "count") else {})
+    parts = _demand_rates(experiment, target)
+    rates = _launch_rates(candidate, target) | (tensors | parts if target.is_wrap else {})
     is_entered = _is_entered(candidate, target)
-    # A project's function takes the very tensors that the examples name, and one run should do for all of them.
-    wanted = {f"elements of {plain_name(name)}" for name in target.tensors if experiment.case.is_recorded}
-    named = [rate for quantity, rate in rates.items() if quantity in wanted]
-    examples = [shape for shape in target.shapes if target.is_reached_by(shape, target.shapes)]
-    is_leading = all(dim == 0 or owner == INTEGER for owner, dim in experiment.axis)
-    is_batch = is_leading and all(owner != INTEGER for owner, _ in experiment.axis)
+    is_batch = all(dim == 0 and owner != INTEGER for owner, dim in experiment.axis)
     length = experiment.case.sizes()[experiment.axis[0]]
-    margin = _MARGIN if is_leading or experiment.constant or target.goal != "offset" else _INNER_MARGIN
+    margin = _MARGIN if _is_leading(experiment) or experiment.constant or target.goal != "offset" else _INNER_MARGIN
     growths = [(target.limit, margin, 0)]
     if target.goal == "count":
         growths.insert(0, (target.limit, 1.0, 0))
     if target.goal == "offset" and target.limit == INT_LIMIT:
         growths.append((2 * INT_LIMIT + 1, margin, 3))  # the installed torch may have made the index unsigned
-    tall = candidate.rate(lambda profile: max((max(launch.grid[1:]) for launch in profile.launches), default=0))
+    tall = candidate.rate(lambda profile: _tallest(profile.launches))
+    tall_before = candidate.rate(lambda profile: _tallest(takewhile(lambda x: not target.covers(x), profile.launches)))
     for limit, usual_factor, penalty in growths:
         for quantity, rate in rates.items():
-            factor = min(usual_factor, _MARGIN) if quantity in planes else usual_factor
+            factor = min(usual_factor, _MARGIN) if quantity in parts else usual_factor
             copies = math.ceil(factor * limit / rate) if factor > 1 else math.floor(limit / rate)
             crossings = [target.limit / rate, *(max(INT_LIMIT, target.limit) / other for other in tensors.values())]
             control = int(_CONTROL_SHARE * min(crossings))
             exceeds_grid = tall * copies > GRID_LIMIT
             if control < 2 or _outgrows_its_indices(experiment, copies):
                 continue
-            tier = penalty + _doubt(experiment, target) + 2 * (exceeds_grid and target.goal != "grid")
-            tier += 3 * (not is_entered) + 4 * (bool(target.plane) and quantity not in planes)
+            size, shapes = _size(candidate, copies, control), experiment.shapes(copies)
+            nears = frozenset(n for n, example in enumerate(target.examples) if example.is_neared_by(shapes))
+            meets = frozenset(n for n in nears if _meets(candidate, copies, target.examples[n], target))
+            tier = penalty + _doubt(experiment, target) + 3 * (not is_entered) + (size.bytes > _COSTLY_BYTES)
+            tier += 2 * ((tall_before * copies > GRID_LIMIT) if target.goal == "grid" else exceeds_grid)
             tier += quantity == _THREADS and not target.counts_threads
             # One enormous extent meets faults of its own, such as a narrowed size.
             tier += length * copies > _ENORMOUS and target.goal != "count"
-            tier += not (candidate.is_witness or (is_batch and target.goal == "offset"))
-            shapes = list(experiment.shapes(copies).values())
-            is_like_example = any(is_as_large(shapes, example, target.limit) for example in examples)
-            tier += bool(examples) and not is_like_example
-            tier += any(other * copies < target.limit for other in named)
+            tier += not (candidate.is_witness or (is_batch and target.goal == "offset" and not target.examples))
+            tier += bool(target.examples) and target.goal != "threads" and not meets
             yield Step(
                 experiment=experiment,
-                size=_size(candidate, copies, control),
+                size=size,
                 quantity=quantity,
                 limit=limit,
                 passed=frozenset(
@@ -132,18 +152,53 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
                 ),
                 is_short=factor == 1,
                 tier=tier,
-                seconds=_extrapolate(candidate, lambda profile: sum(item.seconds for item in profile.launches), copies),
+                seconds=_seconds(candidate, copies),
+                launches=int(_extrapolate(candidate, lambda profile: len(profile.launches), copies)),
                 exceeds_grid=exceeds_grid,
                 is_direct=candidate.is_direct,
                 is_entered=is_entered,
-                is_like_example=is_like_example,
+                nears=nears if target.is_wrap else frozenset(),
+                meets=meets if target.is_wrap and (factor == 1) == (target.goal == "count") else frozenset(),
             )
 
 
-def is_promising(candidate: Candidate, target: Target) -> bool:
-    """Whether the search may count it among those that it needs."""
-    steps = [step for step in _steps(candidate, target) if not target.plane or _PLANE in step.quantity]
-    return bool(steps) and not candidate.is_direct and _doubt(candidate.experiment, target) < 2
+def promise(candidate: Candidate, target: Target) -> frozenset[int] | None:
+    """The examples that it can settle, or None if the search should not count it among those that it needs."""
+    steps = [step for step in _steps(candidate, target) if step.seconds <= SLOWEST_STEP]
+    if not steps or candidate.is_direct or _doubt(candidate.experiment, target) >= 2:
+        return None
+    if target.is_wrap:
+        return frozenset(n for step in steps for n in step.meets if candidate.experiment.shows_misplaced_rows)
+    return frozenset(range(len(target.examples)) if any(step.size.bytes <= _COSTLY_BYTES for step in steps) else ())
+
+
+def _meets(candidate: Candidate, copies: int, example: Example, target: Target) -> bool:
+    shapes, launches = candidate.experiment.shapes(copies), target.launches(candidate.probes[1].profile)
+    return (
+        all(demand.is_met_by(shapes) for demand in example.demands)
+        and any(example.is_instance(launch.template) for launch in launches)
+        and _launch_rates(candidate, target).get(_THREADS, 0) * copies >= example.threads
+        and candidate.experiment.is_channels_last >= example.is_channels_last
+    )
+
+
+def _is_leading(experiment: Experiment) -> bool:
+    shapes = {item.name: item.shape for item in experiment.inputs}
+    return all(owner == INTEGER or math.prod(shapes[owner][:dim]) == 1 for owner, dim in experiment.axis)
+
+
+def _tallest(launches: Iterable[Launch]) -> int:
+    return max((max(launch.grid[1:]) for launch in launches), default=0)
+
+
+def _seconds(candidate: Candidate, copies: int) -> float:
+    def on_device(profile: Profile) -> float:
+        return sum(launch.seconds + _SECONDS_A_LAUNCH for launch in profile.launches)
+
+    first, second = (on_device(probe.profile) for probe in candidate.probes)
+    if second > max(_TIMED_SECONDS, 3 * first):  # such as attention, along its sequence
+        return second * (copies / candidate.probes[1].copies) ** 2
+    return _extrapolate(candidate, on_device, copies)
 
 
 def _doubt(experiment: Experiment, target: Target) -> int:
@@ -152,7 +207,7 @@ def _doubt(experiment: Experiment, target: Target) -> int:
         return 0
     if "repeats" in experiment.laws:
         return 2
-    return 2 if experiment.laws == {"unknown"} and target.goal in ("offset", "count") else 1
+    return 2 if experiment.laws == {"unknown"} and target.is_wrap else 1
 
 
 def _is_entered(candidate: Candidate, target: Target) -> bool:
@@ -184,11 +239,16 @@ def _tensor_rates(candidate: Candidate) -> dict[str, float]:
     return rates
 
 
-def _plane_rates(experiment: Experiment, rank: int) -> dict[str, float]:
-    """Elements for each copy within the last `rank` dimensions."""
+def _demand_rates(experiment: Experiment, target: Target) -> dict[str, float]:
+    """Elements for each copy, within the dimensions in which an example passes the limit."""
     one, two = experiment.shapes(1), experiment.shapes(2)
-    rates = {name: math.prod(two[name][-rank:]) - math.prod(shape[-rank:]) for name, shape in one.items()}
-    return {f"elements {_PLANE} {name}": rate for name, rate in rates.items() if rank and rate}
+    rates: dict[str, float] = {}
+    for demand in (demand for example in target.examples for demand in example.demands if demand.dims):
+        for name, shape in demand.among(one).items():
+            dims = [str(len(shape) + dim) for dim in demand.dims if -dim <= len(shape)]
+            if rate := demand.size_in(two[name]) - demand.size_in(shape):
+                rates[f"elements in dimension{'s' * (len(dims) > 1)} {', '.join(dims)} of {name}"] = rate
+    return rates
 
 
 def _launch_rates(candidate: Candidate, target: Target) -> dict[str, float]:

@@ -26,7 +26,7 @@ def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: 
     candidates, error = search(leads, target, machine.device, min(_LONGEST_SEARCH, seconds * _SEARCH_SHARE))
     steps = plan_steps(candidates, target)
     if not steps:
-        is_seen = any(target.covers(reach.kernel, reach.operators) for reach in kernel_map.reaches)
+        is_seen = any(target.covers(reach) for reach in kernel_map.reaches)
         lack = f"that runs {code} has a result to compare when it is tiled" if is_seen else f"runs {code}"
         lack = "grows toward the limit" if candidates else lack
         cause = f" ({error})" if error else ""

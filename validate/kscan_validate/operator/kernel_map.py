@@ -30,7 +30,7 @@ from kscan_validate.operator.script import load_run
 Item = TypeVar("Item")
 T = TypeVar("T")
 
-FORMAT_VERSION = 2  # part of each cache file's name, so another version's files are never read
+FORMAT_VERSION = 3  # part of each cache file's name, so another version's files are never read
 _MOST_WORKERS = 14
 _SECONDS_EACH = 30
 _SECONDS = 1800
@@ -42,6 +42,7 @@ class Reach(Struct, frozen=True, kw_only=True, array_like=True):
     function: str
     kernel: str
     operators: tuple[str, ...]
+    owners: tuple[str, ...]
     backward: bool
     channels_last: bool
     cases: tuple[int, ...] = ()
@@ -122,7 +123,7 @@ def survey_kernels(cases: dict[str, list[Case]], device: str) -> list[Reach]:
 def _survey_function(cases: list[Case], device: str) -> list[Reach]:
     torch.set_num_threads(1)
     runs = []
-    for number, case in enumerate(cases):
+    for number, case in enumerate(map(Case.unfolded, cases)):
         wrt = tuple(item.name for item in case.inputs if item.differentiable)
         for variant in dict.fromkeys([case, channels_last(case)]):
             runs.append((number, variant != case, Experiment(case=variant, wrt=wrt, without_cudnn=True)))
@@ -134,6 +135,7 @@ def _survey_function(cases: list[Case], device: str) -> list[Reach]:
                 function=run.case.function,
                 kernel=launch.kernel,
                 operators=launch.operators,
+                owners=launch.owners,
                 backward=launch.backward,
                 channels_last=is_variant,
             )

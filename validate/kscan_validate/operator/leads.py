@@ -22,7 +22,7 @@ from kscan_validate.operator.sharing import exclusively
 from kscan_validate.operator.tiling import find_axes
 
 _MOST_FUNCTIONS, _MOST_RECORDED_FUNCTIONS = 3, 2
-_MOST_CASES, _MOST_RECORDED_CASES = 10, 4  # of one function
+_MOST_CASES, _MOST_RECORDED_CASES = 12, 4  # of one function
 _MODEST_CASE = 2**20  # elements
 _PREFERS_CUDNN = re.compile(r"convolution|batch_norm|grid_sampler|ctc_loss|affine_grid")
 
@@ -41,7 +41,7 @@ def find_leads(target: Target, kernel_map: KernelMap, cache: Path, device: str) 
         return not kernel_map.cases[reach.function][0].entered(reach.operators).isdisjoint(target.entered)
 
     usable = [reach for reach in kernel_map.reaches if not target.needs_entry or is_entered(reach)]
-    seen = [reach for reach in usable if target.covers(reach.kernel, reach.operators)]
+    seen = [reach for reach in usable if target.covers(reach)]
     # The samples may be too small, or of the wrong kind, for the kernel that an operator of the target can run.
     running = {reach.function for reach in seen}
     own = list(filter(is_entered, seen))
@@ -69,9 +69,10 @@ def find_leads(target: Target, kernel_map: KernelMap, cache: Path, device: str) 
 
     ordered = sorted({reach.function for reach in reaches}, key=directness)
     # One that is known to run the kernel stays in, in case none of the entry's own does.
-    chosen = dict.fromkeys(
-        [*ordered[: _MOST_FUNCTIONS - 1], *[each for each in ordered if each in running][:1], *ordered]
-    )
+    # So does one that needs no forward pass, which may fail first.
+    unaided = {reach.function for reach in seen if not reach.backward}
+    surest = [each for group in (unaided, running) for each in ordered if each in group][:1]
+    chosen = dict.fromkeys([*ordered[: _MOST_FUNCTIONS - 1], *surest, *ordered])
     leads = []
     for position, function in enumerate(list(chosen)[:_MOST_FUNCTIONS]):
         mine = [reach for reach in reaches if reach.function == function]
@@ -102,10 +103,13 @@ def _calls(entry: dict[str, object]) -> list[str]:
 
 def _sample_leads(cases: list[Case], reaches: list[Reach], penalty: int, cache: Path) -> list[Lead]:
     reaching = {number for reach in reaches for number in reach.cases}
-    numbers = sorted(range(len(cases)), key=lambda number: number not in reaching)[: 3 * _MOST_CASES]
+    numbers = sorted(range(len(cases)), key=lambda n: (n not in reaching, not cases[n].ties))[: 2 * _MOST_CASES]
     # Found on the CPU, where a shape that an operator fails to check costs less.
     axes = dict(zip(numbers, _axes([cases[number] for number in numbers], cache, "cpu"), strict=True))
-    numbers.sort(key=lambda n: (n not in reaching, -min(2, sum(axis.tiles for axis in axes[n])), -cases[n].rank))
+    tiling = {
+        number: 3 if cases[number].ties else min(2, sum(axis.tiles for axis in axes[number])) for number in numbers
+    }
+    numbers.sort(key=lambda number: (number not in reaching, -tiling[number], -cases[number].rank))
     return [_lead(cases[n], axes[n], reaches, penalty + position) for position, n in enumerate(numbers[:_MOST_CASES])]
 
 
@@ -159,7 +163,7 @@ def _axes(cases: list[Case], cache: Path, device: str) -> list[tuple[Axis, ...]]
 
 def is_installed(target: Target, kernel_map: KernelMap) -> bool:
     """Whether the installed torch has one of the target's kernels; True where that cannot be told."""
-    if not target.kernels or any(reach.kernel in target.kernels for reach in kernel_map.reaches):
+    if any(target.is_named(reach.kernel) for reach in kernel_map.reaches):
         return True
     libraries = _device_libraries()
     names = [f"{len(kernel)}{kernel}".encode() for kernel in target.kernels]

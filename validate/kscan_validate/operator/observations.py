@@ -22,6 +22,12 @@ class Launch(Struct, frozen=True, kw_only=True):
     block: tuple[int, ...] = (1, 1, 1)
     seconds: float = 0.0
     template: tuple[str, ...] = ()  # the kernel's arguments
+    module: str = ""  # that defines a Triton kernel
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        """What tells it from its namesakes: its module, or the classes in its template arguments."""
+        return (self.module,) if self.module else tuple(sorted(set(re.findall(r"\b[A-Z]\w+", " ".join(self.template)))))
 
     @property
     def widest(self) -> int:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from kscan_validate.operator.example import Example, Shape
 from kscan_validate.operator.observations import Launch, Profile
 
 # What must pass the limit: an offset, a count that still fits but whose next step does not,
@@ -22,20 +22,16 @@ GOALS: dict[str, Goal] = {
 }
 GRID_LIMIT = 65_535
 INT_LIMIT = 2**31 - 1
+_FAMILY_NAME = 20  # characters that the names of generated kernels share at the least
 
-Shape = tuple[int, ...]
 
-
-def is_as_large(shapes: Iterable[Shape], example: Shape, limit: int) -> bool:
-    """Whether one of the shapes is large in the fewest neighbouring dimensions that make the example so."""
-    least = min(limit + 1, math.prod(example))
-    ranges = [(first, stop) for stop in range(1, len(example) + 1) for first in range(stop)]
-    large = [(first, stop) for first, stop in ranges if math.prod(example[first:stop]) >= least]
-    first, stop = min(large, key=lambda span: span[1] - span[0])
-    # Counted from the end, since a batch dimension may come and go. A range from the start takes in all of those.
-    span = slice(first - len(example) if first else None, stop - len(example) or None)
-    # A loop's count is tried just short of the limit.
-    return any(math.prod(shape[span]) >= least - least // 1000 for shape in shapes)
+class Launched(Protocol):
+    @property
+    def kernel(self) -> str: ...
+    @property
+    def operators(self) -> Sequence[str]: ...
+    @property
+    def owners(self) -> Sequence[str]: ...
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -47,27 +43,34 @@ class Target(Struct, frozen=True, kw_only=True):
     limit: int
     on_host: bool = False
     name_is_enough: bool = False  # the kernels' names are theirs alone, so any operator that runs them will do
-    shapes: tuple[tuple[int, ...], ...] = ()  # from the witnesses
+    owner: str = ""  # tells namesakes apart: the functor that holds the findings, or a Triton kernel's module
+    shapes: tuple[Shape, ...] = ()  # from the witnesses
+    examples: tuple[Example, ...] = ()  # one of each kind among the findings'
     counts_threads: bool = False  # some finding is about a thread's number
     entered: tuple[str, ...] = ()  # the operators, or a project's own functions, that lead to the findings' entry
     needs_entry: bool = False  # of a project's own functions, only those will do
-    tensors: tuple[str, ...] = ()  # the parameters that take the findings' examples to the limit
     grid_dims: tuple[int, ...] = ()  # those of the grid that pass their limit, where that is known
-    plane: int = 0  # where the findings need the limit passed within the last few dimensions alone, how many
 
-    def covers(self, kernel: str, operators: Iterable[str]) -> bool:
-        if self.kernels and kernel not in self.kernels:
-            return False
-        return self.name_is_enough or not set(self.operators).isdisjoint(operators)
+    @property
+    def is_wrap(self) -> bool:
+        return self.goal in ("offset", "count")
 
-    def is_reached_by(self, shape: Shape, example: Iterable[Shape]) -> bool:
-        """Whether this is one of the example's tensors that take it to the limit."""
-        # One block or thread may stand for many elements, or for few.
-        least = self.limit if self.goal in ("offset", "count") else max(map(math.prod, example))
-        return 2 * math.prod(shape) > least
+    def is_named(self, kernel: str) -> bool:
+        """A launcher that picks among generated kernels picks by the GPU, so one of their family will do."""
+        is_family = (
+            self.on_host
+            and len(self.kernels) > 2
+            and len({name[:_FAMILY_NAME] for name in (*self.kernels, kernel)}) == 1
+        )
+        return not self.kernels or kernel in self.kernels or is_family
+
+    def covers(self, launch: Launched) -> bool:
+        is_owned = not (self.owner and launch.owners) or any(f".{self.owner}".endswith(f".{x}") for x in launch.owners)
+        is_within = self.name_is_enough or not set(self.operators).isdisjoint(launch.operators)
+        return self.is_named(launch.kernel) and is_owned and is_within
 
     def launches(self, profile: Profile) -> list[Launch]:
-        return [launch for launch in profile.launches if self.covers(launch.kernel, launch.operators)]
+        return list(filter(self.covers, profile.launches))
 
 
 class Site(Struct, frozen=True, kw_only=True):
@@ -77,23 +80,13 @@ class Site(Struct, frozen=True, kw_only=True):
     line: int
     function: str
     source: str
-    plane: int = 0  # where the witness passes the limit within its last few dimensions alone, how many
+    is_particular: bool = False  # as its example is
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
 
     def seen_from(self, other: Site) -> str:
         return f"line {self.line}" if self.path == other.path else f"{self.path.rpartition('/')[2]}:{self.line}"
-
-
-class Example(Struct, frozen=True, kw_only=True):
-    """The finding's witness, as far as a run can be held against it."""
-
-    entry: str
-    shapes: dict[str, tuple[int, ...]] = {}  # by parameter
-    template: tuple[str | None, ...] = ()  # the kernel's arguments; None where any will do
-    numbers: dict[str, int] = {}  # the large arguments that are not tensors
-    has_twin_launch: bool = False  # the finding is at one of several launches of its kernel
 
 
 class Plan(Struct, frozen=True, kw_only=True):

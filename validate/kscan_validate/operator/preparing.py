@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,16 +14,16 @@ from msgspec.structs import replace
 
 from kscan.findings import Finding
 from kscan.options import Options
+from kscan.project.root import PYTHON_SUFFIX
 from kscan.source import decode
-from kscan.trace import Run
+from kscan.trace import Call
 from kscan_validate.bundle import Repro
-from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Example, Plan, Site, Target
+from kscan_validate.operator.plan import GOALS, GRID_LIMIT, INT_LIMIT, Plan, Site, Target
 from kscan_validate.operator.ways_in import WaysIn, find_tree
+from kscan_validate.operator.witnesses import example_of
 
 _MOST_SHAPES = 3
 _MOST_SITES = 12
-_SMALL = 64  # the search leaves a number that does not matter below this
-_EXTENT = re.compile(r"\.(size\(|shape\[|numel\()")
 _THREAD_NUMBER = re.compile(r"blockDim|gridDim|threadIdx|_LOOP")
 _USUAL_LIMITS = {"offset": INT_LIMIT, "count": INT_LIMIT, "grid": GRID_LIMIT, "threads": 2**32 - 1}
 
@@ -62,17 +60,17 @@ def with_plans(aims: Sequence[tuple[Repro, Path, Target]], neighbours: Sequence[
     for (root, target), members in groups.items():
         shapes = dict.fromkeys(shape for repro in members for shape in _witness_shapes(repro.finding))
         counts_threads = any(_THREAD_NUMBER.search(repro.finding.source) for repro in members)
-        examples = (repro.finding.witness.shapes for repro in members if repro.finding.witness)
-        tensors = {name for each in examples for name in each if target.is_reached_by(each[name], each.values())}
+        examples = [example_of(repro.finding, repro.trace, findings.values()) for repro in members]
+        kinds = {example.kind: example for example in reversed(examples) if example.demands}
         shared = replace(
-            target, shapes=tuple(shapes)[:_MOST_SHAPES], tensors=tuple(sorted(tensors)), counts_threads=counts_threads
+            target, shapes=tuple(shapes)[:_MOST_SHAPES], examples=tuple(kinds.values()), counts_threads=counts_threads
         )
-        for repro in members:
+        for repro, example in zip(members, examples, strict=True):
             finding = replace(repro.finding, kernels=repro.finding.kernels or target.kernels)
             plan = Plan(
                 target=shared,
                 site=_site(finding, root),
-                example=_example(repro, shared, findings.values()),
+                example=example,
                 version=version(root)[0],
                 commit=version(root)[1],
                 suspects=_sites([other for other in shown if _is_suspect(other, finding)], root),
@@ -98,8 +96,18 @@ def bare_target(repro: Repro, graph: WaysIn | None) -> Target:
         limit=limit,
         grid_dims=tuple(dim for dim, blocks in enumerate(grid or ()) if blocks > limit and (dim or limit > GRID_LIMIT)),
         on_host=any(call.kind == "host" and call.function == finding.function for call in calls),
-        plane=_plane(finding),
+        owner=_owner(calls),
     )
+
+
+def _owner(calls: Sequence[Call]) -> str:
+    """A kernel that takes a functor is one of many with its name. So may a Triton kernel be, in another module."""
+    for kernel, callee in zip(calls, [*calls[1:], None], strict=False):
+        if kernel.kind == "kernel" and kernel.path.endswith(PYTHON_SUFFIX):
+            return ".".join(Path(kernel.path).with_suffix("").parts[1:]).removesuffix(".__init__")
+        if kernel.kind == "kernel" and callee and callee.function == "operator()" and callee.scope:
+            return callee.scope[-1]
+    return ""
 
 
 def _aten_target(repro: Repro, graph: WaysIn) -> Target:
@@ -111,28 +119,9 @@ def _aten_target(repro: Repro, graph: WaysIn) -> Target:
     is_unique = bool(target.kernels) and all(graph.kernels_named(kernel) == 1 for kernel in target.kernels)
     return replace(
         target,
-        operators=tuple(sorted(operators if is_unique else (operators & entered or operators))),
+        operators=tuple(sorted((operators if is_unique else operators & entered) or operators or entered)),
         name_is_enough=is_unique and finding.function in target.kernels,
         entered=tuple(sorted(entered)),
-    )
-
-
-def _example(repro: Repro, target: Target, findings: Iterable[Finding]) -> Example:
-    finding, witness = repro.finding, repro.finding.witness
-    run = repro.trace.witness if repro.trace else Run(calls=())
-    kernel = next((call for call in run.calls if call.kind == "kernel"), None)
-    values = witness.values if witness else {}
-    twins = (
-        other.line != finding.line
-        and (other.path, other.rule, other.kernels) == (finding.path, finding.rule, finding.kernels)
-        for other in findings
-    )
-    return Example(
-        entry=finding.entry or finding.function,
-        shapes={name: shape for name, shape in witness.shapes.items() if shape} if witness else {},
-        numbers={name: value for name, value in values.items() if value > _SMALL and not _EXTENT.search(name)},
-        template=tuple(kernel.template_arguments.values()) if kernel else (),
-        has_twin_launch=target.goal in ("grid", "threads") and any(twins),
     )
 
 
@@ -178,25 +167,8 @@ def _sites(findings: list[Finding], root: Path) -> tuple[Site, ...]:
 
 def _site(finding: Finding, root: Path) -> Site:
     path = Path(finding.path).resolve().relative_to(root).as_posix()
-    return Site(
-        path=path, line=finding.line, function=finding.function, source=finding.source.strip(), plane=_plane(finding)
-    )
-
-
-def _plane(finding: Finding) -> int:
-    witness = finding.witness
-    if witness is None or GOALS[finding.rule] not in ("offset", "count"):
-        return 0
-    # By torch's convention, these are the result's last dimensions.
-    output = [value for name, value in witness.values.items() if name.startswith("output_size[")]
-    if 2 * math.prod(output) > witness.limit:
-        return len(output)
-    shape = max(witness.shapes.values(), key=math.prod, default=())
-    ranks = (rank for rank in range(1, len(shape)) if math.prod(shape[-rank:]) > witness.limit)
-    if rank := next(ranks, 0):
-        return rank
-    inner = list(itertools.dropwhile(lambda extent: extent == 1, shape))
-    return len(inner) if len(inner) < len(shape) and 2 * math.prod(shape) > witness.limit else 0
+    source, is_particular = finding.source.strip(), example_of(finding).is_particular
+    return Site(path=path, line=finding.line, function=finding.function, source=source, is_particular=is_particular)
 
 
 def _source_version(root: Path) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from kscan_validate.operator.observations import Launch, Profile, is_device_fault
 
+MODULE_MARKER = "kscan module "
 _MARKER = "kscan step "
 _OPERATOR_ID = "External id"
 _HOST_EVENTS = ("cpu_op", "cuda_runtime", "cuda_driver")
@@ -135,6 +136,7 @@ def _launch(kernel: _Event, running: list[str]) -> Launch:
         block=tuple(kernel.args.get("block", (1, 1, 1))),
         seconds=kernel.dur / 1e6,
         template=template_arguments(kernel.name),
+        module=next((name.removeprefix(MODULE_MARKER) for name in running if name.startswith(MODULE_MARKER)), ""),
     )
 
 

@@ -40,6 +40,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     error: str = ""
     launch: Launch | None = None  # the flagged one in the witness, or else in the control
     launch_is_witness: bool = False
+    threads: int = 0  # the most that a flagged launch of the witness had
     culprit: str = ""  # the kernel that faulted or was refused, where the profiler shows it
     companions: tuple[str, ...] = ()  # other kernels that could have caused the failure
     entered: frozenset[str] = frozenset()  # the operators or functions that the flagged launch, or the refusal, was in
@@ -68,11 +69,11 @@ def read_trial(step: Step, control: Profile, witness: Profile | None, target: Ta
             other.kernel
             for other in (witness if flagged else control).launches
             if other.backward == launch.backward and (other.backward or other.operators[:1] == launch.operators[:1])
-            if not target.covers(other.kernel, other.operators)
+            if not target.covers(other)
         }
     suspects = _unchecked_launches(control, witness)
     if suspects:
-        stopped = next((other for other in suspects if target.covers(other.kernel, other.operators)), suspects[0])
+        stopped = next((other for other in suspects if target.covers(other)), suspects[0])
         companions = {other.kernel for other in suspects if other.kernel != stopped.kernel}
     operators = witness.operators if witness.error else {name for each in flagged for name in each.operators}
     return Trial(
@@ -83,6 +84,7 @@ def read_trial(step: Step, control: Profile, witness: Profile | None, target: Ta
         error=witness.error,
         launch=launch,
         launch_is_witness=bool(flagged),
+        threads=max((each.threads for each in flagged), default=0),
         culprit=stopped.kernel if stopped else "",
         companions=tuple(sorted(name for name in companions if name and not _SHARED_LOOP.search(name))),
     )
@@ -138,7 +140,7 @@ def _read_stop(step: Step, has_run: bool, stopped: Launch | None, target: Target
         return "unclear"
     if step.experiment.wrt and not stopped.backward:
         return "forward-failed"
-    if not target.covers(stopped.kernel, stopped.operators):
+    if not target.covers(stopped):
         return "failed-elsewhere"
     if not has_run:
         # The kernel never ran, so only a fault in the launch or in the host's arithmetic can be to blame.

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode, resolve_name
 
 from kscan_validate.operator.capture import Indescribable, describe
 from kscan_validate.operator.cases import Case, Experiment
-from kscan_validate.operator.extra_samples import EXTRA_SAMPLES
+from kscan_validate.operator.extra_samples import EXTRA_SAMPLES, Calls, Sized
 from kscan_validate.operator.profiling import attempt, error_text
 from kscan_validate.operator.script import load_run
 
@@ -67,7 +67,7 @@ def _is_exported(owner: str, name: str, function: object) -> bool:
 
 
 @functools.cache
-def _sources() -> dict[str, Callable[[], Iterator[Callable[[], object]]]]:
+def _sources() -> dict[str, Callable[[], Calls]]:
     # Sampling needs no device, and importing OpInfo would otherwise take a context on it.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = ""
     warnings.simplefilter("ignore")
@@ -104,14 +104,22 @@ def sample_cases(source: str) -> tuple[list[Case], str]:
     return cases_of(calls), error
 
 
-def cases_of(calls: Iterable[Callable[[], object]]) -> list[Case]:
+def cases_of(calls: Iterable[Callable[[], object] | Sized]) -> list[Case]:
     """The most varied valid cases among these calls."""
-    cases: dict[Case, None] = {}
-    for call in calls:
-        with _Recorder() as recorder, contextlib.suppress(Exception):  # the CPU may lack the operator
-            call()
-        cases |= dict.fromkeys(recorder.cases)
-    return list(map(_in_place, itertools.islice(filter(_is_valid, _most_varied_first(list(cases))), _MOST_CASES)))
+    cases = list(dict.fromkeys(case for call in calls for case in _described(call)))
+    tied = [case for case in cases if case.ties and _is_valid(case)]
+    varied = filter(_is_valid, _most_varied_first([case for case in cases if not case.ties]))
+    return list(map(_in_place, [*tied, *itertools.islice(varied, _MOST_CASES)]))
+
+
+def _described(call: Callable[[], object] | Sized) -> list[Case]:
+    if isinstance(call, Sized):
+        least, *doubled = (_described(each)[0] for each in call.variants())
+        ties = (tuple(slot for slot, size in least.sizes().items() if each.sizes()[slot] != size) for each in doubled)
+        return [replace(least, ties=tuple(ties))]
+    with _Recorder() as recorder, contextlib.suppress(Exception):  # the CPU may lack the operator
+        call()
+    return list(recorder.cases)
 
 
 def _in_place(case: Case) -> Case:

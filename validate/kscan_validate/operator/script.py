@@ -215,6 +215,8 @@ def _tensor_text(item: Input, experiment: Experiment, device: str) -> str:
     text += f".permute{item.order}" * bool(item.order)
     if repeated:
         text += f".repeat({', '.join('copies' if dim in repeated else '1' for dim in order)})"
+    for dim in sorted(tiled.intersection(item.surplus)):
+        text += f".narrow({order.index(dim)}, 0, {item.extents[dim]} * copies + 1).contiguous()"
     if item.order:
         text += ".contiguous()" * (not repeated) + f".permute{tuple(map(item.order.index, range(rank)))}"
     if item.expanded:
@@ -230,6 +232,8 @@ def _tile_text(item: Input, constant: bool, device: str) -> str:
     placement = f'dtype=torch.{item.dtype}, device="{"cpu" if item.on_host else device}"'
     if item.values:
         return f"torch.tensor({list(item.values)}, {placement}).view({shape})"
+    if item.dtype.startswith("complex"):
+        return f"torch.randn({shape}, {placement})"
     if item.is_real and low == high == 0:
         return f"torch.zeros({shape}, {placement})"
     if item.is_real and constant:

@@ -28,6 +28,7 @@ class DeviceLost(Exception):
 
 def find_axes(case: Case, device: str) -> list[Axis]:
     """Split the sizes of a case into axes. A size that cannot change is in none."""
+    case = case.unfolded()
     small = _results(Experiment(case=case), 1, device)
     if not small:
         return []
@@ -37,6 +38,13 @@ def find_axes(case: Case, device: str) -> list[Axis]:
     # Offsets and lengths stop being valid when they are redrawn, though few operators check.
     ordered = {item.name for item in case.inputs if re.search("offset|length", item.name) and not item.is_sorted}
     axes = []
+    for slots in case.ties:
+        large = _results(Experiment(case=case, axis=slots), _FOLD, device, is_fenced=case.is_recorded)
+        if _is_sound(small, large):
+            axes.append(Axis(slots, _tiles(small, large, is_random)))
+            free = {slot: size for slot, size in free.items() if slot not in slots}
+    if case.ties and not case.is_recorded:  # such a sample names every size that may change
+        return axes
     for tiles in (True, False):
         for seed in list(free):
             # A lone 1 in a later argument is there to broadcast.
@@ -116,7 +124,7 @@ def with_written(case: Case, device: str) -> Case:
     make, call = load_steps(Experiment(case=case), device)
     before, after = make(1), make(1)
     call(1, **after)
-    changed = {name for name in before if not torch.equal(before[name].double(), after[name].double())}
+    changed = {name for name in before if not torch.equal(before[name].real.double(), after[name].real.double())}
     return replace(case, inputs=tuple(replace(item, is_written=item.name in changed) for item in case.inputs))
 
 

@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,9 +14,11 @@ import torch
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kscan_validate.operator.growth import Step
+from kscan_validate.isolation import isolated
+from kscan_validate.operator.growth import SLOWEST_STEP, Step
 from kscan_validate.operator.journal import journaled, time_limit
-from kscan_validate.operator.observations import Profile, is_device_fault
+from kscan_validate.operator.launch_watch import launches_of
+from kscan_validate.operator.observations import Launch, Profile, is_device_fault
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.profiling import profile_each
 from kscan_validate.operator.reading import Trial, read_trial, sums_of, wrong_result
@@ -23,9 +26,11 @@ from kscan_validate.operator.script import load_run, load_script, write_script
 from kscan_validate.operator.sharing import reserved
 from kscan_validate.operator.simulation import simulate_rocm
 
-_MOST_TRIALS = 6
-_BYTES_IN_ALL = 96 * 2**30  # over a target's trials, which bounds their time; the first two are exempt
-_SLOWEST_STEP = 5.0  # seconds on the device, as estimated
+_MOST_TRIALS = 8
+_TRIES_FOR_AN_EXAMPLE = 2
+_MOST_CLEAN_TRIALS = 4
+_BYTES_IN_ALL = 80 * 2**30  # over a target's trials, after which only an open example gets another
+_MOST_BLOCKING_LAUNCHES = 256  # on a shared card, each one waits for every other process's turn
 _SECONDS_A_RUN = 12.0
 _NEARLY = 0.85  # of the witness's size
 _FAR_OFF = 0.2  # of a result's largest magnitude
@@ -40,7 +45,7 @@ class Machine(Struct, frozen=True, kw_only=True):
 
 
 def is_affordable(step: Step, machine: Machine) -> bool:
-    return step.size.bytes <= machine.free_bytes and step.seconds <= _SLOWEST_STEP
+    return step.size.bytes <= machine.free_bytes and step.seconds <= SLOWEST_STEP
 
 
 def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline: float) -> list[Trial]:
@@ -53,6 +58,8 @@ def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline
         if entries and isinstance(entries[-1], str):
             trials[-1] = replace(trials[-1], simulation=entries[-1])
         if attempt.status == "returned":
+            if entries and not machine.is_rocm and _hides_its_launch(trials[-1], target):
+                trials[-1] = _with_launch_seen(trials[-1], target, machine, deadline - time.monotonic())
             continue
         if not entries or not isinstance(entries[-1], tuple):
             break
@@ -64,16 +71,35 @@ def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline
 
 
 def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
-    if len(trials) >= _MOST_TRIALS or any(trial.reading in ("failed", "needs-rocm") for trial in trials):
+    """First one for each example that is still open. Then, while nothing has failed, others that might."""
+    failures = [trial for trial in trials if trial.reading in ("failed", "needs-rocm")]
+    masked = [trial.step for trial in trials if trial.reading == "forward-failed"]
+    telling = [trial for trial in trials if trial.reading != "forward-failed"]
+    if len(trials) >= _MOST_TRIALS:
         return None
     # A backward operator is called by itself only once its forward has got in the way.
-    is_masked = any(trial.reading == "forward-failed" for trial in trials)
-    has_direct = any(step.is_direct for step in steps)
-    open_steps = [step for step in steps if step.is_direct == (is_masked and has_direct)]
-    if len(trials) >= 2:
-        left = _BYTES_IN_ALL - sum(trial.step.size.bytes for trial in trials if trial.step.is_direct == is_masked)
-        open_steps = [step for step in open_steps if step.size.bytes <= left]
-    return next((step for step in open_steps if not any(_settles(trial, step) for trial in trials)), None)
+    is_direct = bool(masked) and any(not step.experiment.wrt for step in steps)
+    usable = [step for step in steps if (not step.experiment.wrt if is_direct else not step.is_direct)]
+    usable = [step for step in usable if not any(_settles(trial, step) for trial in trials)]
+
+    def aims(step: Step) -> frozenset[int]:
+        return step.nears if failures else step.meets  # after a failure, no clean run acquits
+
+    tries = Counter(example for trial in telling for example in aims(trial.step))
+    settled = {example for example, count in tries.items() if count >= _TRIES_FOR_AN_EXAMPLE}
+    settled.update(
+        *(trial.step.nears for trial in failures), *(trial.step.meets for trial in filter(_is_full, telling))
+    )
+    if aimed := next((step for step in usable if aims(step) - settled), None):
+        return aimed
+    if failures or len(telling) >= _MOST_CLEAN_TRIALS or len(masked) > 1:
+        return None
+    left = _BYTES_IN_ALL - sum(trial.step.size.bytes for trial in telling) if telling else math.inf
+    return next((step for step in usable if step.size.bytes <= left), None)
+
+
+def _is_full(trial: Trial) -> bool:
+    return trial.reading == "passed" and trial.step.experiment.is_compared_in_full
 
 
 def _settles(trial: Trial, step: Step) -> bool:
@@ -81,13 +107,13 @@ def _settles(trial: Trial, step: Step) -> bool:
     made = trial.step
     if made.experiment == step.experiment and (made.size == step.size or trial.reading == "bad-control"):
         return True
-    if made.direction != step.direction:
+    if made.direction != step.direction or not step.meets <= made.meets or not step.nears <= made.nears:
         return False
     if trial.reading == "passed":
         is_as_telling = made.experiment.is_compared_in_full >= step.experiment.is_compared_in_full
-        return step.passed <= made.passed and is_as_telling and made.is_like_example >= step.is_like_example
+        return step.passed <= made.passed and is_as_telling
     if trial.reading == "refused":
-        return step.passed >= made.passed
+        return step.passed >= made.passed and 2 * step.extent > made.extent  # the check may be on that extent
     is_alike = made.experiment.case.arguments == step.experiment.case.arguments
     return is_alike and step.passed == made.passed and step.exceeds_grid == made.exceeds_grid
 
@@ -97,10 +123,11 @@ def _try_steps(
 ) -> Iterator[Trial | tuple[Step, Profile | None] | str]:
     """Yields each trial, before it how far it has got in case this process ends, and after it any simulation."""
     # Blocking launches make the failing kernel the last one launched.
-    os.environ["CUDA_LAUNCH_BLOCKING"] = os.environ["HIP_LAUNCH_BLOCKING"] = "1"
+    is_blocking = _can_block(next_step(steps, trials))
+    os.environ["CUDA_LAUNCH_BLOCKING"] = os.environ["HIP_LAUNCH_BLOCKING"] = str(int(is_blocking))
     torch.set_num_threads(1)
-    is_wrap = target.goal in ("offset", "count")
-    while step := next_step(steps, trials):
+    is_wrap = target.is_wrap
+    while (step := next_step(steps, trials)) and _can_block(step) == is_blocking:
         check = _load_check(step, machine)
         profile_each([bool], machine.device)  # the profiler's slow start needs no reservation
         with reserved(Path(machine.ledger), step.size.bytes, machine.free_bytes):
@@ -122,6 +149,27 @@ def _try_steps(
             if trials[-1].reading == "needs-rocm" and not trials[-1].error:
                 with time_limit(_SECONDS_A_RUN + 4 * step.seconds):
                     yield simulate_rocm(step.experiment, step.size)
+
+
+def _can_block(step: Step | None) -> bool:
+    return step is not None and step.launches <= _MOST_BLOCKING_LAUNCHES
+
+
+def _with_launch_seen(trial: Trial, target: Target, machine: Machine, seconds: float) -> Trial:
+    """A kernel that faults leaves no record of its grid, so the run is made again and its launches are watched."""
+
+    def watch() -> list[Launch]:
+        with reserved(Path(machine.ledger), trial.step.size.bytes, machine.free_bytes), time_limit(_SECONDS_A_RUN):
+            return launches_of(lambda: load_run(trial.step.experiment, machine.device)(trial.step.size.copies))
+
+    seen = (launch for launch in isolated(watch, seconds).value or () if launch.kernel == trial.culprit)
+    launch = next((launch for launch in seen if launch.widest > target.limit), None)
+    return replace(trial, reading="needs-rocm", launch=launch, launch_is_witness=True) if launch else trial
+
+
+def _hides_its_launch(trial: Trial, target: Target) -> bool:
+    is_flagged = trial.launch is not None and trial.culprit == trial.launch.kernel
+    return target.goal == "threads" and trial.reading == "failed-elsewhere" and is_flagged
 
 
 def _load_check(step: Step, machine: Machine) -> Callable[[int], None]:
@@ -148,8 +196,7 @@ def _unless_drift(trial: Trial, check: Callable[[int], None], machine: Machine) 
 
 def _dispensable(step: Step, target: Target) -> set[str]:
     """Results to do without if the control gets them wrong: a long sum may drift, and a launch needs no reference."""
-    is_launch = target.goal in ("grid", "threads")
-    return {result.expression for result in step.experiment.results} if is_launch else sums_of(step.experiment)
+    return sums_of(step.experiment) if target.is_wrap else {result.expression for result in step.experiment.results}
 
 
 def _without(step: Step, names: set[str]) -> Step:

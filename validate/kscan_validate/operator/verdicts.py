@@ -41,13 +41,23 @@ class Build(Struct, frozen=True, kw_only=True):
 
 
 def deciding_trial(investigation: Investigation, plan: Plan) -> Trial | None:
-    trials = list(investigation.trials)
-    if any(trial.step.is_direct and trial.reading in _CLEAN for trial in trials):
+    """A failure in the kernel comes first, since it forbids an acquittal even if it is another finding's."""
+    trials = [each for each in investigation.trials if each.reading == "failed" or _concerns(each.step, plan)]
+    trials = trials or list(investigation.trials)
+    if any(not trial.step.experiment.wrt and trial.reading in _CLEAN for trial in trials):
         trials = [trial for trial in trials if trial.reading != "forward-failed"]
     order = list(_OUTCOMES)
-    trial = min(trials, key=lambda trial: (order.index(trial.reading), trial.step.experiment.constant), default=None)
+    trial = min(
+        trials,
+        key=lambda trial: (order.index(trial.reading), not _concerns(trial.step, plan), trial.step.experiment.constant),
+        default=None,
+    )
     acquitting = acquitting_trial(trials, plan) if trial and trial.reading in _CLEAN else ""
     return acquitting if isinstance(acquitting, Trial) else trial
+
+
+def _concerns(step: Step, plan: Plan) -> bool:
+    return not plan.target.is_wrap or plan.example is None or plan.example.is_neared_by(step.shapes)
 
 
 def judge(investigation: Investigation, plan: Plan, build: Build) -> Verdict:
@@ -61,7 +71,7 @@ def judge(investigation: Investigation, plan: Plan, build: Build) -> Verdict:
     outcome = _OUTCOMES[trial.reading] if trial else "inconclusive"
     summary, hint = _summary(trial, plan) if trial else ("", "")
     left = investigation.unaffordable
-    if left and (trial is None or trial.reading == "passed"):
+    if left and (trial is None or (trial.reading == "passed" and _concerns(left, plan))):
         outcome = "inconclusive"
         summary, hint = _unaffordable(left, build)
     elif trial and (gap := _gap(trial, investigation, plan)):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kscan import models
-from kscan.cpp.index.callers import call_graph, has_code
+from kscan.cpp.index.callers import call_graph, has_code, is_public
 from kscan.cpp.index.lookup import Index
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import nodes as ir
@@ -87,7 +87,9 @@ class WaysIn:
     def _names(self, function: Definition) -> set[str]:
         name, listed = ir.declared_name(function.node), self._index.operators
         operator = listed.get(name) or listed.get(re.sub(r"_(out|symint)$", "", name))
-        return set() if _is_kernel(function) else {operator.rstrip("_")} if operator else self._bound.get(name, set())
+        if operator and is_public(function):
+            return {operator.rstrip("_")}
+        return set() if _is_kernel(function) else self._bound.get(name, set())
 
     @functools.cached_property
     def _bound(self) -> dict[str, set[str]]:

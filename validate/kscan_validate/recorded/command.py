@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from kscan.errors import KscanError
 from kscan_validate.operator.cases import Case
 from kscan_validate.recorded.recording import REQUEST, VARIABLE, Note, Recording, Request, is_plain
+from kscan_validate.recorded.ties import with_ties
 
 _STARTUP = Path(__file__).parent / "startup"
 _MOST_CALLS = 64  # of one function, over all the command's processes
@@ -41,7 +42,7 @@ def record(command: str, request: Request, seconds: float) -> Recording:
         command=command,
         failure=failure,
         roots=tuple(dict.fromkeys(note.root for note in notes if note.root)),
-        cases=tuple(case for cases in calls.values() for case in _sorted_only_if_always(list(cases))),
+        cases=tuple(case for cases in calls.values() for case in with_ties(list(_sorted_only_if_always(list(cases))))),
         problems={note.function: note.problem for note in notes if note.problem},
     )
 

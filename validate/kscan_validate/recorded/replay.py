@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -15,7 +17,7 @@ from kscan_validate.isolation import isolated
 from kscan_validate.operator.cases import Case
 from kscan_validate.operator.kernel_map import KernelMap, in_parallel, survey_kernels
 from kscan_validate.operator.observations import is_device_fault
-from kscan_validate.operator.profiling import attempt, device_is_lost, error_text
+from kscan_validate.operator.profiling import MODULE_MARKER, attempt, device_is_lost, error_text
 from kscan_validate.operator.script import import_lines, load_script
 from kscan_validate.operator.tiling import with_written
 from kscan_validate.recorded.recording import Recording
@@ -73,3 +75,16 @@ def _import_ahead(cases: Sequence[Case], device: str) -> None:
         load()
     if uses_triton:
         skip_autotuning()
+        _mark_modules()
+
+
+def _mark_modules() -> None:
+    """The profiler knows a Triton kernel only by its name, which a twin for another backend may share."""
+    kernel: Any = importlib.import_module("triton.runtime.jit").JITFunction
+    run = kernel.run
+
+    def marked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with torch._C._profiler._RecordFunctionFast(f"{MODULE_MARKER}{self.fn.__module__}"):
+            return run(self, *args, **kwargs)
+
+    kernel.run = marked

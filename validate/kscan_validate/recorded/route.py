@@ -125,7 +125,7 @@ def _unreached(plan: Plan, recording: Recording, kernel_map: KernelMap) -> tuple
     def is_own(function: str) -> bool:
         return not set(target.entered).isdisjoint(function.split(".")[-2:])
 
-    if any(map(is_own, kernel_map.cases)) or any(reach.kernel in target.kernels for reach in kernel_map.reaches):
+    if (any(map(is_own, kernel_map.cases)) and not target.owner) or any(map(target.covers, kernel_map.reaches)):
         return f"no size of the tests' calls that lead to {kernel} can be changed", _BY_SOURCE
     for function, problem in kernel_map.failures.items():
         if is_own(function):

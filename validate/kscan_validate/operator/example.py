@@ -1,0 +1,147 @@
+"""A finding's example, as far as a run can be held against it.
+
+The example's tensors belong to an inner function and may not even agree with each other, so no run can have their
+very shapes. What counts is which dimensions of which tensor take it to the limit.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+Shape = tuple[int, ...]
+
+_SLACK = 0.999  # a loop's count is tried just short of the limit
+# What torch's functions and their backward operators call the same tensor, and where a script has it.
+_INPUT_NAMES, _INPUT_PLACES = {"self", "input", "x", "gradinput"}, ("x", "out")
+_OUTPUT_NAMES = {"out", "output", "result", "grad", "gradout", "gradoutput", "dy"}
+_OUTPUT_PLACES = ("grad_output", "grad_out", "output", "out", "out[0]")
+_SPELLINGS = {
+    "true": "1",
+    "false": "0",
+    "int32_t": "int",
+    "uint32_t": "unsigned int",
+    "unsigned": "unsigned int",
+    "int64_t": "long",
+    "uint64_t": "unsigned long",
+    "size_t": "unsigned long",
+}
+
+
+class Demand(Struct, frozen=True, kw_only=True):
+    """A tensor that must have `least` elements within some of its dimensions."""
+
+    name: str
+    shape: Shape
+    least: int
+    dims: tuple[int, ...] = ()  # counted from the end, since a batch dimension may come and go; none for all
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """The same runs meet demands of one kind."""
+        return _stem(self.name), self.dims, self.repeated
+
+    @property
+    def repeated(self) -> tuple[int, ...]:
+        """Other dimensions that need more than one index, since a stride does no harm at index 0."""
+        others = (dim for dim in range(-len(self.shape), 0) if self.dims and dim not in self.dims)
+        return tuple(dim for dim in others if self.shape[dim] > 1)
+
+    def size_in(self, shape: Shape) -> int:
+        return math.prod(shape[dim] for dim in self.dims or range(len(shape)) if -dim <= len(shape))
+
+    def among(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+        """The run's tensors that may be this one: its namesake, or else any."""
+        own = counterpart(self.name, shapes)
+        return {own: shapes[own]} if own else dict(shapes)
+
+    def is_neared_by(self, shapes: Mapping[str, Shape]) -> bool:
+        return any(2 * self.size_in(shape) > self.least for shape in self.among(shapes).values())
+
+    def is_met_by(self, shapes: Mapping[str, Shape]) -> bool:
+        ranked = (shape for shape in self.among(shapes).values() if not self.dims or len(shape) >= len(self.shape))
+        return any(
+            self.size_in(shape) >= _SLACK * self.least and all(shape[dim] > 1 for dim in self.repeated)
+            for shape in ranked
+        )
+
+
+class Example(Struct, frozen=True, kw_only=True):
+    entry: str
+    shapes: dict[str, Shape] = {}  # by parameter
+    demands: tuple[Demand, ...] = ()
+    template: tuple[str | None, ...] = ()  # the kernel's arguments; None where any will do
+    numbers: dict[str, int] = {}  # the large arguments that are not tensors
+    threads: int = 0  # that its launch must have, if that is large itself
+    is_channels_last: bool = False
+    has_twin_launch: bool = False  # the finding is at one of several launches of its kernel
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        constants = tuple(map(_comparable, self.template))
+        return frozenset(each.kind for each in self.demands), constants, bool(self.threads), self.is_channels_last
+
+    @property
+    def is_particular(self) -> bool:
+        """Whether a tensor can be as large as the example's and still miss the point."""
+        return bool(self.demands) and all(demand.dims for demand in self.demands)
+
+    def is_neared_by(self, shapes: Mapping[str, Shape]) -> bool:
+        """Whether a run with these tensors is like enough for its failure to be this finding's."""
+        telling = [demand for demand in self.demands if demand.dims] or self.demands
+        return not telling or any(demand.is_neared_by(shapes) for demand in telling)
+
+    def is_instance(self, seen: Sequence[str]) -> bool:
+        """Whether constants and index types agree. With another number of them, the kernel has changed since."""
+        pairs = zip(map(_comparable, seen), map(_comparable, self.template), strict=False)
+        return len(seen) != len(self.template) or all(ours is None or ours == theirs for theirs, ours in pairs)
+
+    def is_told_apart(self, instances: Iterable[Sequence[str]]) -> bool:
+        """Whether template constants show which launch of the kernel ran."""
+        return any(map(_comparable, self.template)) and any(len(each) == len(self.template) for each in instances)
+
+
+def demands_of(shapes: Mapping[str, Shape], limit: int, *, counts_elements: bool) -> tuple[Demand, ...]:
+    """Of the tensors that take an example to its limit. One block or thread may stand for many elements, or for few."""
+    least = limit if counts_elements else max(map(math.prod, shapes.values()), default=0)
+    large = {name: shape for name, shape in shapes.items() if 2 * math.prod(shape) > least}
+    rank = max(map(len, large.values()), default=0)
+    demands = []
+    for name, shape in sorted(large.items(), key=lambda item: -len(item[1])):
+        least = min(limit + 1, math.prod(shape))
+        dims: list[int] = []
+        for dim in sorted(range(-len(shape), 0), key=lambda dim: -shape[dim]):
+            dims += [dim] * (math.prod(shape[chosen] for chosen in dims) < least)
+        # Where the code reads only a tensor's `numel()`, the analysis makes up two extents.
+        is_made_up = len(shape) == 2 and (rank > 2 or (counts_elements and shape[1] == 1))
+        is_whole = is_made_up or len(dims) == len(shape)
+        demands.append(Demand(name=name, shape=shape, least=least, dims=() if is_whole else tuple(sorted(dims))))
+    return tuple(demands)
+
+
+def counterpart(parameter: str, names: Iterable[str]) -> str | None:
+    """What a run calls the tensor that the example has as this parameter."""
+    stem, by_stem = _stem(parameter), {_stem(name): name for name in names}
+    given = set(by_stem.values())
+    places = _INPUT_PLACES if stem in _INPUT_NAMES else _OUTPUT_PLACES if stem in _OUTPUT_NAMES else ()
+    if stem in _INPUT_NAMES and given.isdisjoint(("x", "grad_output", "grad_out")):
+        places = ()  # only a backward operator's result has its input's shape
+    return next((name for name in places if name in given), by_stem.get(stem))
+
+
+def is_output(parameter: str) -> bool:
+    return _stem(parameter) in _OUTPUT_NAMES
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"_opt$|\[i\]|[^a-z0-9]", "", name.lower())
+
+
+def _comparable(argument: str | None) -> str | None:
+    """An integer, or an integer type, in one spelling. None for anything else."""
+    text = re.sub(r"^\(.*\)|^std::|(?<=\d)[ul]+$", "", (argument or "").strip())
+    text = _SPELLINGS.get(text, text)
+    return text if re.fullmatch(r"-?\d+|(unsigned )?(int|long)", text) else None

@@ -1,0 +1,67 @@
+"""From a finding's witness and trace to the example that runs are held against."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+from kscan.findings import Finding
+from kscan.trace import Run, Trace
+from kscan_validate.operator.example import Example, Shape, counterpart, demands_of
+from kscan_validate.operator.plan import GOALS, INT_LIMIT
+
+_SMALL = 64  # the search leaves a number that does not matter below this
+_EXTENT = re.compile(r"\.(size\(|shape\[|numel\()")
+_SIZE_LIST = re.compile(r"(input|output)_size\[(\d)\]")
+
+
+def example_of(finding: Finding, trace: Trace | None = None, neighbours: Iterable[Finding] = ()) -> Example:
+    witness, goal = finding.witness, GOALS[finding.rule]
+    if witness is None:
+        return Example(entry=finding.entry or finding.function)
+    run, is_wrap = trace.witness if trace else Run(calls=()), goal in ("offset", "count")
+    limit = witness.limit or INT_LIMIT
+    shapes = _with_size_lists(
+        {name: shape for name, shape in witness.shapes.items() if shape}, witness.values, finding.entry
+    )
+    demands = demands_of(shapes, limit, counts_elements=is_wrap)
+    kernel = next((call for call in run.calls if call.kind == "kernel"), None)
+    threads = math.prod(run.grid or ()) * math.prod(run.block or ())
+    numbers = {name: value for name, value in witness.values.items() if value > _SMALL and not _EXTENT.search(name)}
+    arguments = (argument for call in run.calls for argument in call.arguments)
+    return Example(
+        entry=finding.entry or finding.function,
+        shapes=shapes,
+        demands=demands,
+        numbers={name: value for name, value in numbers.items() if not _SIZE_LIST.fullmatch(name)},
+        template=tuple(kernel.template_arguments.values()) if kernel else (),
+        threads=min(threads, limit) if goal == "offset" and 2 * threads > limit else 0,
+        is_channels_last=any(argument.name.endswith("channels_last") and argument.value for argument in arguments),
+        has_twin_launch=not is_wrap and any(_is_twin(other, finding) for other in neighbours),
+    )
+
+
+def _is_twin(other: Finding, finding: Finding) -> bool:
+    is_alike = (other.path, other.rule, other.kernels) == (finding.path, finding.rule, finding.kernels)
+    return is_alike and other.line != finding.line
+
+
+def _with_size_lists(shapes: dict[str, Shape], values: Mapping[str, int], entry: str) -> dict[str, Shape]:
+    """By torch's convention, `output_size` ends the result's shape, and `input_size` is a backward operator's."""
+    lists: dict[str, dict[int, int]] = {"input": {}, "output": {}}
+    for name, value in values.items():
+        if found := _SIZE_LIST.fullmatch(name):
+            lists[found[1]][int(found[2])] = value
+    if not any(lists.values()):
+        return shapes
+    sides = re.search(r"([123])d", entry)
+    spatial = max(int(sides[1]) if sides else 0, max(lists["output"], default=-1) + 1)
+    if lists["input"]:
+        rank = max(spatial + 2, max(lists["input"]) + 1)
+        shapes = shapes | {"input": tuple(lists["input"].get(dim, 1) for dim in range(rank))}
+    if not lists["output"]:
+        return shapes
+    source = next((shape for name, shape in shapes.items() if counterpart(name, ["x"])), ())
+    output = (*(source[:-spatial] or (1,)), *(lists["output"].get(dim, 1) for dim in range(spatial)))
+    return {name: shape for name, shape in shapes.items() if not counterpart(name, ["out"])} | {"output": output}
