@@ -22,6 +22,12 @@ from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 _MAX_HELPER_FILES = 4
 _MAX_UNDEFINED = 16  # more calls into other files than this mark a dispatcher
 _TORCH_TYPES = {"__half": "c10::Half", "__nv_bfloat16": "c10::BFloat16"}
+_SET_UP = {
+    "cudaDeviceProp": "kscan::read_device_properties(&{0});",
+    "hipDeviceProp_t": "kscan::read_device_properties(&{0});",
+    "cublasHandle_t": "if (!{0}) cublasCreate(&{0});",
+    "cublasLtHandle_t": "if (!{0}) cublasLtCreate(&{0});",
+}
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
 
@@ -105,9 +111,10 @@ def target_for(cut: Cut, run: Run, index: int, settings: Settings, *, rounds: bo
     scopes = {tuple(filter(None, found.scope[:depth])) for found in callers for depth in range(len(found.scope) + 1)}
     # A program's main() would have filled these in.
     prologue = [
-        f"kscan::read_device_properties(&{'::'.join((*filter(None, found.scope), min(found.names)))});"
+        statement.format("::".join((*filter(None, found.scope), min(found.names))))
         for found in cut.kept
-        if found.kind == "variable" and found.names and found.head_has("cudaDeviceProp", "hipDeviceProp_t")
+        for type_name, statement in _SET_UP.items()
+        if found.kind == "variable" and found.names and found.head_has(type_name)
         if not found.head_has("*", "extern", "[", "<")
     ]
     traced = _instantiation(cut, call, rounds) or call.template_arguments

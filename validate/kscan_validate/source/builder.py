@@ -92,6 +92,8 @@ class EntryBuilder:
         span = span_of(self._cut, self._finding)
         if self._index and not (span and self._cut.kept_at(*span[:2])):
             raise Unbuildable("the finding is not in the code that it calls")
+        if CHECK_OF_RULE[self._finding.rule] == "overflow":
+            self._build_ahead()
         libraries, compile_error = self._untouched()
         untouched = next(iter(libraries.values()))
         probes, widened_by = _Probes((), None, {}, {}), ""
@@ -146,6 +148,14 @@ class EntryBuilder:
         )
         # The reference is not built again, so it still loads only where it did.
         return replace(entry, archs=tuple(arch for arch in entry.archs if arch in self._archs()) or self._archs())
+
+    def _build_ahead(self) -> None:
+        """The likeliest widened and probed builds need not wait for the untouched one."""
+        self._program.require_entry_names(self._witness)
+        siblings = self._siblings()
+        probes = self._probes(siblings)
+        self._program.build_ahead(changed(self._witness, splices=widen(self._cut, siblings, uses_fixes=True)))
+        self._program.build_ahead(changed(self._witness, splices=probes.splices, probes=probes.in_entry))
 
     def _archs(self) -> tuple[str, ...]:
         return self._program.archs or self._program.toolchain.archs

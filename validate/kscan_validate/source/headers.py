@@ -5,13 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from kscan_validate.source.toolchain import Platform
 from kscan_validate.source.unit.cut import Cut
 
+# How many of the headers that the code names are compiled. Each step is slower, and is taken only if the last fails.
+Kept = Literal["fewest", "every operator", "all"]
+
 _TORCH = re.compile(r"(ATen|c10|torch|THC)/")
 _TORCH_NAME = re.compile(r"at|c10|torch|(TORCH|AT|C10)_\w+|CUDA_KERNEL_\w+|gpuAtomic\w+")
 _WHOLE_TORCH = re.compile(r"torch/(extension|torch|all|script|python)\.h")
+# These declare every operator, which takes most of a build's time.
+_EVERY_OPERATOR = re.compile(r"torch/(extension|torch|all|script|python|types)\.h|ATen/(ATen|(Native)?Functions)\.h")
+_OWN_OPERATORS = "kscan_operators.h"
 _TENSOR_HEADERS = re.compile(r"torch/.*|ATen/(ATen|Tensor\w*|\w*Functions|Context|cuda/CUDAContext|core/.*|ops/.*)\.h")
 _PYTHON = re.compile(r"Python\.h|pybind11/.*|torch/csrc/(?!api|stable).*")
 # Each takes seconds to compile, and is left out unless the kept code uses its namespace.
@@ -55,12 +62,17 @@ class Headers:
     prelude: list[str]
     uses_torch: bool
 
+    @property
+    def lacks_operators(self) -> bool:
+        return _OWN_OPERATORS in self.replaced.values()
+
 
 def includes_torch(cut: Cut) -> bool:
     return any(_TORCH.match(include.name) for file in cut.files.values() for include in file.includes)
 
 
-def choose_headers(cut: Cut, platform: Platform, *, keep_all: bool) -> Headers:
+def choose_headers(cut: Cut, platform: Platform, kept: Kept) -> Headers:
+    keep_all = kept == "all"
     outside = {include.name for file in cut.files.values() for include in file.includes if not include.target}
     uses_torch = includes_torch(cut) and (keep_all or any(_TORCH_NAME.fullmatch(name) for name in cut.needed))
     uses_tensors = uses_torch and (keep_all or not cut.needed.isdisjoint(("Tensor", "TensorBase", "TensorList")))
@@ -71,6 +83,8 @@ def choose_headers(cut: Cut, platform: Platform, *, keep_all: bool) -> Headers:
         is_unused |= bool(_TENSOR_HEADERS.fullmatch(name) and not uses_tensors)
         if is_unused or _PYTHON.fullmatch(name):
             replaced[name] = ""
+        elif kept == "fewest" and _EVERY_OPERATOR.fullmatch(name):
+            replaced[name] = _OWN_OPERATORS
         elif _WHOLE_TORCH.fullmatch(name):
             replaced[name] = "torch/all.h" if keep_all else "torch/types.h"
         elif platform == "rocm" and name in _HIP_HEADERS:
@@ -82,6 +96,9 @@ def choose_headers(cut: Cut, platform: Platform, *, keep_all: bool) -> Headers:
     absent = {name for name in outside - replaced.keys() if "." in name and not cut.tree.is_system_header(name)}
     replaced |= {name: "" for name in absent if ".." in name or name.startswith("/")}
     stand_ins = {name: "" for name in absent - replaced.keys() if name not in asked_about} | _STAND_INS
+    if _OWN_OPERATORS in replaced.values():
+        operators = filter(cut.tree.is_system_header, (f"ATen/ops/{name}.h" for name in sorted(cut.needed)))
+        stand_ins[_OWN_OPERATORS] = "".join(f"#include <{name}>\n" for name in ("kscan_tensor.h", *operators))
     return Headers(
         replaced,
         {f"absent/{name}": f"#pragma once\n{text}" for name, text in stand_ins.items()},

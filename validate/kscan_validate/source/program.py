@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from kscan.source import SourceText
 from kscan.trace import Call
 from kscan_validate.settings import Settings
 from kscan_validate.source import opencl
 from kscan_validate.source.entry import Target, entry_code
-from kscan_validate.source.headers import Headers, choose_headers
+from kscan_validate.source.headers import Headers, Kept, choose_headers
 from kscan_validate.source.plan import Glue, Unbuildable
 from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch, torch_uses_cxx11_abi
 from kscan_validate.source.unit.cut import Cut, Splices, apply
@@ -47,6 +49,14 @@ class Built:
     files: dict[str, str]
 
 
+class _Compilation(NamedTuple):
+    unit: Path
+    files: dict[str, str]
+    main: str
+    flags: list[str]
+    shown: dict[str, str]  # for the bundle: also an OpenCL file as it was before it became CUDA
+
+
 @dataclass
 class Program:
     cut: Cut
@@ -57,7 +67,7 @@ class Program:
     defines: dict[str, str]
     # The rest changes as the compiler's errors are mended.
     optional_units: list[Path] = field(default_factory=list)
-    keeps_all_headers: bool = False
+    kept_headers: Kept = "fewest"
     hides_half_operators: bool = False
     standard: int = 17
     archs: tuple[str, ...] = ()  # empty for all of the toolchain's
@@ -67,12 +77,30 @@ class Program:
         return self.cut.units[0].suffix == ".cl"
 
     def headers(self) -> Headers:
-        return choose_headers(self.cut, self.toolchain.platform, keep_all=self.keeps_all_headers)
+        return choose_headers(self.cut, self.toolchain.platform, self.kept_headers)
 
     def require_entry_names(self, variant: Variant) -> None:
         self.cut.require(names_in(tokenize(self._entry(variant))))
 
     def build(self, variant: Variant) -> Built:
+        compilations = list(self._compilations(variant))
+        with ThreadPoolExecutor(len(compilations)) as pool:
+            objects = list(pool.map(self._compile, compilations))
+        return Built(self._link(objects), objects[0], {k: v for each in compilations for k, v in each.shown.items()})
+
+    def build_ahead(self, variant: Variant) -> None:
+        """Have idle cores compile what `build` will ask for, unless a repair comes between."""
+        for each in () if self.is_opencl else self._compilations(variant):
+            self.toolchain.compile_ahead(each.files, each.main, each.flags)
+
+    def _compile(self, compilation: _Compilation) -> Path:
+        try:
+            return self.toolchain.compile(compilation.files, compilation.main, compilation.flags)
+        except CompileError as error:
+            error.unit = compilation.unit
+            raise
+
+    def _compilations(self, variant: Variant) -> Iterator[_Compilation]:
         headers = self.headers()
         if headers.uses_torch and installed_torch() is None:
             raise Unbuildable("it needs torch's headers, and torch is not installed", "install torch")
@@ -80,8 +108,6 @@ class Program:
             path: self.cut.text(file, variant.splices.get(path, ()), headers.replaced)
             for path, file in self.cut.files.items()
         }
-        objects = []
-        everything: dict[str, str] = {}
         for number, unit in enumerate(self.cut.units):
             files = {self.cut.name_of(file.path): texts[file.path] for file in self.cut.tree.closure(unit)}
             main = f"unit{number}.cu" if number else ENTRY
@@ -91,8 +117,8 @@ class Program:
                 prelude.append('#include "kscan_probe.h"')
             files |= headers.stand_ins
             macros = [f"#define {name} {value}" for name, value in (self.defines | dict(variant.sizes)).items()]
+            written = files
             if self.is_opencl:
-                everything |= files
                 source = files | {main: "\n".join([*macros, "#define __OPENCL_VERSION__ 120", files[main]])}
                 files = {main: opencl.to_cuda(self.toolchain.preprocess(source, main, ["-Iabsent"]))}
                 macros = []
@@ -101,13 +127,7 @@ class Program:
             if number and unit.suffix == ".c":  # it may use what C++ lacks, and needs nothing of kscan's
                 files[main] = "\n".join([*macros, f'#include "{self.cut.name_of(unit)}"\n'])
                 flags = ["-x", "c", *self.toolchain.host_flags("-idirafterabsent")]
-            try:
-                objects.append(self.toolchain.compile(files, main, flags))
-            except CompileError as error:
-                error.unit = unit
-                raise
-            everything |= files
-        return Built(self._link(objects), objects[0], everything)
+            yield _Compilation(unit, files, main, flags, written | files)
 
     def _link(self, objects: list[Path]) -> Path:
         """A call to a function that was left out fails when it is made, but taking its address fails the load."""

@@ -20,6 +20,7 @@ from kscan_validate.source.unit.cut import Splice
 from kscan_validate.source.unit.outline import Declaration, members
 
 _MAX_ROUNDS = 10
+_NAMES_TORCH = re.compile(r"\b(at|c10|torch)\b|\b(AT|C10|TORCH)_")
 _UNDEFINED = re.compile(
     r"""identifier "(\w+)" is undefined|'(\w+)' (?:was not declared|does not name a type|has not been declared)"""
     r"""|(?:undeclared identifier|unknown type name) '(\w+)'|has no member "(\w+)"|'(\w+)' is not a member"""
@@ -47,7 +48,8 @@ def _repaired(program: Program, variant: Variant, essential: Collection[Declarat
             return program.build(variant)
         except CompileError as error:
             repair = _Repair(program, variant, essential, error)
-            if not (repair.supply() or repair.change_flags() or repair.remove() or repair.keep_all_headers()):
+            mends = repair.supply, repair.declare_operators, repair.change_flags, repair.remove, repair.keep_all_headers
+            if not any(mend() for mend in mends):
                 raise
     return program.build(variant)
 
@@ -97,6 +99,12 @@ class _Repair:
         added = defines_for(conditions, {*self._program.defines, *self._variant.sizes})
         self._program.defines |= added
         return bool(added)
+
+    def declare_operators(self) -> bool:
+        if not (self._program.headers().lacks_operators and _NAMES_TORCH.search(self._error.output)):
+            return False
+        self._program.kept_headers = "every operator"
+        return True
 
     def change_flags(self) -> bool:
         program, output = self._program, self._error.output
@@ -155,9 +163,9 @@ class _Repair:
     def keep_all_headers(self) -> bool:
         program = self._program
         is_hopeless = "No such file" in self._error.output
-        if is_hopeless or program.keeps_all_headers or not any(name for name in program.headers().replaced):
+        if is_hopeless or program.kept_headers == "all" or not program.headers().replaced:
             return False
-        program.keeps_all_headers = True
+        program.kept_headers = "all"
         self._cut.repairs.clear()
         return True
 

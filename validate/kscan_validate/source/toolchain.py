@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
@@ -108,7 +109,8 @@ class Toolchain:
         if found is None:
             raise KscanError(f"building a repro needs {self.name}, which is not on the PATH")
         self._compiler = found
-        self._slots = threading.Semaphore(self.jobs or os.cpu_count() or 1)
+        self._cores = self.jobs or os.cpu_count() or 1
+        self._slots = threading.Semaphore(self._cores)
         chosen = self.arch or self._native_arch()
         self.archs = tuple(chosen.split(",")) if chosen else _USUAL_ARCHS[self.platform]
 
@@ -159,6 +161,16 @@ class Toolchain:
         """Build one object from these texts, by their paths."""
         flags = [*flags, "-O2", "-w", f"-I{INCLUDE}", *self.host_flags("-fPIC", "-fvisibility=hidden"), "-c", main]
         return self._cached(files, flags, ".o")
+
+    def compile_ahead(self, files: Mapping[str, str], main: str, flags: Sequence[str]) -> None:
+        """Start what `compile` may soon be asked for, if that leaves half the cores idle."""
+
+        def quietly() -> None:
+            with contextlib.suppress(CompileError, Unbuildable):  # whoever asks for it hears of that
+                self.compile(files, main, flags)
+
+        if 2 * sum(lock.locked() for lock in list(self._locks.values())) < self._cores - 2:
+            threading.Thread(target=quietly, daemon=True).start()
 
     def preprocess(self, files: Mapping[str, str], main: str, flags: Sequence[str]) -> str:
         output = self._cached(files, ["-E", "-x", "c", "-w", *flags, main], ".i")
