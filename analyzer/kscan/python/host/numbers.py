@@ -29,9 +29,8 @@ def _floor_divided(a: Term, b: Term) -> Term:
 def _note_group(m: Machine, count: Term, size: Term) -> None:
     """A number that cuts all of a tensor's elements into groups is seldom 1."""
     is_whole = count.op == "extents" or (count.op == "*" and (count.mask & m.seen.sizes).bit_count() > 1)
-    if is_whole and isinstance(size, terms.Symbol) and size.kind in ("scalar", "external", "opaque"):
-        size.default = max(size.default, min(_USUAL_GROUP, size.usual))
-        m.seen.results &= ~size.mask
+    if is_whole and isinstance(size, terms.Symbol) and size.kind in ("scalar", "external"):
+        m.feature_counts[size] = _USUAL_GROUP
 
 
 def operate(m: Machine, op: str, a: Term, b: Term) -> Term:
