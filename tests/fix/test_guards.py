@@ -158,3 +158,12 @@ def test_a_launcher_with_two_callers_keeps_its_check(fixed):
     project = fixed({"k.cu": OPERATOR.replace("BETWEEN", "") + other}, fix_with="guard")
     assert re.search(r"int width\) {\n *TORCH_CHECK\([^;]*pad indexes", project["k.cu"])
     assert not project.scan().findings
+
+
+def test_branches_that_all_launch_or_refuse_share_one_check(fixed):
+    macro = "#include <cassert>\n#define CLEAR_AS(n) if (rows > n) { clear<<<grid, 1>>>(out); } else { assert(0); }\n"
+    launch = "if (wanted) { CLEAR_AS(0) } else if (out) { CLEAR_AS(1) } else { throw 1; }"
+    project = fixed({"k.cu": macro + CLEAR.replace("LAUNCH", launch)}, fix_with="guard")
+    assert project["k.cu"].startswith("#include <cassert>\n#include <stdexcept>\n")
+    assert project["k.cu"].count("grid.y > 65535") == 1
+    assert project["k.cu"].index("grid.y > 65535") < project["k.cu"].index("if (wanted)")

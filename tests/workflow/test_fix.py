@@ -218,6 +218,19 @@ def test_what_no_longer_builds_is_withheld_and_registers_are_reported(project):
     assert re.search(r"good/use.cu: builds\n.*good_kernel: \d+ -> \d+ registers, 0 -> 0 bytes spilled", said)
 
 
+@pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")
+def test_a_tree_for_rocm_is_checked_with_hipcc(project):
+    hip = "#include <hip/hip_runtime.h>\n"
+    project.write("good.cu", hip + project.faulty("good"))
+    pinned = project.faulty("pinned").replace(STORE, "int at = row * cols;\n    PIN;\n    out[at] = 1.0f;")
+    project.write("pinned.hip", pinned := f'{hip}#include "pin.def"\n{pinned}')
+    project.write("pin.def", '#define PIN static_assert(sizeof(at) == 4, "pinned")\n')
+    said = project.kscan("--fix", "--check-build", "--target", "rocm", "--select", "index-overflow").stderr
+    assert project.read("pinned.hip") == pinned
+    assert "not fixed, because pinned.hip would no longer build: static assertion failed" in said
+    assert re.search(r"good.cu: builds\n.*good_kernel: [1-9]\d* -> \d+ registers, 0 -> 0 bytes spilled", said)
+
+
 def test_checking_the_build_needs_a_fix_and_a_compiler(project, monkeypatch):
     project.write("fill.cu", project.faulty())
     assert "needs --fix or --patch" in project.refusal("--check-build")

@@ -137,10 +137,10 @@ class BuildCheck:
 
     def _command(self, source: Path, output: Path) -> list[str]:
         _, language, flags = command_for(source, self._options)
-        name = "hipcc" if language == "hip" or not self._compilers["nvcc"] else "nvcc"
-        compiler = self._compilers[name]
-        if compiler is None or (name == "hipcc" and language == "cuda" and self._options.target != "rocm"):
-            raise KscanError(f"{'nvcc' if compiler else name} is not on PATH")
+        is_hip = language == "hip" or self._options.target == "rocm"
+        name = "hipcc" if is_hip or (language != "cuda" and not self._compilers["nvcc"]) else "nvcc"
+        if (compiler := self._compilers[name]) is None:
+            raise KscanError(f"{name} is not on PATH")
         entry = read_database(self._options.build_dir).get(source) if self._options.build_dir else None
         targets = _ARCHITECTURE.findall(" ".join((entry.command, *entry.arguments))) if entry else []
         standard = [] if any(flag.startswith("-std=") for flag in flags) else ["-std=c++17"]
@@ -150,6 +150,7 @@ class BuildCheck:
             return [compiler, f"--offload-arch={target}", "-Rpass-analysis=kernel-resource-usage", *flags, *common]
         target = max((nvidia for nvidia, _ in targets if nvidia), key=lambda text: (len(text), text), default="90")
         switches = [] if entry else list(_NVCC_SWITCHES.values())
+        switches += ["-x", "cu"] if entry and language == "cuda" else []  # whatever its suffix
         return [compiler, f"-arch=sm_{target}", "--resource-usage", *switches, *_for_nvcc(flags), *common]
 
 

@@ -21,7 +21,7 @@ _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%": 2}
 _HAS_TORCH_CHECK = re.compile(
     r"(?:ATen|c10/cuda)/.*|c10/util/Exception\.h|torch/(?:extension|all|torch|types|script)\.h"
 )
-_ON_THE_DEVICE = re.compile(r"KERNEL|DEVICE|STATIC")
+_NOT_FOR_INPUTS = re.compile(r"KERNEL|DEVICE|STATIC|INTERNAL")
 _OPPOSITE = {"<": ">=", ">=": "<", "==": "!=", "!=": "=="}
 _WIDTH = 120
 
@@ -47,7 +47,7 @@ def _forms_in(unit: Unit) -> Iterator[Form]:
         name, end = call[1], after_closing(code, call.end() - 1, len(code))
         macro = unit.macro(name, call.end())
         is_check = models.tables.guards.get(name) == 0 or models.fallback_guard(name) == "true"
-        if not is_check or end is None or models.is_a("debug_checks", name) or _ON_THE_DEVICE.search(name):
+        if not is_check or end is None or models.is_a("debug_checks", name) or _NOT_FOR_INPUTS.search(name):
             continue
         if "RETURN" in name or (macro and ("return" in macro.body or "assert" in macro.body or not macro.body)):
             continue
@@ -84,6 +84,10 @@ def _largest(formula: Formula) -> int:
         left, right = _largest(formula.left), _largest(formula.right)
         return left * right if formula.op == "*" else left + right if formula.op in "+-" else left
     return abs(formula) if isinstance(formula, int) else 2**formula.bits
+
+
+def can_fail(limit: Limit) -> bool:
+    return _largest(limit.value) > limit.most
 
 
 def _spelled(formula: Formula, style: Style, type_: str, *, is_wide: bool = False) -> str:

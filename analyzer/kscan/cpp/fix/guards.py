@@ -258,7 +258,8 @@ def _edits(facts: Facts, offset: int, shared: Sequence[Check]) -> list[Edit]:
     unit, only, program = shared[0].unit, shared[0].only, facts.program
     style, form = facts.style(unit), checks.form_for(program, unit)
     lowest: dict[object, Limit] = {}
-    for limit in sorted((check.limit for check in shared), key=lambda limit: limit.most):
+    limits = [check.limit for check in shared]
+    for limit in sorted([*filter(checks.can_fail, limits)] or limits, key=lambda limit: limit.most):
         lowest.setdefault((limit.value, limit.unless), limit)
     mosts = dict.fromkeys(_rounded(limit.most) for limit in lowest.values())
     line, column = unit.source.position(offset)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 
 from kscan.cpp.fix.facts import Facts
@@ -11,6 +12,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.symbolic.integers import IntType
 
 _PURE = frozenset({"numel", "size", "sizes", "stride", "strides", "rank", "element_size", "min", "max", "ceil_div"})
+_REFUSAL = re.compile(r"(?:else)?[\s{]*(?:throw\b|(?:AT_ERROR|\w*ABORT)\s*\(|[A-Z_]*(?:CHECK|ASSERT)\s*\(\s*false\b)")
 _LONGEST_GETTER = 600  # characters
 
 
@@ -67,7 +69,7 @@ class Placing:
             if not (is_unseen or self._leads_to(outer, targets) or self._is_else_if(outer)):
                 break
             item = outer
-        if found is None or not self._leads_to(found, targets, trusting_macros=True):
+        if found is None or not self._leads_to(found, targets):
             raise Unfit("there is no statement that a check could go before, and refuse only what fails")
         return found
 
@@ -102,16 +104,16 @@ class Placing:
             return False
         return not any(name_of(each) in words for each in (*declared, *assigned))
 
-    def _leads_to(self, item: Item, targets: Collection[Item], *, trusting_macros: bool = False) -> bool:
+    def _leads_to(self, item: Item, targets: Collection[Item]) -> bool:
         """Whether running it always reaches one of the targets. A dispatch macro is taken to run what it holds."""
 
         def leads(inner: Item | None) -> bool:
-            return inner is not None and self._leads_to(inner, targets, trusting_macros=trusting_macros)
+            return inner is not None and self._leads_to(inner, targets)
 
         if item in targets:
             return True
         inner = [each for each in self.program.under(item) if each in targets]
-        if not inner or (trusting_macros and all((each.lo, each.hi) == (item.lo, item.hi) for each in inner)):
+        if not inner or all((each.lo, each.hi) == (item.lo, item.hi) for each in inner):
             return bool(inner)
         match item:
             case ir.Block():
@@ -119,7 +121,8 @@ class Placing:
                 before = (part for each in item.statements[: first or 0] for part in self.program.under(each))
                 return first is not None and not any(isinstance(part, ir.Jump) for part in before)
             case ir.If():
-                return leads(item.condition) or (leads(item.then) and leads(item.otherwise))
+                branches = (item.then, item.otherwise)
+                return leads(item.condition) or all(leads(each) or self._only_refuses(each) for each in branches)
             case ir.Choice() | ir.Loop():
                 return leads(item.condition)
             case ir.Binary() if item.op in ("&&", "||"):
@@ -127,6 +130,9 @@ class Placing:
             case ir.Switch() | ir.Each() | ir.Function():
                 return False
         return any(map(leads, ir.children(item))) and not isinstance(item, ir.Lambda)
+
+    def _only_refuses(self, branch: Item | None) -> bool:
+        return branch is not None and _REFUSAL.match(self.program.text(branch)) is not None
 
     def start_of(self, statement: Item) -> int:
         """A declaration's span is only its name's."""

@@ -28,6 +28,7 @@ _OPENS_A_GROUP = re.compile(r"(?:[-+*/%&|^=,(\[?:<]|\breturn)\s*\($")
 _FIXED_WIDTH = re.compile(r"\bu?int(?:8|16|32|64)_t\b")
 _GIVES_FIXED_WIDTH = re.compile(r"(?:cstdint|stdint\.h|cinttypes|inttypes\.h|(?:ATen|c10|torch)/.*)")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+).*\n", re.MULTILINE)
+_SYSTEM_INCLUDE = re.compile(r"#include <(.*)>[ \t]*\r?\n")
 _LEADING_COMMENT = re.compile(r"(?:(?:[ \t]*//.*\r?\n)+|/\*(?s:.*?)\*/[ \t]*\r?\n)[ \t]*\r?\n")
 Splice = tuple[Span, str]
 
@@ -126,7 +127,7 @@ def missing_include(program: Program, unit: Unit, style: Style) -> Edit | None:
 
 
 def include(program: Program, unit: Unit, header: str) -> Edit:
-    """Before the first system header, else after the include guard or the opening comment."""
+    """In order among the first system headers, else after the include guard or the opening comment."""
     text = program.masked(unit)
     first_code = len(unit.code) - len(unit.code.lstrip())
     directives = list(_DIRECTIVE.finditer(text, 0, first_code + 1))
@@ -136,7 +137,10 @@ def include(program: Program, unit: Unit, header: str) -> Edit:
     for directive in directives[guard:]:
         depth += directive[1].startswith("if") - (directive[1] == "endif")
         if directive[1] == "include" and not depth and "<" in directive[0]:
-            return edit(unit, directive.start(), directive.start(), f"#include <{header}>\n")
+            at = directive.start()
+            while (earlier := _SYSTEM_INCLUDE.match(text, at)) and earlier[1] < header:
+                at = earlier.end()
+            return edit(unit, at, at, f"#include <{header}>\n")
     if guard:
         return edit(unit, at := directives[guard - 1].end(), at, f"\n#include <{header}>\n")
     comment = _LEADING_COMMENT.match(unit.source.text)

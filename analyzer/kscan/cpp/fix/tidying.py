@@ -1,4 +1,4 @@
-"""Take out the casts that one fix added and another made needless. Every expression around them keeps its type."""
+"""Take out the casts that one fix added and another made needless. No value changes."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from kscan.cpp.fix import static_types
 from kscan.cpp.fix.facts import Facts
 from kscan.cpp.fix.program import Item, Unfit
-from kscan.cpp.fix.static_types import is_narrow
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.explain.syntax import edit
@@ -25,12 +25,12 @@ def _operand(cast: Item) -> ir.Node:
 
 def _is_needless(facts: Facts, cast: Item, removed: set[Item]) -> bool:
     def is_wide(node: Item) -> bool:
-        return facts.types.of(node) is INT64 and facts.is_plainly_wide(node)
+        return static_types.is_wide(facts.types.of(node)) and facts.is_plainly_wide(node)
 
-    if is_wide(_operand(cast)):
-        return True
-    by = facts.program.parent[cast]
-    if not isinstance(by, ir.Binary) or by.op not in "+-*/%" or not is_narrow(facts.types.of(_operand(cast))):
+    operand, by = _operand(cast), facts.program.parent[cast]
+    if is_wide(operand):
+        return facts.types.of(operand) is INT64 or facts.only_addresses(cast)  # to which the sign makes no difference
+    if not isinstance(by, ir.Binary) or by.op not in "+-*/%" or not static_types.is_narrow(facts.types.of(operand)):
         return False
     other = by.right if cast is by.left else by.left
     return is_wide(_operand(other) if other in removed else other)
