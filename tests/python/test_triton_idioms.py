@@ -185,3 +185,19 @@ def test_a_variable_may_change_type_once_its_block_has_ended(head, scan):
     block = f"{head}\n    at = {{}}\n    tl.store(x_ptr + at + tl.arange(0, BLOCK), 0.0)\n"
     result = scan(source(body=block.format("stride // 2") + block.format("tl.program_id(0) * stride")))
     assert [bool(finding.fix) for finding in result] == [True]
+
+
+@pytest.mark.parametrize("loop", ["while n < 64:", "for _ in range(6):", "while n < x.size(1):"])
+def test_a_list_that_a_loop_builds_is_not_taken_to_be_empty(loop, scan):
+    lines = "sizes, n = [], 1", loop, "    sizes.append(n)", "    n *= 2", "if len(sizes) == 6:", "    " + LAUNCH
+    assert [entry for _, entry in overflows(scan(source(*lines)))] == ["run"]
+
+
+def test_a_padded_count_of_rows_is_a_size(scan):
+    lines = "x = x.new_empty((align(len(x)), 4096))", LAUNCH
+    assert overflows(scan(source(*lines))) == [("medium", "run")]
+
+
+def test_an_index_that_is_rounded_from_a_real_number_is_a_guess(scan):
+    body = BODY.replace("tl.program_id(0)", "(tl.program_id(0) * 0.01).to(tl.int32)")
+    assert overflows(scan(source(body=body))) == [("medium", "run")]

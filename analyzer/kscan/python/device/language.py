@@ -70,6 +70,7 @@ def _cast(m: Machine, value: Value, dtype: Value | None, node: ast.expr) -> Valu
         return FLOAT
     if isinstance(value, Float):
         value = Number(convert.loaded(m, "a rounded number"), data=True)
+        m.seen.external |= value.term.mask
     operand = node
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         position = {"cast": 0, "full": 1}.get(node.func.attr)

@@ -22,7 +22,7 @@ from kscan.python.machine.values import (
     boolean,
     exact,
 )
-from kscan.symbolic import shapes, terms
+from kscan.symbolic import inputs, shapes, terms
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Shape, Value
 
@@ -162,11 +162,22 @@ def combined(m: Machine, a: Value, b: Value) -> Tensor:
     return like(first)
 
 
+def _take_as_rows(m: Machine, count: Term) -> None:
+    """What code that was not read makes of other sizes, as by padding them, is a size if it is a tensor's first."""
+    for option in count.args[1:] if count.op == "select" else ():
+        _take_as_rows(m, option)
+    if isinstance(count, terms.Symbol) and count.kind == "opaque" and count.derived_from:
+        m.seen.results |= count.mask
+        inputs.take_as_size(m, count)
+
+
 def _allocated(m: Machine, name: str, args: Arguments, dtype: Cell) -> Tensor:
     sizes = args.positional[:1] if name in ("full", "empty_strided") else args.positional
     shape = sequences.as_shape(m, sizes or [args.keywords.get("size", NONE)])
     if shape is not None and len(shape.dims) == 1:
         shapes.mark_total(shape.dims[0])
+    for rows in shape.dims[:1] if shape else ():
+        _take_as_rows(m, rows)
     dense = None if name == "empty_strided" else terms.TRUE
     return Tensor("", Cell(shape), _asked_dtype(m, args) or dtype, dense=dense)
 

@@ -20,7 +20,8 @@ from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import Free, Number, Range, Row, Window, exact
 from kscan.python.run import statements
-from kscan.python.source.module import assigned
+from kscan.python.source import module
+from kscan.python.source.module import assigned, dotted
 from kscan.symbolic import hazards, induction, terms
 from kscan.symbolic.merge import union
 from kscan.symbolic.observations import HazardKind, Taint
@@ -62,6 +63,19 @@ def _carried(m: Machine, node: ast.For | ast.While) -> list[_Carried]:
         for cell, update in cells
         if isinstance(cell.value, Number | Pointer)
     ]
+
+
+def _grown(node: ast.For | ast.While) -> list[str]:
+    """The lists that a loop adds to."""
+    calls = (dotted(each.value) for each in module.statements(node.body) if isinstance(each, ast.Expr))
+    return [call.partition(".")[0] for call in calls if call.endswith((".append", ".extend"))]
+
+
+def _forget_lists(m: Machine, node: ast.For | ast.While) -> None:
+    """One pass stood for all, so their lengths are not known."""
+    for name in () if m.launch else (*assigned(node.body), *_grown(node)):
+        if isinstance(m.local(name).value, Row):
+            m.write(m.local(name), Free(name))
 
 
 def _pass(m: Machine, node: ast.For | ast.While) -> None:
@@ -220,36 +234,49 @@ def _for(m: Machine, node: ast.For) -> None:
         before = convert.number(m, m.evaluate(factor))
         statements.assign(m, factor, exact(terms.mul(before.term, shape.numel)))
         return
-    if isinstance(source, Range):
-        _for_range(m, node, source)
-    elif (items := sequences.listed(m, source)) is not None and len(items) <= sequences.MOST_UNROLLED:
+    is_counted = isinstance(source, Range) and (m.launch or not _grown(node))
+    if not is_counted and (items := sequences.listed(m, source)) is not None and len(items) <= sequences.MOST_UNROLLED:
         for item in items:
             statements.assign(m, node.target, item)
             _pass(m, node)
+        return
+
+    def begin() -> Term:
+        statements.assign(m, node.target, sequences.item(m, source, m.guess(terms.ZERO)))
+        return terms.TRUE
+
+    if isinstance(source, Range):
+        _for_range(m, node, source)
     else:
-
-        def begin() -> Term:
-            statements.assign(m, node.target, sequences.item(m, source, m.guess(terms.ZERO)))
-            return terms.TRUE
-
         _iterate(m, node, _carried(m, node), induction.unknown_trips(), terms.ZERO, begin, {})
-        for name in assigned(node.body) if isinstance(source, Free | Row) else ():
-            if isinstance(m.local(name).value, Row):
-                m.write(m.local(name), Free(name))
+    _forget_lists(m, node)
+
+
+def _while_on_the_host(m: Machine, node: ast.While, begin: Callable[[], Term]) -> None:
+    """Over constants, as in a list of block sizes, it runs as it is written."""
+    is_plain = not any(isinstance(each, ast.Break) for each in module.statements(node.body))
+    for _ in range(sequences.MOST_UNROLLED * is_plain):
+        if not m.alive or (condition := begin()) is terms.FALSE:
+            return
+        if condition is not terms.TRUE or isinstance(node.test, ast.Constant):
+            break
+        _pass(m, node)
+    for each in _carried(m, node):  # most often a search for a block size
+        name = next(name for name, cell in m.scope.names.items() if cell is each.cell)
+        m.write(each.cell, convert.number(m, Free(name, derived_from=each.start.mask)))
+    with m.aside():
+        _pass(m, node)
+    _forget_lists(m, node)
 
 
 def _while(m: Machine, node: ast.While) -> None:
     def begin() -> Term:
         return convert.truth(m, m.evaluate(node.test))
 
-    carried, counters, trips = _carried(m, node), {}, None
     if m.launch is None:
-        for each in carried:  # most often a search for a block size
-            name = next(name for name, cell in m.scope.names.items() if cell is each.cell)
-            m.write(each.cell, convert.number(m, Free(name, derived_from=each.start.mask)))
-        with m.aside():
-            _pass(m, node)
+        _while_on_the_host(m, node, begin)
         return
+    carried, counters, trips = _carried(m, node), {}, None
     unknowns = {each.now: each for each in carried}
     for part in conjuncts(_try_out(m, node, carried, begin)):
         inclusive = part.op == "not"

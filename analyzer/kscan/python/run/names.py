@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import partial
 
 from kscan.python.device import language
@@ -38,6 +39,7 @@ from kscan.symbolic import terms
 from kscan.symbolic.values import Cell, Pointer, Value
 
 _MOST_ASSIGNMENTS = 3
+_NAMELESS = re.compile(r"(?:.*\))?(?:\[\w+\])*")  # the result of a call, or an item of one
 
 
 def _library(name: str) -> Value:
@@ -208,7 +210,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value) -> None:
 
 def named(value: Value, name: str) -> Value:
     """What has no name yet takes that of its first variable."""
-    if (isinstance(value, Free) and (not value.name or value.name.endswith(")")) and value.number is None) or (
+    if (isinstance(value, Free) and _NAMELESS.fullmatch(value.name) and value.number is None) or (
         isinstance(value, Tensor) and not value.name
     ):
         value.name = name
