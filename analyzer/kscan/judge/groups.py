@@ -148,7 +148,7 @@ def _groups(ranked: Sequence[Finding], causes: _Causes) -> list[list[Finding]]:
 
 def _words(members: list[Finding], causes: _Causes) -> str:
     """The cause that most of their functions share, or else the first one's own."""
-    functions = defaultdict(set)
+    functions: defaultdict[_Key, set[_Cause]] = defaultdict(set)
     for member in members:
         functions[_function(member)].update(cause for cause in causes[member.id] if cause.words)
     shared = Counter(cause for own in functions.values() for cause in own)
@@ -169,7 +169,7 @@ def grouped(ranked: Sequence[Finding]) -> list[Finding]:
     alone: list[Finding] = []
     for finding in (finding for finding in ranked if finding.confidence == "low"):
         next((owners[cause.key] for cause in causes[finding.id] if cause.key in owners), alone).append(finding)
-    found = {}
+    found: dict[str, Finding] = {}
     for group in (*groups, *_groups(alone, causes)):
         group.sort(key=lambda member: position[member.id])
         words = _words([f for f in group if f.confidence != "low"] or group, causes) if len(group) > 1 else ""

@@ -6,6 +6,7 @@ It gives the sizes that the code reads, and a shape only where those make one. O
 from __future__ import annotations
 
 import os
+from collections import Counter
 from math import prod
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from kscan.findings import Witness
 from kscan.judge.evidence import Evidence, Example
 from kscan.judge.examples import axes, thresholds
+from kscan.judge.examples.axes import Names
 from kscan.judge.examples.footprint import Footprint, Tensor
 from kscan.judge.examples.growth import Growth
 from kscan.solve.point import Point
@@ -42,7 +44,9 @@ def _example(evidence: Evidence) -> Example:
         growth = Growth(evidence)
         point, rarity, memory = growth.run()
         footprint, question = growth.footprint, evidence.question
-        shapes = {t.name: shape for t in footprint.tensors.values() if (shape := _shape(footprint, t, point))}
+        named = Counter(tensor.name for tensor in footprint.tensors.values())
+        plain = (tensor for tensor in footprint.tensors.values() if named[tensor.name] == 1)
+        shapes = {tensor.name: shape for tensor in plain if (shape := _shape(footprint, tensor, point))}
         values = _values(evidence, growth, point, shapes)
         threshold = thresholds.at(evidence.search, point)
         witness = Witness(
@@ -68,33 +72,53 @@ def _shape(footprint: Footprint, tensor: Tensor, point: Point) -> tuple[int, ...
     """Empty unless it is known. The kernel's reach gives one extent that nothing reads."""
     sizes = [1 if dim in tensor.unread else point.value(dim) for dim in tensor.dims]
     length, has = footprint.length(tensor.shape.numel, point), prod(sizes)
-    if tensor.is_flat or length <= 2 or (not tensor.has_its_rank and (tensor.unread or length > has * 1.01)):
+    if not tensor.has_its_rank:
+        holds_the_offsets = tensor.shape.numel in footprint.by_count and 2 < length <= has * 1.01
+        return tuple(sizes) if tensor.measured == tensor.dims and holds_the_offsets else ()
+    if tensor.is_flat or length <= 2 or len(tensor.unread) > 1 or (tensor.unread and length <= has):
         return ()
-    if tensor.unread:
-        if len(tensor.unread) > 1 or length <= has:
-            return ()
-        sizes[tensor.dims.index(tensor.unread[0])] = -(-length // has)
-    return tuple(sizes)
+    return tuple(-(-length // has) if dim in tensor.unread else point.value(dim) for dim in tensor.dims)
+
+
+def _name(symbol: Symbol, names: Names, external: int) -> str:
+    """The argument's own, or the variable's if it comes from somewhere less plain."""
+    is_plain = symbol.kind == "loaded" or not (
+        symbol.mask & external or symbol.kind == "opaque" or "[i]" in symbol.name
+    )
+    return symbol.name if is_plain or symbol not in names else names[symbol][0]
+
+
+def _of_tensor(growth: Growth, tensor: Tensor, point: Point, shape: tuple[int, ...], of_fault: int) -> dict[str, int]:
+    footprint, name = growth.footprint, tensor.name
+    if shape:
+        return {f"{name}.size({axis})": size for axis, size in enumerate(shape)}
+    if tensor.is_flat:
+        count = point.value(tensor.shape.numel)
+        return {f"{name}.numel()": count} if count > 1 and tensor.shape.numel.mask & footprint.at_work else {}
+    known = (dim for dim in tensor.dims if dim in tensor.measured or (dim.mask & of_fault and dim not in tensor.unread))
+    return {
+        _name(dim, growth.names, footprint.seen.external): point.value(dim)
+        for dim in known
+        if dim.mask & footprint.at_work
+    }
 
 
 def _values(evidence: Evidence, growth: Growth, point: Point, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
-    footprint, seen, found = growth.footprint, evidence.question.seen, dict[str, int]()
-    tensors = {dim: tensor for tensor in footprint.tensors.values() for dim in tensor.dims}
-
-    def is_apart_from_the_fault(symbol: Symbol) -> bool:
-        return not (tensors[symbol].shape.numel if symbol in tensors else symbol).mask & evidence.question.term.mask
-
-    for symbol in sorted(seen.symbols_in(footprint.read), key=is_apart_from_the_fault):
-        value, tensor = point.value(symbol), tensors.get(symbol)
-        if tensor and tensor.name in shapes:
-            found |= {f"{tensor.name}.size({axis})": size for axis, size in enumerate(shapes[tensor.name])}
-        elif tensor and tensor.is_flat:
-            found[f"{tensor.name}.numel()"] = point.value(tensor.shape.numel)
-        elif symbol.kind in GROWING and symbol.name and (tensor or symbol.kind != "extent"):
+    """Those of the fault come first."""
+    footprint, seen, of_fault = growth.footprint, evidence.question.seen, evidence.question.term.mask
+    tensors = {tensor.dims[0]: tensor for tensor in footprint.tensors.values()}
+    found: dict[bool, dict[str, int]] = {True: {}, False: {}}
+    for symbol in seen.symbols_in(footprint.read | sum(first.mask for first in tensors)):
+        if tensor := tensors.get(symbol):
+            values = _of_tensor(growth, tensor, point, shapes.get(tensor.name, ()), of_fault)
+            found[bool(tensor.shape.numel.mask & of_fault)] |= values
+        elif symbol.kind != "extent" and (name := _name(symbol, growth.names, seen.external)):
             is_a_size = growth.axes.get(symbol, axes.WINDOW) is not axes.WINDOW and symbol.mask & footprint.at_work
-            if is_a_size or (value != symbol.default and (not tensor or symbol.mask & footprint.at_work)):
-                found[f"{tensor.name}.size({tensor.dims.index(symbol)})" if tensor else symbol.name] = value
-    return {name: min(value, INT64.maximum) for name, value in found.items()} | evidence.layout_at(point)
+            is_set = symbol.kind in GROWING and point.value(symbol) != symbol.default
+            is_guessed = symbol.kind == "opaque" and symbol.mask & of_fault and axes.named_axis(symbol, growth.names)
+            if is_a_size or is_set or is_guessed:
+                found[bool(symbol.mask & of_fault)].setdefault(name, min(point.value(symbol), INT64.maximum))
+    return found[True] | found[False] | found[True] | evidence.layout_at(point)
 
 
 def _lengths(

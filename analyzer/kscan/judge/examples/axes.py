@@ -32,6 +32,7 @@ class Axis:
 
 ELEMENTS = Axis(1, 1 << 20, 1 << 33, 1 << 36, grows=True)
 ROWS = Axis(1, 1 << 12, 1 << 22, 1 << 27, grows=True)
+INDEX = Axis(1, 1 << 10, 1 << 20, 1 << 27, grows=True)  # that is loaded from a tensor
 BATCH = Axis(1, 8, 1 << 10, 1 << 18, grows=True)
 SEQUENCE = Axis(64, 1 << 10, 1 << 17, 1 << 20, grows=True)
 POINTS = Axis(64, 1 << 12, 1 << 20, 1 << 24, grows=True)  # of one sample
@@ -60,7 +61,7 @@ _BY_NAME = (
     (r"pooled|aligned_[hw]", POOLED),
     (r"^k_?[hwtd]$|^ksize|(kernel|filter|patch|window)_?(size|len\w*|[hwdtxy]|width|height)?(\[\d])?$", FILTER),
     (
-        r"^pad|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|groups?$|radius|ratio|factor|step$|^axis|offset$",
+        r"^pad|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|groups?$|radius|ratio|factor|^(up|down)_?[xy]?$|step$|^axis|offset$",
         WINDOW,
     ),
     (r"split|level|beam_?(size|width)|num_?beams|top_?k|degree|order$", FEW),
@@ -69,7 +70,7 @@ _BY_NAME = (
     (r"vocab", VOCABULARY),
     (r"class|categor", CLASSES),
     (r"each|sampled|n_?samples?$|neighbo|per_(voxel|bin|pixel|ray|point)|d_?state|bins$|rank$", NEIGHBOURS),
-    (r"^[hw]_|resolution|^res$|im(g|age)_?size", SIDE),
+    (r"^([hw]|height|width)_|resolution|^res$|im(g|age)_?size", SIDE),
     (r"stride|pitch|^ld_?[a-z]?$", STRIDE),
     (r"row_?(size|len)|per_?row", WIDTH),
     (r"token|^(num_?|n_?)?rows?$|_rows$|outer|^griddim|num_in_feats", ROWS),
@@ -147,7 +148,7 @@ def _all_names(symbol: Symbol, names: Names) -> list[str]:
 
 def named_axis(symbol: Symbol, names: Names) -> Axis | None:
     if symbol.kind == "loaded":
-        return ROWS  # of the table that it indexes
+        return INDEX
     if symbol.kind == "total" and (owner := _by_owner(symbol.name.rpartition(".")[0])):
         return owner
     found = list(filter(None, map(_by_name, _all_names(symbol, names))))
@@ -180,7 +181,7 @@ def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None) -> Axis | None
     position, rank = tensor.dims.index(symbol), len(tensor.dims)
     if tensor.is_flat:
         return _by_owner(tensor.name) or ELEMENTS
-    if rank == 2 and named is SIDE:  # of a matrix
+    if (rank == 2 and named is SIDE) or (rank > 1 and named is ELEMENTS):  # a matrix has no sides
         named = None
     if 0 < position == rank - 1 and named in (None, WIDTH, CHANNELS):
         short = (axis for pattern, axis in _LAST_BY_TENSOR if re.search(pattern, tensor.name.lower()))
@@ -226,7 +227,8 @@ def axes_of(sizes: list[Symbol], names: Names, tensors: Iterable[Tensor], term: 
     for tensor in tensors:
         axes |= {dim: axis for dim in tensor.dims if dim in words and (axis := _by_place(dim, tensor, axes.get(dim)))}
     strides, divisors = _strides_and_divisors(term)
-    axes |= {size: WINDOW for size, axis in axes.items() if axis is STRIDE and size.mask & divisors & ~strides}
+    scalars = (size for size in sizes if size.kind == "scalar" and axes.get(size, STRIDE) is STRIDE)
+    axes |= {size: WINDOW for size in scalars if size.mask & divisors & ~strides}
     others = [size for size in sizes if size not in axes]
     for size in sorted(others, key=lambda size: bool(size.mask & strides)):
         growing = [axis for axis in axes.values() if axis.grows]

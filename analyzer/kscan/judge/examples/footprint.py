@@ -26,8 +26,13 @@ class Tensor(NamedTuple):
     shape: Shape
     dims: tuple[Symbol, ...]  # within its rank
     unread: tuple[Symbol, ...]
+    measured: tuple[Symbol, ...]  # those that are read one by one
     has_its_rank: bool  # else it may have more axes than the code reads
-    is_flat: bool  # only its element count is read
+
+    @property
+    def is_flat(self) -> bool:
+        """Only its element count is read."""
+        return self.has_its_rank and not self.unread and not self.measured
 
 
 def _is_taken(path: Path, point: Point, known: dict[Path | None, bool]) -> bool:
@@ -49,7 +54,7 @@ def _launches(question: Question, point: Point) -> list[Launch]:
     own, known = question.launch, dict[Path | None, bool]({None: True})
     if own is not None and own.site is None:
         return [own]
-    found, sites = [], {own.site.node if own and own.site else None}
+    found, sites = list[Launch](), {own.site.node if own and own.site else None}
     for launch in question.seen.launches:
         node = launch.site.node if launch.site else None
         is_new = node is not None and node not in sites and len(found) < _MOST_LAUNCHES
@@ -96,13 +101,20 @@ class Footprint:
     def _tensors(self, point: Point, reads: Reads) -> dict[Term, Tensor]:
         """By their element counts."""
         found: dict[Term, Tensor] = {}
-        for name, shape, axis in filter(None, map(self.seen.shapes.get, self.seen.symbols_in(reads.mask))):
-            dims = tuple([dim for dim in shape.dims[: point.value(shape.rank)] if isinstance(dim, Symbol)])
-            if axis < len(dims) and shape.numel not in found:
-                unread = tuple([dim for dim in dims if not dim.mask & reads.mask])
-                is_flat = not unread and not any(dim.mask & reads.singly for dim in dims)
-                has_its_rank = not shape.rank.mask or bool(shape.rank.mask & reads.mask)
-                found[shape.numel] = Tensor(name or "tensor", shape, dims, unread, has_its_rank, is_flat)
+        places = filter(None, map(self.seen.shapes.get, self.seen.symbols_in(reads.mask)))
+        for name, shape, axis in places:
+            if axis >= point.value(shape.rank) or shape.numel in found:
+                continue
+            has_its_rank = not shape.rank.mask or bool(shape.rank.mask & reads.singly)
+            # A check such as `x.size(2) == 3` may be all that shows the tensor to have that axis.
+            checked = (
+                after for after, dim in enumerate(shape.dims, 1) if dim.mask & reads.singly and point.value(dim) > 1
+            )
+            rank = max([point.value(shape.rank), *(() if has_its_rank else checked)])
+            dims = tuple([dim for dim in shape.dims[:rank] if isinstance(dim, Symbol)])
+            measured = tuple([dim for dim in dims if dim.mask & reads.singly])
+            unread = tuple([dim for dim in dims if not dim.mask & reads.mask])
+            found[shape.numel] = Tensor(name or "tensor", shape, dims, unread, measured, has_its_rank)
         return found
 
     def is_free(self, count: Term) -> bool:

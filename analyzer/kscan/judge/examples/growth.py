@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from kscan.findings import RARITIES, Rarity
 from kscan.judge.evidence import Evidence
-from kscan.judge.examples import axes, earlier, ties
+from kscan.judge.examples import axes, earlier, likeness, ties
 from kscan.judge.examples.axes import Axis
 from kscan.judge.examples.footprint import Footprint
 from kscan.judge.examples.ties import Tie
@@ -24,6 +24,8 @@ from kscan.symbolic.terms import GROWING, HUGE, Symbol
 
 _EVERYDAY_MEMORY = 40 * 2**30
 _EVERYDAY_ITEMS = 1 << 28  # tokens, pixels or pairs in one call
+_LONG_AXIS = 1 << 27  # that leaves no room for typical values of the others
+_OVERSHOOT = 8
 _TILE = 256
 _NEARLY_ZERO = 64
 _MOST_SIZES = 24
@@ -45,20 +47,8 @@ def _ladder(axis: Axis) -> tuple[int, ...]:
     return 1 << isqrt(axis.typical * axis.large).bit_length() - 1, axis.large, 0, axis.largest, 0, HUGE
 
 
-def _rarity(point: Point, free: dict[Symbol, Axis], needed: int) -> Rarity:
-    """Unusual if a size is past its everyday values, or all that grow are so together, or one sample has to fail."""
-    values = [(point.value(size), axis) for size, axis in free.items()]
-    if any(value > axis.largest for value, axis in values):
-        return "odd"
-    items = prod(value for value, axis in values if axis.grows and axis is not axes.ELEMENTS)
-    batches = [size for size, axis in free.items() if axis is axes.BATCH]
-    in_one_sample = bool(batches) and not any(size.mask & needed for size in batches)
-    is_past = any(value > axis.large for value, axis in values)
-    return "unusual" if is_past or items > _EVERYDAY_ITEMS or in_one_sample else "ordinary"
-
-
-def _oddness(example: Grown) -> tuple[bool, int]:
-    return example.memory > 2 * _EVERYDAY_MEMORY, RARITIES.index(example.rarity)
+def _oddness(example: Grown) -> tuple[bool, int, bool]:
+    return example.memory > 2 * _EVERYDAY_MEMORY, RARITIES.index(example.rarity), example.memory > _EVERYDAY_MEMORY
 
 
 class Growth:
@@ -66,7 +56,12 @@ class Growth:
         self._evidence, question, goal = evidence, evidence.question, evidence.search.goal
         seen, witness = question.seen, evidence.point
         conditions = [c for c in goal.conditions if not (question.bounded_index and c in question.conditions)]
-        self.footprint = footprint = Footprint(question, conditions, witness)
+        footprint = Footprint(question, conditions, witness)
+        self._witness, alike = likeness.assumed(footprint, evidence.search, witness)
+        if alike:
+            witness, conditions = self._witness, [*conditions, *alike]
+            footprint = Footprint(question, conditions, witness)
+        self.footprint = footprint
         self.earlier = earlier.limits(question, footprint.launches)
         spans = [span for span in goal.spans if not footprint.is_free(span[0])]
         self._goal = Goal(goal.term, goal.limit, conditions, spans, goal.memory, bounds=goal.bounds)
@@ -90,11 +85,23 @@ class Growth:
             return True
         if symbol.kind == "loaded":
             return False
-        at_work = self.footprint.at_work if symbol.kind != "scalar" else self.footprint.factors
+        if not symbol.mask & self.footprint.at_work and symbol.mask & self.footprint.seen.external:
+            return False
+        at_work = self.footprint.at_work
+        if symbol.kind == "scalar":
+            at_work = self.footprint.factors & (self._goal.term.mask | self.footprint.in_grids)
         return bool(symbol.mask & at_work or axes.named_axis(symbol, self.names))
 
     def memory(self, point: Point) -> int:
-        return max(self._goal.memory(point), self.footprint.memory(point))
+        """Where the kernel was not read, at least a byte for each thread."""
+        launch = self._evidence.question.launch
+        is_unread = launch and launch.site and not launch.accesses
+        threads = (
+            prod(self._evidence.value(size, point) for size in (*launch.grid, *launch.block))
+            if launch and is_unread
+            else 0
+        )
+        return max(self._goal.memory(point), self.footprint.memory(point), threads)
 
     def run(self) -> Grown:
         """With nothing that fails earlier, if that can be."""
@@ -109,16 +116,23 @@ class Growth:
 
     def _attempts(self, small: Point) -> Iterator[Grown]:
         """Less of what the fault does not need, and then of everything, leaves room for what it does."""
-        last = None
-        for modesty in range(4):
+        last, witness = None, self._evidence.point
+        has_a_long_axis = any(
+            witness.value(size) > max(axis.largest, _LONG_AXIS)
+            for size, axis in self.axes.items()
+            if size.mask & self._goal.term.mask
+        )
+        for modesty in (0, 2, 3) if has_a_long_axis else range(4):
             point, free = self._typical(small, modesty)
-            if last and not point.differences(last):
+            if (last and not point.differences(last)) or (has_a_long_axis and not modesty):
+                continue
+            if modesty < 3 and self._goal.value(point) > _OVERSHOOT * self._goal.limit:
                 continue
             self._search.blockers.clear()
             last, grown = point, self._grown(point, free)
             if grown and (memory := self.memory(grown)) <= self._most_memory and self._is_valid(grown):
                 is_odd = self._evidence.at_the_edge or modesty == 3
-                rarity = "odd" if is_odd else _rarity(grown, free, self._bearing_on_the_fault())
+                rarity = "odd" if is_odd else self._rarity(grown, free)
                 is_everyday = modesty < 2 and memory <= _EVERYDAY_MEMORY
                 yield Grown(grown, "unusual" if rarity == "ordinary" and not is_everyday else rarity, memory)
                 if memory <= _EVERYDAY_MEMORY * (2 if modesty else 1):
@@ -126,9 +140,23 @@ class Growth:
             elif modesty and not grown and not self._search.blockers.isdisjoint(self.earlier):
                 return
 
+    def _rarity(self, point: Point, free: dict[Symbol, Axis]) -> Rarity:
+        """Unusual if a size is past its everyday values, or all that grow are together, or one sample has to fail."""
+        following = {size: axis for size, axis in self.axes.items() if size.mask & self._goal.term.mask and axis.grows}
+        values = [(point.value(size), axis) for size, axis in (following | free).items()]
+        if any(value > axis.largest for value, axis in values):
+            return "odd"
+        needed = self._bearing_on_the_fault()
+        counts = [point.value(size) for size, axis in free.items() if axis.grows and size.mask & needed]
+        items = prod(counts) if len(counts) > 1 else 1
+        batches = sum(size.mask for size, axis in free.items() if axis is axes.BATCH)
+        in_one_sample = batches and not batches & needed
+        is_past = any(value > axis.large for value, axis in values)
+        return "unusual" if is_past or items > _EVERYDAY_ITEMS or in_one_sample else "ordinary"
+
     def _as_found(self) -> Grown:
         witness = self._evidence.point
-        tied = self._tied(witness, self._ties)
+        tied = self._tied(self._witness, self._ties)
         point = tied if tied and self._goal.progress(tied) >= 1 and self._is_valid(tied) else witness
         memory = self.memory(point)
         if memory > self._evidence.search.goal.most_memory:  # the kernel's reach is overrated
@@ -137,7 +165,7 @@ class Growth:
 
     def _small(self) -> Point:
         """On the witness's path, with its sizes put back."""
-        witness, start = self._evidence.point, self._search.start
+        witness, start = self._witness, self._search.start
         reset = {
             symbol: start.value(symbol)
             for symbol in witness.assigned
@@ -220,17 +248,19 @@ class Growth:
     def _grown(self, point: Point, free: dict[Symbol, Axis]) -> Point | None:
         progress, useful = self._goal.progress, self._bearing_on_the_fault()
         self._ties_to_keep = [tie for tie in self._ties if tie.size.mask & useful]
+        grown = None  # the last size to have grown, of those that do in practice
         for size, most in self._rounds(free):
             if progress(point) >= 1:
                 break
             if size.mask & useful and most > point.value(size):
-                before, point = point, self._towards_the_fault(point, size, most)
+                before, point = point, self._towards_the_fault(point, size, most, grown)
+                grown = size if self.axes[size].grows and point is not before else grown
                 # A factor is of no use while the other factor is still zero.
                 useful &= ~size.mask if point is before and self._goal.value(point) > _NEARLY_ZERO else -1
         tied = self._tied(point, self._ties) if progress(point) >= 1 else None
         return tied if tied and progress(tied) >= 1 else None
 
-    def _towards_the_fault(self, point: Point, size: Symbol, most: int) -> Point:
+    def _towards_the_fault(self, point: Point, size: Symbol, most: int, grown: Symbol | None) -> Point:
         """Offsets are close to linear in each size, so a few secant steps find the first value that fails."""
         progress = self._goal.progress
         for _ in range(_GROWTH_STEPS):
@@ -244,17 +274,21 @@ class Growth:
             if moved is None or progress(moved) <= progress(point) * 1.02 ** (progress(moved) < 1):
                 break
             if progress(moved) >= 1:
-                return self._in_whole_tiles(point, self._first_failing(point, moved, size), size)
+                return self._just_failing(point, moved, size, grown)
             point = moved
         return point
 
-    def _in_whole_tiles(self, passing: Point, failing: Point, size: Symbol) -> Point:
-        """Kernels often count on that, for a size that the model fixes."""
+    def _just_failing(self, passing: Point, failing: Point, size: Symbol, grown: Symbol | None) -> Point:
+        """A size that the model fixes stays a round number, as kernels often need. One that grows gives way instead."""
+        progress = self._goal.progress
+        if self.axes[size].grows:
+            return self._first_failing(passing, failing, size)
+        if grown and (fewer := self._move(failing, grown, failing.value(grown) // 4 or 1)) and progress(fewer) < 1:
+            return self._first_failing(fewer, failing, grown)
+        failing = self._first_failing(passing, failing, size)
         value = failing.value(size)
-        if self.axes[size].grows or value < 16 * _TILE or not value % _TILE:
-            return failing
-        rounded = self._move(passing, size, value + -value % _TILE)
-        return rounded if rounded and self._goal.progress(rounded) >= 1 else failing
+        rounded = self._move(passing, size, value + -value % _TILE) if value > 16 * _TILE else None
+        return rounded if rounded and progress(rounded) >= 1 else failing
 
     def _first_failing(self, passing: Point, failing: Point, size: Symbol) -> Point:
         goal, base = self._goal, passing
