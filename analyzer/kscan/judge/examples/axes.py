@@ -73,11 +73,11 @@ _BY_NAME = (
     (r"^([hw]|height|width)_|resolution|^res$|im(g|age)_?size", SIDE),
     (r"stride|pitch|^ld_?[a-z]?$", STRIDE),
     (r"row_?(size|len)|per_?row", WIDTH),
-    (r"token|^(num_?|n_?)?rows?$|_rows$|outer|^griddim|num_in_feats", ROWS),
+    (r"token|^(num_?|n_?)?rows?$|_rows$|outer|^griddim", ROWS),
     (r"numel|elem|total|^nthreads$|nnz|^(count|size|num|n?bytes)$", ELEMENTS),
     (r"seq|^(\w+_)?len(gth)?$|time|frame|steps$|^[lts]$", SEQUENCE),
     (r"row|point|pts|edge|node|vert|face|box|roi|ray|quer|indices|particle|atom|gauss|voxel|pixel|sample|^p\d?$", ROWS),
-    (r"batch|^(b|bs|bsz|mb|n_size)$|^input_size\[0", BATCH),
+    (r"batch|^(b|bs|bsz|mb)$|^input_size\[0", BATCH),
     (r"chan|plane|^(\w+_)?c$|^c_?(in|out)$|^[io]c$|^input_size\[1", CHANNELS),
     (r"hidden|col|feat|embed|inner|inter|model|normalized|dim_?(size)?$", WIDTH),
     (r"height|width|^(\w+_|[io]|[io]size)?[hw](_?(in|out)|\d)?$|^(in|out)put_size\[", SIDE),
@@ -190,6 +190,8 @@ def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None) -> Axis | None
         return named if named in (VOCABULARY, CLASSES, FILTER, HEADS) else WIDTH
     if _PARAMETERS.fullmatch(tensor.name):
         return named or (CHANNELS if position < 2 else FILTER)
+    if position == 0 and rank > 1 and named is WIDTH:  # it counts them, as in `num_features`
+        named = None
     return named or _BY_RANK.get(rank, (BATCH, *[DEPTH] * rank))[position]
 
 
@@ -204,7 +206,7 @@ def _in_company(axes: dict[Symbol, Axis]) -> dict[Symbol, Axis]:
     if known.count(DEPTH) == 1 and SIDE not in known:
         instead[DEPTH] = HEAD_SIZE if HEADS in known else WIDTH
     if CHANNELS in known and not {SIDE, DEPTH, POINTS, BATCH} & {*known}:
-        instead[CHANNELS] = WIDTH if known.count(CHANNELS) > 1 else CHANNELS
+        instead[CHANNELS] = WIDTH if known.count(CHANNELS) > 1 or WIDTH in known else CHANNELS
     return {symbol: instead.get(axis, axis) for symbol, axis in axes.items()}
 
 
