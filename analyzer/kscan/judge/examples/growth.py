@@ -73,7 +73,6 @@ class Growth:
         idle = {dim for tensor in footprint.tensors.values() if tensor.is_flat for dim in tensor.dims[1:]}
         sizes = [symbol for symbol in around if symbol not in idle and self._is_a_size(symbol)][:_MOST_SIZES]
         self.axes = axes.axes_of(sizes, self.names, footprint.tensors.values(), goal.term)
-        self._conditions = self._search.uniform
         self._ties: list[Tie] = []
         self._ties_to_keep: list[Tie] = []  # after each move, since the fault depends on them
 
@@ -109,7 +108,7 @@ class Growth:
         avoidable = list(filter(self._evidence.point.value, self.earlier))
         small = self._small()
         for conditions in ([*checks, *avoidable], checks)[not avoidable :]:
-            self._conditions = conditions
+            self._search.uniform = conditions
             if found := list(self._attempts(small)):
                 return min(found, key=_oddness)
         return self._as_found()
@@ -176,7 +175,7 @@ class Growth:
 
     def _set(self, point: Point, size: Symbol, value: int) -> Point | None:
         self._search.repairer.spent = 0  # the number of moves is bounded here
-        return self._search.move(point, size, min(value, size.usual), self._conditions)
+        return self._search.move(point, size, min(value, size.usual))
 
     def _tied(self, point: Point | None, kept: list[Tie]) -> Point | None:
         """With each size raised to what the kernels need of it."""
@@ -238,7 +237,7 @@ class Growth:
 
     def _bearing_on_the_fault(self) -> int:
         """The sizes in the faulty term, and those that a check or a tie sets them from."""
-        equal = [equation.mask for condition in self._conditions for equation in axes.equations(condition)]
+        equal = [equation.mask for condition in self._search.uniform for equation in axes.equations(condition)]
         mask = self._search.mask
         for _ in range(2):
             mask = reduce(or_, (tie.reach.mask for tie in self._ties if tie.size.mask & mask), mask)
@@ -312,4 +311,4 @@ class Growth:
         if any(value > max(symbol.usual, witness.value(symbol)) for symbol, value in point.assigned.items()):
             return False
         guards = [condition for condition in self._goal.conditions if condition.varying]
-        return self._search.repairer.repair(point, [*self._conditions, *guards], -1, attempts=0) is not None
+        return self._search.repairer.repair(point, [*self._search.uniform, *guards], -1, attempts=0) is not None
