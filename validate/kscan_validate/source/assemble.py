@@ -180,7 +180,7 @@ def add_launch(
         if word.isidentifier() and is_settable and word not in runs[0].defines:
             defines.setdefault(word, str(default))
         elif word in macros and not is_settable:
-            word = "".join(token.text for token in macros[word].body)
+            word = "".join(macros[word].body)
         value = str(runs[0].defines.get(word, defines.get(word, word)))
         required.append(int(value) if value.isdigit() else default)
 

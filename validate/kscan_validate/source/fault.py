@@ -10,7 +10,7 @@ from typing import Literal
 
 from kscan.findings import Edit, Finding, Related
 from kscan_validate.source.unit.cut import Cut, Splice
-from kscan_validate.source.unit.macros import substitute
+from kscan_validate.source.unit.macros import expand
 from kscan_validate.source.unit.tokens import Token, closing, outermost, spell, split, tokenize
 
 Shape = Literal["arithmetic", "update", "step", "conversion"]
@@ -88,7 +88,9 @@ def locate(cut: Cut, finding: Finding) -> Fault | None:
         macro = macros.get(expansion[0].text) if expansion else None
         if not macro or len(expansion) != (1 if macro.parameters is None else closing(expansion, 1) + 1):
             break
-        expansion = tokenize(_respaced(substitute(macro, split(expansion[2:-1], angles=False))))
+        if any(token.kind == "string" for token in expansion):
+            break
+        expansion = tokenize(_respaced(expand(expansion, {macro.name: macro})))
     if expansion is not use and expansion:
         return _shaped(finding, path, expansion, 0, len(expansion), (use[0].start, use[-1].end))
     return _shaped(finding, path, tokens, first, last, None)

@@ -73,7 +73,7 @@ class _Repair:
     def _define(self, name: str) -> bool:
         # Of several element types, float is the one that every operation takes.
         choices = [
-            ([token.text for token in macro.body] != ["float"], conditions_at(file, token.start))
+            (macro.body != ("float",), conditions_at(file, token.start))
             for file in self._cut.files.values()
             for macro, token in file.definitions
             if macro.name == name

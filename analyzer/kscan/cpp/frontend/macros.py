@@ -98,7 +98,8 @@ class Expansion:
 
 
 class _Expander:
-    def __init__(self, names: Set[str], find: FindMacro, marker: Callable[[str, int], str]) -> None:
+    def __init__(self, names: Set[str], find: FindMacro, marker: Callable[[str, int], str], in_full: bool) -> None:
+        self.in_full = in_full
         self.names = names
         self.find = find
         self.marker = marker
@@ -127,7 +128,9 @@ class _Expander:
             if macro is None:
                 done.append(token)
                 continue
-            body = self.substitute(self.abridged(macro), arguments, (lo, hi, hidden | {text}), depth)
+            body = self.substitute(
+                macro if self.in_full else self.abridged(macro), arguments, (lo, hi, hidden | {text}), depth
+            )
             self.budget -= len(body) + 1
             if self.budget < 0:
                 raise LimitExceeded(f"macros expand to more than {limits.MACRO_TOKENS:,} tokens")
@@ -248,10 +251,16 @@ def _uses(text: str, names: Set[str], find: FindMacro) -> list[tuple[int, str]]:
 
 
 def expand(
-    text: str, start: int, stop: int, names: Set[str], find: FindMacro, marker: Callable[[str, int], str]
+    text: str,
+    start: int,
+    stop: int,
+    names: Set[str],
+    find: FindMacro,
+    marker: Callable[[str, int], str],
+    in_full: bool = False,
 ) -> Expansion:
     """Expand `text[start:stop]`. Only `names` can be macros. `marker` gives the text for a marker at an offset."""
-    expander = _Expander(names, find, marker)
+    expander = _Expander(names, find, marker, in_full)
     copied = start
     for offset, word in _uses(text[start:stop], names, find):
         at = start + offset

@@ -48,7 +48,7 @@ def _without_angles(head: str) -> str:
     return head
 
 
-class _Splitter:
+class Splitter:
     def __init__(self, text: str) -> None:
         self.text = text
         self.chunks: list[Chunk] = []
@@ -108,7 +108,7 @@ class _Splitter:
 
 
 def outline(text: str) -> list[Chunk]:
-    splitter = _Splitter(text)
+    splitter = Splitter(text)
     position = 0
     while match := _START.search(text, position):
         position = splitter.next_chunk(match.start())

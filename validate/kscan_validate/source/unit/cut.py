@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kscan_validate.source.unit.macros import Macro, expand
+from kscan.cpp.frontend.macros import Macro
+from kscan_validate.source.unit.macros import body_of, expand
 from kscan_validate.source.unit.outline import Declaration
 from kscan_validate.source.unit.tokens import closing, names_in
 from kscan_validate.source.unit.tree import File, Include, Tree
@@ -75,7 +76,7 @@ class Cut:
             name = pending.pop()
             self.needed.add(name)
             for macro in self._macros.get(name, ()):
-                pending |= names_in(macro.body) - self.needed - set(macro.parameters or ())
+                pending |= names_in(body_of(macro)) - self.needed - set(macro.parameters or ())
             if name != "operator":
                 for declaration in self._declared.get(name, ()):
                     pending |= self._keep(declaration)

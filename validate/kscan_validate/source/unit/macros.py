@@ -1,75 +1,45 @@
-"""Just enough macro expansion to learn which names a use of a macro defines or needs."""
+"""The front end's macros, over tokens."""
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from kscan_validate.source.unit.tokens import Token, closing, directive_parts, split, tokenize
+from kscan.cpp.frontend import macros as frontend
+from kscan.cpp.frontend.macros import Macro
+from kscan.errors import LimitExceeded
+from kscan_validate.source.unit.tokens import Token, directive_parts, masked, tokenize
 
-_MAX_DEPTH = 24
-_MAX_TOKENS = 100_000
-
-
-@dataclass(frozen=True)
-class Macro:
-    name: str
-    parameters: tuple[str, ...] | None
-    body: tuple[Token, ...]
+_HEAD = re.compile(r"\w+(?:\([^)]*\))?")
 
 
 def parse_macro(directive: Token) -> Macro | None:
+    """Its body keeps its strings, which the front end leaves out, since an expansion may be compiled."""
     keyword, rest = directive_parts(directive)
-    match = re.match(r"(\w+)(?:\(([^)]*)\))?", rest) if keyword == "define" else None
-    if not match:
+    rest = re.sub(r"\\\r?\n", " ", rest)
+    head = _HEAD.match(rest) if keyword == "define" else None
+    if not head or not (macro := frontend.parse_macro(head[0])):
         return None
-    parameters = None
-    if match[2] is not None:
-        parameters = tuple(name.replace("...", "__VA_ARGS__") for name in re.findall(r"\w+|\.\.\.", match[2]))
-    # On one line, so that a `#` or `##` at the start of a continued line is not taken for a directive.
-    body = "; " + re.sub(r"\\\r?\n", " ", rest[match.end() :])
-    return Macro(match[1], parameters, tuple(tokenize(body)[1:]))
+    return dataclasses.replace(macro, body=tuple(token.text for token in _code(rest[head.end() :])))
 
 
-def expand(tokens: Sequence[Token], macros: Mapping[str, Macro], active: frozenset[str] = frozenset()) -> list[Token]:
-    result: list[Token] = []
-    index = 0
-    while index < len(tokens) and len(result) < _MAX_TOKENS:
-        token = tokens[index]
-        index += 1
-        macro = macros.get(token.text) if token.text not in active and len(active) < _MAX_DEPTH else None
-        if macro is None:
-            result.append(token)
-        elif macro.parameters is None:
-            result.extend(expand(substitute(macro, []), macros, active | {macro.name}))
-        elif index < len(tokens) and tokens[index].text == "(":
-            end = closing(tokens, index)
-            arguments = split(tokens[index + 1 : end], angles=False)
-            result.extend(expand(substitute(macro, arguments), macros, active | {macro.name}))
-            index = end + 1
-        else:
-            result.append(token)
-    return result
+def body_of(macro: Macro) -> list[Token]:
+    return _code(" ".join(macro.body))
 
 
-def substitute(macro: Macro, arguments: Sequence[Sequence[Token]]) -> list[Token]:
-    """The macro's body with these arguments in place, and its tokens pasted."""
-    parameters = macro.parameters or ()
-    values = {name: list(argument) for name, argument in zip(parameters, arguments, strict=False)}
-    if "__VA_ARGS__" in parameters:
-        rest = values.setdefault("__VA_ARGS__", [])
-        for argument in arguments[len(parameters) :]:
-            rest += [Token("symbol", ",", -1, -2), *argument]
-    result: list[Token] = []
-    previous = ""
-    for token in macro.body:
-        pieces = [] if token.text in ("#", "##") else values.get(token.text, [token])
-        if previous == "#":
-            pieces = [Token("string", '""', -1, -2)]
-        elif previous == "##" and pieces and result and result[-1].kind == "name":
-            result[-1] = result[-1]._replace(text=result[-1].text + pieces[0].text)
-            pieces = pieces[1:]
-        result.extend(piece._replace(start=-1, end=-2) for piece in pieces)
-        previous = token.text
-    return result
+def expand(tokens: Sequence[Token], macros: Mapping[str, Macro]) -> list[Token]:
+    """The strings among `tokens` come out empty."""
+    text = " ".join(map(masked, tokens))
+    try:
+        expansion = frontend.expand(
+            text, 0, len(text), macros.keys(), lambda name, _: macros.get(name), lambda *_: "", in_full=True
+        )
+    except LimitExceeded:
+        return list(tokens)
+    return _code(expansion.text())
+
+
+def _code(text: str) -> list[Token]:
+    """A `#` at its start is no directive."""
+    return tokenize(f"; {text}")[1:]

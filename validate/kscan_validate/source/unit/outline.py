@@ -1,15 +1,27 @@
-"""Split a file into its top-level declarations, and name what each one defines."""
+"""A file's top-level declarations in every `#if` branch, as tokens, with exactly the names that each defines."""
 
 from __future__ import annotations
 
 import itertools
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kscan_validate.source.unit.macros import Macro, expand
-from kscan_validate.source.unit.tokens import CLOSERS, OPENERS, Token, closing, directive_parts, outermost, split
+from kscan.cpp.frontend.macros import Macro
+from kscan.cpp.frontend.outline import Splitter
+from kscan_validate.source.unit.macros import expand
+from kscan_validate.source.unit.tokens import (
+    CLOSERS,
+    OPENERS,
+    Token,
+    closing,
+    directive_parts,
+    masked,
+    outermost,
+    split,
+)
 
 Kind = Literal["function", "prototype", "instantiation", "type", "variable", "macro", "structure"]
 
@@ -77,37 +89,24 @@ def _balanced_code(tokens: Sequence[Token]) -> list[Token]:
 
 
 def _declarations(code: Sequence[Token], macros: Mapping[str, Macro]) -> Iterator[Declaration]:
-    scopes: list[tuple[str, ...]] = []
-    index = 0
+    """The front end says where each ends. It knows no macros, so those that stand for declarations are taken first."""
+    texts = list(map(masked, code))
+    starts = list(itertools.accumulate((len(text) + 1 for text in texts), initial=0))
+    splitter = Splitter(" ".join(texts))
+    first = index = 0
     while index < len(code):
-        scope = tuple(name for names in scopes for name in names)
-        if code[index].text in ("}", ";"):
-            if code[index].text == "}" and scopes:
-                scopes.pop()
-            index += 1
-        elif opened := _scope_opened(code, index):
-            scopes.append(opened[0])
-            index = opened[1]
-        elif macro := _macro_statement(code, index, scope, macros):
+        scope, known = splitter.scopes[-1], len(splitter.chunks)
+        if first == index and (macro := _macro_statement(code, index, scope, macros)):
             yield macro
-            index += len(macro.tokens)
-        else:
-            declaration = _classify(code[index : _end(code, index, macros) + 1], scope, macros)
-            yield declaration
-            index += len(declaration.tokens)
-
-
-def _scope_opened(code: Sequence[Token], index: int) -> tuple[tuple[str, ...], int] | None:
-    words = [token.text for token in code[index : index + 24]]
-    if words[0] == "extern" and words[2:3] == ["{"]:
-        return (), index + 3
-    if "namespace" not in words[: 2 if words[0] == "inline" else 1] or "{" not in words:
-        return None
-    head = words[: words.index("{")]
-    if "=" in head:
-        return None
-    names = tuple(word for word in head if word not in ("inline", "namespace", "::"))
-    return names or ("",), index + len(head) + 1
+            first = index = index + len(macro.tokens)
+            continue
+        index = bisect_left(starts, splitter.next_chunk(starts[index]))
+        kinds = [chunk.kind for chunk in splitter.chunks[known:]]
+        if kinds == ["invocation"] and index < len(code):  # an attribute, of the declaration that follows
+            continue
+        if kinds and texts[first] != ";":
+            yield _classify(code[first:index], scope, macros)
+        first = index
 
 
 def _macro_statement(
@@ -147,23 +146,6 @@ def _macro_statement(
 
 def _brace_depth(tokens: Sequence[Token]) -> int:
     return sum((token.text == "{") - (token.text == "}") for token in tokens)
-
-
-def _end(code: Sequence[Token], start: int, macros: Mapping[str, Macro]) -> int:
-    index = start
-    while index < len(code):
-        text = code[index].text
-        if text == ";":
-            return index
-        if text == "}":
-            return index - 1
-        if text in OPENERS:
-            opener, index = index, closing(code, index)
-            goes_on = index + 1 < len(code) and code[index + 1].text in (",", "{", ">")
-            if text == "{" and not goes_on and _parameter_list(code[start:opener], macros) is not None:
-                return index
-        index += 1
-    return len(code) - 1
 
 
 def _parameter_list(head: Sequence[Token], macros: Mapping[str, Macro]) -> tuple[str, int] | None:

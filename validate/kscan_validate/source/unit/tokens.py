@@ -37,6 +37,11 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
     ]
 
 
+def masked(token: Token) -> str:
+    """As the front end takes it."""
+    return '""' if token.kind == "string" else token.text
+
+
 def directive_parts(token: Token) -> tuple[str, str]:
     """For example ("if", "A > 1")."""
     match = re.match(r"\s*#\s*(\w*)(.*)", token.text, re.DOTALL)

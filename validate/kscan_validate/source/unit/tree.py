@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from kscan.cpp.frontend.macros import Macro
 from kscan.source import SourceText, decode
-from kscan_validate.source.unit.macros import Macro, parse_macro
+from kscan_validate.source.unit.macros import parse_macro
 from kscan_validate.source.unit.outline import Declaration, outline
 from kscan_validate.source.unit.tokens import Token, directive_parts, tokenize
 
