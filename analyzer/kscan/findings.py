@@ -17,7 +17,18 @@ Outcome = Literal["safe", "undecided", "fault"]
 OUTCOME_RANK: dict[Outcome, int] = {"safe": 0, "undecided": 1, "fault": 2}
 # Why a site is undecided.
 Cause = Literal[
-    "budget", "caller", "launch", "layout", "loop", "outside", "search", "syntax", "type", "unreached", "value"
+    "budget",
+    "caller",
+    "device",
+    "launch",
+    "layout",
+    "loop",
+    "outside",
+    "search",
+    "syntax",
+    "type",
+    "unreached",
+    "value",
 ]
 CONFIDENCE_RANK: dict[Confidence, int] = {"low": 0, "medium": 1, "high": 2}
 # A hang counts as a crash. What is refused is a launch or an allocation.

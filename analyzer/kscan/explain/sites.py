@@ -44,7 +44,8 @@ def _why_safe(entry: Entry, proof: Proof, fact: Path | None) -> str:
         return f"at most {proof.most:,}, by {source}"
     if proof.bound is None:
         return "it indexes shared memory or an array of fixed size, which is far smaller than 2^31"
-    return f"it indexes `{proof.access.name or 'a tensor'}`, which has at most {proof.most:,} elements, by {source}"
+    unit = "bytes" if proof.in_bytes else "elements"
+    return f"it indexes `{proof.access.name or 'a tensor'}`, which has at most {proof.most:,} {unit}, by {source}"
 
 
 def _why_faulty(entry: Entry, finding: Finding) -> str:

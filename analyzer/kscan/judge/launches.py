@@ -80,11 +80,20 @@ class Launches:
                 if (seen, launch) in own and (evidence := best.evidence if best else hidden):
                     entry.outcome, entry.evidence = "fault", evidence
                     entry.own_finding = best is not None and entry is self._entry(best.launch)
-                elif entry.outcome == "safe":
+                elif entry.outcome == "safe" and not self._is_bounded_by_type(entry, seen, launch, limits):
                     entry.outcome = "undecided"
                     entry.cause, entry.reason = why_undecided(seen, limits[0][1], launch, not self._finder.over_budget)
             if best is not None:
                 yield best
+
+    def _is_bounded_by_type(
+        self, entry: Entry, seen: Observations, launch: Launch, limits: list[tuple[str, Term, int]]
+    ) -> bool:
+        for _, term, limit in limits:
+            if (proof := self._proofs.launch_by_type(seen, launch, term, limit)) is None:
+                return False
+            entry.proof = proof
+        return True
 
     def _entry(self, launch: Launch) -> Entry:
         assert launch.site is not None
@@ -97,6 +106,9 @@ class Launches:
         if launch.wrapper and entry.outcome == "safe":
             entry.outcome, entry.cause = "undecided", "outside"
             entry.reason = f"`{launch.wrapper}` is only taken to launch a kernel with this grid"
+        if "cuda" not in self._survey.platforms and entry.outcome == "safe" and self._may_be_tall(seen, launch):
+            entry.outcome, entry.cause = "undecided", "device"
+            entry.reason = "its grid may pass 65,535 blocks along y or z, which some AMD GPUs run and others refuse"
         for what, term, limit in grids.limits(launch, platform):
             proof = self._proofs.of_launch(seen, launch, term, limit)
             if proof is None:
@@ -104,6 +116,10 @@ class Launches:
             elif entry.proof is None or (proof.bound and not entry.proof.bound):
                 entry.proof = proof
         return found
+
+    def _may_be_tall(self, seen: Observations, launch: Launch) -> bool:
+        sizes = zip(launch.grid[1:], grids.MAX_GRID[1:], strict=True)
+        return any(self._proofs.of_launch(seen, launch, size, most) is None for size, most in sizes)
 
     def _search(
         self,

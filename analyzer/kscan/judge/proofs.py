@@ -7,12 +7,14 @@ that no input has a say in is right.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from kscan.solve.bounds import Bound, Prover
 from kscan.symbolic import terms, types
+from kscan.symbolic.integers import INT32
 from kscan.symbolic.observations import Hazard, Launch, Observations, Taint, Use
 from kscan.symbolic.paths import Path, common_ancestor
 from kscan.symbolic.terms import Term
@@ -28,6 +30,7 @@ class Proof(NamedTuple):
     fixed: bool = False  # no input has a say in it, so it is as right as on a small one
     by_type: bool = False  # the 32-bit type of a value that went into it bounds it
     access: Use | None = None  # set if what bounds it is the buffer that it indexes
+    in_bytes: bool = False  # `most` counts that buffer's bytes, and not its elements
 
 
 class Reach(NamedTuple):
@@ -43,6 +46,7 @@ class Proofs:
         self.memory, self._given = memory, given
         self._provers: dict[Observations, Prover] = {}
         self._proofs: dict[Hazard, Proof | None] = {}
+        self._alike: dict[Observations, dict[Term, list[Hazard]]] = {}
         self._reaches: dict[Hazard, Reach] = {}
         self._failed: set[tuple[object, Term, int]] = set()  # a site that fails on one path needs no proof on others
 
@@ -69,6 +73,8 @@ class Proofs:
         """Unless `thorough`, only what is quickly shown."""
         if hazard.term.high <= hazard.limit:
             return Proof(hazard.term.high)
+        if any(self.of(seen, guard, thorough) is None for guard in self._in_its_guards(seen, hazard)):
+            return None
         if hazard not in self._proofs:
             self._proofs[hazard] = self._quickly(seen, hazard)
         attempt = (hazard.site.node.lo, hazard.term, hazard.limit)
@@ -77,13 +83,38 @@ class Proofs:
             self._failed.update([] if self._proofs[hazard] else [attempt])
         return self._proofs[hazard]
 
+    def _in_its_guards(self, seen: Observations, hazard: Hazard) -> list[Hazard]:
+        """The same value, where a guard on the way computes it. If it wraps there, the guard lets it through."""
+        if seen not in self._alike:
+            alike = self._alike[seen] = defaultdict(list)
+            for each in seen.hazards:
+                alike[each.term].append(each)
+        return [
+            other
+            for other in self._alike[seen].get(hazard.term, ())
+            if other.path.depth < hazard.path.depth
+            and other.limit <= hazard.limit
+            and hazard.path.is_within(other.path)
+            and any(use.kind == "bound" and use.path is not hazard.path for use, _ in self.reach(other).uses)
+        ][:1]
+
     def by_type(self, seen: Observations, hazard: Hazard) -> Proof | None:
         """A 32-bit value that went into it fits its type. Whether it has wrapped is for its own site to say."""
+        if any(
+            self.by_type(seen, other) is None for other in self._in_its_guards(seen, hazard) if not self.of(seen, other)
+        ):
+            return None
+        return self._by_type(seen, hazard.path, _made_from(hazard), hazard.term, hazard.limit)
+
+    def launch_by_type(self, seen: Observations, launch: Launch, term: Term, limit: int) -> Proof | None:
+        return self._by_type(seen, launch.path, launch.shaped_by, term, limit)
+
+    def _by_type(self, seen: Observations, path: Path, sources: list[Hazard], term: Term, limit: int) -> Proof | None:
         prover = self.prover(seen)
-        known = prover.assumptions(hazard.path)
-        held = (earlier for earlier in _ingredients(hazard) if known.interval(earlier.term)[1] > earlier.limit)
+        known = prover.assumptions(path)
+        held = (earlier for earlier in _ingredients(sources, path) if known.interval(earlier.term)[1] > earlier.limit)
         fit = reduce(terms.both, [terms.at_most(other.term, terms.const(other.limit)) for other in held], terms.TRUE)
-        bound = None if fit.op == "const" else prover.bound(prover.supposing(known, fit), hazard.term, hazard.limit)
+        bound = None if fit.op == "const" else prover.bound(prover.supposing(known, fit), term, limit)
         return Proof(bound.most, bound, by_type=True) if bound else None
 
     def _quickly(self, seen: Observations, hazard: Hazard) -> Proof | None:
@@ -116,16 +147,19 @@ class Proofs:
         return Proof(bound.most, bound) if bound else None
 
 
-def _ingredients(hazard: Hazard) -> list[Hazard]:
-    """The earlier 32-bit values that went into it, and that every way to it computes."""
-    found = [hazard]
+def _made_from(hazard: Hazard) -> list[Hazard]:
+    return list(dict.fromkeys(taint.hazard for operand in hazard.operands for taint in operand.taints))
+
+
+def _ingredients(sources: list[Hazard], path: Path) -> list[Hazard]:
+    """Those of the sources, and of their own, that have 32 bits and that every way to the path computes."""
+    found = sources[:_MOST_INGREDIENTS]
     for later in found:
-        direct = (taint.hazard for operand in later.operands for taint in operand.taints)
-        found += [other for other in dict.fromkeys(direct) if other not in found][: _MOST_INGREDIENTS - len(found)]
+        found += [other for other in _made_from(later) if other not in found][: _MOST_INGREDIENTS - len(found)]
     return [
         other
-        for other in found[1:]
-        if other.type.bits == 32 and other.kind in _HELD_IN_ITS_TYPE and hazard.path.is_within(other.path)
+        for other in found
+        if other.type.bits == 32 and other.kind in _HELD_IN_ITS_TYPE and path.is_within(other.path)
     ]
 
 
@@ -150,6 +184,13 @@ def _within(prover: Prover, hazard: Hazard, use: Use, taint: Taint) -> Proof | N
     if buffer.local:
         return Proof(0, access=use)
     known = prover.assumptions(use.path).uniform
+    if small := next(filter(known.decides, buffer.small_if), None):
+        return Proof(
+            INT32.maximum,
+            Bound(INT32.maximum, small.args[0] if small.args else small, known),
+            access=use,
+            in_bytes=True,
+        )
     if buffer.shape is None or (buffer.strides and not any(map(known.decides, buffer.dense_if))):
         return None
     element = _WIDEST_ELEMENT if taint.unit == 1 and buffer.element in (types.AUTO, types.VOID) else use.element_size

@@ -200,10 +200,15 @@ class Project:
         """The files with an `#include` of this file's name, in whatever folder."""
         name = path.rpartition(os.sep)[2]
         if name not in self._naming:
-            word = max(_WORD.findall(name), key=len, default="")
+            word = word_in_name(path)
             candidates = self.words.holders(word) if word else self.files
             self._naming[name] = [other for other in candidates if name in map(_basename, self.files[other].includes)]
         return self._naming[name]
+
+
+def word_in_name(path: str) -> str:
+    """One that every file holds which includes it."""
+    return max(_WORD.findall(path.rpartition(os.sep)[2]), key=len, default="")
 
 
 def _basename(included: str) -> str:

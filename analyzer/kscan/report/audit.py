@@ -14,6 +14,7 @@ _COLORS = {"safe": "green", "undecided": "yellow", "fault": "red"}
 _CAUSES: dict[Cause, str] = {
     "budget": "a budget ran out",
     "caller": "not every caller was followed",
+    "device": "only some GPUs run the launch",
     "launch": "no launch was found",
     "layout": "a tensor may be strided",
     "loop": "a value changes in a way that is not modelled",

@@ -69,7 +69,9 @@ class Assumptions:
                 continue
             if self.truths.setdefault(atom, holds) != holds:
                 self.contradictory = True
-            if atom.op == "<":
+            if atom in self.seen.implied_by:
+                self._add(self.seen.implied_by[atom][holds], fact)
+            elif atom.op == "<":
                 a, b = atom.args
                 self._order(*((a, terms.sub(b, terms.ONE)) if holds else (b, a)), fact)
                 if holds and (b.varying or not a.varying):

@@ -27,6 +27,7 @@ from kscan.symbolic.terms import Symbol, Term
 
 _MOST_MONOMIALS = 24
 _MOST_FACTORS = 16
+_DEEPEST_QUOTIENT = 5
 Rewrite = tuple[Monomial, Polynomial, Path | None]  # these factors are at most that, because of a fact
 
 
@@ -167,8 +168,9 @@ class _Proof:
         usable = []
         for checked, most, fact in (*self.algebra.uniform.checks, *self._memory(monomial)):
             others = polynomials.without(checked, monomial)
-            if len(others) < len(checked) and (checked, fact) not in spent and all(map(is_positive, others)):
-                usable.append(((checked, fact), (polynomials.without(checked, others), most, fact)))
+            covered = polynomials.without(checked, others)
+            if covered and (covered, fact) not in spent and all(map(is_positive, others)):
+                usable.append(((covered, fact), (covered, most, fact)))
         return iter(sorted(usable, key=lambda pair: -len(pair[1][0])))
 
     def _memory(self, monomial: Monomial) -> list[Rewrite]:
@@ -199,10 +201,29 @@ class _Proof:
             if op in ("pick", "extents") and all(dim.low > 0 for dim in dims):
                 yield own, expand(reduce(terms.mul, dims, terms.ONE)), None
 
+    def _divisor(self, quotient: Term) -> Polynomial:
+        divisor = quotient.args[1]
+        return self.algebra.expand(divisor if quotient.op == "/" else terms.binary("<<", terms.ONE, divisor))
+
+    def _counts(self, term: Term, depth: int = _DEEPEST_QUOTIENT) -> Iterator[tuple[Polynomial, Path | None]]:
+        """What a term stays below. An index below `n * c * h` gives a coordinate `index / h / c` below `n`."""
+        if term.op in ("/", ">>"):
+            for count, fact in self._counts(term.args[0], depth - 1) if depth else ():
+                if (share := polynomials.exact_quotient(count, self._divisor(term))) is not None:
+                    yield share, fact
+            return
+        for limit in self.known.upper.get(term, ())[::-1]:
+            yield polynomials.add(self.algebra.expand(limit.bound), polynomials.constant(1)), limit.fact
+        if term.op in ("below", "%"):
+            end = term.args[-1]
+            yield self.algebra.expand(end.args[0] if end.op == "min" else end), None
+        if term.op == "%" and depth:
+            yield from self._counts(term.args[0], depth - 1)
+
     def _above_quotient(self, quotient: Term, monomial: Monomial) -> Iterator[Rewrite]:
-        dividend, divisor = quotient.args
-        below = self.algebra.expand(divisor if quotient.op == "/" else terms.binary("<<", terms.ONE, divisor))
-        whole = self.algebra.expand(dividend)
+        for count, fact in self._counts(quotient) if quotient.varying else ():
+            yield (quotient,), polynomials.add(count, polynomials.constant(-1)), fact
+        below, whole = self._divisor(quotient), self.algebra.expand(quotient.args[0])
         if len(below) == 1 and (pair := next(iter(below.items())))[1] > 0:
             factors, coefficient = pair
             shared = polynomials.without(factors, polynomials.without(factors, monomial))

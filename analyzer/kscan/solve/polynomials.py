@@ -55,6 +55,20 @@ def without(monomial: Monomial, factors: Monomial) -> Monomial:
     return tuple(rest)
 
 
+def exact_quotient(polynomial: Polynomial, divisor: Polynomial) -> Polynomial | None:
+    """If the divisor is one product, of which every part of the sum is a whole multiple."""
+    if len(divisor) != 1:
+        return None
+    ((factors, coefficient),) = divisor.items()
+    quotient: Polynomial = {}
+    for monomial, multiple in polynomial.items():
+        rest = without(monomial, factors)
+        if coefficient <= 0 or multiple % coefficient or len(rest) + len(factors) != len(monomial):
+            return None
+        quotient[rest] = multiple // coefficient
+    return quotient
+
+
 def replaced(polynomial: Polynomial, factors: Monomial, by: Polynomial) -> Polynomial:
     """With the factors replaced wherever they raise the sum. That is no less, if `by` is no less than they are."""
     kept: Polynomial = {}

@@ -71,8 +71,13 @@ def _product(
     return hazards.carried_on(hazard, taints, [other for other in inner if other.limit >= hazard.limit])
 
 
+def _compared(m: State, number: Int) -> Term:
+    """A branch on the size of an element is open, as its type is. A tuning constant keeps to the guess."""
+    return m.element_size(number.of) if isinstance(number, GuessedSize) and m.in_condition else number.term
+
+
 def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
-    result = terms.apply(op, a.term, b.term)
+    result = terms.apply(op, _compared(m, a), _compared(m, b))
     if a.taints or b.taints:
         taints = union(a.taints, b.taints)
         if m.launch is None:

@@ -6,6 +6,7 @@ A step is one statement, call or list of template arguments.
 
 # Evaluation, from one entry point.
 STEPS_PER_ENTRY = 20_000
+STEPS_PER_NEW_KERNEL = 600  # added for each kernel of the scanned file that it launches
 STEPS_PER_WHOLE_ENTRY = 100_000  # followed into every file, for its safe sizes; it has no other budget of steps
 STEPS_PER_KERNEL = 4_000  # with the same integer types; a launch that repeats an earlier one costs nothing
 STEPS_PER_FUNCTION = 5_000  # likewise
@@ -35,6 +36,7 @@ CALLERS_PER_FUNCTION = 3  # in other files; twice as many for a launcher or a ke
 CALLERS_PER_LAUNCHER = 24  # one that is no template, so that only its callers' checks can differ
 FILES_PER_FUNCTION = 12  # at the least
 FOREIGN_FUNCTIONS = 30
+INCLUDERS = 3  # above a header, in which the names are sought that it does not include
 HOPS = 6  # from one file to the next
 HOST_HOPS = 2  # above a plain host function
 

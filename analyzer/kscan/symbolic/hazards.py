@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from functools import reduce
 from typing import Literal
 
@@ -15,6 +15,8 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Items, Object, Pack, Pointer, Reference, Value
 
+DEEPEST_CONTENT = 3
+_HOLDERS = frozenset({Object, Items, Pack, Reference})
 _MOST_ACCESSES = 40
 _HALF_BYTES = terms.const(2)
 
@@ -140,18 +142,21 @@ def access(m: State, pointer: Pointer, node: Span) -> None:
 
 def contents(value: Value | None, depth: int = 0) -> list[Value]:
     """A value, and the values inside it."""
-    if value is None or depth > 3:
+    if value is None:
         return []
     found = [value]
-    if isinstance(value, (Object, Items)):
-        for cell in (value.fields if isinstance(value, Object) else value.cells).values():
-            found += contents(cell.value, depth + 1)
-    elif isinstance(value, Pack):
-        for inner in value.values:
+    for inner in _members(value) if depth < DEEPEST_CONTENT and type(value) in _HOLDERS else ():
+        if type(inner) in _HOLDERS:
             found += contents(inner, depth + 1)
-    elif isinstance(value, Reference):
-        found += contents(value.cell.value, depth + 1)
+        elif inner is not None:
+            found.append(inner)
     return found
+
+
+def _members(value: Value) -> Sequence[Value | None]:
+    if isinstance(value, (Object, Items)):
+        return [cell.value for cell in (value.fields if isinstance(value, Object) else value.cells).values()]
+    return value.values if isinstance(value, Pack) else [value.cell.value] if isinstance(value, Reference) else []
 
 
 def escape(

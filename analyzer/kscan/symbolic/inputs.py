@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.symbolic import shapes, terms, types
+from kscan.symbolic import reals, shapes, terms, types
 from kscan.symbolic.integers import BOOL, ENUM, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.state import State
 from kscan.symbolic.terms import HUGE, MAX_RANK, Symbol, SymbolKind, Term
@@ -23,13 +23,11 @@ from kscan.symbolic.values import (
     shape_of,
 )
 
-# What is not understood mostly turns out to be a block size or a small count.
-OPAQUE_DEFAULT = 64
 # With no launch to go by, a fault must not rest on one huge argument.
 LARGEST_UNSEEN = 1 << 20
 _USUAL_BLOCK = 128
 _DEEPEST_SIZE = 10
-_LARGEST_OPAQUE = 1 << 16
+_LARGEST_SETTING = 1 << 16
 
 
 def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from: int = 0) -> Int:
@@ -37,11 +35,11 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
         symbol = m.flag(name)
     elif type_ is ENUM:
         symbol = m.symbol(name, "flag", 0, 63, 0)
-    elif kind in ("opaque", "setting"):
-        default = OPAQUE_DEFAULT if kind == "opaque" else m.models.limits(name).least or 4
-        low = max(type_.minimum, -1) if kind == "opaque" else 0
-        symbol = m.symbol(name, kind, low, min(type_.maximum, HUGE), default)
-        symbol.usual = min(symbol.high, _LARGEST_OPAQUE)
+    elif kind == "opaque":
+        symbol = m.unknown_number(name, max(type_.minimum, -1), min(type_.maximum, HUGE))
+    elif kind == "setting":
+        symbol = m.symbol(name, kind, 0, min(type_.maximum, HUGE), m.models.limits(name).least or 4)
+        symbol.usual = min(symbol.high, _LARGEST_SETTING)
     else:
         limits = m.models.limits(name)
         stated, usual = limits.stated, limits.usual
@@ -61,7 +59,8 @@ def integer(m: State, name: str, type_: IntType, kind: SymbolKind, derived_from:
 
 def size_of(type_: Type) -> Int:
     is_open = isinstance(type_, types.UnknownType) or (isinstance(type_, types.RealType) and type_.any_dtype)
-    return (GuessedSize if is_open else Int)(terms.const(type_.byte_size()), UINT64)
+    size = terms.const(type_.byte_size())
+    return GuessedSize(size, UINT64, of=type_) if is_open else Int(size, UINT64)
 
 
 def tensor(name: str, shape: Shape, element: Type = types.AUTO, dense: bool = False) -> Tensor:
@@ -91,6 +90,8 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
         return value.as_int
     if isinstance(value, Real) and value.ratio:
         return Int(terms.binary("/", *value.ratio), UNRESOLVED)
+    if isinstance(value, Real) and (whole := reals.integer_part(m, value)).op != "const":
+        return Int(terms.binary("min", whole, terms.const(min(type_.maximum, HUGE))), type_)  # it saturates
     return integer(m, "", type_, "opaque")
 
 

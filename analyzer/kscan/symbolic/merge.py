@@ -79,7 +79,7 @@ def merge(condition: Term, a: Value | None, b: Value | None, depth: int = 0) -> 
     if isinstance(a, Real) and isinstance(b, Real):
         sides = ((condition, a), (terms.negate(condition), b))
         options = [(terms.both(taken, inner), real) for taken, side in sides for inner, real in alternatives(side)]
-        return Real(a.type, options=tuple(options[:_MOST_OPTIONS]))
+        return Real(a.type, options=tuple(options[:_MOST_OPTIONS]), made_of=("select", (condition, a, b)))
     if isinstance(a, Pointer) and isinstance(b, Pointer):
         offset, ambiguous = terms.select(condition, a.offset, b.offset), a.ambiguous or b.ambiguous
         return Pointer(a.buffer, a.element, offset, union(a.taints, b.taints), ambiguous or a.buffer is not b.buffer)

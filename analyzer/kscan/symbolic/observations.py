@@ -142,6 +142,7 @@ class Observations(Struct, eq=False):
     symbols: list[Symbol] = []  # by their bit in a mask, from the second on
     strides: dict[Term, Term] = {}  # and the extents that they step through
     exact_if: dict[Term, list[Term]] = {}  # estimates that are right if one of these conditions holds
+    implied_by: dict[Term, tuple[Term, Term]] = {}  # what a proof learns where a flag is false, and where it is true
     compared: dict[Term, list[Hazard]] = {}  # comparisons on the host, with the operands that may have wrapped
     divided_by: dict[Term, int] = {}  # the mask of the scalars in a term's divisors, once worked out
     external: int = 0  # the mask of the extents and totals whose origin is not known

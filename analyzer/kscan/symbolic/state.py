@@ -20,10 +20,14 @@ from kscan.symbolic.merge import merge
 from kscan.symbolic.observations import Activation, Launch, Observations
 from kscan.symbolic.paths import Kind, Path
 from kscan.symbolic.terms import Symbol, SymbolKind, Term
+from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Unknown, Value
 
+OPAQUE_DEFAULT = 64  # what is not understood mostly turns out to be a block size or a small count
+_LARGEST_OPAQUE = 1 << 16
 _MOST_ARMS = 24
 _WIDEST_OVER_GUESSED = 8
+_WIDEST_ELEMENT = 64  # a vector of them
 Option = TypeVar("Option")
 
 
@@ -58,11 +62,13 @@ class State(ABC):
         self.depth = 0  # of calls
         self.journal: list[tuple[Cell, Value | None]] = []
         self.quiet = False  # evaluating ahead of time, so nothing is recorded
+        self.in_condition = False  # of an `if`
         self.steps = 0
+        self.extra_steps = 0  # granted on top of the budget
         self.divisors: dict[Term, list[Term]] = {}  # the factors by which each 32-bit quotient can grow again
-        self.wider = terms.estimate(
-            terms.ONE, 1, _WIDEST_OVER_GUESSED
-        )  # how many times a `GuessedSize` may be too small
+        # How many times a `GuessedSize` may be too small.
+        self.wider = terms.estimate(terms.ONE, 1, _WIDEST_OVER_GUESSED)
+        self.relied_on: list[tuple[Term, bool]] = []  # conditions that the path has decided
         self._flags: dict[object, Symbol] = {}
 
     @abstractmethod
@@ -89,6 +95,11 @@ class State(ABC):
         self.seen.sizes |= symbol.mask if kind not in ("flag", "opaque") else 0
         return symbol
 
+    def unknown_number(self, name: str = "", low: int = -1, high: int = terms.HUGE) -> Symbol:
+        symbol = self.symbol(name, "opaque", low, high, OPAQUE_DEFAULT)
+        symbol.usual = min(high, _LARGEST_OPAQUE)
+        return symbol
+
     def flag(self, name: str, key: object = None, default: int = 1) -> Symbol:
         """A truth value that the input decides. Equal keys give the same one."""
         if key is None:
@@ -96,6 +107,14 @@ class State(ABC):
         if key not in self._flags:
             self._flags[key] = self.symbol(name, "flag", 0, 1, int(default))
         return self._flags[key]
+
+    def element_size(self, type_: Type) -> Symbol:
+        """Of a type that the input decides."""
+        if type_ not in self._flags:
+            symbol = self._flags[type_] = self.symbol("", "setting", 1, _WIDEST_ELEMENT, type_.byte_size())
+            self.seen.constants |= symbol.mask
+            self.seen.sizes &= ~symbol.mask
+        return self._flags[type_]
 
     def name_size(self, name: str, value: Value) -> None:
         """A variable's name tells what the size in it stands for."""
@@ -109,13 +128,21 @@ class State(ABC):
 
     def step(self) -> None:
         self.steps += 1
-        if self.steps > (budgets.STEPS_PER_WHOLE_ENTRY if self.is_whole else budgets.STEPS_PER_ENTRY):
+        if self.steps - self.extra_steps > (
+            budgets.STEPS_PER_WHOLE_ENTRY if self.is_whole else budgets.STEPS_PER_ENTRY
+        ):
             raise OutOfSteps
+
+    def decides(self, condition: Term) -> bool | None:
+        holds = self.path.decides(condition)
+        if holds is not None:
+            self.relied_on.append((condition, holds))
+        return holds
 
     def assume(self, condition: Term, kind: Kind = "check", certain: bool = True) -> None:
         if condition.op == "const":
             self.alive = self.alive and (bool(condition.low) or kind not in ("branch", "check"))
-        elif kind == "branch" or self.path.decides(condition) is not True:
+        elif kind == "branch" or self.decides(condition) is not True:
             self.path = Path(self.path, condition, kind, None, self.statement(), certain)
 
     def write(self, cell: Cell, value: Value | None) -> None:
@@ -166,7 +193,7 @@ class State(ABC):
         """Run the first arm whose condition holds. Each condition is read after those before it have failed."""
         mark, exits = len(self.journal), list[Exit]()
         for condition, arm in arms:
-            decided = bool(condition.low) if condition.op == "const" else self.path.decides(condition)
+            decided = bool(condition.low) if condition.op == "const" else self.decides(condition)
             if decided is False:
                 continue
             if decided and not exits and self.alive:

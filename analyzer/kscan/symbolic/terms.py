@@ -241,21 +241,24 @@ def pick(index: Term, items: tuple[Term, ...]) -> Term:
 def parts(term: Term) -> set[Term]:
     """The term and all that it is built from."""
     found, pending = {term}, [term]
-    while pending:
-        fresh = set(pending.pop().args) - found
-        found |= fresh
-        pending += fresh
+    for part in pending:
+        for arg in part.args:
+            if arg not in found:
+                found.add(arg)
+                pending.append(arg)
     return found
 
 
 def substitute(term: Term, old: Term, new: Term, done: dict[Term, Term] | None = None) -> Term:
     """With a varying term replaced."""
-    if term is old or not term.varying or term.op == "below":
+    if term.height <= old.height or not term.varying or term.op == "below" or old.mask & ~term.mask:
         return new if term is old else term
     done = {} if done is None else done
     if term not in done:
-        first, *rest = (substitute(arg, old, new, done) for arg in term.args)
-        if term.op == "not":
+        first, *rest = [substitute(arg, old, new, done) for arg in term.args]
+        if (first, *rest) == term.args and term.op != "estimate":
+            done[term] = term
+        elif term.op == "not":
             done[term] = negate(first)
         elif term.op == "estimate":
             done[term] = estimate(first, term.low, term.high)

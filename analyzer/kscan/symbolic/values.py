@@ -37,6 +37,8 @@ class Int(Value):
 class GuessedSize(Int):
     """Of an element whose type the input decides."""
 
+    of: Type = AUTO
+
 
 class Real(Value):
     type: Type = AUTO
@@ -46,6 +48,8 @@ class Real(Value):
     absolute_of: Real | None = None
     rounded_from: Real | None = None
     options: tuple[tuple[Term, Real], ...] = ()  # what it is on each of the paths that were joined
+    made_of: tuple[str, tuple[Real | Term, ...]] | None = None  # an operator that gives its integer part from others
+    integer_part: Term | None = None  # once it is asked for
 
 
 class Shape(Value):
@@ -69,6 +73,7 @@ class Buffer(Struct, eq=False):
     loads: dict[Term, Value] = {}
     last_stored: Int | None = None  # in local memory
     dense_if: list[Term] = []  # conditions under which it spans no more memory than its elements do
+    small_if: list[Term] = []  # and under which it spans fewer than 2^31 bytes
     strides: dict[Term, Term] = {}  # the estimates that stand for its strides, by the strides of a dense tensor
     # For some of its strides, the condition that the kernel covers a fair part of what they step over.
     row_widths: dict[Term, Term] = {}

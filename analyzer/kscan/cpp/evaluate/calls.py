@@ -5,11 +5,11 @@ from __future__ import annotations
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import groups, meanings, refusals, unfollowed, wrappers
 from kscan.cpp.machine.cpp_types import RecordType
-from kscan.cpp.machine.cpp_values import Argument, Place, Routine, Routines
+from kscan.cpp.machine.cpp_values import Argument, Place, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists, tensors
 from kscan.cpp.resolve import names, overloads, records
-from kscan.cpp.run import effort, following, functions
+from kscan.cpp.run import effort, following, functions, summaries
 from kscan.symbolic import budgets, hazards, inputs
 from kscan.symbolic.integers import UINT64
 from kscan.symbolic.types import Type
@@ -101,6 +101,7 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
     """Evaluate the body if it leads to the scanned file, or may compute a size or make a check."""
     function = routine.function
     reaches_file, recursive = following.reaches_file(m, routine, args), function in m.callers()
+    m.effects += not function.name or routine.scope.unit is m.scanned or function in m.task.relevant
     if reaches_file:
         effort.note_call(m, function)
     if reaches_file and (recursive or m.depth >= budgets.CALL_DEPTH):
@@ -112,12 +113,13 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
             hazards.escape(m, argument.value, "argument", argument.node, function.name)
     if recursive or m.depth >= budgets.CALL_DEPTH or not (reaches_file or following.worth_following(m, routine, args)):
         unfollowed.skip(m, routine, args)
-        return unfollowed.typed(m, routine, unfollowed.call(m, function.name, args, node), node)
+        return unfollowed.typed(m, routine, args, unfollowed.call(m, function.name, args, node), node)
     if m.launch is not None and _has_assembly(routine):
         for argument in args:
             if isinstance(argument.value, Pointer):
                 hazards.access(m, argument.value, argument.node)
-    return _follow(m, routine, args, node, reaches_file)
+    scope = overloads.deduce(m, routine, args)
+    return summaries.call(m, routine, scope, args, lambda: _follow(m, routine, scope, args, node, reaches_file))
 
 
 def _has_assembly(routine: Routine) -> bool:
@@ -126,14 +128,16 @@ def _has_assembly(routine: Routine) -> bool:
     return bool(function.name) and routine.scope.unit.code.find("asm", function.lo, function.hi) >= 0
 
 
-def _follow(m: Machine, routine: Routine, args: list[Argument], node: ir.Node, reaches_file: bool) -> Value:
-    function, scope = routine.function, overloads.deduce(m, routine, args)
-    allowance = effort.Allowance(m, routine, scope, args)
+def _follow(
+    m: Machine, routine: Routine, scope: Scope, args: list[Argument], node: ir.Node, reaches_file: bool
+) -> Value:
+    function, allowance = routine.function, effort.Allowance(m, routine, scope, args)
     if not allowance.for_call(node, reaches_file) and not following.hands_over_a_new_kernel(m, args):
         if reaches_file and not allowance.repeats:
             effort.miss(m, routine)
+        m.effects += reaches_file
         unfollowed.skip(m, routine, args)
-        return Unknown("")
+        return unfollowed.opaque_result(m, routine, scope)
     launched, foreign = len(m.seen.launches), not reaches_file and bool(function.name)
     m.foreign_depth += foreign
     result = functions.run(m, routine, scope, functions.bind(m, routine, scope, args))

@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kscan.cpp.evaluate import reach, start
 from kscan.cpp.evaluate.evaluator import Evaluator
 from kscan.cpp.index.callers import call_graph, functions_of, is_driver, is_public
@@ -22,7 +24,7 @@ from kscan.cpp.machine.task import Task
 from kscan.cpp.resolve import names
 from kscan.project.root import GPU_SUFFIXES
 from kscan.symbolic import budgets
-from kscan.symbolic.observations import Observations
+from kscan.symbolic.observations import Hazard, Launch, Observations
 from kscan.symbolic.state import OutOfSteps
 from kscan.symbolic.types import Type
 
@@ -41,6 +43,8 @@ def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
     graph = call_graph(unit, seeds(unit))
     relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
     task = Task(unit, graph, known_types, relevant=relevant)
+    for _ in range(budgets.INCLUDERS):
+        task.outermost = unit.index.includer(task.outermost or unit) or task.outermost
     for function, definition in relevant.items():
         if definition.node is function:
             task.relevant_by_name.setdefault(function.name, []).append(definition)
@@ -90,21 +94,50 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         is_helper = function.kind in ("device", "both") or (function.kind == "host" and definition.node is not function)
         if task.steps > budgets.STEPS_PER_FILE and is_helper:
             continue
-        only_examples = _has_only_examples(task, function)
-        for m, instantiated in run_from(task, definition, function):
-            if (m.seen.hazards or m.seen.launches) and not (m.seen.doubt or only_examples):
-                m.seen.doubt = reach.why_doubtful(task, definition, function, instantiated)
-            # One caller with many launches must not use up the turn of the next.
-            task.foreign_steps += (
-                m.steps - max(m.steps_in_own_kernels - budgets.STEPS_PER_FOREIGN_KERNEL, 0)
-            ) * foreign
-            task.found_hazards |= _found_hazards(m)
-            differences = _differences(m)
-            again = bool(differences) and (
-                task.steps < budgets.STEPS_FOR_EVERY_TARGET or not differences <= task.compared
-            )
-            task.compared |= differences
-            yield Run(m.seen, place, bool(differences), again)
+        if not (reached or foreign) and function.template:
+            yield from _through_a_caller(task, definition)
+        if reached or not (function in task.visited or function in task.launched):
+            yield from _runs(task, definition, function, foreign)
+
+
+def _runs(task: Task, definition: Definition, function: ir.Function, foreign: bool) -> Iterator[Run]:
+    only_examples = _has_only_examples(task, function)
+    for m, instantiated in run_from(task, definition, function):
+        if (m.seen.hazards or m.seen.launches) and not (m.seen.doubt or only_examples):
+            m.seen.doubt = reach.why_doubtful(task, definition, function, instantiated)
+        # One caller with many launches must not use up the turn of the next.
+        task.foreign_steps += (m.steps - max(m.steps_in_own_kernels - budgets.STEPS_PER_FOREIGN_KERNEL, 0)) * foreign
+        task.found_hazards |= _found_hazards(m)
+        differences = _differences(m)
+        again = bool(differences) and (task.steps < budgets.STEPS_FOR_EVERY_TARGET or not differences <= task.compared)
+        task.compared |= differences
+        yield Run(m.seen, (definition.unit.path, function.lo), bool(differences), again)
+
+
+def _through_a_caller(task: Task, template: Definition) -> Iterator[Run]:
+    """A caller whose branch to a template was not taken still says what its types are.
+
+    Its arguments are freed, so the run only stands in for the code that was reached before.
+    """
+    for caller in task.graph.callers[template]:
+        function = caller.node
+        if caller.unit is not task.unit or not isinstance(function, ir.Function) or function.kind != "host":
+            continue
+        if function in task.visited and function not in task.coverage.entered:
+            known = set(task.visited)
+            for run in _runs(task, caller, function, False):
+                yield from (run._replace(seen=part, again=False) for part in _split(run.seen, known))
+
+
+def _split(seen: Observations, known: set[ir.Function]) -> tuple[Observations, Observations]:
+    hazards: tuple[list[Hazard], list[Hazard]] = [], []
+    launches: tuple[list[Launch], list[Launch]] = [], []
+    for hazard in seen.hazards:
+        hazards[hazard.site.function in known].append(hazard)
+    for launch in seen.launches:
+        launches[launch.site is not None and launch.site.function in known].append(launch)
+    new = replace(seen, hazards=hazards[False], launches=launches[False])
+    return new, replace(seen, hazards=hazards[True], launches=launches[True], stands_in=True)
 
 
 def _has_only_examples(task: Task, function: ir.Function) -> bool:

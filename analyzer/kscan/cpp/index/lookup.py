@@ -16,7 +16,7 @@ from kscan.models import Models
 from kscan.project.nearness import distance, nearest_first
 from kscan.project.reads import Reads
 from kscan.project.root import UNIT_SUFFIXES, is_test_path
-from kscan.project.tree import Project
+from kscan.project.tree import Project, word_in_name
 
 Platform = Literal["cuda", "rocm"]
 MOST_FILES_FOR_A_GUESS = 24  # a name that more files use belongs to some library
@@ -121,6 +121,16 @@ class Index:
         if key not in self._visible:
             self._visible[key] = self._definitions(self._in_closure(unit, name), name)
         return self._visible[key]
+
+    def includer(self, unit: Unit) -> Unit | None:
+        """The nearest file that includes a header. A header may use what that file has included before it."""
+        if unit.path.endswith(UNIT_SUFFIXES):
+            return None
+        for path in self.mentioning(word_in_name(unit.path), unit.path):
+            self.reads.files.add(path)
+            if path != unit.path and unit.path in self.project.includes(path):
+                return self.unit(path)
+        return None
 
     def declaring(self, path: str, name: str) -> set[str]:
         """Among a file and what it includes, those that may declare a name. Parses nothing."""

@@ -40,6 +40,7 @@ class Unit:
         self.long_bits = 32 if index.project.options.windows and not path.endswith(".cl") else 64
         self._lowered: dict[Chunk, list[Definition]] = {}
         self._launching: dict[tuple[int, int], bool] = {}
+        self._testing: dict[tuple[int, int], bool] = {}
         self._outside: dict[str, Macro | None] = {}
 
     @cached_property
@@ -147,7 +148,9 @@ class Unit:
 
     def tests_for_32_bits(self, start: int, stop: int) -> bool:
         """Whether a stretch of the file seems to check that sizes fit, or to choose an index type by that."""
-        return self.index.models.tests_of_32_bits.search(self.code, start, stop) is not None
+        if (start, stop) not in self._testing:
+            self._testing[start, stop] = self.index.models.tests_of_32_bits.search(self.code, start, stop) is not None
+        return self._testing[start, stop]
 
     def build_flags(self, offset: int) -> list[tuple[str, bool]]:
         """The `#if` conditions that hold at an offset."""

@@ -40,7 +40,7 @@ def extreme(m: Machine, op: str, args: list[Argument], node: ir.Call) -> Value:
     if reals and not any(isinstance(value, Int) for value in values):
         if explicit is None and len(values) == 2 and isinstance(reals[0].type, types.RealType):
             _suspect_overload(m, node, terms.ZERO, ())
-        return Real(reals[0].type)
+        return Real(reals[0].type, made_of=(op, tuple(reals)) if len(reals) == 2 else None)
     numbers = [inputs.as_int(m, convert.convert(m, a.value, explicit, a.node) if explicit else a.value) for a in args]
     term, type_ = numbers[0].term, numbers[0].type
     for number in numbers[1:]:

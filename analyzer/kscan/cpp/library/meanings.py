@@ -114,13 +114,8 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
                 return first if first.term.low >= -1 else guessed(first)
             real = first if isinstance(first, Real) else Real()
             return Real(real.type, absolute_of=real)
-        case "ceil" | "floor":
-            ratio = first.ratio if isinstance(first, Real) else None
-            if ratio is None:
-                return first if isinstance(first, Int) else Real(types.FLOAT)
-            return Real(
-                types.FLOAT, (terms.ceil_div(*ratio) if meaning == "ceil" else terms.binary("/", *ratio), terms.ONE)
-            )
+        case "ceil" | "floor" | "round":
+            return _rounded(meaning, first)
         case "to_half" | "to_bfloat16" | "to_float":
             return convert.to_real(first, types.REALS[meaning.removeprefix("to_")])
         case "load" | "atomic" | "atomic_max":
@@ -177,6 +172,15 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case _:
             return tensors.function(m, meaning, args, node)
     return None
+
+
+def _rounded(meaning: str, value: Value) -> Value:
+    if not isinstance(value, Real):
+        return value if isinstance(value, Int) else Real(types.FLOAT)
+    if value.ratio is None:
+        return Real(types.FLOAT, made_of=("+", (value, terms.const(meaning != "floor"))))
+    whole = terms.binary("/", *value.ratio) if meaning == "floor" else terms.ceil_div(*value.ratio)
+    return Real(types.FLOAT, (whole, terms.ONE))
 
 
 def _checked_cast(m: Machine, value: Value, node: ir.Call) -> Value:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import algorithms, wrappers
-from kscan.cpp.machine import convert
-from kscan.cpp.machine.cpp_values import Argument, Routine, Routines
+from kscan.cpp.machine import convert, fresh
+from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
+from kscan.cpp.resolve import overloads
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards, induction, inputs
+from kscan.symbolic import hazards, induction, inputs, types
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
+from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Object, Pointer, Tensor, Unknown, Value, shape_of
 
 
@@ -50,8 +53,24 @@ def _hand_over(m: Machine, name: str, args: list[Argument], node: ir.Node, calle
     return numbers
 
 
-def typed(m: Machine, routine: Routine, result: Value, node: ir.Node) -> Value:
+def _deduced_result(m: Machine, routine: Routine, scope: Scope) -> Type:
+    with m.within(scope):
+        return m.resolve_type(routine.function.result) if routine.function.result else types.AUTO
+
+
+def opaque_result(m: Machine, routine: Routine, scope: Scope) -> Value:
+    """Its type is known all the same, and so are those of its fields."""
+    type_, name = _deduced_result(m, routine, scope), f"{routine.function.name}()"
+    return fresh.value(m, type_, name, "opaque") if isinstance(type_, (IntType, RecordType)) else Unknown("")
+
+
+def typed(m: Machine, routine: Routine, args: list[Argument], result: Value, node: ir.Node) -> Value:
     type_ = following.result_type(m, routine)
+    if routine.function.template and isinstance(result, Unknown):
+        deduced = _deduced_result(m, routine, overloads.deduce(m, routine, args))
+        if isinstance(deduced, RecordType):
+            return Object(deduced, result.name)
+        type_ = deduced if isinstance(deduced, IntType) else type_
     if isinstance(type_, IntType) and isinstance(result, Unknown):
         return inputs.may_be_size(
             m, inputs.integer(m, result.name, type_, "external" if result.sized else "opaque", result.derived_from)
@@ -79,7 +98,7 @@ def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.N
             induction.forget(m, cell)
         return result
     skip(m, first, args)
-    return typed(m, first, result, node)
+    return typed(m, first, args, result, node)
 
 
 def _is_a_library_call(m: Machine, name: str, node: ir.Node) -> bool:

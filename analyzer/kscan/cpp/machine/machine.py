@@ -21,10 +21,21 @@ from kscan.cpp.machine.cpp_values import Argument, Meaning, Place, Routine, Scop
 from kscan.cpp.machine.task import Task
 from kscan.symbolic.locations import Function, Location, Span
 from kscan.symbolic.observations import Activation, Launch
+from kscan.symbolic.paths import Path
 from kscan.symbolic.state import Landing, State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.types import AUTO, Type
 from kscan.symbolic.values import Buffer, Cell, Object, Unknown, Value
+
+
+class Summary(Struct, eq=False):
+    """Of one call of a host helper."""
+
+    arguments: list[Argument]  # kept alive, since a key holds their identities
+    result: Value
+    facts: list[Path]
+    relied_on: list[tuple[Term, bool]]  # what the caller's path had decided
+    returns: bool
 
 
 class Memo(Struct, eq=False):
@@ -38,6 +49,8 @@ class Memo(Struct, eq=False):
     results: dict[tuple[object, ...], Unknown] = {}  # of calls that are not followed
     handles: dict[tuple[Buffer, RecordType], Object] = {}  # what a `void*` is cast to
     pointees: dict[Buffer, Unknown] = {}
+    constants: dict[ir.Function, Value] = {}
+    summaries: dict[ir.Function, dict[tuple[object, ...], Summary]] = {}
     work_items: dict[tuple[Launch, str], tuple[Term, Term]] = {}  # OpenCL's global size and id
 
 
@@ -83,6 +96,8 @@ class Machine(State):
         self.foreign_depth = 0
         self.lookup_depth = 0
         self.steps_in_own_kernels = 0
+        self.effects = 0  # launches, lambdas, and calls that lead to the scanned file: what no summary holds
+        self.launched: set[ir.Function] = set()
         self.loop_depth = 0
         self.stores: list[tuple[Cell, ir.Node]] = []  # inside loops, each with the target as it is written
         self.carried: dict[Cell, Callable[[Value, ir.Assign], Value]] = {}  # what `+=` adds up to in a running sum

@@ -43,6 +43,7 @@ class Task(Struct, eq=False):
     graph: CallGraph
     known_types: dict[str, Type]  # from libclang
     is_whole: bool = False  # one entry is followed into every file, and all count as the scanned one
+    outermost: Unit | None = None  # a file that includes the header, and sees all that it does
     visited: set[ir.Function] = set()
     finished: set[ir.Function] = set()
     launched: set[ir.Function] = set()

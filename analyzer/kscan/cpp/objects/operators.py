@@ -6,7 +6,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists
-from kscan.symbolic import arithmetic, hazards, inputs, terms, types
+from kscan.symbolic import arithmetic, hazards, inputs, reals, terms, types
 from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, common_type, promote
 from kscan.symbolic.intervals import EXACT
 from kscan.symbolic.terms import Term
@@ -93,4 +93,6 @@ def _compare_others(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> V
     left, right = _ratio(a), _ratio(b)
     if left and right:
         return Int(terms.apply(op, terms.mul(left[0], right[1]), terms.mul(right[0], left[1])), BOOL)
+    if isinstance(a, (Int, Real)) and isinstance(b, (Int, Real)):
+        return Int(reals.compare(m, op, a, b), BOOL)
     return Int(m.flag(""), BOOL)

@@ -17,8 +17,10 @@ from kscan.symbolic.terms import Term
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Items, Pointer, Shape, Sizes, Tensor, Unknown, Value, shape_of
 
-_ONLY_TENSORS = frozenset(  # meanings that no other class gives to a method of that name
-    {"numel", "byte_size", "stride", "rank", "accessor", "accessor32", "fits32", "split32", "view", "like", "sizes"}
+# Meanings that no other class gives to a method of that name.
+_ONLY_TENSORS = frozenset(
+    {"numel", "byte_size", "stride", "rank", "view", "like", "sizes"}
+    | {"accessor", "accessor32", "fits32", "bytes_fit32", "split32"}
 )
 _VIEWS = ("view", "view_as", "unsqueeze", "squeeze", "flatten", "select", "narrow", "transpose", "permute")
 _WIDEST_ELEMENT = 16
@@ -168,9 +170,10 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             return _data(m, tensor, node)
         case "accessor" | "accessor32":
             return _accessor(m, meaning, tensor, node)
-        case "fits32":
+        case "fits32" | "bytes_fit32":
             fits = terms.less(shape.numel, numbers[0] if numbers else _INT_MAX)
             tensor.buffer.dense_if.append(fits)  # it tests the largest offset too
+            tensor.buffer.small_if += [fits] if meaning == "bytes_fit32" else []
             return Int(fits, BOOL)
         case "is_dense":
             return Int(layouts.is_dense(m, tensor, args[0] if args else None), BOOL)
@@ -180,6 +183,7 @@ def _apply(m: Machine, meaning: str, tensor: Tensor, args: list[Argument], node:
             part = inputs.free_tensor(m, tensor.name)
             m.assume(terms.less(shape_of(part).numel, _INT_MAX))
             part.buffer.dense_if.append(terms.TRUE)
+            part.buffer.small_if.append(terms.TRUE)
             return convert.list_of(m, [part])
         case "same_shape" | "check_same_shape" | "check_same_numel" if other:
             same = (

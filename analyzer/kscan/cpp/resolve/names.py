@@ -183,8 +183,8 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
         ]
 
     found = usable(m.index.visible(unit, word))
-    for other in (m.entry_unit, m.task.unit):
-        if not found and other is not unit:
+    for other in (m.entry_unit, m.task.unit, m.task.outermost):
+        if not found and other and other is not unit:
             found = usable(m.index.visible(other, word))
     if qualifier and word != "type":
         inside = [

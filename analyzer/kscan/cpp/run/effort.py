@@ -9,17 +9,17 @@ from __future__ import annotations
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
-from kscan.cpp.machine.machine import Machine
+from kscan.cpp.machine.machine import Frame, Machine
 from kscan.cpp.machine.task import Task
 from kscan.cpp.run import following
 from kscan.symbolic import budgets
 from kscan.symbolic.integers import INT32, IntType
-from kscan.symbolic.observations import Launch
+from kscan.symbolic.observations import Activation, Launch
 from kscan.symbolic.repeats import Fingerprint
 from kscan.symbolic.values import Cell, Value
 
 _CHEAP = 40  # a call of fewer steps counts for nothing
-_TRIVIAL = 8  # the same for another file's lambda, which a table may call for hundreds of kernels
+_TRIVIAL = 8  # the same in another file, where a table may call one lambda for hundreds of kernels
 
 
 def integer_signature(m: Machine, scope: Scope | None) -> tuple[object, ...]:
@@ -75,6 +75,13 @@ def _has_a_kernel_left(task: Task) -> bool:
     return any(function.kind == "kernel" and function not in task.launched for function in own)
 
 
+def _innermost_own_call(m: Machine) -> Activation | None:
+    frame: Activation | None = m.frame
+    while isinstance(frame, Frame) and not (frame.function.name and frame.scope.unit is m.scanned):
+        frame = frame.caller
+    return frame
+
+
 class Allowance:
     """For one call or launch. Ask `granted`, and then `charge` the steps that it took."""
 
@@ -108,7 +115,9 @@ class Allowance:
         if m.launch is not None and self.own:
             self.accounts.append((self.signature, m.launch))  # the kernel's own budget limits how often it is launched
             return m.spent[self.signature, m.launch] <= budget
-        place = (node, self.signature)
+        # Each call of the file's own code can afford its helpers again, since its sizes come from them.
+        client = None if reaches_file or m.launch is not None else _innermost_own_call(m)
+        place = (node, self.signature, client)
         self.accounts.append(place)
         if m.spent[place] > budgets.STEPS_PER_FOREIGN_CALL and not (reaches_file and m.launch is None):
             return False
@@ -118,11 +127,10 @@ class Allowance:
             # A repeat still returns a value and makes its checks, which is worth a few steps.
             new = self._is_new(fingerprint(self.scope, self.routine.this, self.args), budget)
             return new or (self.repeats and m.spent[place] <= budgets.STEPS_PER_FOREIGN_CALL)
-        self.accounts.append(self.signature)
-        return m.spent[self.signature] <= budget
+        self.accounts.append((self.signature, client))
+        return m.spent[self.signature, client] <= budget
 
     def charge(self) -> None:
         steps = self.m.steps - self.start
         for account in self.accounts:
-            cheap = _TRIVIAL if not self.routine.function.name and not self.own else _CHEAP
-            self.m.spent[account] += steps if steps > cheap or not self.own else 0
+            self.m.spent[account] += steps if steps > (_CHEAP if self.own else _TRIVIAL) else 0

@@ -57,9 +57,9 @@ def reaches_file(m: Machine, routine: Routine, args: list[Argument]) -> bool:
 
 
 def hands_over_a_new_kernel(m: Machine, args: list[Argument]) -> bool:
-    """A shared launcher is worth another visit for each kernel of the scanned file that it is given."""
+    """A shared launcher is worth another visit for each kernel that it is given and that leads to the scanned file."""
     named = (argument.value.name for argument in args if isinstance(argument.value, Routines))
-    kernels = (item for name in named for item in m.task.relevant_by_name.get(name, ()) if item.unit is m.task.unit)
+    kernels = (item for name in named for item in m.task.relevant_by_name.get(name, ()))
     return any(
         isinstance(k.node, ir.Function) and k.node.kind == "kernel" and k.node not in m.task.launched for k in kernels
     )
@@ -86,13 +86,12 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
         ):
             return True  # to see whether the suspect becomes an address
         sized = routine.this is not None or not args or any(isinstance(a.value, (Int, Object)) for a in args)
-        rounds = (
-            len(args) in (1, 2) and all(isinstance(a.value, Real) for a in args) and function.hi - function.lo < 300
-        )
         result = result_type(m, routine)
-        return rounds or (
-            sized and not isinstance(result, RealType) and (result != types.VOID or routine.this is not None)
-        )
+        if len(args) in (1, 2) and all(isinstance(a.value, Real) for a in args):
+            return function.hi - function.lo < _SHORT  # it may round or clamp
+        if isinstance(result, RealType):  # a coordinate, if a size goes into it
+            return any(isinstance(a.value, Int) and a.value.term.mask & m.seen.sizes for a in args)
+        return sized and (result != types.VOID or routine.this is not None)
     if args and all(isinstance(argument.value, (Real, Unknown)) for argument in args):
         return False
     if function.hi - function.lo < _SHORT or routine.this is not None:

@@ -71,6 +71,7 @@ def launch(
 ) -> None:
     (grid, grid_site), (block, block_site) = extent(m, shape[0]), extent(m, shape[1])
     m.note_evaluated(node)
+    m.effects += 1
     for size in grid:
         inputs.take_as_size(m, size)
     shared = shape[2].value.term if len(shape) > 2 and isinstance(shape[2].value, Int) else None
@@ -150,6 +151,9 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
     scope = overloads.deduce(m, routine, args)
     allowance = effort.Allowance(m, routine, scope, args)
     if allowance.for_launch(record):
+        is_first = allowance.own and not m.is_whole and function not in m.launched
+        m.launched.add(function)
+        m.extra_steps += budgets.STEPS_PER_NEW_KERNEL * is_first
         _run_kernel(m, record, routine, scope, args)
         allowance.charge()
         m.steps_in_own_kernels += (m.steps - allowance.start) * allowance.own
@@ -208,6 +212,8 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
         hazards.access(m, result, returned_at)
     elif isinstance(result, Int) and m.alive and returned_at:
         hazards.escape(m, result, "call", returned_at, "its caller")
+    if record.site is None and routine.this is not None and returned_at:  # and so it will the fields
+        hazards.escape(m, routine.this, "stored", returned_at, "a field")
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)
@@ -231,6 +237,7 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
 def run_in_library_kernel(m: Machine, routine: Routine, args: list[Argument]) -> None:
     """Run a device lambda that a library launches."""
     scope, start = overloads.deduce(m, routine, args), m.steps
+    m.effects += 1
     if m.spent[routine.function] > budgets.STEPS_PER_FOREIGN_CALL:
         effort.miss(m, routine)
         return

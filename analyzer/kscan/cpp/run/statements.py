@@ -117,6 +117,13 @@ def _record(m: Machine, node: ir.Record) -> None:
     m.scope.names[node.name] = RecordType(node, m.scope.inner(), ())
 
 
+def _condition(m: Machine, node: ir.Node) -> Term:
+    outer, m.in_condition = m.in_condition, True
+    value = m.evaluate(node)
+    m.in_condition = outer
+    return inputs.truth(m, value)
+
+
 def _if(m: Machine, node: ir.If) -> None:
     flag = node.condition.operand if isinstance(node.condition, ir.Unary) else node.condition
     outer = m.running.in_build_branch
@@ -133,7 +140,7 @@ def _if(m: Machine, node: ir.If) -> None:
         rest: ir.Node | None = node
         while isinstance(rest, ir.If) and (rest is node or not isinstance(rest.condition, (ir.BuildFlag, ir.Unary))):
             m.running.statement = rest.condition
-            yield inputs.truth(m, m.evaluate(rest.condition)), partial(run, rest.then)
+            yield _condition(m, rest.condition), partial(run, rest.then)
             rest = rest.otherwise
         yield terms.TRUE, partial(run, rest)
 

@@ -25,6 +25,7 @@ from kscan.python.machine.values import (
 from kscan.symbolic import inputs, terms
 from kscan.symbolic.integers import INT64
 from kscan.symbolic.merge import merge
+from kscan.symbolic.state import OPAQUE_DEFAULT
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Shape, Value
 
@@ -127,7 +128,7 @@ def _made_up(m: Machine, value: Free) -> Term:
     if isinstance(default, int) and default > 1:
         return _setting(m, name, default)
     if m.models.is_a("tile_sizes", last):
-        return _setting(m, name, inputs.OPAQUE_DEFAULT)
+        return _setting(m, name, OPAQUE_DEFAULT)
     if value.kind == "loaded":
         return loaded(m, name)
     is_size = value.kind == "opaque" and (m.models.is_a("python_sizes", last) or m.models.gives_a_size(last))
