@@ -96,9 +96,10 @@ class Function:
         """Its decorators, and those that `f = wrap(f)` applies later. Outermost first."""
         found = list(self.decorators)
         for statement in (self.parent or self.module).bindings.get(self.name, ()):
-            value, applied = getattr(statement, "value", None), []
+            value, applied = getattr(statement, "value", None), list[ast.expr]()
             while isinstance(value, ast.Call) and value.args:
-                value, applied = value.args[0], [*applied, value.func]
+                applied.append(value.func)
+                value = value.args[0]
             found = applied + found if isinstance(value, ast.Name) and value.id == self.name else found
         return found
 
