@@ -101,10 +101,12 @@ def kernel(x_ptr, rows, cols, BLOCK: tl.constexpr):
     row = tl.program_id(0) * 16 + tl.arange(0, 16)
     tl.store(x_ptr + row[:, None] * cols + tl.arange(0, BLOCK)[None, :], 0.0, mask=row[:, None] < rows)
 
-def clear(x, parts):
-    rows, cols = x.shape
-    assert parts[1] > 0
-    kernel[(triton.cdiv(rows, 16),)](x, rows, cols, cols)
+class Op:
+    @staticmethod
+    def __clear(x, parts):
+        rows, cols = x.shape
+        assert parts[1] > 0
+        kernel[(triton.cdiv(rows, 16),)](x, rows, cols, cols)
 """
 
 
@@ -116,7 +118,8 @@ def test_the_narrow_twin_leaves_out_a_fix_that_would_widen_an_operand(tmp_path):
     folder = tmp_path / "bundle" / repro.name
     assert "program_id(0).to(tl.int64)" in (folder / "widened.tiled.py").read_text()
     assert repro.plan["narrow"] == {}
-    assert "parts=[None, " in (folder / "repro.py").read_text()
+    script = (folder / "repro.py").read_text()
+    assert "parts=[None, " in script and "Op._Op__clear(**arguments)" in script
 
 
 @pytest.mark.parametrize(("lines_early", "outcome"), [(0, "confirmed"), (3, "inconclusive")])

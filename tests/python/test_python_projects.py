@@ -211,3 +211,21 @@ def test_kernels_that_cannot_be_read_are_named(scan):
     """
     problems = scan({"a.py": source}).summary.not_analyzed
     assert sorted((problem.line, problem.function) for problem in problems) == [(6, "add"), (10, "RawKernel")]
+
+
+def test_a_static_kernel_is_told_from_others_of_its_name(scan):
+    kernel = """
+        import triton
+        import triton.language as tl
+
+        class Op{0}:
+            @staticmethod
+            @triton.jit
+            def forward(x_ptr, stride, BLOCK: tl.constexpr):
+                tl.store(x_ptr + tl.program_id(0) * stride + tl.arange(0, BLOCK), 0.0)
+    """
+    launcher = "def run{0}(x):\n    kernels.Op{0}.forward[(len(x),)](x, x.stride(0), x.size(1))\n"
+    files = {f"kernels/op{at}.py": kernel.format(at) for at in range(6)}
+    files["kernels/__init__.py"] = "".join(f"from .op{at} import *\n" for at in range(6))
+    files["app.py"] = "import kernels\n" + "".join(map(launcher.format, range(6)))
+    assert sorted(finding.entry for finding in scan(files)) == [f"run{at}" for at in range(6)]

@@ -201,3 +201,10 @@ def test_a_padded_count_of_rows_is_a_size(scan):
 def test_an_index_that_is_rounded_from_a_real_number_is_a_guess(scan):
     body = BODY.replace("tl.program_id(0)", "(tl.program_id(0) * 0.01).to(tl.int32)")
     assert overflows(scan(source(body=body))) == [("medium", "run")]
+
+
+@pytest.mark.parametrize(("grid", "confidence"), [("x.numel()", "high"), ("x.size(0) * x.size(1)", "low")])
+def test_two_billion_programs_take_one_for_each_element_or_rows_of_next_to_none(grid, confidence, scan):
+    lines = "assert x.dim() == 3 and x.size(2) <= 8", f"kernel[({grid},)](x, 1, 1)"
+    result = scan(source(*lines), min_confidence="low")
+    assert [finding.confidence for finding in result if finding.rule == "grid-limit"] == [confidence]

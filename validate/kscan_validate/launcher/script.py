@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kscan.errors import KscanError
 from kscan.findings import Finding
+from kscan.python.source.module import Module
 from kscan.source import decode
 from kscan.trace import Argument, Call, Run, Trace
 
@@ -106,6 +107,19 @@ def _defaults(entry: Call) -> tuple[bool, dict[str, str]]:
     return isinstance(found, ast.ClassDef), written
 
 
+def _name(entry: Call) -> str:
+    """As it is written outside its module."""
+    if not entry.scope:
+        return entry.function
+    module, owner = Module(entry.path, decode(Path(entry.path).read_bytes())), entry.scope[0]
+    function = next(each for each in module.functions if each.tree.lineno == entry.line)
+    if not (function.owner and not function.owner.parent and function.is_decorated("staticmethod")):
+        raise KscanError(f"`{entry.function}` belongs to `{owner}`, which kscan cannot set up")
+    is_mangled = entry.function.startswith("__") and not entry.function.endswith("__")
+    prefix = "_" + owner.lstrip("_") if is_mangled else ""
+    return f"{owner}.{prefix}{entry.function}"
+
+
 def _value(argument: Argument, default: str | None) -> str:
     if argument.kind == "tensor":
         sizes = "".join(f"{size}, " for size in argument.shape or ())
@@ -133,8 +147,7 @@ def write(finding: Finding, trace: Trace) -> str:
     entry = trace.witness.calls[0]
     if entry.kind == "kernel":
         raise KscanError("no launch of the kernel was found")
-    if entry.scope:
-        raise KscanError(f"`{entry.function}` belongs to `{entry.scope[0]}`, which kscan cannot set up")
+    name = _name(entry)
     (root, module), (is_autograd, defaults) = import_path(Path(entry.path)), _defaults(entry)
     goes_back = any(call.function == "backward" for call in trace.witness.calls)
     control, example = (
@@ -145,10 +158,10 @@ def write(finding: Finding, trace: Trace) -> str:
         title=f"{finding.path}:{finding.line}: {finding.message}",
         root=str(root),
         module=module,
-        entry=entry.function,
+        entry=name.partition(".")[0],
         gradient=".requires_grad_()" * goes_back,
         control=control,
         example=example,
-        call=f"{entry.function}.apply(*arguments.values())" if is_autograd else f"{entry.function}(**arguments)",
+        call=f"{name}.apply(*arguments.values())" if is_autograd else f"{name}(**arguments)",
         backward=(_OWN_BACKWARD if is_autograd else _BACKWARD) * goes_back,
     )

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import Number
 from kscan.symbolic import shapes, terms
-from kscan.symbolic.integers import INT64
+from kscan.symbolic.integers import INT32, INT64
+from kscan.symbolic.observations import Launch
+from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Shape, Value
 
@@ -51,6 +55,16 @@ def widen_features(m: Machine) -> None:
     """A token has more than a few. The search drops this if a check forbids it, so it comes after them all."""
     for term, least in m.feature_counts.items():
         m.assume(terms.at_most(terms.const(least), term), "implied", certain=False)
+
+
+def with_busy_programs(path: Path, launch: Launch) -> Path:
+    """Two billion programs with next to nothing to do take a degenerate shape, unless there is one for each element."""
+    count = launch.grid[0]
+    sizes = [buffer.shape.numel for buffer in launch.buffers if buffer.shape and buffer.shape.numel.mask & count.mask]
+    if count.high <= INT32.maximum or all(size is count for size in sizes):
+        return path
+    enough = (terms.at_most(terms.mul(count, terms.const(_FEWEST_FEATURES)), size) for size in sizes)
+    return Path(path, reduce(terms.either, enough, terms.at_most(count, terms.const(INT32.maximum))), "usual")
 
 
 def limit_innermost(m: Machine, shape: Shape) -> None:

@@ -160,7 +160,7 @@ def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr
         record = _record(m, function.name, grid, values.get("num_warps"), node)
         passed = _passed(m, record, kernel, values, node)
         conventions.widen_features(m)
-        record.path = m.path
+        record.path = conventions.with_busy_programs(m.path, record)
         affordable = m.repeats[function] < _STEPS_FOR_ONE_KERNEL or not m.repeats[node, function]
         if m.is_whole or (function in m.task.leads and affordable):
             m.repeats[node, function] += 1

@@ -161,10 +161,16 @@ class Index:
 
     def resolve(self, module: Module, node: ast.expr | None, within: Function | None = None) -> Meaning | None:
         """What a dotted name, or the callee of a call, refers to."""
-        first, *rest = dotted(node).split(".")
+        return self.resolve_name(module, dotted(node), within)
+
+    def resolve_name(self, module: Module, written: str, within: Function | None) -> Meaning | None:
+        first, *rest = written.split(".")
         found = self.lookup(module, first, within)
         for name in rest:
-            found = self.member(found, name) if isinstance(found, Module | str) else None
+            if isinstance(found, Function):
+                found = self.attribute(found, name) if found.is_class else None
+            else:
+                found = self.member(found, name) if isinstance(found, Module | str) else None
         return found
 
     def is_jit(self, function: Function) -> bool:

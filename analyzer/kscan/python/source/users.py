@@ -7,24 +7,27 @@ import re
 from collections.abc import Iterator
 
 from kscan.project.root import is_test_path, module_name
-from kscan.python.source.index import Index, Meaning, Variable
+from kscan.python.source.index import Index, Variable
 from kscan.python.source.module import Function, Module, dotted, targets
 from kscan.symbolic import budgets
+
+_QUALIFIER = re.compile(r"(?<![\w.])[\w.]*\.\Z")
+_LONGEST_QUALIFIER = 200
 
 
 def _users_in(index: Index, module: Module, meaning: Function | Variable, name: str, depth: int) -> Iterator[Function]:
     is_method = isinstance(meaning, Function) and meaning.owner is not None
     for match in re.finditer(rf"{name}\b(?<!\w{name})", module.bare) if module.body else ():
         user, statement = module.function_at(match.start()), module.statement_at(match.start())
-        qualified = module.bare[match.start() - 1] == "."
+        qualifier = _QUALIFIER.search(module.bare, max(match.start() - _LONGEST_QUALIFIER, 0), match.start())
         if isinstance(statement, ast.ImportFrom):
             for alias in statement.names:
                 if alias.name == name and alias.asname not in (None, name) and depth:
                     yield from _users_in(index, module, meaning, alias.asname or "", depth - 1)
             continue
-        if user is meaning or not (
-            _may_be(module, meaning, is_method) if qualified else _is(index, user, module, name, meaning)
-        ):
+        found = index.resolve_name(module, qualifier[0] + name if qualifier else name, user)
+        is_open = qualifier is not None and not isinstance(found, Function)
+        if user is meaning or not (_may_be(module, meaning, is_method) if is_open else found == meaning):
             continue
         if user is not None and not user.is_class:
             yield user
@@ -41,10 +44,6 @@ def _may_be(module: Module, meaning: Function | Variable, is_method: bool) -> bo
     return home in module.bare or meaning.module.path.split("/")[-2] in module.bare
 
 
-def _is(index: Index, user: Function | None, module: Module, name: str, meaning: Meaning) -> bool:
-    return index.lookup(module, name, user) == meaning
-
-
 def nearby(index: Index, function: Function) -> list[Function]:
     """The users in its own file."""
     return list(dict.fromkeys(_users_in(index, function.module, function, function.name, 2)))
@@ -53,7 +52,9 @@ def nearby(index: Index, function: Function) -> list[Function]:
 def _holders(index: Index, function: Function) -> list[str]:
     """The files with its name, nearest first, without tests."""
     origin = function.module.path
-    holders = index.mentioning(function.name, origin)
+    holders = list(index.mentioning(function.name, origin))
+    if function.owner and function.is_decorated("staticmethod"):  # its name may be as common as `forward`
+        holders = [path for path in index.mentioning(function.owner.name, origin) if path in holders]
     return [path for path in holders if path == origin or not is_test_path(index.project.relative(path))]
 
 
