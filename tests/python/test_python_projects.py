@@ -228,4 +228,5 @@ def test_a_static_kernel_is_told_from_others_of_its_name(scan):
     files = {f"kernels/op{at}.py": kernel.format(at) for at in range(6)}
     files["kernels/__init__.py"] = "".join(f"from .op{at} import *\n" for at in range(6))
     files["app.py"] = "import kernels\n" + "".join(map(launcher.format, range(6)))
-    assert sorted(finding.entry for finding in scan(files)) == [f"run{at}" for at in range(6)]
+    found = sorted((finding.entry, *finding.kernels) for finding in scan(files))
+    assert found == [(f"run{at}", f"Op{at}.forward") for at in range(6)]

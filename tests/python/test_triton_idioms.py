@@ -107,7 +107,7 @@ def test_a_block_pointer_multiplies_in_64_bits_but_its_base_does_not(scan):
 def test_no_fix_is_offered_where_a_wider_value_would_not_compile(rest, scan):
     body = f"start = tl.program_id(0) * stride\ntl.store(x_ptr + start + tl.arange(0, BLOCK), 0.0)\n{rest}"
     (finding,) = scan(source(body=body))
-    assert finding.fix == ()
+    assert finding.fix == () and "Triton needs 32 bits" in finding.withheld
     assert "tl.int64" in finding.help
 
 

@@ -15,6 +15,10 @@ from kscan.symbolic.observations import Hazard
 _LANGUAGE = re.compile(r"\b([\w.]+)\.(?:program_id|arange|load|store|constexpr)\b")
 # These take a 64-bit number wherever they take a 32-bit one.
 _TAKES_ANY_WIDTH = re.compile(r"(?:^|\.)(?:load|store|atomic_\w+|where|m(?:in|ax)(?:imum)?|cdiv|to)$")
+_PINNED = (
+    "it goes where Triton needs 32 bits or one type, such as a block pointer's offsets or a variable that a loop or "
+    "a branch assigns; add the large part to the base pointer, or widen every assignment"
+)
 
 
 def opened(site: Location) -> tuple[Module, Located]:
@@ -154,7 +158,8 @@ def widen(main: Hazard, others: Iterable[Hazard]) -> Widening:
             _widen_narrowing(result, hazard.site)
         for holder in hazard.holders:
             _widen_start(result, holder)
-        result.safe &= not hazard.pinned
+        if hazard.pinned:
+            result.safe, result.refusal = False, _PINNED
     result.variables = list(dict.fromkeys(result.variables))
     result.safe &= bool(result.edits)
     return result

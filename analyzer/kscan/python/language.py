@@ -78,7 +78,7 @@ class Python:
         plan.evaluate()
         kernels = [
             Kernel(
-                name=kernel.name,
+                name=kernel.qualified_name,
                 lo=kernel.lo,
                 hi=kernel.hi,
                 launched=kernel in task.launched,

@@ -82,7 +82,7 @@ def with_plans(aims: Sequence[tuple[Repro, Path, Target]], neighbours: Sequence[
 def bare_target(repro: Repro, graph: WaysIn | None) -> Target:
     """All of it but the ways in, which differ between aten and other projects."""
     finding = repro.finding
-    kernels = {kernel.rpartition("::")[2] for kernel in finding.kernels}
+    kernels = {kernel.replace("::", ".").rpartition(".")[2] for kernel in finding.kernels}
     if not kernels and finding.witness is None:  # an undecided site
         kernels = graph.kernels(Path(finding.path), finding.line) if graph else {finding.function}
     calls = repro.trace.witness.calls if repro.trace else ()

@@ -98,7 +98,7 @@ def _target(repro: Repro, graph: WaysIn | None, neighbours: Sequence[Finding]) -
     # A value that the host narrows goes to the kernels that its entry launches.
     fed = {call.function for call in calls if call.kind == "kernel"}
     fed = fed or {name for other in neighbours if other.entry == finding.entry != "" for name in other.kernels}
-    kernels = target.kernels or tuple(sorted({name.rpartition("::")[2] for name in fed}))
+    kernels = target.kernels or tuple(sorted({name.replace("::", ".").rpartition(".")[2] for name in fed}))
     if graph is None:  # in Python, a method is reached through its class
         entered, has_namesake = {(finding.entry or finding.function).partition(".")[0]}, False
     else:

@@ -157,7 +157,7 @@ def _record(m: Machine, name: str, grid: Value, warps: Value | None, node: ast.e
 def _start(m: Machine, kernel: Routine, values: dict[str, Value], node: ast.expr, grid: Value) -> Value:
     function = kernel.function
     with m.aside():
-        record = _record(m, function.name, grid, values.get("num_warps"), node)
+        record = _record(m, function.qualified_name, grid, values.get("num_warps"), node)
         passed = _passed(m, record, kernel, values, node)
         conventions.widen_features(m)
         record.path = conventions.with_busy_programs(m.path, record)
@@ -219,7 +219,7 @@ def of_unknown_kernel(m: Machine, node: ast.Call, args: Arguments) -> Value:
 
 def run_alone(m: Machine, kernel: Routine, args: Arguments, called: bool) -> None:
     """For device code whose launch is not in sight."""
-    record = m.launch = grids.unseen_launch(m, kernel.function.name)
+    record = m.launch = grids.unseen_launch(m, kernel.function.qualified_name)
     record.called, tuners = called, tuning.tuners(m, kernel)
     for ranges in (each for each in tuners if isinstance(each, dict)):
         args.keywords = {name: value for name, value in args.keywords.items() if name not in ranges}

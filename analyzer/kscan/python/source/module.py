@@ -58,6 +58,10 @@ class Function:
         return self.parent if self.parent and self.parent.is_class else None
 
     @property
+    def qualified_name(self) -> str:
+        return f"{self.owner.name}.{self.name}" if self.owner else self.name
+
+    @property
     def only_forwards(self) -> bool:
         """It takes `*args`, and names no argument but perhaps `self`."""
         takes_any = isinstance(self.tree, ast.FunctionDef) and self.tree.args.vararg is not None
