@@ -22,7 +22,7 @@ from kscan.workflow.compare import pair
 from kscan.workflow.files import Overlay, absolute, read
 
 _MOST_ROUNDS = 12
-_MOST_RESTARTS = 3  # after that, a file with a failing fix keeps none
+_MOST_RESTARTS = 4  # after that, a file with a failing fix keeps none
 # An edit inside a faulty expression changes that finding's id and message, but not its line.
 _KEYS = (
     lambda finding: (finding.path, finding.rule, finding.line, finding.message),
@@ -135,7 +135,7 @@ class Fixer:
             self._undecided[path] = self._first[path].undecided
 
     def _apply_all(self) -> None:
-        """A file that is only affected by edits to others is scanned once they have settled."""
+        """A file that is only affected by edits to others is scanned once they have settled, and none has failed."""
         for _ in range(_MOST_ROUNDS):
             due = {
                 id(seen.finding): (seen.finding, seen.job)
@@ -152,7 +152,7 @@ class Fixer:
                 self._edit(by_file)
                 busy = {_file(finding) for finding, _ in due.values()}
                 self._rescan(busy | (self._stale & by_file.keys()), by_file)
-            elif self._stale:
+            elif self._stale and not self._failures():
                 self._rescan(set(self._stale), {})
             else:
                 return
@@ -205,7 +205,7 @@ class Fixer:
 
     def _failures(self) -> dict[_Job, str]:
         failed: dict[_Job, str] = {}
-        for seen in self._everything():
+        for seen in (seen for path in sorted(self._seen.keys() - self._stale) for seen in self._seen[path]):
             if seen.job and (seen.finding.fix or not seen.exposed or _fails_by(seen.finding, seen.job.finding)):
                 failed.setdefault(seen.job, f"the edit would leave this: {seen.finding.message}")
         return failed

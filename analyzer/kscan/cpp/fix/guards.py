@@ -1,27 +1,25 @@
-"""Refuse the inputs that trigger a fault, by a check on the host. The faults that share a place share one check."""
+"""Refuse the inputs that trigger a fault, by a check on the host."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
-from kscan.cpp.fix import checks, spelling
+from kscan.cpp.fix import checks, inserting
 from kscan.cpp.fix.facts import Facts
-from kscan.cpp.fix.hoisting import Hoisting, Window, shared_places
+from kscan.cpp.fix.hoisting import Hoisting
+from kscan.cpp.fix.inserting import Check
 from kscan.cpp.fix.placing import Placing
 from kscan.cpp.fix.program import Item, Unfit, name_of
 from kscan.cpp.fix.static_types import DIM3, Pointer
 from kscan.cpp.frontend.tokens import WORD
 from kscan.cpp.index.callers import is_private
-from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.explain import ceilings
 from kscan.explain.ceilings import Formula, Limit, Named, Unnamed
-from kscan.explain.syntax import edit
 from kscan.findings import Edit
 from kscan.judge.launches import Excess
 from kscan.judge.survey import Survey
@@ -32,20 +30,6 @@ from kscan.symbolic.integers import IntType
 from kscan.symbolic.observations import Hazard, Launch, Observations
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Object, Value
-
-_TOO_LARGE = "this input is too large for 32-bit indexing"
-
-
-@dataclass(frozen=True)
-class Check:
-    limit: Limit
-    message: str
-    unit: Unit
-    origin: int  # the offset of the statement that it protects
-    window: Window
-    of_launch: str = ""  # the platform whose limit on a launch it is
-    only: str = ""  # the platform that it is built for, if not for all
-
 
 Guard = list[Check]
 
@@ -254,41 +238,11 @@ def _bits(type_: object) -> int:
     return type_.bits - type_.signed if isinstance(type_, IntType) else 64
 
 
-def _edits(facts: Facts, offset: int, shared: Sequence[Check]) -> list[Edit]:
-    unit, only, program = shared[0].unit, shared[0].only, facts.program
-    style, form = facts.style(unit), checks.form_for(program, unit)
-    lowest: dict[object, Limit] = {}
-    limits = [check.limit for check in shared]
-    for limit in sorted([*filter(checks.can_fail, limits)] or limits, key=lambda limit: limit.most):
-        lowest.setdefault((limit.value, limit.unless), limit)
-    mosts = dict.fromkeys(_rounded(limit.most) for limit in lowest.values())
-    line, column = unit.source.position(offset)
-    before = unit.source.line(line)[: column - 1]
-    indent = before[: len(before) - len(before.lstrip())]
-    is_inline = bool(before.strip()) and not only
-    reason = shared[0].message if all(check.message == shared[0].message for check in shared) else _TOO_LARGE
-    message = f"{reason} (the limit is {' or '.join(mosts)})"
-    text = checks.statement(form, [*lowest.values()], style, message, None if is_inline else indent)
-    lines = f"{indent}{text}\n"
-    if only:
-        macro = "USE_ROCM" if "USE_ROCM" in unit.source.text else "__HIP_PLATFORM_AMD__"
-        lines = f"#if{'n' * (only == 'cuda')}def {macro}\n{lines}#endif\n"
-    while line > 1 and unit.source.line(line - 1).lstrip().startswith("//"):  # a comment stays with its statement
-        line -= 1
-    at = offset if before.strip() else unit.source.offset(line, 1)
-    found = [edit(unit, at, at, f"{text} " if is_inline else f"\n{lines}{indent}" if before.strip() else lines)]
-    if form.header and form.header not in program.index.project.files[unit.path].includes:
-        found.append(spelling.include(program, unit, form.header))
-    if style.wide in text and (header := spelling.missing_include(program, unit, style)):
-        found.append(header)
-    return found
-
-
 def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], survey: Survey) -> list[tuple[Edit, ...] | str]:
     runs = {hazard: seen for seen in survey.runs for hazard in seen.hazards}
     makers = {facts: Guards(facts, survey.platforms, runs) for facts in {facts for facts, _ in subjects}}
     found: list[Guard | str] = []
-    by_file: defaultdict[str, dict[Check, Facts]] = defaultdict(dict)
+    wanted: dict[Check, Facts] = {}
     for facts, subject in subjects:
         try:
             guard = makers[facts].for_wrap(subject) if isinstance(subject, Wrap) else makers[facts].for_launch(subject)
@@ -296,19 +250,8 @@ def guards(subjects: Sequence[tuple[Facts, Wrap | Excess]], survey: Survey) -> l
             found.append(str(error))
             continue
         found.append(guard)
-        for check in guard:
-            by_file[check.unit.path][check] = facts
-    written: dict[Check, list[Edit]] = {}
-    for listed in by_file.values():
-        offsets, together = shared_places(check.window for check in listed), defaultdict(list)
-        for check in listed:
-            together[offsets[check.window], check.of_launch].append(check)
-        for (offset, _), shared in together.items():
-            written |= dict.fromkeys(shared, _edits(listed[shared[0]], offset, shared))
+        wanted |= dict.fromkeys(guard, facts)
+    written = inserting.edits_for(wanted)
     return [
         each if isinstance(each, str) else tuple(dict.fromkeys(e for c in each for e in written[c])) for each in found
     ]
-
-
-def _rounded(most: int) -> str:
-    return str(most) if most < 2**30 else "2^31" if most < 2**31 + 2**30 else "2^32"

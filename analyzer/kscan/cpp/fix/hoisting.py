@@ -7,7 +7,7 @@ below early returns and below the function's own checks, which its sizes may res
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from kscan.cpp.fix.placing import Placing
 from kscan.cpp.fix.program import Item, name_of
@@ -17,7 +17,6 @@ from kscan.cpp.ir import nodes as ir
 from kscan.symbolic.integers import IntType
 
 _DISPATCH = re.compile(r"\w*(?:DISPATCH|SWITCH)\w*\s*\(")
-Window = tuple[int, ...]  # the offsets in one block at which a check may stand, the earliest first
 
 
 class Hoisting:
@@ -104,11 +103,3 @@ class Hoisting:
         if isinstance(by, ir.Call) and by.callee is member:
             return not name_of(member).endswith("_") and (not by.arguments or self.placing.is_pure(by))
         return self.facts.uses.of(member).role not in ("pinned", "update")
-
-
-def shared_places(windows: Iterable[Window]) -> dict[Window, int]:
-    """An offset in each window of a file: as few different ones as can be, each as early as that allows."""
-    found: dict[Window, int] = {}
-    for window in sorted(set(windows), reverse=True):
-        found[window] = min(set(found.values()).intersection(window), default=window[0])
-    return found
