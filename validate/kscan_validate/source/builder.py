@@ -126,7 +126,7 @@ class EntryBuilder:
             watched=probes.watched,
             widened_by=widened_by,
             skips_checks_of=tuple(call.function for call in self._trace.witness.calls[: self._index]),
-            uses_torch=self._program.headers().uses_torch,
+            uses_torch=self._needs_torch(),
             torch=torch.version if torch and takes_tensors else "",
             cxx11_abi=self._abi(),
             archs=self._archs(),
@@ -142,7 +142,7 @@ class EntryBuilder:
         )
         libraries, compile_error = self._untouched()
         digest = _install(folder / entry.function, libraries)
-        uses_torch = entry.uses_torch or self._program.headers().uses_torch
+        uses_torch = entry.uses_torch or self._needs_torch()
         entry = replace(
             entry, digest=digest, sites=(), watched=None, uses_torch=uses_torch, compile_error=compile_error
         )
@@ -156,6 +156,10 @@ class EntryBuilder:
         probes = self._probes(siblings)
         self._program.build_ahead(changed(self._witness, splices=widen(self._cut, siblings, uses_fixes=True)))
         self._program.build_ahead(changed(self._witness, splices=probes.splices, probes=probes.in_entry))
+
+    def _needs_torch(self) -> bool:
+        """Its libraries bring cuBLAS with them."""
+        return self._program.headers().uses_torch or any(name.startswith("cublas") for name in self._cut.needed)
 
     def _archs(self) -> tuple[str, ...]:
         return self._program.archs or self._program.toolchain.archs

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from kscan_validate.source.toolchain import Platform
@@ -60,6 +61,7 @@ class Headers:
     replaced: dict[str, str]  # a header, and another or none in its place
     stand_ins: dict[str, str]  # files for a folder that is searched last
     prelude: list[str]
+    torch_prelude: list[str]  # slow to compile, so only for a file that includes torch itself
     uses_torch: bool
 
     @property
@@ -67,8 +69,9 @@ class Headers:
         return _OWN_OPERATORS in self.replaced.values()
 
 
-def includes_torch(cut: Cut) -> bool:
-    return any(_TORCH.match(include.name) for file in cut.files.values() for include in file.includes)
+def includes_torch(cut: Cut, unit: Path | None = None) -> bool:
+    files = cut.tree.closure(unit) if unit else cut.files.values()
+    return any(_TORCH.match(include.name) for file in files for include in file.includes)
 
 
 def choose_headers(cut: Cut, platform: Platform, kept: Kept) -> Headers:
@@ -102,7 +105,8 @@ def choose_headers(cut: Cut, platform: Platform, kept: Kept) -> Headers:
     return Headers(
         replaced,
         {f"absent/{name}": f"#pragma once\n{text}" for name, text in stand_ins.items()},
-        [*_renames(cut, platform), *_implied_includes(cut.needed, platform, uses_torch)],
+        [*_renames(cut, platform), *_implied_includes(cut.needed, platform)],
+        _implied_torch_includes(cut.needed) if uses_torch else [],
         uses_torch,
     )
 
@@ -118,7 +122,7 @@ def _renames(cut: Cut, platform: Platform) -> Iterator[str]:
             yield f"#define {name} {ours}{name.removeprefix(theirs)}"
 
 
-def _implied_includes(needed: Collection[str], platform: Platform, uses_torch: bool) -> Iterator[str]:
+def _implied_includes(needed: Collection[str], platform: Platform) -> Iterator[str]:
     """Headers that the kept code got by way of one that was left out."""
     headers = ["cuda_runtime.h"]
     for header, pattern in (
@@ -130,8 +134,11 @@ def _implied_includes(needed: Collection[str], platform: Platform, uses_torch: b
     headers = [_HIP_HEADERS[header] for header in headers] if platform == "rocm" else headers
     headers += [name for name in ("vector", "string", "array", "tuple", "optional") if name in needed]
     headers += ["algorithm"] if "std" in needed else []
-    if uses_torch:
-        headers += ["c10/util/Exception.h", "c10/util/Half.h", "c10/util/BFloat16.h", "c10/core/ScalarType.h"]
-        if any(re.search(r"CUDAStream|getCurrentDeviceProperties|C10_CUDA_|^warp_size$", name) for name in needed):
-            headers += ["ATen/cuda/CUDAContextLight.h", "c10/cuda/CUDAStream.h"]
     return (f"#include <{header}>" for header in headers)
+
+
+def _implied_torch_includes(needed: Collection[str]) -> list[str]:
+    headers = ["c10/util/Exception.h", "c10/util/Half.h", "c10/util/BFloat16.h", "c10/core/ScalarType.h"]
+    if any(re.search(r"CUDAStream|getCurrentDeviceProperties|C10_CUDA_|^warp_size$", name) for name in needed):
+        headers += ["ATen/cuda/CUDAContextLight.h", "c10/cuda/CUDAStream.h"]
+    return [f"#include <{header}>" for header in headers]

@@ -14,7 +14,7 @@ from kscan.trace import Call
 from kscan_validate.settings import Settings
 from kscan_validate.source import opencl
 from kscan_validate.source.entry import Target, entry_code
-from kscan_validate.source.headers import Headers, Kept, choose_headers
+from kscan_validate.source.headers import Headers, Kept, choose_headers, includes_torch
 from kscan_validate.source.plan import Glue, Unbuildable
 from kscan_validate.source.toolchain import CompileError, Toolchain, installed_torch, torch_uses_cxx11_abi
 from kscan_validate.source.unit.cut import Cut, Splices, apply
@@ -111,7 +111,7 @@ class Program:
         for number, unit in enumerate(self.cut.units):
             files = {self.cut.name_of(file.path): texts[file.path] for file in self.cut.tree.closure(unit)}
             main = f"unit{number}.cu" if number else ENTRY
-            prelude = self._prelude(headers, is_entry=not number)
+            prelude = self._prelude(headers, unit)
             files[main] = f'#include "{self.cut.name_of(unit)}"\n\n' + ("" if number else self._entry(variant))
             if any(_PROBE.search(text) for text in files.values()):
                 prelude.append('#include "kscan_probe.h"')
@@ -148,7 +148,7 @@ class Program:
     def entry_lines(self, variant: Variant) -> list[str]:
         """The entry's file, for errors that the compiler reports in it."""
         macros = [""] * len(self.defines | dict(variant.sizes))
-        before = [""] if self.is_opencl else self._prelude(self.headers(), is_entry=True)
+        before = [""] if self.is_opencl else self._prelude(self.headers(), self.cut.units[0])
         return [*macros, *before, "", "", *self._entry(variant).split("\n")]
 
     def _is_device_code(self, unit: Path) -> bool:
@@ -157,8 +157,10 @@ class Program:
         words = (token.text for found in declarations if found in self.cut.kept for token in found.tokens)
         return unit.suffix in (".cu", ".cuh", ".hip", ".cl") or not _DEVICE_WORDS.isdisjoint(words)
 
-    def _prelude(self, headers: Headers, *, is_entry: bool) -> list[str]:
+    def _prelude(self, headers: Headers, unit: Path) -> list[str]:
+        is_entry = unit == self.cut.units[0]
         lines = ['#include "kscan_entry.h"', *(['#include "kscan_opencl.h"'] if self.is_opencl else headers.prelude)]
+        lines += headers.torch_prelude if is_entry or includes_torch(self.cut, unit) else []
         if is_entry and self.glue.takes_tensors:
             lines.append('#include "kscan_torch.h"')
         return lines
