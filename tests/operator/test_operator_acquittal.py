@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from kscan_validate.operator.cases import INTEGER, Case, Experiment, Input, Result
-from kscan_validate.operator.example import Example, demands_of
+from kscan_validate.operator.example import Example, demands_of, with_second_slice
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.observations import Launch, Profile
 from kscan_validate.operator.plan import Plan, Site, Target
@@ -119,6 +119,18 @@ def test_anything_less_is_inconclusive_and_says_what_was_missing(run, reason):
 def test_a_namesake_with_another_functor_or_in_another_module_is_not_the_flagged_kernel(owner, launch, is_covered):
     outcome = verdict(witness=launch, control=launch, target=replace(TARGET, owner=owner)).outcome
     assert outcome == ("not-reproduced" if is_covered else "inconclusive")
+
+
+def test_a_narrowed_stride_needs_a_second_index_above_it():
+    (plane,) = shaped(input=(1, 1, 65_536, 65_536)).demands
+    runs = [{"x": (1, channels, 40_000, 65_536)} for channels in (1, 2)]
+    assert [plane.is_met_by(run) for run in runs] == [True, True]
+    assert [with_second_slice(plane).is_met_by(run) for run in runs] == [False, True]
+
+
+def test_a_negative_size_confirms_a_wrap_on_the_host():
+    failure = replace(REFUSAL, error="RuntimeError: Trying to create tensor with negative dimension -127504384")
+    assert verdict(witness=failure, target=replace(TARGET, on_host=True)).outcome == "confirmed"
 
 
 def test_a_launch_that_nobody_checks_is_blamed_and_not_the_operator_that_notices():

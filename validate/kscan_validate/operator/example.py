@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Shape = tuple[int, ...]
 
@@ -59,7 +60,9 @@ class Demand(Struct, frozen=True, kw_only=True):
         return {own: shapes[own]} if own else dict(shapes)
 
     def is_neared_by(self, shapes: Mapping[str, Shape]) -> bool:
-        return any(2 * self.size_in(shape) > self.least for shape in self.among(shapes).values())
+        """A whole tensor's size is only a guide, since an offset may run to a small multiple of it."""
+        share = _SLACK if self.dims else 0.5
+        return any(self.size_in(shape) >= share * self.least for shape in self.among(shapes).values())
 
     def is_met_by(self, shapes: Mapping[str, Shape]) -> bool:
         ranked = (shape for shape in self.among(shapes).values() if not self.dims or len(shape) >= len(self.shape))
@@ -120,6 +123,14 @@ def demands_of(shapes: Mapping[str, Shape], limit: int, *, counts_elements: bool
         is_whole = is_made_up or len(dims) == len(shape)
         demands.append(Demand(name=name, shape=shape, least=least, dims=() if is_whole else tuple(sorted(dims))))
     return tuple(demands)
+
+
+def with_second_slice(demand: Demand) -> Demand:
+    """A size that is narrowed is often a stride, which does no harm until the dimension above it has a second index."""
+    above = demand.dims[0] - 1 if demand.dims else 0
+    if not above or -above > len(demand.shape) or math.prod(demand.shape[: above + 1]) > 1:
+        return demand
+    return replace(demand, shape=(*demand.shape[:above], 2, *demand.shape[above + 1 :]))
 
 
 def counterpart(parameter: str, names: Iterable[str]) -> str | None:

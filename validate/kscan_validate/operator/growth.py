@@ -128,6 +128,7 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
             factor = min(usual_factor, _MARGIN) if quantity in parts else usual_factor
             copies = math.ceil(factor * limit / rate) if factor > 1 else math.floor(limit / rate)
             crossings = [target.limit / rate, *(max(INT_LIMIT, target.limit) / other for other in tensors.values())]
+            crossings += [GRID_LIMIT / tall] if tall and target.goal == "grid" else []
             control = int(_CONTROL_SHARE * min(crossings))
             exceeds_grid = tall * copies > GRID_LIMIT
             if control < 2 or _outgrows_its_indices(experiment, copies):

@@ -29,7 +29,7 @@ def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: 
         is_seen = any(target.covers(reach) for reach in kernel_map.reaches)
         lack = f"that runs {code} has a result to compare when it is tiled" if is_seen else f"runs {code}"
         lack = "grows toward the limit" if candidates else lack
-        cause = f" ({error})" if error else ""
+        cause = f" ({error.splitlines()[0]})" if error else ""
         return Investigation(obstacle=f"no variation of {leads[0].case.name} {lack}{cause}")
     trials = run_trials(steps, target, machine, deadline)
     if not trials and any(is_affordable(step, machine) for step in steps):

@@ -6,11 +6,12 @@ import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kscan_validate.operator.cases import INTEGER, Experiment
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.observations import Launch, Profile, is_device_fault, is_launch_error
-from kscan_validate.operator.plan import Target
+from kscan_validate.operator.plan import GRID_LIMIT, Target
 
 Reading = Literal[
     "failed",  # in the flagged kernel, or with a wrong result after it ran
@@ -30,6 +31,7 @@ _NO_REFUSAL = re.compile(
     r"^Ended: |^(Type|Name|Attribute|Overflow|Compilation)Error|\b(CUDA|HIP)\b.*error|Triton Error"
     r"|CUBLAS|CUDNN|CUSOLVER|CUSPARSE|cuFFT|negative|calculation overflowed|-\d{5}"
 )
+_NEGATIVE_SIZE = re.compile(r"negative dimension -\d{5}")
 # torch's shared loops, which are split into 32-bit pieces and seldom to blame.
 _SHARED_LOOP = re.compile(r"elementwise_kernel|^reduce_kernel$")
 
@@ -61,6 +63,8 @@ def read_trial(step: Step, control: Profile, witness: Profile | None, target: Ta
         reading: Reading = "out-of-memory" if "out of memory" in control.error else "bad-control"
         return Trial(step=step, reading=reading, error=control.error)
     flagged = target.launches(witness)
+    if any(GRID_LIMIT in launch.grid[1:] for launch in target.launches(control)):  # the host caps it
+        step = replace(step, exceeds_grid=False)
     launch = max(flagged or target.launches(control), key=lambda launch: launch.widest, default=None)
     stopped = _stopped_launch(control, witness)
     companions = set()
@@ -104,12 +108,18 @@ def _read(step: Step, witness: Profile, stopped: Launch | None, target: Target, 
         reading = _read_wrong_result(step, wrong, flagged)
     elif is_device_fault(error) or is_launch_error(error):
         reading = _read_stop(step, True, stopped, target)
+    elif _NEGATIVE_SIZE.search(error) and target.on_host and target.is_wrap and _is_flagged_pass(step, witness):
+        return "failed"
     elif _NO_REFUSAL.search(error):
         return "unclear"
     else:
         is_forward = not witness.is_backward and not flagged
         return "forward-failed" if step.experiment.wrt and is_forward else "refused"
     return "failed-elsewhere" if reading == "failed" and target.goal == "threads" and not is_rocm else reading
+
+
+def _is_flagged_pass(step: Step, witness: Profile) -> bool:
+    return bool(step.experiment.wrt) == witness.is_backward
 
 
 def wrong_result(error: str) -> str:

@@ -76,7 +76,10 @@ class _Progress:
         if draft.experiment in self.spent or self.tries.total() >= _MOST_DRAFTS:
             return False
         if draft.example is None:
-            return self.found < _ENOUGH or (not self.promised and self.tries[None] < 3 * _ENOUGH)
+            is_blind = not self.target.examples and self.target.is_wrap  # any tensor may be the one that matters
+            return self.found < _ENOUGH * (4 if is_blind else 1) or (
+                not self.promised and self.tries[None] < 3 * _ENOUGH
+            )
         return draft.example not in self.promised and self.tries[draft.example] < _DRAFTS_FOR_AN_EXAMPLE
 
 
@@ -206,7 +209,9 @@ def _typed(lead: Lead, device: str) -> list[Case]:
         # An operator that widens its result gains nothing from integers.
         if (result := result_dtype(case)) and (dtype != "int8" or result == dtype):
             cases.append(case)
-    if not cases:  # it may take several dtypes at once
+    if (
+        not cases or len({item.dtype for item in lead.case.inputs if item.is_real and item.shape}) > 1
+    ):  # it mixes dtypes
         return [lead.case]
     # 64-bit indices are the usual ones, and only they can number more than 2**31.
     return cases if base is lead.case else [cases[0], drafts.with_wide_indices(cases[0], lead.case)]

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import math
+import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 _UNIT = 2**30
+_PATIENCE_SECONDS = 20.0
+_POLL_SECONDS = 0.01
 
 
 @contextlib.contextmanager
@@ -28,13 +31,24 @@ def reserved(path: Path, needed: int, capacity: int) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         held: set[int] = set()
-        # One process gathers at a time, so two never hold half of what each needs.
-        with exclusively(path.with_suffix(".queue")):
-            while len(held) < wanted:
-                for unit in range(units):
+
+        def gather() -> bool:
+            for unit in range(units):
+                with contextlib.suppress(BlockingIOError, PermissionError):
                     if len(held) < wanted:
-                        with contextlib.suppress(BlockingIOError, PermissionError):
-                            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, unit)
-                            held.add(unit)
-                time.sleep(0.01 * (len(held) < wanted))
+                        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, unit)
+                        held.add(unit)
+            return len(held) == wanted
+
+        # At first it takes all or nothing, so that a small run can use what a large one is waiting to add to.
+        patience = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < patience and not gather():
+            fcntl.lockf(file, fcntl.LOCK_UN)
+            held.clear()
+            time.sleep(random.SystemRandom().uniform(0, 4 * _POLL_SECONDS))
+        if len(held) < wanted:
+            # One process hoards at a time, so two never hold half of what each needs.
+            with exclusively(path.with_suffix(".queue")):
+                while not gather():
+                    time.sleep(_POLL_SECONDS)
         yield

@@ -83,15 +83,17 @@ def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
     usable = [step for step in usable if not any(_settles(trial, step) for trial in trials)]
 
     def aims(step: Step) -> frozenset[int]:
-        return step.nears if failures else step.meets  # after a failure, no clean run acquits
+        """After a failure no clean run acquits, so a run that is only like enough to confirm will do."""
+        return step.nears if failures else step.meets
 
     tries = Counter(example for trial in telling for example in aims(trial.step))
     settled = {example for example, count in tries.items() if count >= _TRIES_FOR_AN_EXAMPLE}
     settled.update(
         *(trial.step.nears for trial in failures), *(trial.step.meets for trial in filter(_is_full, telling))
     )
-    if aimed := next((step for step in usable if aims(step) - settled), None):
-        return aimed
+    if aimed := [step for step in usable if aims(step) - settled]:
+        # One that meets an example needs more memory, so it goes second.
+        return next((step for step in aimed if any(tries[example] for example in step.meets - settled)), aimed[0])
     if failures or len(telling) >= _MOST_CLEAN_TRIALS or len(masked) > 1:
         return None
     left = _BYTES_IN_ALL - sum(trial.step.size.bytes for trial in telling) if telling else math.inf

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from kscan.findings import Finding
 from kscan.trace import Run, Trace
-from kscan_validate.operator.example import Example, Shape, counterpart, demands_of
+from kscan_validate.operator.example import Example, Shape, counterpart, demands_of, with_second_slice
 from kscan_validate.operator.plan import GOALS, INT_LIMIT
 
 _SMALL = 64  # the search leaves a number that does not matter below this
@@ -33,7 +33,7 @@ def example_of(finding: Finding, trace: Trace | None = None, neighbours: Iterabl
     return Example(
         entry=finding.entry or finding.function,
         shapes=shapes,
-        demands=demands,
+        demands=tuple(map(with_second_slice, demands)) if finding.rule == "size-narrowing" else demands,
         numbers={name: value for name, value in numbers.items() if not _SIZE_LIST.fullmatch(name)},
         template=tuple(kernel.template_arguments.values()) if kernel else (),
         threads=min(threads, limit) if goal == "offset" and 2 * threads > limit else 0,
