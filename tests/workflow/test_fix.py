@@ -2,9 +2,11 @@ import os
 import re
 import shutil
 import stat
+from collections import Counter
 
 import pytest
 
+from kscan.engine.analysis import Analyzer
 from kscan.findings import Edit, Finding
 from kscan.workflow.files import read
 from kscan.workflow.fix import Audit, Fixer
@@ -42,6 +44,16 @@ def test_a_variable_that_one_fix_widens_is_not_cast_by_another(project):
     assert project.kscan("--fix").exit_code == 0
     assert "int64_t base" in project.read("fill.cu")
     assert "out[base * 2]" in project.read("fill.cu")
+
+
+def test_no_version_of_a_file_is_analysed_twice(project, monkeypatch):
+    project.write("alone.cu", project.faulty("alone"))
+    project.write("shared.cuh", project.faulty("shared"))
+    project.write("unnamed.cu", '#include "shared.cuh"\n' + project.faulty("unnamed"))
+    analysed, report = [], Analyzer.report
+    monkeypatch.setattr(Analyzer, "report", lambda self, path: analysed.append(path) or report(self, path))
+    assert project.kscan("--fix", "-j1", "alone.cu", "shared.cuh").exit_code == 0
+    assert Counter(map(os.path.basename, analysed)) == {"alone.cu": 2, "shared.cuh": 2, "unnamed.cu": 2}
 
 
 def test_every_other_byte_and_the_mode_are_kept(project):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,6 +52,7 @@ class Auditor(Analyzer):
     def __init__(self, settings: Settings) -> None:
         super().__init__(replace(settings, options=replace(settings.options, audit=True)))
         self._unedited: dict[Path, Audit] = {}
+        self._has_seen_edits = False
 
     def scan(self, paths: Sequence[Path], overlay: Overlay, title: str) -> ScanResult:
         result = super().scan(paths, overlay, title)
@@ -58,10 +60,17 @@ class Auditor(Analyzer):
             self._unedited |= _by_file(result, overlay)
         return result
 
+    @cached_property
+    def _uncached(self) -> Analyzer:
+        return Analyzer(replace(self._settings, options=replace(self._settings.options, cache=False)))
+
     def audits(self, files: Set[Path], overlay: Overlay) -> dict[Path, Audit]:
         known = {} if overlay else self._unedited
         wanted = [path for path in sorted(files - known.keys()) if read(path, overlay) is not None]
-        found = known | _by_file(self.scan(wanted, overlay, "Fixing"), overlay)
+        # To take the cache back to the unedited tree would cost it the reports on all edited files.
+        analyzer = self._uncached if self._has_seen_edits and not overlay else self
+        self._has_seen_edits |= bool(overlay)
+        found = known | _by_file(analyzer.scan(wanted, overlay, "Fixing"), overlay)
         return {path: found.get(path, Audit([], [])) for path in sorted(files)}
 
     def needless_casts(self, path: Path, original: bytes, overlay: Overlay) -> list[Edit]:
