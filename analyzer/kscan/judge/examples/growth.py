@@ -74,6 +74,7 @@ class Growth:
         sizes = [symbol for symbol in around if symbol not in idle and self._is_a_size(symbol)][:_MOST_SIZES]
         self.axes = axes.axes_of(sizes, self.names, footprint.tensors.values(), goal.term)
         self._ties: list[Tie] = []
+        self._leasts: dict[object, int] = {}
         self._ties_to_keep: list[Tie] = []  # after each move, since the fault depends on them
 
     def _is_a_size(self, symbol: Symbol) -> bool:
@@ -182,11 +183,19 @@ class Growth:
         for _ in range(_ROUNDS_OF_TIES):
             before = point
             for tie in kept:
-                if point and (least := tie.least(point)) > point.value(tie.size):
+                if point and (least := self._least(tie, point)) > point.value(tie.size):
                     point = self._set(point, tie.size, least)
             if point is before:
                 return point
         return None
+
+    def _least(self, tie: Tie, point: Point) -> int:
+        """Most moves leave a tie as it was."""
+        mask = reduce(or_, (extent.mask for extent in tie.inner), tie.reach.mask) & ~tie.size.mask
+        key = tie, frozenset([item for item in point.assigned.items() if item[0].mask & mask])
+        if key not in self._leasts:
+            self._leasts[key] = tie.least(point)
+        return self._leasts[key]
 
     def _move(self, point: Point, size: Symbol, value: int) -> Point | None:
         return self._tied(self._set(point, size, value), self._ties_to_keep)
