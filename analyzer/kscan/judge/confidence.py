@@ -137,6 +137,8 @@ def weigh_sum(hazard: Hazard, use: Use, evidence: Evidence) -> None:
     if evidence.rank and hazard.kind == "operation" and (tile_end or (two_counts and evidence.question.spans)):
         weigh_wrap(hazard, use, evidence)
         evidence.lower("medium", "each operand fits, and only their sum does not")
+    elif hazard.term.op == "<<" and hazard.meets_64_bits and use.kind in ("address", "length", "launch"):
+        evidence.lower("medium", "nothing limits the shift, though its result is kept in 64 bits")
     else:
         evidence.lower("low", "only an extreme input triggers it")
 

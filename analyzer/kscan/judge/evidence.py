@@ -38,6 +38,7 @@ class Question:
     conditions: Sequence[Term] = ()
     access: Use | None = None
     marginal: bool = False
+    is_foreseen: bool = False  # the code provides for one extent past the limit, so that is no extreme
     bounded_index: bool = False  # the term holds a loaded index, which the conditions keep inside its tensor
 
     def facts(self) -> list[Path]:

@@ -103,6 +103,7 @@ class WitnessFinder:
 
         goal = Goal(question.term, question.limit, conditions, question.spans, memory, marginal=question.marginal)
         goal.bounds = self._bounds(tuple([condition for condition in conditions if condition.varying]))
+        goal.has_a_free_grid = question.launch is not None and question.launch.site is None
         goal.most_memory = goal.most_memory if extreme else self.gpu_memory
         return goal
 
@@ -153,7 +154,10 @@ class WitnessFinder:
             ordinary = Search(question.seen, self._goal(question, demands.all, False), start.point, False)
             if point := ordinary.adopt([evidence.point]):
                 return Evidence(question, ordinary, point)
-            evidence.lower("low", "only an extreme input triggers it")
+            if question.is_foreseen:
+                evidence.lower("medium", "it takes one very long axis, though the kernel's 64-bit types provide for it")
+            else:
+                evidence.lower("low", "only an extreme input triggers it")
         return evidence
 
     def _without_long_axes(self, evidence: Evidence, start: Start, demands: _Demands) -> Evidence:

@@ -16,6 +16,7 @@ from kscan.symbolic.paths import Path
 from kscan.symbolic.terms import Term
 
 _USES_COMPARED = 24
+_LARGEST_TILE = 1 << 16
 _HARM = ("address", "length", "launch", "bound", "argument", "stored", "call", "decision", "scale")  # surest first
 Key = tuple[int, int, str]
 Instance = tuple[Observations, Hazard]
@@ -116,6 +117,14 @@ def _wrapping_bounds(hazard: Hazard) -> list[Hazard]:
     return [other for other in earlier if other.term in dividends]
 
 
+def _numbers_a_thread(hazard: Hazard) -> bool:
+    """A block's number times a block's size."""
+    if hazard.kind != "product" or hazard.term.op != "*":
+        return False
+    size, number = sorted(hazard.term.args, key=lambda factor: factor.high)
+    return size.high <= _LARGEST_TILE and number.op == "below"
+
+
 def question_for(seen: Observations, hazard: Hazard, use: Use) -> Question:
     sources = upstream(hazard)
     launch = hazard.activation.launch if hazard.activation else None
@@ -123,6 +132,7 @@ def question_for(seen: Observations, hazard: Hazard, use: Use) -> Question:
     question = Question(seen, hazard.term, hazard.limit, hazard.path, use.path, use.launch, causes)
     question.spans, question.access = _spans(hazard, use), use if use.kind in ("address", "length") else None
     question.marginal = hazard.kind in ("step", "round-up", "operation") or _may_round_up(hazard)
+    question.is_foreseen = hazard.meets_64_bits and _numbers_a_thread(hazard)
     loaded = [s for s in seen.symbols_in(hazard.term.mask) if s.kind == "loaded"] if question.spans else []
     if len(loaded) == 1:
         question.conditions = [

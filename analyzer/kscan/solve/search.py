@@ -21,6 +21,7 @@ from kscan.symbolic.terms import GROWING, Symbol, Term
 _FACTORS = ((256, 1), (16, 1), (2, 1))
 _FINE_FACTORS = ((3, 2), (9, 8))
 _ORDINARY = 256
+_STEPS_TOGETHER = 9
 _SIDESTEPS = 2
 _NEARLY_ZERO = 4096
 
@@ -35,6 +36,7 @@ class Goal:
     most_memory: int = 1 << 100
     marginal: bool = False  # it may pass the limit only for sizes at the very edge of the checks
     bounds: Bounds = field(default_factory=dict)  # that the conditions put on threads and iterations
+    has_a_free_grid: bool = False  # the launch is not in the tree
     values: dict[Point, int] = field(default_factory=dict)
 
     def value(self, point: Point) -> int:
@@ -103,7 +105,9 @@ class Starts:
         """It is about values that were not understood, or about a layout that is not contiguous."""
         kinds = {symbol.kind for symbol in self.repairer.seen.symbols_in(condition.mask)}
         of_strides = condition.op == "<" and all(side in self.repairer.seen.strides for side in condition.args)
-        return of_strides or ("opaque" in kinds and kinds.isdisjoint(GROWING))
+        # A heuristic's choice among modes seldom hangs on sizes alone.
+        is_a_mode = condition.op == "==" and condition.args[0].op == "select" and condition.args[1].op == "const"
+        return of_strides or ("opaque" in kinds and (is_a_mode or kinds.isdisjoint(GROWING)))
 
 
 def _runs_to_the_last_axis(term: Term) -> bool:
@@ -198,6 +202,18 @@ class Search:
         """The checks fix it, whatever the other sizes are."""
         return self.move(point, symbol, max(point.value(symbol), 1) * 2) is None
 
+    def climb_together(self, point: Point, progress: float) -> Point | None:
+        """A guard ties a thread's number to a count, so where the grid is free, neither helps without the other."""
+        sizes, best = self.sizes(point) if self.goal.has_a_free_grid else [], None
+        for _ in range(_STEPS_TOGETHER if len(sizes) > 1 else 0):
+            for symbol in sizes:
+                point = self.move(point, symbol, max(point.value(symbol), 1) * 16) or point
+            if progress >= 1 or not self.affordable(point):
+                break
+            if (gained := self.goal.progress(point)) > progress:
+                best, progress = point, gained
+        return best
+
     def sidestep(self, point: Point, progress: float) -> Point | None:
         """Off a plateau: sizes that only help together, a flag that picks the larger of two, or another axis."""
         start = point
@@ -270,7 +286,7 @@ class Search:
                 if progress < 1 and self.capped:
                     point, progress = self.add_an_axis(point, progress)
                 break
-            if (aside := self.sidestep(point, progress)) is None:
+            if (aside := self.climb_together(point, progress) or self.sidestep(point, progress)) is None:
                 break
             point, progress = aside, self.goal.progress(aside)
         return point, progress

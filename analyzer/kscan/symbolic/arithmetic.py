@@ -91,6 +91,8 @@ def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
         )
         hazards.record(m, uncovered(taints), use)
         for value, limit in ((a, b), (b, a)):
+            if limit.type.bits == 64 and limit.term.op != "const":
+                hazards.meet_64_bits(value)
             if value.type.bits == 32 and limit.term.low >= value.type.maximum - 1 and hazards.suspects(value.taints):
                 # The value has wrapped before it is compared, so this guards nothing.
                 return Int(terms.const((op[0] == "<") == (value is a) if op[0] in "<>" else op == "!="), BOOL)
@@ -107,8 +109,23 @@ def _passed_on(op: str, a: Int, b: Int) -> tuple[Taint, ...]:
     return union(a.taints, b.taints) if op == "&" else uncovered(union(a.taints, b.taints))
 
 
+def _is_negative(number: Int) -> bool:
+    term = number.term
+    return term.high < -1 or (term.op == "-" and term.args[0] is terms.ZERO)
+
+
+def _negated(number: Int) -> Int:
+    term = number.term
+    opposite = term.args[1] if term.op == "-" and term.args[0] is terms.ZERO else terms.sub(terms.ZERO, term)
+    return Int(opposite, number.type, uncovered(number.taints), number.declared)
+
+
 def operate(m: State, op: str, a: Int, b: Int, type_: IntType, node: Span, written_sum: Span | None = None) -> Int:
     """`written_sum` is the left operand, if it is spelled as a sum, as in `(n + step - 1) / step`."""
+    if op == "*" and type_.bits == 32 and type_.signed and _is_negative(a) != _is_negative(b):
+        # Hazards are upper bounds, so a product that falls is judged by its magnitude.
+        a, b = (_negated(side) if _is_negative(side) else side for side in (a, b))
+        return _negated(operate(m, op, a, b, type_, node))
     term, taints = terms.binary(op, a.term, b.term), _passed_on(op, a, b)
     declared = a.declared or b.declared
     if op == "*" and GuessedSize in (type(a), type(b)) and term.mask & m.seen.sizes & ~m.seen.constants:

@@ -72,6 +72,12 @@ def suspects(taints: tuple[Taint, ...]) -> list[Taint]:
     return [taint for taint in taints if not taint.hazard.minor]
 
 
+def meet_64_bits(number: Int) -> None:
+    """The author expects the number to pass 32 bits."""
+    for taint in number.taints if number.type.bits == 32 else ():
+        taint.hazard.meets_64_bits |= taint.covered
+
+
 def record(m: State, taints: Iterable[Taint], use: Use) -> None:
     if not m.quiet:
         for taint in taints:

@@ -92,6 +92,7 @@ class Hazard(Struct, eq=False):
     consumers: list[tuple[Hazard, bool]] = []  # operations that carry it on in its place, and whether they cover it
     holders: list[Location] = []  # 32-bit variables and casts that the value passes through
     pinned: bool = False  # the type of a holder cannot change
+    meets_64_bits: bool = False  # it is kept in a 64-bit variable, or compared with one
     inside_call: bool = False  # a library cuts it short, so a wider variable for the result cures nothing
     limit: int = 0
     minor: bool = False  # it seldom wraps by itself, so it is no cause of other faults

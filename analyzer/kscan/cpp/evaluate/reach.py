@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from kscan.cpp.index.callers import functions_of, further_callers, is_private, is_test
-from kscan.cpp.index.units import Definition
+from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
@@ -26,6 +26,11 @@ def is_file_local(definition: Definition) -> bool:
     if not template or not unit.path.endswith(UNIT_SUFFIXES) or "<<<" not in unit.code:
         return False
     return not any(chunk.kind in ("declaration", "invocation") and name in unit.words(chunk) for chunk in unit.chunks)
+
+
+def is_compiled_at_run_time(unit: Unit) -> bool:
+    """A file with kernels and no launch at all is there to have them launched by name."""
+    return not unit.launches_in(0, len(unit.code))
 
 
 def is_never_named(m: Machine, definition: Definition, method: ir.Function) -> bool:

@@ -18,6 +18,7 @@ from kscan.cpp.run import functions, launches
 from kscan.symbolic import grids, hazards, terms
 from kscan.symbolic.integers import INT32
 from kscan.symbolic.locations import Location
+from kscan.symbolic.types import PointerType, RealType
 from kscan.symbolic.values import Cell, Object, Tensor, Unknown, Value
 
 
@@ -57,6 +58,8 @@ def _inputs(m: Machine, routine: Routine, scope: Scope, known: dict[str, Value])
     for parameter in routine.function.parameters:
         with m.within(scope):
             type_ = m.resolve_type(parameter.type)
+        if isinstance(type_, cpp_types.ArrayType) and (m.launch is not None or isinstance(type_.element, RealType)):
+            type_ = type_ if parameter.type.reference else PointerType(type_.element)  # its length means nothing
         value = known.get(parameter.name) or known.get(parameter.name.rstrip("_")) or known.get(parameter.name + "_")
         if value is None and type_ == cpp_types.TENSOR and outputs and isinstance(output := outputs.pop(0), Tensor):
             output.name = output.buffer.name = parameter.name
@@ -119,7 +122,7 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
     scope = routine.scope.inner()
     scope.function = function
     explicit = templates.template_arguments(m, instantiation.arguments[-1]) if instantiation else ()
-    if not task.graph.callers.get(definition):
+    if function.kind == "host" or not task.graph.callers.get(definition):
         _open_index_types(m, function.template[len(explicit) :], scope)
     templates.bind_template(m, function.template, explicit, scope)
     callers = task.graph.callers.get(definition)
@@ -137,7 +140,8 @@ def run_entry(m: Machine, definition: Definition, function: ir.Function, instant
         return
     launch = m.launch = grids.unseen_launch(m, function.name if function.kind == "kernel" else "")
     launch.called = bool(callers)
-    launch.dead = not callers and (reach.is_file_local(definition) or reach.only_tests_call(definition, function))
+    unused = reach.is_file_local(definition) and not reach.is_compiled_at_run_time(definition.unit)
+    launch.dead = not callers and (unused or reach.only_tests_call(definition, function))
     launch.dead |= function.name in task.switched_off
     launch.dead |= definition.node is not function and reach.is_never_named(m, definition, function)
     values = functions.bind(m, routine, scope, _inputs(m, routine, scope, known))

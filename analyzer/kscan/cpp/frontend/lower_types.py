@@ -113,6 +113,7 @@ class TypeLowering:
             elif kind == "pointer_declarator":
                 found.pointers += 1
                 found.function = None  # a pointer to a function
+                found.dims = ()  # or to an array, whose rows are then indexed as whatever they are
             elif kind == "array_declarator":
                 size = node.child_by_field_id(FIELD["size"])
                 found.dims = (self.expression(size) if size else ir.Opaque(*self.span(node)), *found.dims)

@@ -10,6 +10,7 @@ from kscan.cpp.frontend.tokens import only_words
 from kscan.cpp.index.callers import functions_of, has_code
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
+from kscan.models import Models
 from kscan.project.root import GPU_SUFFIXES
 
 _KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
@@ -39,6 +40,11 @@ def _worth_parsing(unit: Unit, chunk: Chunk, near_the_device: bool) -> bool:
     return near_the_device or any(map(spaced.lower().__contains__, _DEVICE_SIGNS))
 
 
+def _takes_device_sizes(models: Models, callee: tuple[str, ...]) -> bool:
+    in_library = len(callee) > 1 and models.is_a("device_libraries", callee[0])
+    return in_library or models.meaning(callee) in ("device_memory", "device_copy")
+
+
 def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     """Whether the body launches, compares extremes, or does the kind of arithmetic that gives an index."""
     tables = unit.index.models.tables
@@ -52,8 +58,9 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     for node in ir.walk(function.body) if function.body else ():
         if type(node) is ir.Name:
             name = node.parts[-1]
-            if unit.index.models.counted_call(node.parts):
+            if unit.index.models.counted_call(node.parts) or unit.index.models.is_a("seeded_sums", name):
                 return True
+            addresses = addresses or _takes_device_sizes(unit.index.models, node.parts)
             if (name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)) and (
                 function.kind == "host" or name not in ("min", "max")
             ):

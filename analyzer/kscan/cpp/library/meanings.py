@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import copies, counted_calls, extremes, folds, groups, integer_functions
 from kscan.cpp.machine import convert
@@ -15,7 +16,7 @@ from kscan.cpp.resolve import constants, library_types, templates
 from kscan.cpp.run import launches
 from kscan.symbolic import hazards, induction, inputs, terms, types
 from kscan.symbolic.grids import AXES
-from kscan.symbolic.integers import BOOL, INT32, UINT32, UINT64, UNRESOLVED, IntType
+from kscan.symbolic.integers import BOOL, INT32, INT64, UINT32, UINT64, UNRESOLVED, IntType
 from kscan.symbolic.merge import guessed
 from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Real, Reference, Sizes, Unknown, Value
 
@@ -93,6 +94,8 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             return guessed(value) if isinstance(value, Int) else value  # another lane's, under other guards
         case "fail":
             m.alive = False
+        case "parsed_int" | "parsed_long":
+            return inputs.integer(m, dump.text(node), INT32 if meaning == "parsed_int" else INT64, "external")
         case "flag":
             return Int(m.flag(""), BOOL)
         case "properties":

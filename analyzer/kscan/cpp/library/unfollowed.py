@@ -22,12 +22,20 @@ from kscan.symbolic.values import Cell, Int, Object, Pointer, Tensor, Unknown, V
 
 def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
     """The body of a known function is not evaluated, so what it may write through is no longer known."""
+    if m.launch is None and isinstance(routine.this, Object) and not _is_const_method(routine):
+        induction.forget(m, Cell(routine.this))
     for parameter, argument in zip(routine.function.parameters, args, strict=False):
         writable = not parameter.type.constant and (parameter.type.reference or parameter.type.pointers)
         if isinstance(argument.value, Int) and argument.value.type.bits == 32 and not writable:
             _note_widening(m, routine, parameter, argument)
         if writable and (parameter.type.reference or not isinstance(argument.value, Int)):
             induction.forget(m, argument.cell or Cell(argument.value))
+
+
+def _is_const_method(routine: Routine) -> bool:
+    function = routine.function
+    head = routine.scope.unit.code[function.lo : function.hi].partition("{")[0]
+    return "const" in head.rpartition(")")[2]
 
 
 def _note_widening(m: Machine, routine: Routine, parameter: ir.Variable, argument: Argument) -> None:
@@ -54,8 +62,13 @@ def _hand_over(m: Machine, name: str, args: list[Argument], node: ir.Node, calle
 
 
 def _deduced_result(m: Machine, routine: Routine, scope: Scope) -> Type:
+    if routine.function.result is None or m.lookup_depth:  # a `decltype` may call the function itself
+        return types.AUTO
+    m.lookup_depth += 1
     with m.within(scope):
-        return m.resolve_type(routine.function.result) if routine.function.result else types.AUTO
+        type_ = m.resolve_type(routine.function.result)
+    m.lookup_depth -= 1
+    return type_
 
 
 def opaque_result(m: Machine, routine: Routine, scope: Scope) -> Value:
@@ -78,40 +91,45 @@ def typed(m: Machine, routine: Routine, args: list[Argument], result: Value, nod
     return convert.convert(m, result, type_, node)
 
 
-def _awaits_a_result(argument: Argument) -> Cell | None:
-    """A variable that is still 0, which a function with no declaration may take by reference."""
-    cell, value = argument.cell, argument.value
-    variable = cell.declared.node if cell and cell.declared and cell.declared.role == "local" else None
-    is_zero = isinstance(value, Int) and value.term.constant == 0
-    return (
-        cell
-        if is_zero and isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
-        else None
-    )
+def _take_results(m: Machine, args: list[Argument], node: ir.Node) -> None:
+    """A function with no declaration may take by reference a variable that still holds a placeholder."""
+    placeholders = (0, 1, -1) if m.frame is not None and m.frame.statement is node else (0,)
+    for argument in args:
+        cell, value = argument.cell, argument.value
+        variable = cell.declared.node if cell and cell.declared and cell.declared.role == "local" else None
+        is_writable = isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
+        if cell and is_writable and isinstance(value, Int) and value.term.constant in placeholders:
+            induction.forget(m, cell)
 
 
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
     result = call(m, callee.name, args, node)
     first = callee.options[0] if callee.options else None
     if not isinstance(first, Routine):
-        for cell in filter(None, map(_awaits_a_result, args)):
-            induction.forget(m, cell)
+        _take_results(m, args, node)
         return result
     skip(m, first, args)
     return typed(m, first, args, result, node)
 
 
-def _is_a_library_call(m: Machine, name: str, node: ir.Node) -> bool:
+def _namespace(name: str, node: ir.Node) -> str:
+    """The outermost one that a call names, or else the function's own name."""
     callee = node.callee if isinstance(node, ir.Call) else None
-    first = callee.parts[0] if isinstance(callee, ir.Name) else name
-    return m.models.is_a("libraries", first) or m.models.is_a("checks", name)
+    return callee.parts[0] if isinstance(callee, ir.Name) else name
+
+
+def _adds_up_device_data(m: Machine, name: str, args: list[Argument], in_device_library: bool) -> bool:
+    from_an_int = any(isinstance(a.node, ir.Number) and a.node.type.bits == 32 for a in args)
+    seeded = in_device_library and from_an_int and m.models.is_a("seeded_sums", name)
+    return m.launch is None and len(args) > 2 and (seeded or m.models.is_a("device_sums", name))
 
 
 def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, args, node)
     counted = algorithms.count_through(m, name, args, node)
-    if m.launch is None and len(args) > 2 and m.models.is_a("device_sums", name):
+    in_device_library = m.models.is_a("device_libraries", _namespace(name, node))
+    if _adds_up_device_data(m, name, args, in_device_library):
         hazards.hand_over_a_sum(m, node, name)
     indexes_with = _hand_over(m, name, args, node, callee)
     derived_from = 0
@@ -120,11 +138,13 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     # On the host, a size matters to us only if it travels with device data.
     on_device = (
         m.launch is not None
+        or in_device_library
         or m.models.is_a("layout_makers", name)
         or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in args)
         or any(isinstance(inner, (Pointer, Tensor, Object)) for a in args for inner in hazards.contents(a.value))
     )
-    if m.is_whole and on_device and m.launch is None and not _is_a_library_call(m, name, node):
+    is_known = m.is_whole and (m.models.is_a("libraries", _namespace(name, node)) or m.models.is_a("checks", name))
+    if m.is_whole and on_device and m.launch is None and not is_known:
         m.leave_out(f"{f'`{name}`' if name else 'a function'} gets device data, and was not read")
     for argument in args:
         if isinstance(argument.value, Routine):
@@ -154,6 +174,7 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
 
 def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.Call) -> Value:
     result = call(m, name, args, node)
+    _take_results(m, args, node)
     if isinstance(owner, Pointer) and m.launch is None and m.tables.members.get(name) == "numel":
         # Only a tensor has such a method, whatever its class is called.
         pointee = m.memo.pointees.setdefault(owner.buffer, Unknown(owner.buffer.name))

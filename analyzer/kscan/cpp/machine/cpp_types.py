@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kscan.cpp.ir import nodes as ir
 from kscan.symbolic import types
-from kscan.symbolic.integers import UNRESOLVED, IntType
+from kscan.symbolic.integers import INT32, UINT32, UNRESOLVED, IntType
 from kscan.symbolic.terms import Term
 from kscan.symbolic.types import PointerType, RealType, Type, UnknownType
 from kscan.symbolic.values import Value
@@ -51,7 +51,9 @@ def unknown(name: str) -> UnknownType:
 
 
 KEYWORDS: dict[str, Type] = {"auto": types.AUTO, "void": types.VOID, "float": types.FLOAT, "double": types.DOUBLE}
-INT_VECTORS = (unknown("int2"), unknown("int3"), unknown("int4"))
+INT_VECTORS: dict[Type, IntType] = {
+    unknown(f"{name}{lanes}"): lane for name, lane in (("int", INT32), ("uint", UINT32)) for lanes in (2, 3, 4)
+}
 TENSOR, DIM3 = LibraryType("tensor"), LibraryType("dim3")
 
 

@@ -44,6 +44,10 @@ def is_settings(record: RecordType) -> bool:
     return len(fields) > 4 or not fields or any(member.type.pointers for member in fields) or bool(record.bases)
 
 
+def _are_settings(array: ArrayType) -> bool:
+    return isinstance(array.element, (IntType, PointerType))
+
+
 def value(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     """A value of a type, whose integers are symbols of the given kind."""
     is_input = kind != "opaque"
@@ -59,6 +63,9 @@ def value(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
             return value(m, type_.element, name, kind)
         return Pointer(Buffer(name, type_.element), type_.element)
     if isinstance(type_, ArrayType):
+        is_open = type_.length is None or (m.launch is not None and type_.length.high <= 1)  # a flexible member
+        if is_input and is_open and (m.launch is not None or not _are_settings(type_)):
+            return Pointer(Buffer(name, type_.element), type_.element)
         return items(m, type_.element, name, kind, type_.length)
     if isinstance(type_, RecordType):
         return Object(type_, name, unset_kind)

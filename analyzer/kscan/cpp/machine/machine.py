@@ -48,6 +48,7 @@ class Memo(Struct, eq=False):
     enumerators: dict[str, int] = {}  # from outside the tree
     results: dict[tuple[object, ...], Unknown] = {}  # of calls that are not followed
     handles: dict[tuple[Buffer, RecordType], Object] = {}  # what a `void*` is cast to
+    arrays: dict[int, Buffer] = {}  # of structs, by the identity of the fields that their copies share
     pointees: dict[Buffer, Unknown] = {}
     constants: dict[ir.Function, Value] = {}
     summaries: dict[ir.Function, dict[tuple[object, ...], Summary]] = {}

@@ -146,7 +146,7 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
             if found is not None and not isinstance(found, Type):
                 return found
         if name in AXES and owner.type == cpp_types.DIM3:
-            owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, "opaque"))
+            owner.unset.setdefault(name, inputs.integer(m, f"{owner.name}.{name}", UINT32, owner.unset_kind))
         value = owner.unset.setdefault(name, Unknown(f"{owner.name}.{name}".lstrip("."), owner.is_input))
         return owner.fields.setdefault(name, Cell(value))
     if isinstance(owner, Tensor):
@@ -161,8 +161,8 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
 def _unknown_member(m: Machine, owner: Unknown, name: str) -> Place:
     if name not in owner.members:
         value: Value = Unknown(f"{owner.name}.{name}", owner.is_input, owner.derived_from)
-        if owner.is_input and owner.type in cpp_types.INT_VECTORS:
-            value = inputs.integer(m, f"{owner.name}.{name}", INT32, "scalar")
+        if lane := cpp_types.INT_VECTORS.get(owner.type):
+            value = inputs.integer(m, f"{owner.name}.{name}", lane, "scalar" if owner.is_input else "opaque")
         owner.members[name] = Cell(constants.device_property(m, name) or value)
     return owner.members[name]
 
@@ -175,6 +175,10 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         owner, operators = records.members_named(value.type, "operator[]")
         if operators:
             return _subscript(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+    if isinstance(value, Object) and isinstance(index, Int) and index.taints and m.launch is not None:
+        # What was taken for one struct behind a pointer is an array of them.
+        first = Pointer(m.memo.arrays.setdefault(id(value.unset), Buffer(value.name, value.type)), value.type)
+        hazards.access(m, arithmetic.advance(first, index), node)
     if isinstance(value, (Object, Real)):
         return value
     number = inputs.as_int(m, index)

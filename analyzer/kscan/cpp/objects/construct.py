@@ -49,7 +49,7 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
     if type_ is types.AUTO:
         return values[0] if len(values) == 1 else convert.list_of(m, values)
     if type_ in cpp_types.INT_VECTORS and len(values) > 1:
-        return convert.make_vector(m, arguments)
+        return convert.make_vector(m, arguments, cpp_types.INT_VECTORS[type_])
     name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, types.UnknownType) else _name(target)
     return m.call_unfollowed(name, arguments, node)
 

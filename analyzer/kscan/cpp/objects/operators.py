@@ -7,8 +7,9 @@ from kscan.cpp.machine import convert
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists
 from kscan.symbolic import arithmetic, hazards, inputs, reals, terms, types
-from kscan.symbolic.integers import BOOL, ENUM, UNRESOLVED, common_type, promote
+from kscan.symbolic.integers import BOOL, ENUM, INT64, UNRESOLVED, common_type, promote
 from kscan.symbolic.intervals import EXACT
+from kscan.symbolic.observations import Use
 from kscan.symbolic.terms import Term
 from kscan.symbolic.types import RealType
 from kscan.symbolic.values import Int, Items, Object, Pointer, Real, Reference, Sizes, Tensor, Unknown, Value
@@ -23,11 +24,15 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return _compare_others(m, op, a, b, node)
     if op == "+" and isinstance(b, Pointer):
         a, b = b, a
+    if isinstance(a, Pointer) and isinstance(b, Pointer) and op == "-":
+        return _distance(m, a, b)
     if isinstance(a, Pointer) and op in "+-" and not isinstance(b, Pointer):
         return arithmetic.advance(a, inputs.as_int(m, b), op)
     if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
         return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit, a.buffer)
     if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
+        if m.launch is not None and isinstance(b, Int) and op in "+-":  # an iterator
+            hazards.record(m, b.taints, Use("address", m.site(node), m.path, m.launch))
         return a
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return Unknown("", like=a if isinstance(a, Tensor) else b if isinstance(b, Tensor) else None)
@@ -38,6 +43,12 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         hazards.scale(m, b, node)
         return _reals(op, a, b)
     return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
+
+
+def _distance(m: Machine, a: Pointer, b: Pointer) -> Int:
+    if a.buffer is not b.buffer or a.ambiguous or b.ambiguous:
+        return inputs.integer(m, f"{a.buffer.name} - {b.buffer.name}", INT64, "opaque")
+    return Int(terms.binary("/", terms.sub(a.offset, b.offset), terms.const(a.element.byte_size())), INT64)
 
 
 def _ratio(value: Value) -> tuple[Term, Term] | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+
+from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, cpp_types, fresh
 from kscan.cpp.machine.cpp_types import RecordType
@@ -9,7 +12,7 @@ from kscan.cpp.machine.cpp_values import Arguments, Meaning, Routine, Routines, 
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.resolve import templates
 from kscan.symbolic import budgets, inputs
-from kscan.symbolic.integers import INT32, IntType
+from kscan.symbolic.integers import IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Object, Unknown, Value
@@ -112,6 +115,7 @@ def _unset_field(m: Machine, target: Object, node: ir.Variable, type_: Type, sit
     value = m.evaluate(node.value) if node.value is not None and not target.is_input else None
     if not isinstance(value, Int):
         value = fresh.value(m, type_, f"{target.name}.{node.name}".lstrip("."), target.unset_kind)
+        value = inputs.may_be_size(m, value) if isinstance(value, Int) and target.name.endswith(")") else value
     return Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
 
 
@@ -142,16 +146,25 @@ def _device_variable(m: Machine, node: ir.Variable) -> Meaning | None:
     if (node,) not in m.memo.globals:
         type_ = m.resolve_type(node.type)
         value = fresh.value(m, type_, node.name, "external")
-        if type_ in cpp_types.INT_VECTORS:
-            lanes = {axis: Cell(inputs.integer(m, f"{node.name}.{axis}", INT32, "external"), INT32) for axis in "xyzw"}
+        if lane := cpp_types.INT_VECTORS.get(type_):
+            lanes = {axis: Cell(inputs.integer(m, f"{node.name}.{axis}", lane, "external"), lane) for axis in "xyzw"}
             value = Object(type_, node.name, fields=lanes)
         m.memo.globals[node,] = Cell(value, type_, Location(m.scope.unit, node, None, "field"))
     return m.memo.globals[node,]
 
 
+def _is_assigned(unit: Unit, variable: ir.Variable) -> bool:
+    """After its declaration, or through its address."""
+    name = re.escape(variable.name)
+    written = re.compile(rf"(?<![\w.>]){name}\s*(?:[-+*/]?=(?!=)|\+\+)|(?:[(,]\s*&|>>)\s*{name}\b")
+    return variable.value is None or written.search(unit.code, variable.value.hi) is not None
+
+
 def _static_variable(m: Machine, node: ir.Variable) -> Cell:
     type_ = m.resolve_type(node.type)
     site = Location(m.scope.unit, node, m.scope.function, "field")
+    if not node.type.constant and isinstance(type_, IntType) and _is_assigned(m.scope.unit, node):
+        return Cell(inputs.may_be_size(m, inputs.integer(m, node.name, type_, "opaque")), type_, site)
     if node.value is None or not (node.static or node.type.constant or isinstance(node.value, ir.Braces)):
         return Cell(fresh.value(m, type_, node.name, "opaque"), type_, site)
     value = node.value.items[0] if isinstance(node.value, ir.Braces) and len(node.value.items) == 1 else node.value

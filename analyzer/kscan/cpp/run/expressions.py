@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_types import LibraryType
@@ -12,7 +13,7 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, operators
 from kscan.cpp.resolve import names, templates, undeclared
 from kscan.symbolic import arithmetic, inputs, terms, types
-from kscan.symbolic.integers import BOOL, promote
+from kscan.symbolic.integers import BOOL, IntType, promote
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Pack, Real, Unknown, Value
 
@@ -97,6 +98,8 @@ def _binary(m: Machine, node: ir.Binary) -> Value:
     left = m.evaluate(node.left)
     if node.op == ",":
         return m.evaluate(node.right)
+    if node.op == ">>" and m.launch is None and isinstance(left, Unknown) and _reads_a_stream(m, node):
+        return _read_from_stream(m, left, node.right)
     if node.op not in ("&&", "||"):
         m.note_evaluated(node)
         return operators.operate(m, node.op, left, m.evaluate(node.right), node)
@@ -109,6 +112,21 @@ def _binary(m: Machine, node: ir.Binary) -> Value:
     second = inputs.truth(m, m.evaluate(node.right))
     m.path, m.alive = path, True
     return Int(terms.apply(node.op, first, second), BOOL)
+
+
+def _reads_a_stream(m: Machine, node: ir.Binary) -> bool:
+    """A shift whose result is dropped is none."""
+    chain = m.frame.statement if m.frame else None
+    while isinstance(chain, ir.Binary) and chain.op == ">>" and chain is not node:
+        chain = chain.left
+    return chain is node
+
+
+def _read_from_stream(m: Machine, stream: Value, target: ir.Node) -> Value:
+    cell = m.locate(target)
+    if isinstance(cell, Cell) and isinstance(cell.type, IntType):
+        m.write(cell, inputs.integer(m, dump.text(target), cell.type, "external"))
+    return stream
 
 
 def _assign(m: Machine, node: ir.Assign) -> Value:

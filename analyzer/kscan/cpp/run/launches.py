@@ -18,13 +18,13 @@ from kscan.cpp.objects import access
 from kscan.cpp.resolve import overloads
 from kscan.cpp.run import effort, following, functions
 from kscan.models import Launcher
-from kscan.symbolic import budgets, grids, hazards, induction, inputs, terms, totals
+from kscan.symbolic import budgets, grids, hazards, induction, inputs, terms, totals, types
 from kscan.symbolic.grids import AXES
 from kscan.symbolic.integers import UINT32
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard, Launch, Triple
 from kscan.symbolic.terms import Term
-from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Reference, Tensor, Value
+from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Reference, Tensor, Value
 
 _SHORT_KERNEL = 2_000  # characters
 
@@ -126,12 +126,24 @@ def _suspects(values: Iterable[Value]) -> list[Hazard]:
     )
 
 
+def _in_device_memory(parameter: ir.Variable, argument: Argument) -> Argument:
+    """A host list that a kernel takes by pointer is in managed memory, and as long as any buffer."""
+    value = argument.value
+    is_list = isinstance(value, Items) or (isinstance(value, Reference) and not isinstance(value.cell.value, Object))
+    if not is_list or not (parameter.type.pointers or parameter.type.dims):
+        return argument
+    return Argument(argument.node, Pointer(Buffer(parameter.name), types.AUTO))
+
+
 def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argument]) -> None:
     if m.quiet:
         return
+    if routine is not None and m.launch is None:
+        args = [*map(_in_device_memory, routine.function.parameters, args), *args[len(routine.function.parameters) :]]
     for argument in args:
         for value in hazards.contents(argument.value):
             if isinstance(value, (Pointer, Tensor)) and value.buffer not in record.buffers:
+                value.buffer.local &= m.launch is not None  # host memory that a kernel gets is mapped
                 record.buffers.append(value.buffer)
     m.seen.launches.append(record)
     _note_sizes(m, record, routine, args)
@@ -226,7 +238,9 @@ def run_unattached(m: Machine, routine: Routine, node: ir.Node) -> None:
         return
     if function.kind == "host" or m.launch is not None:
         path, mark = m.path, len(m.journal)
-        m.call(routine, [], node)
+        result = m.call(routine, [], node)
+        if m.launch is not None and m.alive:
+            hazards.escape(m, result, "stored", node, "the library's output")
         m.path, m.alive = path, True
         for cell in dict.fromkeys(cell for cell, _ in m.journal[mark:] if 0 < cell.depth <= m.depth):
             induction.forget(m, cell)  # it may be called any number of times
