@@ -20,7 +20,7 @@ from kscan.judge.proofs import Proof, Proofs, Reach
 from kscan.judge.witnesses import WitnessFinder
 from kscan.judge.wraps import Instance, Key, Wrap, key_of
 from kscan.solve.point import Ranges
-from kscan.symbolic import budgets, terms
+from kscan.symbolic import budgets
 from kscan.symbolic.integers import UNRESOLVED
 from kscan.symbolic.locations import SourceUnit
 from kscan.symbolic.observations import Hazard, Observations
@@ -91,12 +91,6 @@ class Operations:
         self._failures[key] += is_open
         return is_open
 
-    def _is_worth_a_search(self, instance: Instance) -> bool:
-        seen, hazard = instance
-        if seen.is_seldom_bounded and not _is_checked(hazard):  # rewriting can wait until the search has failed
-            return not self._proofs.of(seen, hazard, thorough=False)
-        return self._is_open(instance)
-
     def _search(self, instances: list[Instance]) -> Wrap | None:
         candidates = [
             (seen, hazard)
@@ -105,7 +99,7 @@ class Operations:
             and hazard.term.high > hazard.limit
             and not (hazard.minor or seen.stands_in or hazard.kind == "handover")
         ]
-        return wraps.search(self._finder, candidates, self._is_worth_a_search) if candidates else None
+        return wraps.search(self._finder, candidates, self._is_open) if candidates else None
 
     def _judge(self, keys: list[Key]) -> Entry | None:
         instances = [instance for key in keys for instance in self._instances[key]]
@@ -175,13 +169,6 @@ class Operations:
         self.wraps.append(wrap)
         self._witnesses[question.seen].append((evidence, wrap))
         return wrap
-
-
-def _is_checked(hazard: Hazard) -> bool:
-    """The host compares one of the sizes that it is made of."""
-    facts = (fact for fact in hazard.path.since() if fact.origin and fact.kind in ("check", "branch"))
-    related = (fact.condition for fact in facts if fact.condition.mask & hazard.term.mask)
-    return any(part.op == "<" for condition in related if not condition.varying for part in terms.parts(condition))
 
 
 def _safe(entry: Entry, proofs: Iterable[Proof]) -> Entry:

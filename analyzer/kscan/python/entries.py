@@ -42,7 +42,6 @@ class Plan:
             m.seen.site = Location(module, _Name(name, name + len(function.name)), function)
             m.seen.is_way_in = stands_in or not self.callers.of[function]
         m.seen.platforms, m.seen.stands_in = self._platforms, stands_in
-        m.seen.is_seldom_bounded = True
         self.runs.append(m.seen)
         self._entered.add(function)
         try:

@@ -128,7 +128,6 @@ class Observations(Struct, eq=False):
     site: Location | None = None  # the entry's name in its definition, if it is a host function
     is_way_in: bool = False  # bound, registered or exported, or else called by nothing in the tree
     doubt: str = ""  # why the entry's arguments may not be free
-    is_seldom_bounded: bool = False  # few of its products have a bound that only rewriting finds, unless checked
     unlikely: str = ""  # why the entry's arguments are most likely not free
     # It stands in for callers or branches that were left out. Its arguments are freer than theirs, so it
     # can bound a site but gives no witness.
