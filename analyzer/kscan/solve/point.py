@@ -47,10 +47,7 @@ class Point:
             return self.assigned.get(term, term.default)  # type: ignore[call-overload,no-any-return]
         op = term.op
         if self.parent is not None and not term.mask & self.changed:
-            owner = self.parent
-            while (found := owner.memo.get(term)) is None and owner.parent and not term.mask & owner.changed:
-                owner = owner.parent
-            found = owner.value(term) if found is None else found
+            found = self.parent.value(term)
         elif op == "not":
             found = 0 if self.value(args[0]) else 1
         elif op == "or":
@@ -59,10 +56,7 @@ class Point:
             found = self.value(args[0]) and self.value(args[1])
         elif op in EXACT:
             left, right = args
-            found = EXACT[op](  # half of all operands are leaves, which are not worth a call
-                self.value(left) if left.args else self.assigned.get(left, left.default),  # type: ignore[call-overload]
-                self.value(right) if right.args else self.assigned.get(right, right.default),  # type: ignore[call-overload]
-            )
+            found = EXACT[op](self.value(left), self.value(right) if right.mask else right.low)
             if op == "*" and not -_ENORMOUS < found < _ENORMOUS:
                 found = _ENORMOUS if found > 0 else -_ENORMOUS
         elif op == "estimate":
