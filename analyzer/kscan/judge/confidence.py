@@ -176,7 +176,8 @@ def _weigh_use(hazard: Hazard, use: Use, evidence: Evidence) -> None:
         use.kind not in ("address", "length", "launch") and large and all(symbol.kind == "loaded" for symbol in large)
     )
     stored_product = use.kind == "stored" and hazard.kind == "product"
-    if stored_product and not hazard.type.signed and hazard.limit > INT32.maximum:
+    is_an_offset = hazard.meets_64_bits and all(operand.term.op != "const" for operand in hazard.operands)
+    if stored_product and not hazard.type.signed and hazard.limit > INT32.maximum and not is_an_offset:
         evidence.lower("low", "unsigned arithmetic that is only stored is often meant to wrap")
     elif use.kind == "stored" and hazard.term.op in ("|", "<<"):
         evidence.lower("low", "it looks like the packing of bits")

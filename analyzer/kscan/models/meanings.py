@@ -10,8 +10,8 @@ _MEANINGS = """
     multiply_add24 narrow new new_1d new_strided none_of numel operand output parsed_int parsed_long permute
     power_of_two product product_before product_from properties range rank rearrange resize resize_as round
     round_down round_up same same_shape select set_output shuffle size sizes slice slice_between sources split32
-    squeeze stride strides sum swap to_bfloat16 to_float to_half transpose tuple uint_vector unsqueeze view view_as
-    warp_size wrap_dim
+    sqrt squeeze stride strides sum swap to_bfloat16 to_float to_half transpose tuple uint_vector unsqueeze view
+    view_as warp_size wrap_dim
 """
 _TYPE_KINDS = """
     bool char short int long half bfloat16 fp8 float double tensor tensor4 tensors sizes accessor list tuple dim3 enum

@@ -49,6 +49,18 @@ def product_of_extents(first: Term, before: Term, after: Term, ranges: dict[Term
     return None
 
 
+def product_of_sizes(m: State, first: Term, before: Term, after: Term) -> Term | None:
+    """If a trip multiplies it by an element of a list that the input gives, the list is a shape."""
+    size = after.args[after.args[0] is before] if after.op == "*" and before in after.args else None
+    symbols = m.seen.symbols_in(size.mask) if size else []
+    listed = [s.name.partition("[")[0] for s in symbols if "[" in s.name and s.kind in terms.GROWING]
+    if not listed or first.op != "const":
+        return None
+    count = m.symbol(f"the product of {listed[0]}", "total", 1, terms.HUGE, 1)
+    m.seen.external |= count.mask
+    return terms.mul(first, count)
+
+
 def forget_shape(m: State, cell: Cell) -> None:
     """The cell is given another tensor on each trip."""
     if isinstance(old := cell.value, Tensor) and old.index_type is None:

@@ -50,3 +50,14 @@ __global__ void tile_kernel(float* out, int cols) {
   out[0] = tile[0];
 }
 void tile(float* out, int cols) { tile_kernel<<<1, dim3(32, 32)>>>(out, cols); }
+
+__global__ void one_kernel(Particle* x) {}
+void chunks(Particle* x, int rows, int cols) {
+  for (int row = 0; row < rows; ++row) one_kernel<<<1, 1>>>(x + row * cols);  // reported
+}
+
+__global__ void view_kernel(outside::View x, int cols) { x(blockIdx.x * cols) = 0; }  // reported
+void view(outside::View x, int rows, int cols) { view_kernel<<<rows, 1>>>(x, cols); }
+
+__global__ void offsets_kernel(int64_t* offsets, int cols) { offsets[blockIdx.x] = blockIdx.x * cols; }  // reported
+void offsets(int64_t* x, int rows, int cols) { offsets_kernel<<<rows, 1>>>(x, cols); }

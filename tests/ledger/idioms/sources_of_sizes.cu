@@ -59,3 +59,31 @@ void amplitudes(float* state, unsigned qubits) {
   uint64_t count = 1 << qubits;  // reported
   cudaMemset(state, 0, count * sizeof(float));
 }
+
+__global__ void flat_kernel(float* x, size_t count) {}
+void flat(float* x, const std::vector<int>& dims) {
+  int count = 1;
+  for (int dim : dims) count *= dim;  // reported
+  flat_kernel<<<(count + 255) / 256, 256>>>(x, count);
+}
+
+#ifdef WIDE_INDICES
+typedef int64_t position_t;
+#else
+typedef int position_t;
+#endif
+__global__ void by_default_kernel(float* x, position_t cols) { x[blockIdx.x * cols] = 0; }  // reported
+void by_default(float* x, position_t rows, position_t cols) { by_default_kernel<<<rows, 1>>>(x, cols); }
+
+__constant__ Grid settings[1];
+__global__ void gates_kernel(float* x, int gate) { x[gate * settings->cells.z] = 0; }  // reported
+void gates(float* x, int gate) { gates_kernel<<<1, 1>>>(x, gate); }
+
+__global__ void square_kernel(float* x, size_t n) {
+  size_t i = (blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x;  // reported
+  if (i < n) x[i] = 0;
+}
+void square(float* x, size_t n) {
+  size_t side = ceil(sqrt(n / 512 + 1));
+  square_kernel<<<dim3(side, n / 512 / side + 1), 512>>>(x, n);
+}

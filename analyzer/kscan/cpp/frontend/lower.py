@@ -66,6 +66,11 @@ class _Lowering(ExpressionLowering):
             return self.block(body, body.named_children)
         if kind in _JUMPS:
             return ir.Jump(*self.span(node), _JUMPS[kind], self.inner(node) if node.named_child_count else None)
+        if kind == "goto_statement":
+            return ir.Jump(*self.span(node), "goto", label=self.word(node.child_by_field_name("label")))
+        if kind == "labeled_statement":
+            label, *rest = node.named_children
+            return ir.Block(*self.span(node), self.block(node, rest).statements, False, self.word(label))
         if kind in ("if_statement", "while_statement", "switch_statement"):
             return self.conditional(node)
         if kind in ("for_statement", "do_statement"):
@@ -81,7 +86,6 @@ class _Lowering(ExpressionLowering):
             "preproc_else",
             "init_statement",
             "attributed_statement",
-            "labeled_statement",
             "ERROR",
         ):
             return self.block(node, node.named_children, scoped=False)

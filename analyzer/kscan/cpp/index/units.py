@@ -20,6 +20,7 @@ from kscan.source import SourceText
 if TYPE_CHECKING:
     from kscan.cpp.index.lookup import Index
 
+_DEFINED = re.compile(r"defined\((\w+)\)")
 _CALLED = re.compile(r"\b([^\W\d]\w{3,})\s*[(<]")
 
 
@@ -155,6 +156,11 @@ class Unit:
     def build_flags(self, offset: int) -> list[tuple[str, bool]]:
         """The `#if` conditions that hold at an offset."""
         return [(text, value) for lo, hi, text, value in self.preprocessed.regions if lo <= offset < hi]
+
+    def opt_ins(self, offset: int) -> int:
+        """How many macros a build must be given to compile the code at an offset."""
+        flags = (_DEFINED.fullmatch(text) for text, holds in self.build_flags(offset) if holds)
+        return sum(flag is not None and self.macro(flag[1], -1) is None for flag in flags)
 
     @cached_property
     def code(self) -> str:

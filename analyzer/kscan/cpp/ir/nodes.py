@@ -161,6 +161,7 @@ class Alias(Node):
 class Block(Node):
     statements: tuple[Node, ...]
     scoped: bool = True
+    label: str = ""
 
 
 @final
@@ -206,8 +207,9 @@ class Switch(Node):
 
 @final
 class Jump(Node):
-    kind: Literal["return", "break", "continue", "throw"]
+    kind: Literal["return", "break", "continue", "throw", "goto"]
     value: Node | None = None
+    label: str = ""
 
 
 @final

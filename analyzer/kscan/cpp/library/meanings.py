@@ -119,6 +119,8 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             return Real(real.type, absolute_of=real)
         case "ceil" | "floor" | "round":
             return _rounded(meaning, first)
+        case "sqrt":
+            return _square_root(first)
         case "to_half" | "to_bfloat16" | "to_float":
             return convert.to_real(first, types.REALS[meaning.removeprefix("to_")])
         case "load" | "atomic" | "atomic_max":
@@ -184,6 +186,23 @@ def _rounded(meaning: str, value: Value) -> Value:
         return Real(types.FLOAT, made_of=("+", (value, terms.const(meaning != "floor"))))
     whole = terms.binary("/", *value.ratio) if meaning == "floor" else terms.ceil_div(*value.ratio)
     return Real(types.FLOAT, (whole, terms.ONE))
+
+
+def _square_root(value: Value) -> Real:
+    """For the side of a square grid, the nearest power of two is a good enough guess."""
+    whole = (
+        value.term
+        if isinstance(value, Int)
+        else terms.binary("/", *value.ratio)
+        if isinstance(value, Real) and value.ratio
+        else None
+    )
+    if whole is None or whole.varying:
+        return Real(value.type if isinstance(value, Real) else types.FLOAT)
+    half_the_bits = terms.binary("/", terms.binary("bits", whole, terms.ZERO), terms.const(2))
+    return Real(
+        types.FLOAT, (terms.estimate(terms.binary("<<", terms.ONE, half_the_bits), 0, UINT32.maximum), terms.ONE)
+    )
 
 
 def _checked_cast(m: Machine, value: Value, node: ir.Call) -> Value:

@@ -10,14 +10,14 @@ from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
-from kscan.cpp.resolve import overloads
+from kscan.cpp.resolve import names, overloads
 from kscan.cpp.run import following, launches
 from kscan.symbolic import hazards, induction, inputs, types
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.types import Type
-from kscan.symbolic.values import Cell, Int, Object, Pointer, Tensor, Unknown, Value, shape_of
+from kscan.symbolic.values import Cell, Int, Object, Pointer, Real, Tensor, Unknown, Value, shape_of
 
 
 def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
@@ -118,6 +118,14 @@ def _namespace(name: str, node: ir.Node) -> str:
     return callee.parts[0] if isinstance(callee, ir.Name) else name
 
 
+def _subscripts_a_view(m: Machine, name: str, args: list[Argument], node: ir.Node) -> bool:
+    """As `view(i)` and `view.at(i)` do, on an object of a class that was not read."""
+    callee = node.callee if isinstance(node, ir.Call) else None
+    is_variable = not name and isinstance(callee, ir.Name) and names.local(m, callee.parts[0]) is not None
+    is_method = isinstance(callee, ir.Member) and m.models.is_a("element_accessors", name)
+    return (is_variable or is_method) and not any(isinstance(argument.value, (Pointer, Real)) for argument in args)
+
+
 def _adds_up_device_data(m: Machine, name: str, args: list[Argument], in_device_library: bool) -> bool:
     from_an_int = any(isinstance(a.node, ir.Number) and a.node.type.bits == 32 for a in args)
     seeded = in_device_library and from_an_int and m.models.is_a("seeded_sums", name)
@@ -132,6 +140,9 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     if _adds_up_device_data(m, name, args, in_device_library):
         hazards.hand_over_a_sum(m, node, name)
     indexes_with = _hand_over(m, name, args, node, callee)
+    if m.launch is not None and _subscripts_a_view(m, name, args, node):
+        for argument in args:
+            hazards.record(m, getattr(argument.value, "taints", ()), Use("address", m.site(node), m.path, m.launch))
     derived_from = 0
     for argument in args if not m.models.is_a("blind_to_size", name) else ():
         derived_from |= inputs.size_mask(argument.value)

@@ -86,7 +86,7 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
         return Int(terms.const(type_.wrap(term.low)), type_, taints, target)
     if type_.bits in (8, 16) and term.high > type_.maximum and not term.varying:
         term = terms.up_to(term)  # a check on the low bits says nothing of the whole
-    if type_.bits == 64 and target is not None and target.role == "local":
+    if type_.bits == 64 and target is not None and target.role in ("local", "field"):
         hazards.meet_64_bits(number)
     if type_.bits != 32:
         return Int(term, type_, taints if type_.bits > 32 else (), target)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
@@ -25,7 +25,7 @@ from kscan.symbolic.paths import Path
 from kscan.symbolic.state import Landing, State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.types import AUTO, Type
-from kscan.symbolic.values import Buffer, Cell, Object, Unknown, Value
+from kscan.symbolic.values import Buffer, Cell, Object, Pointer, Unknown, Value
 
 
 class Summary(Struct, eq=False):
@@ -63,6 +63,7 @@ class Frame(Activation):
     returns: Landing
     breaks: Landing
     continues: Landing
+    labels: dict[ir.Node, Landing] = field(default_factory=dict)  # that a `goto` has jumped to
     result_type: Type = AUTO
     result_site: Location | None = None
     statement: ir.Node | None = None
@@ -182,6 +183,10 @@ class Machine(State):
             yield self.frame
         self.frame = caller
         self.depth -= 1
+
+    def array_behind(self, struct: Object) -> Pointer:
+        """A pointer to a struct is taken for that one struct, until the code indexes it."""
+        return Pointer(self.memo.arrays.setdefault(id(struct.unset), Buffer(struct.name, struct.type)), struct.type)
 
     def build_flag(self, condition: str) -> Symbol:
         if condition not in self.seen.build_flags:

@@ -138,6 +138,8 @@ def member(m: Machine, owner: Value, node: ir.Member) -> Place:
         owner = read(m, owner.cell)
     if isinstance(owner, Pointer):
         owner = read(m, Memory(owner, node))
+    elif isinstance(owner, Items) and isinstance(owner.element, RecordType):  # an array, through `->`
+        owner = lists.item(m, owner, terms.ZERO)
     if isinstance(owner, Object):
         if name in owner.fields:
             return owner.fields[name]
@@ -176,9 +178,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         if operators:
             return _subscript(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
     if isinstance(value, Object) and isinstance(index, Int) and index.taints and m.launch is not None:
-        # What was taken for one struct behind a pointer is an array of them.
-        first = Pointer(m.memo.arrays.setdefault(id(value.unset), Buffer(value.name, value.type)), value.type)
-        hazards.access(m, arithmetic.advance(first, index), node)
+        hazards.access(m, arithmetic.advance(m.array_behind(value), index), node)
     if isinstance(value, (Object, Real)):
         return value
     number = inputs.as_int(m, index)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
+from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists
 from kscan.symbolic import arithmetic, hazards, inputs, reals, terms, types
@@ -11,7 +12,7 @@ from kscan.symbolic.integers import BOOL, ENUM, INT64, UNRESOLVED, common_type, 
 from kscan.symbolic.intervals import EXACT
 from kscan.symbolic.observations import Use
 from kscan.symbolic.terms import Term
-from kscan.symbolic.types import RealType
+from kscan.symbolic.types import RealType, Type
 from kscan.symbolic.values import Int, Items, Object, Pointer, Real, Reference, Sizes, Tensor, Unknown, Value
 
 COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!="})
@@ -30,6 +31,8 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return arithmetic.advance(a, inputs.as_int(m, b), op)
     if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
         return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit, a.buffer)
+    if op in "+-" and isinstance(a, Object) and isinstance(b, Int) and b.taints and _is_plain_struct(a.type):
+        return arithmetic.advance(m.array_behind(a), b, op)
     if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
         if m.launch is not None and isinstance(b, Int) and op in "+-":  # an iterator
             hazards.record(m, b.taints, Use("address", m.site(node), m.path, m.launch))
@@ -43,6 +46,10 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         hazards.scale(m, b, node)
         return _reals(op, a, b)
     return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
+
+
+def _is_plain_struct(type_: Type) -> bool:
+    return isinstance(type_, RecordType) and not any(name.startswith("operator") for name in type_.node.by_name)
 
 
 def _distance(m: Machine, a: Pointer, b: Pointer) -> Int:

@@ -195,9 +195,10 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
         # A namespace may be an alias, or opened by a macro; but a type of another library is not ours.
         found = inside or ([] if want_type else found)
 
-    def distance(item: Definition) -> tuple[bool, int]:
+    def distance(item: Definition) -> tuple[bool, int, int]:
         shared = sum(a == b for a, b in zip(item.chunk.scope, namespace, strict=False))
-        return item.unit is not unit, len([part for part in item.chunk.scope[shared:] if part])
+        opt_ins = item.unit.opt_ins(item.chunk.start) if isinstance(item.node, ir.Alias) else 0
+        return item.unit is not unit, len([part for part in item.chunk.scope[shared:] if part]), opt_ins
 
     return sorted(found, key=distance) if len(found) > 1 else found
 

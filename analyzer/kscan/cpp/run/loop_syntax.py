@@ -89,7 +89,7 @@ def _summarize(loop: ir.Loop | ir.Each) -> LoopSummary:
             found.passed.update(root[0] for root in roots if root)
         elif isinstance(node, ir.Jump):
             continues += [node] if node.kind == "continue" else []
-            found.breaks |= node.kind == "break"
+            found.breaks |= node.kind in ("break", "goto")
             found.returns |= node.kind == "return" and isinstance(node.value, ir.Index)
         elif isinstance(node, (ir.Loop, ir.Each, ir.Lambda)):
             loops.append(node)

@@ -202,6 +202,8 @@ def _finish(m: Machine, iteration: _Iteration, cell: Cell, may_end_early: bool) 
             return
     elif isinstance(first, Int) and isinstance(inside, Int) and isinstance(last, Int):
         product = induction.product_of_extents(first.term, inside.term, last.term, iteration.ranges)
+        if product is None and m.launch is None and iteration.trips.high > 1:
+            product = induction.product_of_sizes(m, first.term, inside.term, last.term)
         if product is not None:
             m.write(cell, Int(product, last.type, last.taints, last.declared))
             for taint in last.taints:

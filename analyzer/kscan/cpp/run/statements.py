@@ -32,7 +32,11 @@ def run_block(m: Machine, node: ir.Block) -> None:
 def _run_all(m: Machine, statements: tuple[ir.Node, ...]) -> None:
     frame = m.running
     for statement in statements:
+        if frame.labels and statement in frame.labels:
+            m.land(frame.labels.pop(statement))
         if not m.alive:
+            if frame.labels:
+                continue
             break
         frame.statement = statement
         m.step()
@@ -191,9 +195,20 @@ def _switch(m: Machine, node: ir.Switch) -> None:
     m.land(landing)
 
 
+def _goto(m: Machine, node: ir.Jump) -> None:
+    """Only forwards and out of every block, as to the clean-up of a C function."""
+    frame = m.running
+    body = frame.routine.function.body
+    for statement in body.statements if body else ():
+        if isinstance(statement, ir.Block) and statement.label == node.label and statement.lo >= node.hi:
+            m.jump(frame.labels.setdefault(statement, Landing(frame.returns.mark)))
+
+
 def _jump(m: Machine, node: ir.Jump) -> None:
     if node.kind == "throw":
         m.alive = False
+    elif node.kind == "goto":
+        _goto(m, node)
     elif node.kind != "return":
         m.jump(m.running.breaks if node.kind == "break" else m.running.continues)
     elif node.value is None:
