@@ -119,3 +119,20 @@ def test_a_fault_within_one_sample_is_less_likely_than_one_across_a_batch(scan_f
         }}
     """
     assert [finding.witness.rarity for finding in scan_files({"k.cu": code})] == [rarity]
+
+
+def test_an_earlier_launch_may_have_a_grid_that_changes_in_a_loop(example):
+    witness = example(
+        """
+        __global__ void step(float* x) {}
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void f(float* x, int rows, int cols) {
+          for (int pass = 0; pass < rows; ++pass) {
+            step<<<dim3(1, pass % 70000 + 1), 1>>>(x);
+            clear<<<rows, 1>>>(x, cols);
+          }
+        }
+        """,
+        line=3,
+    )
+    assert (witness.values["rows"] - 1) * witness.values["cols"] >= 2**32

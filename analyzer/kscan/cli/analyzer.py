@@ -83,8 +83,8 @@ class Auditor(Analyzer):
 def _by_file(result: ScanResult, overlay: Overlay) -> dict[Path, Audit]:
     audits = {path: Audit([], []) for path in result.paths}
     for finding in suppress.sift(result.findings, (), overlay).kept:
-        audits[finding.path].findings.append(finding)
+        audits.setdefault(finding.path, Audit([], [])).findings.append(finding)
     for site in result.sites:
         if site.outcome == "undecided":
-            audits[site.path].undecided.append(site)
+            audits.setdefault(site.path, Audit([], [])).undecided.append(site)
     return {absolute(path): audit for path, audit in audits.items()}

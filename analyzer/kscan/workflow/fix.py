@@ -259,8 +259,8 @@ class Fixer:
                     open_sites[scope].append(site)
         for finding in self.fixed:
             scopes = ((_file(finding), finding.function), *finding.kernels)
-            if sites := tuple(dict.fromkeys(site for scope in scopes for site in open_sites[scope])):
-                self.unproved.append((finding, sites))
+            if left_open := tuple(dict.fromkeys(site for scope in scopes for site in open_sites[scope])):
+                self.unproved.append((finding, left_open))
 
 
 def _fails_by(other: Finding, example: Finding) -> bool:

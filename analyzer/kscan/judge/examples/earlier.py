@@ -19,11 +19,11 @@ def limits(question: Question, launches: Sequence[Launch]) -> dict[Term, Locatio
     origin, own, found = question.origin, question.launch, {}
     for fact in origin.since():
         hazard = fact.hazard
-        if hazard and not fact.condition.varying and any(use.kind in _HARMFUL for use, _ in hazard.uses):
+        if hazard and any(use.kind in _HARMFUL for use, _ in hazard.uses):
             found[fact.condition] = hazard.site
     in_its_launch = own is not None and origin.is_within(own.path)
     for launch in takewhile(lambda launch: launch is not own, launches):
         if launch.site and (in_its_launch or origin.is_within(launch.path)):
             for _, size, most in grids.limits(launch, question.seen.platforms[0]):
                 found.setdefault(terms.at_most(size, terms.const(most)), launch.site)
-    return {condition: place for condition, place in found.items() if condition.op != "const"}
+    return {condition: place for condition, place in found.items() if condition.mask and not condition.varying}
