@@ -15,6 +15,7 @@ from kscan.engine import dependents, discovery, scanning, workers
 from kscan.errors import KscanError, LimitExceeded
 from kscan.findings import CONFIDENCE_RANK, Confidence, Edit, Finding, ScanResult
 from kscan.options import Options
+from kscan.project.focus import Focus
 from kscan.project.root import PYTHON_SUFFIX, find_root
 from kscan.source import decode
 from kscan.trace import Trace
@@ -95,13 +96,14 @@ class Scanner:
         options: Options,
         progress: Callable[[int, int], None] | None,
         suppressions: bool,
+        focus: Focus | None = None,
     ) -> ScanResult:
         if min_confidence not in CONFIDENCE_RANK:
             raise KscanError(f"min_confidence must be low, medium or high, not {min_confidence!r}")
         wanted = (_rule_names(select) or {rule.name for rule in RULES}) - _rule_names(ignore)
         _check_clang(options)
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        result = scanning.gather(*self._workspace.reports(listed, options, progress))
+        result = scanning.gather(*self._workspace.reports(listed, options, progress, focus))
         result = replace(result, findings=tuple(finding for finding in result if finding.rule in wanted))
         if suppressions:
             from kscan.workflow.suppress import without_suppressed

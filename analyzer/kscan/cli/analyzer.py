@@ -13,6 +13,7 @@ from kscan.cli.output import progress_bar
 from kscan.cli.settings import Settings
 from kscan.engine.dependents import Reach
 from kscan.findings import Edit, Finding, ScanResult, Summary
+from kscan.project.focus import Focus
 from kscan.workflow import suppress
 from kscan.workflow.files import Overlay, absolute, read
 from kscan.workflow.fix import Audit
@@ -23,7 +24,7 @@ class Analyzer:
         self._settings = settings
         self._scanner = api.Scanner()
 
-    def scan(self, paths: Sequence[Path], overlay: Overlay, title: str) -> ScanResult:
+    def scan(self, paths: Sequence[Path], overlay: Overlay, title: str, focus: Focus | None = None) -> ScanResult:
         """At every confidence: a hidden finding still uses its suppression, and a change may raise it."""
         if not paths or not self._settings.rules:
             return ScanResult(findings=(), summary=Summary())
@@ -36,11 +37,12 @@ class Analyzer:
                 options=replace(self._settings.options, overlay=overlay),
                 progress=advance,
                 suppressions=False,
+                focus=focus,
             )
 
-    def findings(self, files: Sequence[Path], overlay: Overlay) -> Sequence[Finding]:
+    def findings(self, files: Sequence[Path], overlay: Overlay, focus: Focus | None = None) -> Sequence[Finding]:
         present = [path for path in files if read(path, overlay) is not None]
-        return suppress.sift(self.scan(present, overlay, "Comparing").findings, (), overlay).kept
+        return suppress.sift(self.scan(present, overlay, "Comparing", focus).findings, (), overlay).kept
 
     def reach(self, before: Overlay, overlay: Overlay) -> list[Reach]:
         return self._scanner.reach(before, replace(self._settings.options, overlay=overlay))
@@ -54,9 +56,9 @@ class Auditor(Analyzer):
         self._unedited: dict[Path, Audit] = {}
         self._has_seen_edits = False
 
-    def scan(self, paths: Sequence[Path], overlay: Overlay, title: str) -> ScanResult:
-        result = super().scan(paths, overlay, title)
-        if not overlay:
+    def scan(self, paths: Sequence[Path], overlay: Overlay, title: str, focus: Focus | None = None) -> ScanResult:
+        result = super().scan(paths, overlay, title, focus)
+        if not (overlay or focus):
             self._unedited |= _by_file(result, overlay)
         return result
 

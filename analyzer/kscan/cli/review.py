@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,17 +13,15 @@ from kscan.cli.analyzer import Analyzer
 from kscan.cli.settings import Settings, change_to_check, earlier_options
 from kscan.config import CONFIG_NAMES
 from kscan.engine.dependents import Reach
-from kscan.engine.rivals import Rivals
 from kscan.errors import KscanError
-from kscan.findings import CONFIDENCE_RANK, Finding
+from kscan.findings import CONFIDENCE_RANK, Finding, ScanResult
+from kscan.project.focus import Focus
 from kscan.project.root import SOURCE_SUFFIXES, find_root
-from kscan.source import decode
+from kscan.workflow import suppress
 from kscan.workflow.changes import Version
 from kscan.workflow.compare import REVISION_KEYS, introduced
 from kscan.workflow.files import absolute
 from kscan.workflow.lineage import Lineage
-
-_CODE_LINE = re.compile(r"^(?![ \t]*#).+", re.MULTILINE)
 
 
 class Review:
@@ -84,20 +81,38 @@ class Review:
         sources = (path for path in self._named if path.name.endswith(SOURCE_SUFFIXES))
         return {*filter(Path.is_dir, self._named), *filter(self.change.after.read, sources)}
 
-    def with_overlooked(self, findings: Sequence[Finding]) -> list[Finding]:
-        """With what the changed code leads to, where the scan passed over it among a launcher's many callers."""
-        return _surest([*findings, *self._without_rivals(self.change.after, self._analyzer, set(self.targets))])
-
-    def _without_rivals(self, version: Version, analyzer: Analyzer, wanted: set[Path]) -> list[Finding]:
-        found: list[Finding] = []
+    @cached_property
+    def focus(self) -> Focus:
+        found = Focus()
         for reach, _ in self._reaches:
-            if files := sorted(wanted.intersection(map(Path, reach.rivals.files))):
-                overlay = version.overlay_with(files) | _blanked(reach.rivals, version)
-                found += [item for item in analyzer.findings(files, overlay) if item.entry not in reach.rivals.passed]
+            found.add(reach.focus)
         return found
+
+    def is_partly_scanned(self, path: str) -> bool:
+        return self.focus.narrows(os.path.realpath(path))
+
+    def unless_something_is_new(self, wanted: Callable[[Finding], bool]) -> ScanResult | None:
+        """A scan of the code that the change can affect. Most changes introduce nothing, and need no more than that."""
+        if self._reconfigured():
+            return None
+        result, every = self._focused
+        return None if self._introduced(list(filter(wanted, every)), every, in_whole_files=False) else result
+
+    @cached_property
+    def _focused(self) -> tuple[ScanResult, Sequence[Finding]]:
+        overlay = self.change.after.overlay_with(self.targets)
+        result = self._analyzer.scan(self.targets, overlay, "Scanning", self.focus)
+        return result, suppress.sift(result.findings, (), overlay).kept
+
+    def with_overlooked(self, findings: Sequence[Finding]) -> list[Finding]:
+        """With what the changed code leads to, where a scan of whole files passes over it among many callers."""
+        return _surest([*findings, *self._focused[1]])
 
     def introduced(self, candidates: list[Finding], every: Sequence[Finding]) -> list[Finding]:
         """The candidates that no parent had. `every` holds them, and the other findings of their files."""
+        return self._introduced(candidates, every, in_whole_files=True)
+
+    def _introduced(self, candidates: list[Finding], every: Sequence[Finding], in_whole_files: bool) -> list[Finding]:
         for parent in self.change.parents:
             analyzer = self._analyzer_of(parent)
             lineage = Lineage(Path.cwd(), self.change.after.read, parent.read)
@@ -106,8 +121,8 @@ class Review:
             # The other changed files are searched for where a finding came from only if its own file's past lacks it.
             for files in ({absolute(finding.path) for finding in candidates}, set(self.change.files)):
                 if candidates and (fresh := files - scanned):
-                    found = analyzer.findings(sorted(fresh), parent.overlay_with(fresh))
-                    before += _surest([*found, *self._without_rivals(parent, analyzer, fresh)])
+                    scan = partial(analyzer.findings, sorted(fresh), parent.overlay_with(fresh))
+                    before += _surest([*(scan() if in_whole_files else ()), *scan(self.focus)])
                     scanned |= fresh
                     after = [finding for finding in every if absolute(finding.path) in scanned]
                     new = set(map(id, introduced(after, before, REVISION_KEYS, lineage.continues)))
@@ -123,15 +138,3 @@ def _surest(findings: Sequence[Finding]) -> list[Finding]:
         if CONFIDENCE_RANK[known.confidence] < CONFIDENCE_RANK[finding.confidence]:
             by_id[finding.id] = finding
     return list(by_id.values())
-
-
-def _blanked(rivals: Rivals, version: Version) -> dict[Path, bytes | None]:
-    """The files that hold rivals, without them. Lines and directives stay where they were."""
-    overlay: dict[Path, bytes | None] = {}
-    for name, functions in rivals.code.items():
-        if data := version.read(Path(name)):
-            text = decode(data).replace("\r\n", "\n")
-            for function in (function.replace("\r\n", "\n") for function in functions):
-                text = text.replace(function, _CODE_LINE.sub(lambda line: " " * len(line[0]), function))
-            overlay[Path(name)] = text.encode(errors="surrogateescape")
-    return overlay

@@ -25,17 +25,20 @@ def collect(paths: Sequence[str | Path], settings: Settings, analyzer: Analyzer 
     read = review.change.after.read if review else on_disk
     accepted = baseline.load(settings.baseline, read) if settings.baseline else []  # before the scan, which may be long
 
+    def is_shown(finding: Finding) -> bool:
+        return CONFIDENCE_RANK[finding.confidence] >= CONFIDENCE_RANK[settings.min_confidence]
+
     targets = review.targets if review else list(map(Path, paths or ["."]))
     overlay = review.change.after.overlay_with(targets) if review else {}
-    result = analyzer.scan(targets, overlay, "Scanning")
+    passed = review.unless_something_is_new(is_shown) if review and not settings.options.audit else None
+    result = analyzer.scan(targets, overlay, "Scanning") if passed is None else passed
+    partly = {path for path in result.paths if review and passed is not None and review.is_partly_scanned(path)}
     skipped = {problem.path for problem in result.summary.skipped}
     sifted = suppress.sift(result.findings, set(result.paths) - skipped, overlay)
     every = review.with_overlooked(sifted.kept) if review else sifted.kept
 
-    def is_shown(finding: Finding) -> bool:
-        return CONFIDENCE_RANK[finding.confidence] >= CONFIDENCE_RANK[settings.min_confidence]
-
-    new = shown = list(filter(is_shown, every))
+    shown = list(filter(is_shown, every))
+    new = shown if passed is None else []
     if settings.baseline:
         new = baseline.unknown(new, accepted, settings.baseline, read)
     if review:
@@ -49,7 +52,7 @@ def collect(paths: Sequence[str | Path], settings: Settings, analyzer: Analyzer 
         unused_suppressions=tuple(
             comment
             for comment in _unused_suppressions(sifted, settings)
-            if review is None or absolute(comment.path) in review.change.files
+            if review is None or (absolute(comment.path) in review.change.files and comment.path not in partly)
         ),
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from kscan.errors import KscanError, LimitExceeded
 from kscan.findings import Edit, Problem
 from kscan.judge.survey import Survey
 from kscan.models import Models
+from kscan.project.focus import Focus
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
 from kscan.symbolic import integers, types
@@ -73,7 +75,14 @@ class Cpp:
             return ["rocm"]
         return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
 
-    def _evaluate(self, path: str, known_types: dict[str, Type]) -> Survey:
+    def indexes_for(self, before: Mapping[str, bytes]) -> list[Index]:
+        """Those that see a change differently. `before` holds the old contents of its files."""
+        words = [word.encode() for word in self.models.target_macros]
+        texts = (*before.values(), *map(self.project.read, before.keys() & self.project.files.keys()))
+        differs = self.builds_for_rocm and any(word in text for text in texts for word in words)
+        return list(self.indexes.values())[: 2 if differs else 1]
+
+    def _evaluate(self, path: str, known_types: dict[str, Type], focus: Focus | None) -> Survey:
         platforms, kernels = self.platforms(path), Kernels()
         survey = Survey(unit=self.indexes[platforms[0]].unit(path), runs=[], kernels=[], platforms=tuple(platforms))
         settled: set[tuple[str, int]] = set()  # functions that the next target would evaluate to the same result
@@ -82,7 +91,7 @@ class Cpp:
             unit = self.indexes[platform].unit(path)
             if not unit.code and unit.problem:
                 raise LimitExceeded(unit.problem)
-            task = entries.new_task(unit, known_types)
+            task = entries.new_task(unit, known_types, focus)
             task.settled, task.coverage.evaluated, again = settled, evaluated, set()
             for run in entries.evaluate_file(task):
                 run.seen.platforms = (platform,) if run.varies or platform != platforms[0] else tuple(platforms)
@@ -129,15 +138,15 @@ class Cpp:
         }
         return {name: type_ for name, type_ in resolved.items() if type_}
 
-    def survey(self, path: str, reads: Reads) -> Survey:
+    def survey(self, path: str, reads: Reads, focus: Focus | None = None) -> Survey:
         """Adds to `reads` what it asks of other files."""
         for index in self.indexes.values():
             index.reads = reads
-        options, survey = self.project.options, self._evaluate(path, {})
+        options, survey = self.project.options, self._evaluate(path, {}, focus)
         if options.clang or options.build_dir:
             try:
                 known = self._clang_types(path, survey.runs)
-                survey = self._evaluate(path, known) if known else survey
+                survey = self._evaluate(path, known, focus) if known else survey
             except KscanError as error:
                 survey.warnings.append(Problem(path=path, reason=str(error)))
         return survey

@@ -22,6 +22,7 @@ from kscan.judge.file import FileFacts
 from kscan.judge.ledger import Ledger
 from kscan.judge.survey import Survey
 from kscan.models import Models
+from kscan.project.focus import Focus
 from kscan.project.reads import Reads
 from kscan.project.root import PYTHON_SUFFIX
 from kscan.project.tree import Project
@@ -91,15 +92,19 @@ class Analyzer:
             digest = hashlib.sha256(f"{identity}\0{seen[identity]}".encode(errors="surrogateescape")).hexdigest()
             yield replace(finding, id=digest[:16]), fault
 
-    def report(self, path: str) -> FileReport:
+    def report(self, path: str, focus: Focus | None = None) -> FileReport:
         reads = Reads({path})
-        report = self._report(self.language_of(path), path, reads)
+        if focus and focus.narrows(path):
+            return replace(self._report(self.cpp, self.cpp.survey(path, reads, focus), reads), reads=None)
+        language = self.language_of(path)
+        report = self._report(language, language.survey(path, reads), reads)
         if path.endswith(PYTHON_SUFFIX) and (cuda := self.python.cuda_in(path)):
-            report = joined(report, self._report(Cpp(cuda, self.models), path, Reads()))
+            embedded, unread = Cpp(cuda, self.models), Reads()
+            report = joined(report, self._report(embedded, embedded.survey(path, unread), unread))
         return report
 
-    def _report(self, language: Language, path: str, reads: Reads) -> FileReport:
-        survey = language.survey(path, reads)
+    def _report(self, language: Language, survey: Survey, reads: Reads) -> FileReport:
+        path = survey.unit.path
         facts = FileFacts(survey, self.project.options.gpu_memory)
         faults = list(self._faults(facts, language.syntax, self.project.options.low_fixes))
         ledger, listed = _audit(survey, facts, faults, language.syntax)

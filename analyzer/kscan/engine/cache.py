@@ -76,6 +76,7 @@ class Cache:
         old, new = self.snapshot, Snapshot(analyzer.project.files, analyzer.cpp.traits)
         self.snapshot = new
         if not old.digests:
+            self._unsaved = True
             return
         changes = Changes(analyzer, old.digests, old.text, _SPARE_COMPARISONS + targets)
         new.texts = {path: text for path, text in old.texts.items() if path not in changes.files}

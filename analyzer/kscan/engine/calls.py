@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -134,14 +133,6 @@ class Calls:
                         queue.append((call.home, call.callee, crossed))
         return calls
 
-    def users(self, name: str) -> Iterator[tuple[Unit, Chunk]]:
-        """The functions that name another."""
-        for unit in map(self.index.unit, self.mentioning(name, _MOST_FILES_FOR_A_LAUNCHER)):
-            for chunk in unit.chunks:
-                written = unit.preprocessed.text.find(name, chunk.start, chunk.stop) >= 0
-                if written and chunk.kind == "function" and name not in chunk.names and name in unit.words(chunk):
-                    yield unit, chunk
-
 
 def _seems_to_define(source: str, name: str) -> bool:
     return re.search(re.escape(name) + r"\s*\([^;{}]*\)[\w\s]*\{", source) is not None
@@ -150,18 +141,3 @@ def _seems_to_define(source: str, name: str) -> bool:
 def takes_a_functor(unit: Unit, chunk: Chunk) -> bool:
     """A library's generic loop. It checks its own sizes, and its headers take seconds to scan."""
     return _FUNCTOR_TYPE.search(unit.preprocessed.text[chunk.start : chunk.stop].partition("{")[0]) is not None
-
-
-def spread(starts: Iterable[Chunk], calls: Iterable[Call], upwards: bool = False) -> set[Chunk]:
-    """These, with all that they reach through the calls, or else all that reaches them."""
-    following = defaultdict(set)
-    for call in calls:
-        start, end = (call.callee, call.caller) if upwards else (call.caller, call.callee)
-        following[start].add(end)
-    queue = list(starts)
-    found = set(queue)
-    for chunk in queue:
-        fresh = following[chunk] - found
-        found |= fresh
-        queue += fresh
-    return found

@@ -23,6 +23,7 @@ from kscan.findings import Edit, EntrySizes, Finding, Limit, Outcome, Problem, R
 from kscan.judge import groups, rank
 from kscan.judge.ledger import worst
 from kscan.options import Options
+from kscan.project.focus import Focus
 from kscan.project.root import relative
 from kscan.project.tree import Project
 from kscan.rule import Rule
@@ -65,32 +66,33 @@ class Workspace:
         return self._last
 
     def reports(
-        self, paths: Paths, options: Options, progress: Progress | None
+        self, paths: Paths, options: Options, progress: Progress | None, focus: Focus | None = None
     ) -> tuple[dict[str, FileReport], list[Problem]]:
         """With warnings about what could not be read."""
         found: dict[str, FileReport] = {}
         warnings = []
         for root, request in discovery.by_root(paths, options).items():
             analyzer, cache = self.open(root, request, options)
-            reports = reports_of(analyzer, cache, request, progress)
+            reports = reports_of(analyzer, cache, request, progress, focus)
             found |= reports
             warnings += omissions(analyzer.project, request, sorted(reports))
         return dict(sorted(found.items())), warnings
 
 
 def reports_of(
-    analyzer: Analyzer, cache: Cache, request: discovery.Request, progress: Progress | None
+    analyzer: Analyzer, cache: Cache, request: discovery.Request, progress: Progress | None, focus: Focus | None = None
 ) -> dict[str, FileReport]:
     project = analyzer.project
     targets = discovery.targets(project, analyzer.models, request)
     cache.refresh(analyzer, len(targets))
-    found = {path: report for path in targets if (report := cache.get(path, project.options))}
+    whole = [path for path in targets if not (focus and focus.narrows(path))]
+    found = {path: report for path in whole if (report := cache.get(path, project.options))}
     missing = [path for path in targets if path not in found]
     if len(missing) > _FILES_OF_A_LONG_SCAN:
         project.words.invert()  # once, for all the workers
     try:
         for done, (path, report, outlined) in enumerate(
-            workers.analyse_all(analyzer, missing, project.options.jobs), 1
+            workers.analyse_all(analyzer, missing, project.options.jobs, focus), 1
         ):
             found[path] = replace(report, reads=None, sites=report.sites if project.options.audit else ())
             cache.put(path, report)

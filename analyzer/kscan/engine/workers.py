@@ -16,12 +16,13 @@ from kscan.cpp.frontend.variants import Store
 from kscan.engine.analysis import Analyzer
 from kscan.engine.report import FileReport
 from kscan.errors import OUT_OF_MEMORY, WORKER_DIED, KscanError, LimitExceeded
+from kscan.project.focus import Focus
 
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20
 _BATCH = 4
-_inherited: list[Analyzer] = []  # how a forked worker gets the project, with no copying
 Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
+_inherited: list[Callable[[str], Result]] = []  # how a forked worker gets the project, with no copying
 
 
 @contextmanager
@@ -66,10 +67,10 @@ def _with_a_roomy_stack(work: Callable[[], FileReport]) -> FileReport:
 _with_a_roomy_stack.__code__ = _with_a_roomy_stack.__code__.replace(co_stacksize=(1 << 17) + 1)
 
 
-def _analyse(analyzer: Analyzer, path: str) -> Result:
+def _analyse(analyzer: Analyzer, focus: Focus | None, path: str) -> Result:
     with limited():
         try:
-            report = _with_a_roomy_stack(partial(analyzer.report, path))
+            report = _with_a_roomy_stack(partial(analyzer.report, path, focus))
         except KscanError as error:
             report = FileReport(skipped=str(error))
         except RecursionError:
@@ -88,7 +89,7 @@ def _analyse(analyzer: Analyzer, path: str) -> Result:
 
 
 def _work(paths: list[str]) -> list[Result]:
-    return [_analyse(_inherited[-1], path) for path in paths]
+    return list(map(_inherited[-1], paths))
 
 
 def _leave_signals_to_the_parent() -> None:
@@ -116,13 +117,14 @@ def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
         pool.shutdown(cancel_futures=True)
 
 
-def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None) -> Iterator[Result]:
+def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None, focus: Focus | None) -> Iterator[Result]:
+    analyse = partial(_analyse, analyzer, focus)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     jobs = min(jobs or min(cores, 8), -(-len(paths) // _BATCH))
     if jobs <= 1 or not hasattr(os, "fork"):
-        yield from (_analyse(analyzer, path) for path in paths)
+        yield from map(analyse, paths)
         return
-    _inherited.append(analyzer)
+    _inherited.append(analyse)
     try:
         pending = dict.fromkeys(paths)
         while pending:

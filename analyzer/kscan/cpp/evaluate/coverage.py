@@ -80,9 +80,10 @@ class Accounts:
 
     def _own_functions(self) -> Iterator[tuple[Definition, ir.Function]]:
         task, unit = self.task, self.task.unit
-        yield from ((definition, f) for definition, f in entries.callers_first(task) if definition.unit is unit)
+        judged = set(task.chunks)
+        yield from ((item, f) for item, f in entries.callers_first(task) if item.unit is unit)
         for definition in unit.lowered():
-            if definition not in task.graph.callers:
+            if definition not in task.graph.callers and definition.chunk in judged:
                 yield from ((definition, f) for f in functions_of(definition.node) if f in task.visited)
 
     def settle(self) -> Iterator[Observations]:

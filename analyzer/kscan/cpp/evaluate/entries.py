@@ -22,6 +22,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import Task
 from kscan.cpp.resolve import names
+from kscan.project.focus import Focus
 from kscan.project.root import GPU_SUFFIXES
 from kscan.symbolic import budgets
 from kscan.symbolic.observations import Hazard, Launch, Observations
@@ -39,10 +40,11 @@ class Run(NamedTuple):
     again: bool  # and is worth a run of its own
 
 
-def new_task(unit: Unit, known_types: dict[str, Type]) -> Task:
-    graph = call_graph(unit, seeds(unit))
+def new_task(unit: Unit, known_types: dict[str, Type], focus: Focus | None = None) -> Task:
+    chunks = [chunk for chunk in unit.chunks if focus is None or focus.holds(unit.path, chunk.names)]
+    graph = call_graph(unit, seeds(unit, chunks), focus)
     relevant = {function: definition for definition in graph.callers for function in functions_of(definition.node)}
-    task = Task(unit, graph, known_types, relevant=relevant)
+    task = Task(unit, graph, known_types, chunks, relevant=relevant)
     for _ in range(budgets.INCLUDERS):
         task.outermost = unit.index.includer(task.outermost or unit) or task.outermost
     for function, definition in relevant.items():
@@ -80,6 +82,7 @@ def evaluate_file(task: Task) -> Iterator[Run]:
         if (
             (reached and not _needs_free_arguments(task, definition, function))
             or place in task.settled
+            or definition in task.graph.only_called
             or is_driver(definition.unit, function.name, task.unit)
         ):
             continue

@@ -34,7 +34,7 @@ class Kernels:
         by_chunk = defaultdict(list)
         for definition in task.graph.callers:
             by_chunk[definition.chunk].append(definition)
-        for chunk in unit.chunks:
+        for chunk in task.chunks:
             kernels = [f for item in by_chunk[chunk] for f in functions_of(item.node) if f.kind == "kernel"]
             for kernel in kernels:
                 self._note(

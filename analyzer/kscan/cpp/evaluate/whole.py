@@ -30,7 +30,7 @@ class Follower:
             if function.name == name and function.kind == "host"
         }
         for definition, function in found.values():
-            whole = Task(tasks[0].unit, tasks[0].graph, {}, is_whole=True)
+            whole = Task(tasks[0].unit, tasks[0].graph, {}, tasks[0].chunks, is_whole=True)
             for task in tasks:
                 whole.relevant |= task.relevant
                 whole.graph.aliases |= task.graph.aliases

@@ -14,6 +14,7 @@ from functools import cache, cached_property
 from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
+from kscan.project.focus import Focus
 from kscan.project.root import UNIT_SUFFIXES, is_test_path
 from kscan.symbolic import budgets
 
@@ -33,6 +34,7 @@ class CallGraph:
     cut_off: set[Definition] = field(default_factory=set)  # may have callers that were not looked for
     incomplete: set[Definition] = field(default_factory=set)  # may have more callers than those that were found
     ways_in: set[Definition] = field(default_factory=set)  # bound, registered or exported, whoever else calls them
+    only_called: set[Definition] = field(default_factory=set)  # within a focus, and no place to start from
 
     @cached_property
     def callees(self) -> dict[Definition, list[Definition]]:
@@ -103,8 +105,8 @@ def is_private(definition: Definition) -> bool:
 
 
 class _Search:
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+    def __init__(self, unit: Unit, focus: Focus | None = None) -> None:
+        self.unit, self.focus = unit, focus
         self.index = unit.index
         self.graph = CallGraph()
         self.foreign = 0
@@ -210,11 +212,37 @@ class _Search:
             self.graph.incomplete.add(definition)
         return found[:most]
 
+    def callers_in_focus(self, focus: Focus, definition: Definition) -> list[Definition]:
+        home, own_name, found = definition.unit, ir.declared_name(definition.node), list[Definition]()
+        for name in (own_name, *self.stub_names(definition)) if own_name.isidentifier() else ():
+            is_linked = not is_private(definition) or name != own_name
+            for path in self.index.mentioning(name, home.path) if is_linked else [home.path]:
+                if focus.touches(path) and (path == home.path or self.can_see(path, definition, name)):
+                    found += self.users(self.index.unit(path), name, None)
+                elif path.endswith(UNIT_SUFFIXES):
+                    self.graph.incomplete.add(definition)
+        kept = [item for item in found if focus.holds(item.unit.path, item.chunk.names)]
+        self.graph.incomplete.update([definition] * (len(kept) < len(found) or is_operator(definition)))
+        return [item for item in kept if item is not definition and not is_test(item.unit)]
+
+    def up_to_the_change(self, focus: Focus, seeds: list[Definition]) -> list[Definition]:
+        """From what is only called, to the changed code that calls it."""
+        queue, changed = list(seeds), []
+        for definition in queue:
+            if focus.is_changed(definition.unit.path, definition.chunk.names):
+                changed.append(definition)
+            else:
+                self.graph.only_called.add(definition)
+                callers = self.graph.callers[definition] = self.callers_in_focus(focus, definition)
+                queue += [caller for caller in callers if caller not in queue]
+        return changed
+
     def run(self, seeds: list[Definition]) -> CallGraph:
         graph = self.graph
         graph.seeds, graph.launchers = set(seeds), set(filter(is_launcher, seeds))
-        queue = [(definition, 0, 0) for definition in seeds]
-        graph.callers = {definition: [] for definition, _, _ in queue}
+        starts = self.up_to_the_change(self.focus, seeds) if self.focus else seeds
+        queue = [(definition, 0, 0) for definition in starts]
+        graph.callers |= {definition: [] for definition in starts}
         for definition, hops, host_hops in queue:
             node, name = definition.node, ir.declared_name(definition.node)
             if is_operator(definition) or _is_exported(definition):
@@ -239,16 +267,17 @@ class _Search:
                     callers += self.foreign_callers(definition, alias)
             graph.callers[definition] = [caller for caller in callers if caller is not definition]
             for caller in callers:
-                if caller not in graph.callers:
+                if caller not in graph.callers or caller in graph.only_called:
                     graph.callers[caller] = []
+                    graph.only_called.discard(caller)
                     self.foreign += caller.unit is not self.unit
                     crossed = caller.unit is not definition.unit
                     queue.append((caller, hops + crossed, host_hops + (crossed and plain)))
         return graph
 
 
-def call_graph(unit: Unit, seeds: list[Definition]) -> CallGraph:
-    return _Search(unit).run(seeds)
+def call_graph(unit: Unit, seeds: list[Definition], focus: Focus | None = None) -> CallGraph:
+    return _Search(unit, focus).run(seeds)
 
 
 def further_callers(scanned: Unit, definition: Definition) -> list[Definition]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 
 from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.frontend.tokens import only_words
@@ -85,10 +86,10 @@ def _host_only(unit: Unit, definition: Definition, functions: list[ir.Function])
     return on_host and any(unit.index.models.is_a("host_only", name) for name in names)
 
 
-def seeds(unit: Unit) -> list[Definition]:
+def seeds(unit: Unit, among: Sequence[Chunk]) -> list[Definition]:
     """Every kernel, and the functions and structs that handle sizes."""
     near = not unit.path.endswith((".cpp", ".cc", ".cxx", ".c")) or len(unit.source.text) < _SMALL_FILE
-    chunks = [chunk for chunk in unit.chunks if chunk.kind != "declaration" and _worth_parsing(unit, chunk, near)]
+    chunks = [chunk for chunk in among if chunk.kind != "declaration" and _worth_parsing(unit, chunk, near)]
     suspects = []
     for definition in (item for chunk in chunks for item in unit.definitions(chunk) if has_code(item)):
         functions = functions_of(definition.node)

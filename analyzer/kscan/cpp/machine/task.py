@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.callers import CallGraph
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
@@ -42,6 +43,7 @@ class Task(Struct, eq=False):
     unit: Unit
     graph: CallGraph
     known_types: dict[str, Type]  # from libclang
+    chunks: list[Chunk]  # of the file, that are to be judged
     is_whole: bool = False  # one entry is followed into every file, and all count as the scanned one
     outermost: Unit | None = None  # a file that includes the header, and sees all that it does
     visited: set[ir.Function] = set()
