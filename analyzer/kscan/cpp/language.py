@@ -21,10 +21,14 @@ from kscan.project.focus import Focus
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
 from kscan.symbolic import integers, types
-from kscan.symbolic.observations import Observations
+from kscan.symbolic.observations import Hazard, Observations
 from kscan.symbolic.types import Type
 
 _FEWEST_HIP_INCLUDES = 5
+
+
+def _has_an_open_type(hazard: Hazard) -> bool:
+    return hazard.type is integers.UNRESOLVED and hazard.term.high > hazard.limit
 
 
 class Cpp:
@@ -143,13 +147,28 @@ class Cpp:
         for index in self.indexes.values():
             index.reads = reads
         options, survey = self.project.options, self._evaluate(path, {}, focus)
+        known: dict[str, Type] = {}
         if options.clang or options.build_dir:
             try:
                 known = self._clang_types(path, survey.runs)
                 survey = self._evaluate(path, known, focus) if known else survey
             except KscanError as error:
                 survey.warnings.append(Problem(path=path, reason=str(error)))
+        survey.runs += self._supposing_ints(survey, known, focus)
         return survey
+
+    def _supposing_ints(self, survey: Survey, known: dict[str, Type], focus: Focus | None) -> list[Observations]:
+        """Runs in which the undefined types that look like `int` are. The first runs still have to give the bounds."""
+        in_use = (seen for seen in survey.runs if not seen.stands_in and any(map(_has_an_open_type, seen.hazards)))
+        names = {name for seen in in_use for name in seen.undefined_ints} - known.keys()
+        supposed = {name: integers.UINT32 if "uint" in name.lower() else integers.INT32 for name in names}
+        found = []
+        for seen in self._evaluate(survey.unit.path, {**known, **supposed}, focus).runs if names else ():
+            if (used := sorted(names & seen.undefined_ints)) and not seen.stands_in:
+                seen.doubt = f"`{used[0]}` is not defined in the tree, and is taken to have 32 bits"
+                seen.is_way_in = False
+                found.append(seen)
+        return found
 
     def needless_casts(self, path: str, before: str) -> list[Edit]:
         """Those that fixes added to `before`, and that no target needs."""

@@ -88,6 +88,8 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
         for symbol in question.seen.symbols_in(question.term.mask):
             if symbol.kind == "setting":
                 evidence.lower("medium", f"no caller says what `{symbol.name}` is")
+    for symbol in question.seen.symbols_in(question.term.mask & question.seen.guessed_ints):
+        evidence.lower("medium", f"`{symbol.name}` is taken to be an `int`")
     for symbol in _decisive(question.term, evidence):
         name = f"`{symbol.name}`" if symbol.name else "an operand"
         evidence.lower("medium", f"the value of {name} is a guess")

@@ -6,7 +6,6 @@ Unlike the search, this trusts no convention, estimate or check that is known on
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import copy
 from functools import reduce
 from math import prod
 from typing import NamedTuple
@@ -53,9 +52,9 @@ class Assumptions:
         return more._with(varying) if varying else more
 
     def _with(self, facts: Sequence[tuple[Term, Path | None]]) -> Assumptions:
-        more = copy(self)
+        more = Assumptions(self.seen, self.memory)
         more.truths, more.upper, more.lower, more.same = {**self.truths}, {**self.upper}, {**self.lower}, {**self.same}
-        more._intervals, more.reasons = {}, {}
+        more.limits, more.alternatives, more.contradictory = self.limits, self.alternatives, self.contradictory
         more.uniform = self.uniform if facts[0][0].varying else more
         for condition, fact in facts:
             more._add(condition, fact)

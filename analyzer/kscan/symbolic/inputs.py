@@ -83,6 +83,9 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
             kind: SymbolKind = "scalar" if value.is_input else "external" if value.sized else "opaque"
             value.as_int = integer(m, value.name, UNRESOLVED, kind, value.derived_from)
             m.seen.constants |= value.as_int.term.mask if value.is_constant and kind == "opaque" else 0
+            if value.is_constant and isinstance(value.type, IntType):  # a guess, so its range stays open
+                value.as_int = Int(value.as_int.term, value.type)
+                m.seen.guessed_ints |= value.as_int.term.mask
             if kind == "opaque" and value.name and not value.undeclared:
                 may_be_size(m, value.as_int)
             if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):

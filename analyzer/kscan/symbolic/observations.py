@@ -152,6 +152,7 @@ class Observations(Struct, eq=False):
     )
     open_dtypes: int = 0  # the mask of the symbols that say how wide a tensor's integers are
     constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
+    guessed_ints: int = 0  # the mask of those among them whose type is not known, and is taken to be `int`
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
     size_names: dict[tuple[Term, str], Path] = {}  # variables and fields that hold a size of the input, and where
@@ -159,6 +160,7 @@ class Observations(Struct, eq=False):
     build_flags: dict[str, Symbol] = {}
     not_for_rocm: list[Term] = []  # those of the build flags that rule ROCm out
     unresolved_types: set[str] = set()
+    undefined_ints: set[str] = set()  # types from outside the tree that, by their names, have 32 bits
 
     @property
     def built_for_rocm(self) -> list[Term]:

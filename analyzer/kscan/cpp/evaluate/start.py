@@ -36,7 +36,9 @@ def _routine(m: Machine, definition: Definition, function: ir.Function) -> Routi
     record: ir.Declaration | None = definition.node
     if function.qualifier:
         found = names.definitions(m, (), function.qualifier[-1], want_type=True)
-        record = next((item.node for item in found if isinstance(item.node, ir.Record)), None)
+        structs = [item.node for item in found if isinstance(item.node, ir.Record)]
+        # Of a template and its specializations, the one that declares it.
+        record = max(structs, key=lambda struct: function.name in struct.by_name, default=None)
     this = None
     while isinstance(record, ir.Record):
         scope = scope.inner()
@@ -99,6 +101,10 @@ def _run_prologue(m: Machine, definition: Definition, prologue: ir.Function, mai
     return known
 
 
+def _is_output(parameter: ir.Variable) -> bool:
+    return bool(parameter.type.pointers or parameter.type.reference) and not parameter.type.constant
+
+
 def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: tuple[Value, ...]) -> None:
     """What an entry point returns, or leaves in its caller's structs, goes on to code that we do not see."""
     by_reference = (
@@ -108,7 +114,8 @@ def _leave(m: Machine, function: ir.Function, results: list[Value], arguments: t
         if isinstance(value, Object) and function.result is not None:
             hazards.escape(m, value, "stored", function.result, value.name)
     if function.result is not None:
-        wrappers.returned_grid(m, function, Argument(function.result, results[0]))
+        filled = (Argument(p, value) for p, value in zip(function.parameters, arguments, strict=False) if _is_output(p))
+        wrappers.returned_grid(m, function, [Argument(function.result, results[0]), *filled])
     if function.result is not None and m.models.is_a("buffer_sizes", function.name):
         hazards.escape(m, results[0], "call", function.result, "its caller")
 

@@ -39,6 +39,8 @@ def modelled(m: Machine, callee: ir.Name) -> Handler | None:
         and (meaning not in ("min", "max") or not _is_limit(callee))
     ):
         return lambda m, node: apply(m, meaning, access.arguments(m, node.arguments), node)
+    if tables.members.get(name) in ("numel", "size", "stride") and m.models.is_a("tensor_namespaces", callee.parts[0]):
+        return lambda m, node: tensors.function(m, tables.members[name], access.arguments(m, node.arguments), node)
     if callee.parts[1:] and _is_limit(callee) and name in ("min", "max", "lowest"):
         return lambda m, node: m.evaluate(callee)
     if (counts := m.models.counted_call(callee.parts)) and m.lookup(callee) is None:

@@ -123,7 +123,9 @@ def _subscripts_a_view(m: Machine, name: str, args: list[Argument], node: ir.Nod
     callee = node.callee if isinstance(node, ir.Call) else None
     is_variable = not name and isinstance(callee, ir.Name) and names.local(m, callee.parts[0]) is not None
     is_method = isinstance(callee, ir.Member) and m.models.is_a("element_accessors", name)
-    return (is_variable or is_method) and not any(isinstance(argument.value, (Pointer, Real)) for argument in args)
+    return (is_variable or is_method or name == "operator[]") and not any(
+        isinstance(argument.value, (Pointer, Real)) for argument in args
+    )
 
 
 def _adds_up_device_data(m: Machine, name: str, args: list[Argument], in_device_library: bool) -> bool:

@@ -63,7 +63,9 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
             and not type_.name.startswith("std::")
         ):
             m.seen.unresolved_types.add(type_.name)
-        return Int(value.term, UNRESOLVED, value.taints)
+        kept = Int(value.term, UNRESOLVED, value.taints)
+        may_be_cut = value.type.bits == 64 and value.term.high > INT32.maximum and type_.name in m.seen.undefined_ints
+        return hazards.operation(m, source, kept, (value,), "narrowing") if may_be_cut else kept
     return value
 
 

@@ -100,16 +100,18 @@ def _copy_of_integers(m: Machine, element: IntType, arguments: list[Argument]) -
     return source
 
 
-def base_initializer(m: Machine, target: ir.Node, args: ir.Braces) -> bool:
+def base_initializer(m: Machine, target: ir.Node, args: ir.Node) -> bool:
     """Run `Base(a, b)` in a constructor's list of initializers, if that is what this is."""
     this = m.activation.routine.this if m.activation else None
     if not isinstance(target, ir.Member) or not isinstance(this, Object) or not isinstance(this.type, RecordType):
+        return False
+    if target.owner.lo != target.owner.hi:  # an initializer's `this` is not written
         return False
     named = m.lookup(ir.Name(target.lo, target.hi, (target.name,), (None,))) if this.type.bases else None
     for base in this.type.bases if isinstance(named, RecordType) else ():
         if isinstance(named, RecordType) and base.node is named.node and base.node.name in base.node.by_name:
             constructors = records.methods(base, base.node.by_name[base.node.name], (), this)
-            m.call(constructors, access.arguments(m, args.items), args)
+            m.call(constructors, access.arguments(m, args.items if isinstance(args, ir.Braces) else [args]), args)
             return True
     return False
 

@@ -32,6 +32,8 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
         found = _KEYWORDS.get(base.parts[0]) or lookup(m, base, want_type=True)
     if not isinstance(found, Type) or (m.task.known_types and isinstance(found, UnknownType)):
         spelling = dump.text(base)
+        if not isinstance(found, Type) and isinstance(base, ir.Name) and _is_likely_an_int(m, base):
+            m.seen.undefined_ints.add(spelling)
         found = m.task.known_types.get(spelling) or (found if isinstance(found, Type) else cpp_types.unknown(spelling))
     if node.pointers and isinstance(found, RecordType) and not found.size:
         records.measure(m, found)
@@ -43,6 +45,14 @@ def resolve_type(m: Machine, node: ir.TypeName) -> Type:
             m.assume(terms.at_most(length.term, terms.const(_LONGEST_LOCAL_ARRAY)), "usual")
         found = ArrayType(found, length.term if isinstance(length, Int) else None)
     return found
+
+
+def _is_likely_an_int(m: Machine, name: ir.Name) -> bool:
+    """By its name, for a type from outside the tree. A member of a template's parameter could be anything."""
+    word = name.parts[-1]
+    is_named_so = m.models.is_a("index_types", word) or m.models.is_a("int_types", word)
+    is_dependent = len(name.parts) > 1 and (name.arguments[0] or _in_scopes(m, name.parts[0], None))
+    return is_named_so and not (is_dependent or any(name.arguments) or m.models.is_a("wide_types", word))
 
 
 def type_of(value: Value) -> Type:
@@ -93,7 +103,7 @@ def _this(m: Machine, record: RecordType) -> Value | None:
     scope: Scope | None = m.scope
     while scope is not None and scope.this is None:
         scope = scope.parent
-    return scope.this if scope and scope.record and record in (scope.record, *scope.record.bases) else None
+    return scope.this if scope and scope.record and (record == scope.record or record in scope.record.bases) else None
 
 
 def _in_scopes(m: Machine, word: str, listed: tuple[ir.Node, ...] | None) -> Meaning | None:
@@ -190,7 +200,7 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
         inside = [
             item
             for item in found
-            if qualifier[-1] in (*item.chunk.scope, *item.chunk.names, *getattr(item.node, "qualifier", ()))
+            if qualifier[-1] in item.chunk.scope + item.chunk.names + getattr(item.node, "qualifier", ())
         ]
         # A namespace may be an alias, or opened by a macro; but a type of another library is not ours.
         found = inside or ([] if want_type else found)

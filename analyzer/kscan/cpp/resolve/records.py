@@ -17,6 +17,11 @@ from kscan.symbolic.locations import Location
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Object, Unknown, Value
 
+_ASSIGNS = re.compile(r"\s*(?:[-+*/]?=(?!=)|\+\+)")
+_IN_ANOTHER_NAME = re.compile(r"[\w.>]")
+_TAKES_ADDRESS = re.compile(r"(?:[(,]\s*&|>>)\s*$")
+_NEAR = 40  # characters
+
 
 def measure(m: Machine, record: RecordType) -> None:
     record.size = 2  # while its fields are resolved, one of which may point to it
@@ -115,7 +120,7 @@ def _unset_field(m: Machine, target: Object, node: ir.Variable, type_: Type, sit
     value = m.evaluate(node.value) if node.value is not None and not target.is_input else None
     if not isinstance(value, Int):
         value = fresh.value(m, type_, f"{target.name}.{node.name}".lstrip("."), target.unset_kind)
-        value = inputs.may_be_size(m, value) if isinstance(value, Int) and target.name.endswith(")") else value
+        value = inputs.may_be_size(m, value) if isinstance(value, Int) else value
     return Int(value.term, type_, (), site) if isinstance(value, Int) and isinstance(type_, IntType) else value
 
 
@@ -155,9 +160,15 @@ def _device_variable(m: Machine, node: ir.Variable) -> Meaning | None:
 
 def _is_assigned(unit: Unit, variable: ir.Variable) -> bool:
     """After its declaration, or through its address."""
-    name = re.escape(variable.name)
-    written = re.compile(rf"(?<![\w.>]){name}\s*(?:[-+*/]?=(?!=)|\+\+)|(?:[(,]\s*&|>>)\s*{name}\b")
-    return variable.value is None or written.search(unit.code, variable.value.hi) is not None
+    if variable.value is None:
+        return True
+    code = unit.code
+    uses = re.compile(rf"{re.escape(variable.name)}\b").finditer(code, variable.value.hi)
+    return any(
+        _TAKES_ADDRESS.search(code, max(use.start() - _NEAR, 0), use.start())
+        or (_ASSIGNS.match(code, use.end()) and not _IN_ANOTHER_NAME.match(code, use.start() - 1))
+        for use in uses
+    )
 
 
 def _static_variable(m: Machine, node: ir.Variable) -> Cell:

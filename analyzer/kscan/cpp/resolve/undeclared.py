@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kscan.cpp.index.units import is_default_size
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.machine import Machine
@@ -11,6 +13,7 @@ from kscan.symbolic.integers import INT32
 from kscan.symbolic.values import Int, Unknown, Value
 
 _LARGEST_TUNING = 256
+_CONSTANT = re.compile(r"k?[A-Z]")
 
 
 def value(m: Machine, name: ir.Name) -> Value:
@@ -21,6 +24,8 @@ def value(m: Machine, name: ir.Name) -> Value:
     if key not in m.memo.undeclared:
         macro = m.scope.unit.macro(word, name.lo)
         value: Value = Unknown("::".join(name.parts), undeclared=True, is_constant=len(name.parts) > 1)
+        if isinstance(value, Unknown) and m.launch is not None and name.parts[1:] and _CONSTANT.match(word):
+            value.type = INT32
         if constant := constants.fallback(m, word):
             value = constant
         elif on_its_own and len(name.parts) == 1 and word.isupper() and len(word) > 1:

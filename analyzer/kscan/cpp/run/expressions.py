@@ -130,7 +130,7 @@ def _read_from_stream(m: Machine, stream: Value, target: ir.Node) -> Value:
 
 
 def _assign(m: Machine, node: ir.Assign) -> Value:
-    if isinstance(node.value, ir.Braces) and construct.base_initializer(m, node.target, node.value):
+    if type(node.target) is ir.Member and construct.base_initializer(m, node.target, node.value):
         return Unknown("")
     place = m.locate(node.target)
     if isinstance(node.value, ir.Braces) and isinstance(place, Cell) and not node.op:

@@ -71,7 +71,8 @@ def worth_following(m: Machine, routine: Routine, args: list[Argument]) -> bool:
     if not function.name:
         return True
     longest = budgets.HOST_HELPER_CHARACTERS if m.launch is None else budgets.DEVICE_HELPER_CHARACTERS
-    if m.foreign_depth >= budgets.FOREIGN_CALL_DEPTH or function.hi - function.lo > longest:
+    is_arithmetic = function.hi - function.lo < _SHORT and args and all(isinstance(a.value, Int) for a in args)
+    if m.foreign_depth >= budgets.FOREIGN_CALL_DEPTH + 2 * bool(is_arithmetic) or function.hi - function.lo > longest:
         return False
     checks = m.launch is None and routine.scope.unit.tests_for_32_bits(function.lo, function.hi)
     if checks and any(inputs.size_mask(a.value) for a in args):

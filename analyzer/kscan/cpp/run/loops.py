@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.machine import Handlers, Machine
@@ -385,7 +386,8 @@ def _each(m: Machine, node: ir.Each) -> None:
         start = source.start if isinstance(source, Sizes) else start
         position = terms.add(start, iteration.number)
     elif not is_range:
-        element = Unknown("", isinstance(source, Unknown) and source.is_input)
+        is_input = isinstance(source, Unknown) and source.is_input
+        element = Unknown(f"{dump.text(node.source)}[i]" if is_input else "", is_input)
     iteration.ranges[position] = (start, terms.add(start, iteration.trips))
     _visit(m, node, iteration, element)
 
