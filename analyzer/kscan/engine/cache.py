@@ -23,7 +23,7 @@ from kscan.findings import Site
 from kscan.options import Options
 from kscan.project.digest import Digest, checksum
 from kscan.project.reads import Reads
-from kscan.project.tree import Project
+from kscan.project.tree import OperatorLists, Project
 
 _EARLIER_STATES = 8
 _SPARE_COMPARISONS = 20  # beyond one for each file to scan, so that a hook does not pay for a large pull
@@ -38,6 +38,7 @@ class _Entry(Struct, array_like=True):
 class Snapshot(Struct):
     digests: dict[str, Digest] = {}
     traits: tuple[int, ...] = ()  # of the whole project, such as being built for ROCm
+    operator_lists: OperatorLists = {}
     entries: dict[str, _Entry] = {}
     texts: dict[str, Raw] = {}  # compressed
     # Entries that a change displaced, by the state of the tree that they are for. --diff and --staged go back to one.
@@ -123,4 +124,5 @@ class Cache:
                 if not summary.problem and checksum(data := project.read(path)) == summary.checksum:
                     texts[path] = Raw(msgpack.encode(zlib.compress(data, 1)))
         self._read, self._unsaved = set(), False
+        self.snapshot.operator_lists = project.operator_lists
         store.save(self._path, self.snapshot)

@@ -52,6 +52,7 @@ class Workspace:
                 gc.collect()  # an earlier scan's IR, which grew while the collector was off
             cache = Cache(root, options)
             project = Project(root, options, named, cache.snapshot.digests)
+            project.operator_lists = cache.snapshot.operator_lists
             _projects.add(project)
             self._last = Analyzer(project, models.load(options.models), self._rules), cache
             return self._last

@@ -23,6 +23,9 @@ _MOST_CLOSURES = 2000
 _NO_STAMP = (0, 0, 0)
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
+# By file name: its checksum, and the operator of each function. They are slow to parse, so the cache keeps them.
+OperatorLists = dict[str, tuple[str, dict[str, str]]]
+
 
 class Project:
     """Paths are absolute strings.
@@ -41,6 +44,7 @@ class Project:
         self.root = root
         self.options = options
         self._overlay = {str(path): data for path, data in options.overlay.items()}
+        self.operator_lists: OperatorLists = sibling.operator_lists if sibling else {}
         self._listed: list[str]
         self._sparse: SparseFiles
         self._listed, self._sparse = (sibling._listed, sibling._sparse) if sibling else source_files(root)

@@ -56,7 +56,7 @@ class Index:
 
     @cached_property
     def operators(self) -> dict[str, str]:
-        return operators(self.project.root, self.models.tables.names["operator_lists"])
+        return operators(self.project, self.models.tables.names["operator_lists"])
 
     @cached_property
     def built_on_torch(self) -> bool:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from kscan.errors import KscanError
+from kscan.project.digest import checksum
+from kscan.project.tree import Project
 
 
-def operators(root: Path, lists: Iterable[str]) -> dict[str, str]:
+def operators(project: Project, lists: Iterable[str]) -> dict[str, str]:
     """From each function in the form of PyTorch's `native_functions.yaml` to the operator that it implements."""
     found: dict[str, str] = {}
-    for path in (root / name for name in lists):
-        found = (_parsed(path, path.read_bytes()) if path.is_file() else {}) | found
+    for name in lists:
+        if (path := project.root / name).is_file():
+            stamp = checksum(data := path.read_bytes())
+            if name not in project.operator_lists or project.operator_lists[name][0] != stamp:
+                project.operator_lists[name] = stamp, _parsed(path, data)
+            found = project.operator_lists[name][1] | found
     return found
 
 
@@ -25,7 +30,6 @@ class _Operator(Struct):
     dispatch: dict[str, str] = {}
 
 
-@lru_cache(maxsize=2)
 def _parsed(path: Path, data: bytes) -> dict[str, str]:
     import yaml  # slow to import, and few trees have such a list
 
