@@ -159,12 +159,16 @@ def around(limits, chance, attempt):
     return [sizes, sizes | {first: sizes[first] + (2 if rest else 1)}] if within else None
 
 
+def in_extents(limits):
+    """A count is spelt out as rows and columns where one of those has a limit too."""
+    measured = {name.partition(".size(")[0] for factors, _ in limits for name in factors}
+    parts = {f"{tensor}.numel()": [f"{tensor}.size(0)", f"{tensor}.size(1)"] for tensor in measured}
+    return [([part for name in factors for part in parts.get(name, [name])], most) for factors, most in limits]
+
+
 def can_be_given(limits):
-    """What a tensor holds cannot, and nor can a count apart from its own extents."""
-    names = {name for factors, _ in limits for name in factors}
-    counted = {name.removesuffix("numel()") for name in names if name.endswith(".numel()")}
-    plain = all(re.fullmatch(r"[\w.]+(\.size\(\d\)|\.numel\(\))?", name) for name in names)
-    return plain and not any(f"{tensor}size(" in name for tensor in counted for name in names)
+    """What a tensor holds cannot."""
+    return not any("[i]" in name for factors, _ in limits for name in factors)
 
 
 def outcomes_around(entry, limits, chance):
@@ -177,18 +181,20 @@ def outcomes_around(entry, limits, chance):
     return None
 
 
-@pytest.mark.parametrize("folder", ["flow", "grid", "guards", "index", "loops", "parsing", "torch", "types"])
+@pytest.mark.parametrize(
+    "folder",
+    ["flow", "grid", "guards", "hip", "index", "loops", "narrowing", "parsing", "torch", "torch_rocm", "types"],
+)
 def test_a_stated_limit_agrees_with_inputs_just_below_and_just_above_it(project, folder):
     shutil.copytree(FIXTURES / folder, project.root, dirs_exist_ok=True)
-    result, chance, found, expected = kscan.safe_sizes("."), random.Random(14), {}, {}
+    result, chance, found = kscan.safe_sizes("."), random.Random(14), {}
     sure = {finding.id for finding in result if finding.confidence != "low"}
     for entry in result.entries:
-        limits = list(map(parsed, entry.limits))
+        limits = in_extents(list(map(parsed, entry.limits)))
         if limits and entry.limits[0].finding in sure and can_be_given(limits):
             found[entry.entry] = outcomes_around(entry.entry, limits, chance)
-            expected[entry.entry] = ["safe" if entry.limits[0].proved else "undecided", "fault"]
     assert found
-    assert found == expected
+    assert found == {entry: ["safe", "fault"] for entry in found}
 
 
 def test_a_given_tensor_is_row_major_though_the_host_accepts_another_layout(operator):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from kscan.cpp.ir import nodes as ir
+from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import LoopSummary
-from kscan.cpp.resolve import names
+from kscan.cpp.resolve import names, records
 from kscan.cpp.run.loop_syntax import names_in
 from kscan.symbolic import induction
 from kscan.symbolic.integers import IntType
@@ -19,6 +20,28 @@ def forget_buffer(m: Machine, cell: Cell, name: str, updates: list[ir.Assign]) -
     if isinstance(cell.value, Pointer) and any(not u.op and name not in names_in(u.value) for u in updates):
         m.write(cell, astray(cell.value))
     induction.forget_shape(m, cell)
+
+
+def _only_indexes(operator: ir.Declaration) -> bool:
+    """It returns an element, or a pointer that is not the address of a field."""
+    if not isinstance(operator, ir.Function) or not operator.body or len(operator.body.statements) != 1:
+        return False
+    (last,) = operator.body.statements
+    if not isinstance(last, ir.Jump) or last.value is None:
+        return False
+    is_pointer = operator.result is not None and operator.result.pointers > 0 and not operator.result.reference
+    is_plain = all(isinstance(node, ir.Name | ir.Number | ir.Binary | ir.Index) for node in ir.walk(last.value))
+    return is_plain and (is_pointer or isinstance(last.value, ir.Index))
+
+
+def behind_subscript(cell: Cell) -> list[Cell]:
+    """What `view[i] = x` may change. A view's own numbers, such as its strides, stay as they are."""
+    view = cell.value
+    if isinstance(view, Object) and isinstance(view.type, RecordType):
+        _, operators = records.members_named(view.type, "operator[]")
+        if operators and all(map(_only_indexes, operators)):
+            return [field for field in view.fields.values() if not isinstance(field.value, Int)]
+    return [cell]
 
 
 def watched(m: Machine, summary: LoopSummary) -> dict[Cell, Value | None]:

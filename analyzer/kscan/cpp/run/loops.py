@@ -140,7 +140,10 @@ def _other_changes(m: Machine, summary: LoopSummary, iteration: _Iteration) -> l
         )
         if isinstance(cell, Cell) and cell not in iteration.first:
             field = cell.value.fields.get(member) if member and isinstance(cell.value, Object) else cell
-            found += [field] if field else []
+            if field is cell and name not in summary.updates:
+                found += loop_effects.behind_subscript(cell)
+            elif field:
+                found.append(field)
     return found
 
 
