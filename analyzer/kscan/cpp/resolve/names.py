@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from kscan.cpp.index.units import Definition
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -17,6 +19,8 @@ from kscan.symbolic.values import Cell, Int, Value
 
 _LONGEST_LOCAL_ARRAY = 1 << 14
 _KEYWORDS = cpp_types.KEYWORDS | {"int": INT32, "bool": integers.BOOL, "unsigned int": integers.UINT32}
+
+_SCOPED_ENUM = re.compile(r"\s*enum\s+(class|struct)\b")
 
 
 def file_scope(definition: Definition) -> Scope:
@@ -175,6 +179,11 @@ def definitions(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bo
     return m.task.definitions[key]
 
 
+def _is_of_a_scoped_enum(item: Definition) -> bool:
+    """Only the enum's own name can qualify it."""
+    return isinstance(item.node, ir.Variable) and _SCOPED_ENUM.match(item.unit.code, item.chunk.start) is not None
+
+
 def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) -> list[Definition]:
     unit, namespace = m.scope.unit, m.scope.namespace
 
@@ -203,7 +212,7 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
             if qualifier[-1] in item.chunk.scope + item.chunk.names + getattr(item.node, "qualifier", ())
         ]
         # A namespace may be an alias, or opened by a macro; but a type of another library is not ours.
-        found = inside or ([] if want_type else found)
+        found = inside or [item for item in found if not (want_type or _is_of_a_scoped_enum(item))]
 
     def distance(item: Definition) -> tuple[bool, int, int]:
         shared = sum(a == b for a, b in zip(item.chunk.scope, namespace, strict=False))
