@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
-from kscan.judge import confidence
+from kscan.judge import confidence, pools
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.witnesses import WitnessFinder
 from kscan.symbolic import budgets, grids, hazards, terms, types
@@ -177,6 +177,8 @@ def search(finder: WitnessFinder, candidates: list[Instance], is_open: Callable[
             if evidence is None:
                 continue
             confidence.weigh_wrap(hazard, use, evidence)
+            # A function that the tree calls gets its buffers as the runs from its callers show.
+            _weigh_pool(evidence, candidates if seen.doubt else [(seen, hazard)])
             if best is None or _standing(evidence) > _standing(best.evidence):
                 best = Wrap(hazard, use, evidence, [hazard for _, hazard in candidates])
             if evidence.confidence == "high" and not evidence.hidden_by:
@@ -184,6 +186,13 @@ def search(finder: WitnessFinder, candidates: list[Instance], is_open: Callable[
             if evidence.confidence == "medium":
                 break
     return best
+
+
+def _weigh_pool(evidence: Evidence, instances: list[Instance]) -> None:
+    for instance in _varied(instances)[: budgets.ATTEMPTS_PER_SITE] if evidence.rank else ():
+        if allocator := pools.behind(*instance):
+            evidence.lower("low", f"its buffer seems to come from the 32-bit allocator at {allocator.file_and_line}")
+            return
 
 
 def _standing(evidence: Evidence) -> tuple[bool, int]:

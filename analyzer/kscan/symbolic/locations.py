@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -42,3 +43,7 @@ class Location(Struct, frozen=True):
     node: Span
     function: Function | None
     role: Literal["expression", "local", "parameter", "field", "result"] = "expression"
+
+    @property
+    def file_and_line(self) -> str:
+        return f"{os.path.basename(self.unit.path)}:{self.unit.source.position(self.node.lo)[0]}"

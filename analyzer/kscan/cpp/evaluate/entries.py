@@ -108,6 +108,7 @@ def _runs(task: Task, definition: Definition, function: ir.Function, foreign: bo
     for m, instantiated in run_from(task, definition, function):
         if (m.seen.hazards or m.seen.launches) and not (m.seen.doubt or only_examples):
             m.seen.doubt = reach.why_doubtful(task, definition, function, instantiated)
+            m.seen.unlikely = m.seen.unlikely or reach.why_dead(task, definition, function)
         # One caller with many launches must not use up the turn of the next.
         task.foreign_steps += (m.steps - max(m.steps_in_own_kernels - budgets.STEPS_PER_FOREIGN_KERNEL, 0)) * foreign
         task.found_hazards |= _found_hazards(m)

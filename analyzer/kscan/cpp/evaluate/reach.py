@@ -14,6 +14,7 @@ from kscan.models import Models
 from kscan.project.root import UNIT_SUFFIXES
 
 _ORDERINGS = ("<", "<=", ">", ">=")
+_EXPORT = re.compile(r'extern\s*"C"|_API\b|EXPORT|dllexport|visibility')
 
 
 def is_file_local(definition: Definition) -> bool:
@@ -166,8 +167,33 @@ def why_doubtful(task: Task, definition: Definition, function: ir.Function, inst
         return ""
     if function.template and not instantiated:
         return f"nothing in the tree instantiates `{function.name}`"
+    return _unreached(function) if _is_unreached(definition, function) else ""
+
+
+def _unreached(function: ir.Function) -> str:
+    return f"none of the tree's ways in reaches `{function.name}`"
+
+
+def _is_unreached(definition: Definition, function: ir.Function) -> bool:
     declared = definition.unit.index.declared_ways_in
     is_plain = definition.node is function and not function.qualifier and function.name in definition.chunk.names[-1:]
-    if declared and is_plain and function.name != "main" and not _is_used(definition, function.name, declared):
-        return f"none of the tree's ways in reaches `{function.name}`"
-    return ""
+    return bool(declared and is_plain and function.name != "main") and not _is_used(definition, function.name, declared)
+
+
+def _is_exported(definition: Definition, name: str) -> bool:
+    index = definition.unit.index
+    units = map(index.unit, index.mentioning(name, definition.unit.path))
+    return any(_EXPORT.search(unit.source.text) for unit in units)
+
+
+def why_dead(task: Task, definition: Definition, function: ir.Function) -> str:
+    """An extension is entered through its bindings. Any out of sight name only exports, or what takes tensors."""
+    unit, graph = definition.unit, task.graph
+    if graph.callers.get(definition) or definition in graph.cut_off or definition in graph.ways_in:
+        return ""
+    if unit.index.declared_ways_in != "bindings" or function.template or not unit.path.endswith(UNIT_SUFFIXES):
+        return ""
+    if is_compiled_at_run_time(unit) or any("Tensor" in dump.text(each.type.base) for each in function.parameters):
+        return ""
+    is_dead = _is_unreached(definition, function) and not _is_exported(definition, function.name)
+    return _unreached(function) if is_dead else ""
