@@ -62,6 +62,7 @@ class Witness(Struct, frozen=True, kw_only=True):
     limit: int = 0  # the largest value that would have been right
     threshold: str = ""  # where the failing inputs begin, such as "rows * cols > 2^31"
     rarity: Rarity | None = None  # None at low confidence, where no natural example is sought
+    doublings: int = 0  # that take a typical input to this one; those of a size that the model fixes count twice
     lengths: dict[str, int] = {}  # the elements that a large buffer holds at least, where its shape is not known
     after: str = ""  # a place that this input makes fail earlier, such as "scale.cu:12"
 

@@ -136,3 +136,101 @@ def test_an_earlier_launch_may_have_a_grid_that_changes_in_a_loop(example):
         line=3,
     )
     assert (witness.values["rows"] - 1) * witness.values["cols"] >= 2**32
+
+
+def test_a_tensor_that_is_read_only_by_its_strides_agrees_with_the_one_that_is_measured(example):
+    witness = example(
+        """
+        __global__ void fill(float* scores, int step) { scores[blockIdx.y * step + blockIdx.x] = 0; }
+        void f(at::Tensor query, at::Tensor scores) {
+          TORCH_CHECK(query.dim() == 3 && scores.dim() == 3 && scores.numel() < (int64_t(1) << 34));
+          TORCH_CHECK(scores.stride(0) <= INT_MAX && query.size(1) <= 65536 && query.size(2) <= 1024);
+          fill<<<dim3(query.size(1), query.size(0)), query.size(2)>>>(scores.data_ptr<float>(), scores.stride(0));
+        }
+    """,
+        line=2,
+    )
+    assert witness.shapes["scores"] == witness.shapes["query"]
+
+
+def test_tensors_that_are_each_measured_are_equal_where_the_fault_allows(example):
+    witness = example(
+        """
+        __global__ void mix(float* keys, int rows, int others, int width) { keys[blockIdx.x * others * width] = rows; }
+        void f(at::Tensor queries, at::Tensor keys) {
+          TORCH_CHECK(queries.dim() == 3 && keys.dim() == 3 && keys.size(2) <= 4096 && queries.size(1) < 65536);
+          TORCH_CHECK(keys.size(1) < 1000000 && queries.size(0) < 100000);
+          mix<<<dim3(queries.size(0), queries.size(1)), 1>>>(keys.data_ptr<float>(), 1, keys.size(1), keys.size(2));
+        }
+    """,
+        line=2,
+    )
+    assert witness.values["queries.size(1)"] == witness.values["keys.size(1)"] > 64
+
+
+def test_only_the_outermost_size_is_not_a_round_number(example):
+    values = example("""
+        __global__ void clear(float* x, int seq_len, int hidden) { x[blockIdx.x * seq_len * hidden] = 0; }
+        void f(float* x, int batch, int seq_len, int hidden) {
+          if (batch > 1000 || hidden > 16384 || seq_len > 131072) return;
+          clear<<<batch, 1>>>(x, seq_len, hidden);
+        }
+    """).values
+    assert (values["seq_len"].bit_count(), values["hidden"].bit_count()) == (1, 1)
+    assert (values["batch"] - 1) * values["seq_len"] * values["hidden"] == 2**32
+
+
+def test_a_size_that_is_divided_leaves_no_remainder(example):
+    values = example("""
+        __global__ void clear(float* x, int last) { x[last + blockIdx.x] = 0; }
+        void f(float* x, int rows) { clear<<<rows / 48, 1>>>(x, rows * 1000); }
+    """).values
+    assert (values["rows"] % 48, values["rows"] * 1000 >= 2**31) == (0, True)
+
+
+def test_a_step_that_wraps_is_taken(example):
+    values = example("""
+        __global__ void clear(char* x, int side) { int area = side * side; x[int64_t(blockIdx.x) * area] = 0; }
+        void f(char* x, int count, int side) { clear<<<count, 1>>>(x, side); }
+    """).values
+    assert values["count"] > 1
+
+
+def test_an_earlier_launch_is_kept_within_its_limit_if_it_can_be(example):
+    witness = example(TWO_LAUNCHES.replace("WIDEST", "1000000"), line=3)
+    assert (witness.values["rows"] <= 65535, witness.after) == (True, "")
+
+
+@pytest.mark.parametrize(("buffer", "rarity"), [("values", "ordinary"), ("points", "odd")])
+def test_a_billion_points_are_less_likely_than_a_billion_elements(example, buffer, rarity):
+    code = f"""
+        __global__ void clear(char* {buffer}, int n) {{ if (int i = blockIdx.x; i < n) {buffer}[i * 4] = 0; }}
+        void f(char* {buffer}, int n) {{ clear<<<n, 1>>>({buffer}, n); }}
+    """
+    assert example(code).rarity == rarity
+
+
+@pytest.mark.parametrize(("accessor", "reported"), [("packed_accessor32", False), ("packed_accessor64", True)])
+def test_a_check_for_32_bits_on_one_tensor_covers_the_sizes_that_another_shares(scan_files, accessor, reported):
+    code = f"""
+        template <class A> __global__ void clear(A counts, int total) {{
+          if (blockIdx.x < total) counts[blockIdx.x % 4][0][0] = 0;
+        }}
+        void f(at::Tensor hashes, at::Tensor counts) {{
+          TORCH_CHECK(hashes.dim() == 3 && hashes.size(0) < 1000000 && hashes.size(1) < 1000 && counts.size(2) < 1000);
+          int N = hashes.size(0), H = hashes.size(1), K = counts.size(2);
+          clear<<<1024, 1>>>(counts.{accessor}<int, 3>(), N * H * K);
+        }}
+    """
+    assert any("N * H * K" in finding.message for finding in scan_files({"k.cu": code})) == reported
+
+
+def test_a_mode_is_not_given_a_number_for_an_enumerator_from_outside_the_tree(example):
+    values = example("""
+        enum class Layout { Rows, Columns, Tiles, None };
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void f(float* x, int rows, int cols, int64_t how) {
+          if (how == vendor::Reduction::None && how != 1) clear<<<rows, 1>>>(x, cols);
+        }
+    """).values
+    assert list(values) == ["rows", "cols"]

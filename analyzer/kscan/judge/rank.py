@@ -11,6 +11,7 @@ def _steps_down(finding: Finding) -> int:
     """Each reason to think that nobody meets the fault counts the same."""
     witness = finding.witness
     steps = _RARITY[witness.rarity if witness else None] - CONFIDENCE_RANK[finding.confidence]
+    steps += finding.harm == "refused"  # it is loud
     if witness is None:
         return steps
     indexes_nothing = bool(finding.type) and witness.bytes < witness.limit // 2
@@ -22,9 +23,9 @@ def order(finding: Finding) -> tuple[int | str, ...]:
     return (
         finding.confidence == "low",
         witness is not None and witness.rarity == "odd",
-        finding.harm == "refused",
         _steps_down(finding),
         HARMS.index(finding.harm),
+        witness.doublings if witness else 0,
         witness.bytes.bit_length() if witness else 0,
         finding.path,
         finding.line,

@@ -5,9 +5,10 @@ It gives the sizes that the code reads, and a shape only where those make one. O
 
 from __future__ import annotations
 
-import os
 from collections import Counter
+from functools import reduce
 from math import prod
+from operator import or_
 
 from msgspec.structs import replace
 
@@ -32,22 +33,26 @@ def point_of(evidence: Evidence) -> Point:
 
 def witnesses(evidence: Evidence, site: Location) -> tuple[Witness, Witness | None]:
     """The one to show for a fault at `site`, and the smallest one if that is another."""
-    if evidence.confidence == "low":
+    example = _example(evidence) if evidence.confidence != "low" else None
+    if example is None or evidence.confidence == "low":  # as the example may have shown it to be
         return evidence.witness, None
-    _, shown, failing_earlier = _example(evidence)
-    after = next((line for line in map(_line, failing_earlier) if line != _line(site)), "")
+    _, shown, failing_earlier = example
+    after = next((line for place in failing_earlier if (line := place.file_and_line) != site.file_and_line), "")
     return replace(shown, after=after), evidence.witness
 
 
 def _example(evidence: Evidence) -> Example:
     if evidence.example is None:
         growth = Growth(evidence)
-        point, rarity, memory = growth.run()
+        point, rarity, memory, doublings = growth.run()
+        if growth.is_refused:
+            evidence.lower("low", "only tensors that disagree in shape get past a check for 32 bits")
         footprint, question = growth.footprint, evidence.question
         named = Counter(tensor.name for tensor in footprint.tensors.values())
-        plain = (tensor for tensor in footprint.tensors.values() if named[tensor.name] == 1)
+        known = growth.known(point)
+        plain = (t for t in footprint.tensors.values() if named[t.name] == 1 and _is_known(t, known))
         shapes = {tensor.name: shape for tensor in plain if (shape := _shape(footprint, tensor, point))}
-        values = _values(evidence, growth, point, shapes)
+        values = _values(evidence, growth, point, shapes, known)
         threshold = thresholds.at(evidence.search, point)
         witness = Witness(
             values=values,
@@ -57,6 +62,7 @@ def _example(evidence: Evidence) -> Example:
             limit=question.limit,
             threshold=threshold.failing(growth.names) if threshold else "",
             rarity=rarity,
+            doublings=doublings,
             lengths=_lengths(footprint, point, shapes, values, memory),
         )
         failing = [place for condition, place in growth.earlier.items() if not point.value(condition)]
@@ -64,8 +70,8 @@ def _example(evidence: Evidence) -> Example:
     return evidence.example
 
 
-def _line(place: Location) -> str:
-    return f"{os.path.basename(place.unit.path)}:{place.unit.source.position(place.node.lo)[0]}"
+def _is_known(tensor: Tensor, known: int) -> bool:
+    return all(dim.mask & known or dim in tensor.unread for dim in tensor.dims)
 
 
 def _shape(footprint: Footprint, tensor: Tensor, point: Point) -> tuple[int, ...]:
@@ -88,29 +94,35 @@ def _name(symbol: Symbol, names: Names, external: int) -> str:
     return symbol.name if is_plain or symbol not in names else names[symbol][0]
 
 
-def _of_tensor(growth: Growth, tensor: Tensor, point: Point, shape: tuple[int, ...], of_fault: int) -> dict[str, int]:
+def _of_tensor(growth: Growth, tensor: Tensor, point: Point, shape: tuple[int, ...], known: int) -> dict[str, int]:
     footprint, name = growth.footprint, tensor.name
     if shape:
         return {f"{name}.size({axis})": size for axis, size in enumerate(shape)}
     if tensor.is_flat:
         count = point.value(tensor.shape.numel)
-        return {f"{name}.numel()": count} if count > 1 and tensor.shape.numel.mask & footprint.at_work else {}
-    known = (dim for dim in tensor.dims if dim in tensor.measured or (dim.mask & of_fault and dim not in tensor.unread))
-    return {
-        _name(dim, growth.names, footprint.seen.external): point.value(dim)
-        for dim in known
-        if dim.mask & footprint.at_work
-    }
+        return {f"{name}.numel()": count} if count > 1 and tensor.shape.numel.mask & footprint.at_work & known else {}
+    dims = (dim for dim in tensor.dims if dim.mask & known & footprint.at_work and dim not in tensor.unread)
+    return {_name(dim, growth.names, footprint.seen.external): point.value(dim) for dim in dims}
 
 
-def _values(evidence: Evidence, growth: Growth, point: Point, shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:
+def _compared_with_unknowns(evidence: Evidence) -> int:
+    """As a mode is with a library's enumerators. The number that takes its branch is not known."""
+    parts = (part for condition in evidence.search.uniform for part in axes.equations(condition, either_way=True))
+    kinds = ((part.mask, {symbol.kind for symbol in evidence.question.seen.symbols_in(part.mask)}) for part in parts)
+    return reduce(or_, (mask for mask, found in kinds if found == {"scalar", "opaque"}), 0)
+
+
+def _values(
+    evidence: Evidence, growth: Growth, point: Point, shapes: dict[str, tuple[int, ...]], known: int
+) -> dict[str, int]:
     """Those of the fault come first."""
     footprint, seen, of_fault = growth.footprint, evidence.question.seen, evidence.question.term.mask
     tensors = {tensor.dims[0]: tensor for tensor in footprint.tensors.values()}
+    modes = _compared_with_unknowns(evidence) & ~footprint.factors & ~of_fault
     found: dict[bool, dict[str, int]] = {True: {}, False: {}}
-    for symbol in seen.symbols_in(footprint.read | sum(first.mask for first in tensors)):
+    for symbol in seen.symbols_in(footprint.read & ~modes | sum(first.mask for first in tensors)):
         if tensor := tensors.get(symbol):
-            values = _of_tensor(growth, tensor, point, shapes.get(tensor.name, ()), of_fault)
+            values = _of_tensor(growth, tensor, point, shapes.get(tensor.name, ()), known)
             found[bool(tensor.shape.numel.mask & of_fault)] |= values
         elif symbol.kind != "extent" and (name := _name(symbol, growth.names, seen.external)):
             is_a_size = growth.axes.get(symbol, axes.WINDOW) is not axes.WINDOW and symbol.mask & footprint.at_work

@@ -12,7 +12,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kscan.judge.examples.footprint import Tensor
+from kscan.judge.examples.footprint import Footprint, Tensor
 from kscan.solve.point import Point
 from kscan.symbolic import terms
 from kscan.symbolic.observations import Observations
@@ -30,7 +30,7 @@ class Axis:
     grows: bool = False  # with the data, where the others are fixed by the model
 
 
-ELEMENTS = Axis(1, 1 << 20, 1 << 33, 1 << 36, grows=True)
+ELEMENTS = Axis(1, 1 << 24, 1 << 33, 1 << 36, grows=True)
 ROWS = Axis(1, 1 << 12, 1 << 22, 1 << 27, grows=True)
 INDEX = Axis(1, 1 << 10, 1 << 20, 1 << 27, grows=True)  # that is loaded from a tensor
 BATCH = Axis(1, 8, 1 << 10, 1 << 18, grows=True)
@@ -57,32 +57,37 @@ UNKNOWN = Axis(1, 64, 64, 1 << 16)
 UNKNOWN_COUNT = Axis(1, 1 << 12, 1 << 20, 1 << 32, grows=True)
 
 _BY_NAME = (
-    (r"group_?size|block_?size|chunk_?size|tile_?size", HEAD_SIZE),
+    (r"group_?size|block_?size|chunk_?size|tile_?size|page_?size", HEAD_SIZE),
     (r"pooled|aligned_[hw]", POOLED),
+    (r"vocab", VOCABULARY),
     (r"^k_?[hwtd]$|^ksize|(kernel|filter|patch|window)_?(size|len\w*|[hwdtxy]|width|height)?(\[\d])?$", FILTER),
+    (r"^pad(_?[a-z]|\[\d])?$|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|^(up|down)_?[xy]?$", WINDOW),
     (
-        r"^pad|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|groups?$|radius|ratio|factor|^(up|down)_?[xy]?$|step$|^axis|offset$",
+        r"groups?(_?count)?$|radius|ratio|factor|step$|^axis|offset$|(type|mode|method)$|^(\w+_)?(device|rank)_id",
         WINDOW,
     ),
-    (r"split|level|beam_?(size|width)|num_?beams|top_?k|degree|order$", FEW),
-    (r"head_?(dim|size)|d_?head|(size|dim)_per_head|^hd$|rot\w*dim|^d_?(qk|kv|v|k)$|^(qk|k|v)_?dim$", HEAD_SIZE),
-    (r"head|expert", HEADS),
-    (r"vocab", VOCABULARY),
-    (r"class|categor", CLASSES),
-    (r"each|sampled|n_?samples?$|neighbo|per_(voxel|bin|pixel|ray|point)|d_?state|bins$|rank$", NEIGHBOURS),
-    (r"^([hw]|height|width)_|resolution|^res$|im(g|age)_?size", SIDE),
     (r"stride|pitch|^ld_?[a-z]?$", STRIDE),
-    (r"row_?(size|len)|per_?row", WIDTH),
+    (r"tokens?(_per_\w+)?$", ROWS),
+    (r"split|level|layers|beam_?(size|width)|num_?beams|top_?k|degree|order$|world_?size|ranks|^deg$", FEW),
+    (r"head_?(dim|size)|d_?head|(size|dim)_per_head|^h_?d(im)?$|rot\w*dim|^d_?(qk|kv|v|k)$|^(qk|k|v)_?dim$", HEAD_SIZE),
+    (r"head|expert|^nh$|^h_(q|k|kv)$", HEADS),
+    (r"class|categor|cluster", CLASSES),
+    (r"each|sampled|n_?samples?$|neighbo|per_(voxel|bin|pixel|ray|point)|d_?state|bins$|rank$", NEIGHBOURS),
+    (r"chan|plane|^(\w+_)?c$|(^|_)c_?(in|out)$|^[io]c$|^input_size\[1", CHANNELS),
+    (r"^([hw]|height|width)_|resolution|^res$|im(g|age)_?size", SIDE),
+    (r"row_?(size|len|dim)|per_?row|feat\w*_(len|size)$|^d_?ff|ffn|dimension", WIDTH),
     (r"token|^(num_?|n_?)?rows?$|_rows$|outer|^griddim", ROWS),
     (r"numel|elem|total|^nthreads$|nnz|^(count|size|num|n?bytes)$", ELEMENTS),
-    (r"seq|^(\w+_)?len(gth)?$|time|frame|steps$|^[lts]$", SEQUENCE),
+    (r"^(num|n)_?(seq|sequence)s?$", BATCH),
+    (r"seq|^(\w+_)?len(gth)?$|time|frame|steps$|signal|^[lts]$", SEQUENCE),
     (r"row|point|pts|edge|node|vert|face|box|roi|ray|quer|indices|particle|atom|gauss|voxel|pixel|sample|^p\d?$", ROWS),
     (r"batch|^(b|bs|bsz|mb)$|^input_size\[0", BATCH),
-    (r"chan|plane|^(\w+_)?c$|^c_?(in|out)$|^[io]c$|^input_size\[1", CHANNELS),
-    (r"hidden|col|feat|embed|inner|inter|model|normalized|dim_?(size)?$", WIDTH),
+    (r"hidden|col|feat|embed|inner|inter(m|_|$)|model|normalized|dim_?(size)?$", WIDTH),
     (r"height|width|^(\w+_|[io]|[io]size)?[hw](_?(in|out)|\d)?$|^(in|out)put_size\[", SIDE),
     (r"depth|_[xyz]$|^(n|dim|size)?[xyz]$", DEPTH),
 )
+_AROUND_A_LETTER = re.compile(r"^(?:size|prob|dim)_(?=[mnk]$)|(?<=^[mnk])_(?:size|dim)$")
+_GEOMETRY = re.compile(r"(?i)xyz|point|pts|coor|vert(s|ex|ic)|rays?(_|$)|box|voxel|dirs")
 # Tensors whose last axis is short, whatever the code calls it.
 _LAST_BY_TENSOR = (
     (r"box|roi", Axis(4, 4, 8, 16)),
@@ -103,7 +108,8 @@ _BY_RANK = {
 def _word(name: str) -> str:
     if name.startswith("gridDim"):
         return "griddim"
-    return re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.removesuffix("()").rpartition(".")[2]).strip("_").lower()
+    word = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name.removesuffix("()").rpartition(".")[2]).strip("_").lower()
+    return _AROUND_A_LETTER.sub("", word)
 
 
 @lru_cache(maxsize=4096)
@@ -119,9 +125,9 @@ def symbol_behind(term: Term, point: Point) -> Symbol | None:
     return term if isinstance(term, Symbol) else None
 
 
-def equations(condition: Term) -> list[Term]:
-    if condition.op in ("and", "or"):
-        return [*equations(condition.args[0]), *equations(condition.args[1])]
+def equations(condition: Term, either_way: bool = False) -> list[Term]:
+    if condition.op in ("and", "or") or (either_way and condition.op == "not"):
+        return [equation for part in condition.args for equation in equations(part, either_way)]
     return [condition] if condition.op == "==" else []
 
 
@@ -155,25 +161,39 @@ def named_axis(symbol: Symbol, names: Names) -> Axis | None:
     return next((axis for axis in found if axis in (VOCABULARY, HEAD_SIZE, HEADS)), found[0] if found else None)
 
 
+def is_a_parameter(tensor: str) -> bool:
+    return _PARAMETERS.fullmatch(tensor) is not None
+
+
 def _by_owner(tensor: str) -> Axis | None:
     """For the element count of a tensor."""
-    return (WIDTH if re.search("bias|gamma|beta", tensor) else WEIGHTS) if _PARAMETERS.fullmatch(tensor) else None
+    return (WIDTH if re.search("bias|gamma|beta", tensor) else WEIGHTS) if is_a_parameter(tensor) else None
 
 
 def _by_letter(letter: str, letters: Container[str], known: Container[Axis]) -> Axis | None:
     """The same letter means one thing in a matrix product, another in an image and a third in a point cloud."""
-    is_product = all(each in letters for each in "nk") and BATCH not in known and SIDE not in known
+    is_product = all(each in letters for each in "nk") and not any(axis in known for axis in (BATCH, SIDE, CHANNELS))
     if letter == "n":
-        is_batch = BATCH not in known and (SIDE in known or SEQUENCE in known or CHANNELS in known or "p1" in letters)
+        is_batch = BATCH not in known and (SIDE in known or SEQUENCE in known or "p1" in letters)
+        if CHANNELS in known and BATCH not in known and not is_batch:
+            return ROWS if NEIGHBOURS in known or "k" in letters else BATCH
         return BATCH if is_batch else ROWS if BATCH in known else WIDTH if is_product and "m" in letters else None
     if letter == "stride" and any(axis in known for axis in (WINDOW, FILTER, SIDE)):
         return WINDOW
+    if letter == "e" and "h" in letters:
+        return HEAD_SIZE
     if letter == "k":
         return WIDTH if is_product and ROWS not in known else NEIGHBOURS
-    if letter == "h" and not any(each in letters for each in ("w", "width")) and (SEQUENCE in known or "d" in letters):
+    if (
+        letter == "h"
+        and not any(each in letters for each in ("w", "width"))
+        and ("d" in letters or any(axis in known for axis in (SEQUENCE, HEAD_SIZE, CHANNELS)) or "m" in letters)
+    ):
         return HEADS
-    if letter == "d":
+    if letter.rstrip("12") == "d":
         return DEPTH if "w" in letters else HEAD_SIZE if "h" in letters or HEADS in known else None
+    if letter == "m" and "e" in letters and "h" in letters:
+        return HEAD_SIZE
     return ROWS if letter == "m" and (ROWS not in known or BATCH in known) else None
 
 
@@ -186,16 +206,16 @@ def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None) -> Axis | None
     if 0 < position == rank - 1 and named in (None, WIDTH, CHANNELS):
         short = (axis for pattern, axis in _LAST_BY_TENSOR if re.search(pattern, tensor.name.lower()))
         named = next(short, named)
-    if _PARAMETERS.fullmatch(tensor.name) and rank <= 2:
+    if is_a_parameter(tensor.name) and rank <= 2:
         return named if named in (VOCABULARY, CLASSES, FILTER, HEADS) else WIDTH
-    if _PARAMETERS.fullmatch(tensor.name):
+    if is_a_parameter(tensor.name):
         return named or (CHANNELS if position < 2 else FILTER)
     if position == 0 and rank > 1 and named is WIDTH:  # it counts them, as in `num_features`
         named = None
     return named or _BY_RANK.get(rank, (BATCH, *[DEPTH] * rank))[position]
 
 
-def _in_company(axes: dict[Symbol, Axis]) -> dict[Symbol, Axis]:
+def _in_company(axes: dict[Symbol, Axis], is_geometry: bool) -> dict[Symbol, Axis]:
     """Rows are fewer inside a batch. A batch with nothing else that grows counts rows, and one side is a width."""
     if list(axes.values()).count(SIDE) == 1:
         axes = {size: WIDTH if axis is SIDE else axis for size, axis in axes.items()}
@@ -203,10 +223,24 @@ def _in_company(axes: dict[Symbol, Axis]) -> dict[Symbol, Axis]:
     if BATCH in known:
         instead[ROWS] = POINTS
         instead[BATCH] = ROWS if sum(axis.grows for axis in known) == 1 and DEPTH not in known else BATCH
+    if [axis for axis in known if axis is not WINDOW] == [SEQUENCE]:  # a length with no width counts elements
+        instead[SEQUENCE] = ELEMENTS
+    elif [axis for axis in known if axis.grows] == [SEQUENCE]:  # and one with no batch counts all the rows
+        instead[SEQUENCE] = ROWS
     if known.count(DEPTH) == 1 and SIDE not in known:
         instead[DEPTH] = HEAD_SIZE if HEADS in known else WIDTH
-    if CHANNELS in known and not {SIDE, DEPTH, POINTS, BATCH} & {*known}:
-        instead[CHANNELS] = WIDTH if known.count(CHANNELS) > 1 or WIDTH in known else CHANNELS
+    if is_geometry or (NEIGHBOURS in known and not {SEQUENCE, HEADS} & {*known}):  # points have few features
+        instead[WIDTH] = CHANNELS
+    elif CHANNELS in known and not {SIDE, DEPTH, POINTS} & {*known} and (BATCH not in known or SEQUENCE in known):
+        is_hidden = known.count(CHANNELS) > 1 or WIDTH in known or VOCABULARY in known or BATCH in known
+        instead[CHANNELS] = WIDTH if is_hidden else CHANNELS
+    elif (
+        HEADS in known
+        and HEAD_SIZE not in known
+        and known.count(WIDTH) == 1
+        and all(size.kind == "extent" for size in axes)
+    ):
+        instead[WIDTH] = HEAD_SIZE
     return {symbol: instead.get(axis, axis) for symbol, axis in axes.items()}
 
 
@@ -220,25 +254,35 @@ def _strides_and_divisors(term: Term) -> tuple[int, int]:
     return strides, divisors
 
 
-def axes_of(sizes: list[Symbol], names: Names, tensors: Iterable[Tensor], term: Term) -> dict[Symbol, Axis]:
+def _is_a_factor(size: Symbol, term: Term) -> bool:
+    """Another size multiplies it, so it counts no elements."""
+    products = (part.args for part in terms.parts(term) if part.op == "*" and part.mask & size.mask)
+    return any(a.mask and b.mask and not a.mask & b.mask for a, b in products)
+
+
+def axes_of(sizes: list[Symbol], names: Names, footprint: Footprint, term: Term) -> dict[Symbol, Axis]:
     """For the sizes around a faulty term. Those whose names say what they are come first."""
     words = {size: _word(next(iter(_all_names(size, names)), "")) for size in sizes}
     axes = {size: axis for size in sizes if (axis := named_axis(size, names))}
     letters, known = {*words.values()}, {*axes.values()}
     axes |= {size: axis for size in sizes if (axis := _by_letter(words[size], letters, known))}
-    for tensor in tensors:
+    for tensor in footprint.tensors.values():
         axes |= {dim: axis for dim in tensor.dims if dim in words and (axis := _by_place(dim, tensor, axes.get(dim)))}
     strides, divisors = _strides_and_divisors(term)
     scalars = (size for size in sizes if size.kind == "scalar" and axes.get(size, STRIDE) is STRIDE)
     axes |= {size: WINDOW for size in scalars if size.mask & divisors & ~strides}
+    is_geometry = any(_GEOMETRY.search(buffer.name) for buffer in footprint.reaches)
     others = [size for size in sizes if size not in axes]
     for size in sorted(others, key=lambda size: bool(size.mask & strides)):
         growing = [axis for axis in axes.values() if axis.grows]
         is_a_count = size.kind == "total" or len(words[size]) == 1
         if size.kind == "total" or (len(sizes) == 1 and is_a_count):
-            axes[size] = ELEMENTS
-        elif not growing or growing == [BATCH]:
+            axes[size] = ROWS if is_geometry else ELEMENTS
+        elif not growing or (growing == [BATCH] and words[size] not in ("d", "e", "k")):
             axes[size] = ROWS if is_a_count else UNKNOWN_COUNT
         else:
-            axes[size] = WIDTH if len(sizes) == 2 or words[size] in ("d", "m", "n") else UNKNOWN
-    return _in_company(axes)
+            is_the_width = WIDTH not in axes.values() and (len(sizes) == 2 or words[size] in ("d", "m", "n"))
+            axes[size] = WIDTH if is_the_width else UNKNOWN
+    if any(axis in (WIDTH, CHANNELS, CLASSES, VOCABULARY) and size.mask & term.mask for size, axis in axes.items()):
+        axes |= {size: ROWS for size in axes if axes[size] is ELEMENTS and _is_a_factor(size, term)}
+    return _in_company(axes, is_geometry)

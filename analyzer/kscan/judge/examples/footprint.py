@@ -28,11 +28,12 @@ class Tensor(NamedTuple):
     unread: tuple[Symbol, ...]
     measured: tuple[Symbol, ...]  # those that are read one by one
     has_its_rank: bool  # else it may have more axes than the code reads
+    is_strided: bool  # the code reads its strides
 
     @property
     def is_flat(self) -> bool:
         """Only its element count is read."""
-        return self.has_its_rank and not self.unread and not self.measured
+        return self.has_its_rank and not (self.unread or self.measured or self.is_strided)
 
 
 def _is_taken(path: Path, point: Point, known: dict[Path | None, bool]) -> bool:
@@ -94,6 +95,7 @@ class Footprint:
         made = [count for count in self.by_count if not self._input_with(count)]
         reads.add([question.term, *(c for c in conditions if c.varying), *self.reaches.values(), *made])
         self.at_work, self.factors = reads.mask, reads.factors  # the sizes that the fault or the kernels depend on
+        self.measured = reads.singly  # those of them that are read one by one
         reads.add(conditions)
         self.read = reads.mask
         self.tensors = self._tensors(point, reads)
@@ -114,7 +116,8 @@ class Footprint:
             dims = tuple([dim for dim in shape.dims[:rank] if isinstance(dim, Symbol)])
             measured = tuple([dim for dim in dims if dim.mask & reads.singly])
             unread = tuple([dim for dim in dims if not dim.mask & reads.mask])
-            found[shape.numel] = Tensor(name or "tensor", shape, dims, unread, measured, has_its_rank)
+            is_strided = bool(shape.numel.mask & reads.in_strides)
+            found[shape.numel] = Tensor(name or "tensor", shape, dims, unread, measured, has_its_rank, is_strided)
         return found
 
     def is_free(self, count: Term) -> bool:

@@ -21,6 +21,7 @@ class Reads:
         self._settled: dict[int, bool] = {}
         self.mask = 0
         self.singly = 0  # other than as a factor of an element count or a stride
+        self.in_strides = 0
         self.factors = 0  # those that are multiplied, divided or counted up to, as no mode is
         self.add(terms)
 
@@ -34,10 +35,10 @@ class Reads:
             if term.op == "symbol":
                 self.singly |= term.mask
             elif term in self._seen.strides:
-                self.mask |= self._in_stride(term)
+                self.in_strides |= self._in_stride(term)
             else:
                 pending += self._operands(term)
-        self.mask |= self.singly
+        self.mask |= self.singly | self.in_strides
 
     def _in_stride(self, term: Term) -> int:
         mask = 0 if term.args else term.mask
