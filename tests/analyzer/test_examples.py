@@ -234,3 +234,18 @@ def test_a_mode_is_not_given_a_number_for_an_enumerator_from_outside_the_tree(ex
         }
     """).values
     assert list(values) == ["rows", "cols"]
+
+
+def test_a_count_that_has_no_part_in_the_fault_is_left_out(example):
+    witness = example(
+        """
+        __global__ void count(const long* labels) {}
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void f(at::Tensor x, at::Tensor labels) {
+          count<<<labels.numel() / 2 + 1, 1>>>(labels.data_ptr<long>());
+          clear<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1));
+        }
+    """,
+        line=3,
+    )
+    assert list(witness.values) == ["x.size(0)", "x.size(1)"]

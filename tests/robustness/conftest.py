@@ -100,9 +100,9 @@ def analysed(monkeypatch):
     """The names of the files that were analysed in this process, and so not taken from the cache."""
     names, report = [], Analyzer.report
 
-    def recording(self, path):
+    def recording(self, path, *rest):
         names.append(os.path.basename(path))
-        return report(self, path)
+        return report(self, path, *rest)
 
     monkeypatch.setattr(Analyzer, "report", recording)
     return names

@@ -100,7 +100,8 @@ def _of_tensor(growth: Growth, tensor: Tensor, point: Point, shape: tuple[int, .
         return {f"{name}.size({axis})": size for axis, size in enumerate(shape)}
     if tensor.is_flat:
         count = point.value(tensor.shape.numel)
-        return {f"{name}.numel()": count} if count > 1 and tensor.shape.numel.mask & footprint.at_work & known else {}
+        is_needed = tensor.shape.numel.mask & footprint.at_work & known & growth.in_the_fault
+        return {f"{name}.numel()": count} if count > 1 and is_needed else {}
     dims = (dim for dim in tensor.dims if dim.mask & known & footprint.at_work and dim not in tensor.unread)
     return {_name(dim, growth.names, footprint.seen.external): point.value(dim) for dim in dims}
 

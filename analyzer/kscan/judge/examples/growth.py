@@ -106,6 +106,7 @@ class Growth:
         spans = [span for span in goal.spans if not footprint.is_free(span[0])]
         self._goal = Goal(goal.term, goal.limit, conditions, spans, goal.memory, bounds=goal.bounds)
         self._search = Search(seen, self._goal, evidence.search.start, extreme=True)
+        self.in_the_fault = self._search.mask
         self._most_memory = min(goal.most_memory, max(evidence.witness.bytes * 2, 4 * _EVERYDAY_MEMORY))
         around = self._search.repairer.symbols(footprint.read, self._small)
         around.sort(key=lambda symbol: not symbol.mask & goal.term.mask)
@@ -116,7 +117,7 @@ class Growth:
         self.axes = axes.axes_of(sizes, self.names, footprint, goal.term)
         own, access = question.launch, question.access
         grid = own.grid if own and own.site else ()
-        self._quotients = remainders.quotients([*grid, goal.term], self._small)
+        self._quotients = remainders.quotients([*grid, goal.term, *(c for c in checks if c.op == "==")], self._small)
         is_indexed = own and access and access.kind == "address" and not goal.term.varying
         self._offsets = list(reaches.of_accesses(own, [access]).values()) if own and access and is_indexed else []
         self._is_bare = False  # the tensors could not be made alike, so only the sizes in the fault are known
@@ -199,14 +200,19 @@ class Growth:
                 is_stuck = True
 
     def _doublings(self, point: Point, free: dict[Symbol, Axis]) -> int:
-        needed = self.bearing_on_the_fault()
+        needed = self._bearing_on_the_fault()
         ratios = ((point.value(size) / axis.typical, axis) for size, axis in free.items() if size.mask & needed)
         return round(sum(log2(ratio) * (1 if axis.grows else 2) for ratio, axis in ratios if ratio > 1))
 
     def _without_remainders(self, point: Point) -> Point:
         for quotient in self._quotients:
             if (whole := quotient.without_remainder(point)) != point.value(quotient.size):
-                point = self._move(point, quotient.size, whole) or point
+                less = whole - point.value(quotient.divisor)  # where a check fixes the quotient
+                moves = (self._move(point, quotient.size, value) for value in (whole, less) if value > 0)
+                point = next(
+                    (p for p in moves if p and not p.value(quotient.dividend) % max(p.value(quotient.divisor), 1)),
+                    point,
+                )
         return point
 
     def _completed(self, point: Point) -> Point:
@@ -230,7 +236,7 @@ class Growth:
         values = [(point.value(size), axis) for size, axis in (following | free).items()]
         if any(value > axis.largest for value, axis in values):
             return "odd"
-        needed = self.bearing_on_the_fault()
+        needed = self._bearing_on_the_fault()
         counts = [point.value(size) for size, axis in free.items() if axis.grows and size.mask & needed]
         items = prod(counts) if len(counts) > 1 else 1
         batches = sum(size.mask for size, axis in free.items() if axis is axes.BATCH)
@@ -347,7 +353,7 @@ class Growth:
             yield from zip(order, round_, strict=True)
         yield from ((size, HUGE) for size in self.axes if size not in free)
 
-    def bearing_on_the_fault(self) -> int:
+    def _bearing_on_the_fault(self) -> int:
         """The sizes in the faulty term, and those that a check or a tie sets them from."""
         equal = [equation.mask for condition in self._search.uniform for equation in axes.equations(condition)]
         mask = self._search.mask
@@ -360,7 +366,7 @@ class Growth:
         """The sizes that the fault needs, that the code reads one by one, or that must equal one of these."""
         if self._is_bare:
             return self._search.mask & ~self._search.repairer.lengths
-        mask = self.bearing_on_the_fault() | self.footprint.measured | self.footprint.in_grids
+        mask = self._bearing_on_the_fault() | self.footprint.measured | self.footprint.in_grids
         for equation in (each for condition in self._search.uniform for each in axes.equations(condition)):
             sides = [(axes.symbol_behind(side, point) or side).mask for side in equation.args]
             mask |= sides[0] | sides[1] if not all(sides) or (sides[0] | sides[1]) & mask else 0
@@ -369,7 +375,7 @@ class Growth:
     def _grown(self, point: Point, free: dict[Symbol, Axis]) -> Point | None:
         """The term first: a buffer can grow along axes that use up memory and do nothing for it."""
         goal, spans = self._goal, self._goal.spans
-        useful = self.bearing_on_the_fault()
+        useful = self._bearing_on_the_fault()
         self._ties_to_keep = [tie for tie in self._ties if tie.size.mask & useful]
         goal.spans = ()
         point = self._until_it_fails(point, free)
@@ -379,7 +385,7 @@ class Growth:
         return tied if tied and goal.progress(tied) >= 1 else None
 
     def _until_it_fails(self, point: Point, free: dict[Symbol, Axis]) -> Point:
-        progress, useful = self._goal.progress, self.bearing_on_the_fault()
+        progress, useful = self._goal.progress, self._bearing_on_the_fault()
         grown = None  # the first size to have grown, of those that do in practice
         for size, most in self._rounds(free):
             if progress(point) >= 1:

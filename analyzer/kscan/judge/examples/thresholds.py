@@ -19,6 +19,7 @@ from kscan.symbolic.terms import Symbol, Term
 
 _NEARLY = 1.07
 _SMALLEST = 256
+_LARGEST_DIVISOR = 1 << 24
 
 
 class Factor(NamedTuple):
@@ -80,11 +81,19 @@ class Threshold(NamedTuple):
 
 
 def at(search: Search, point: Point) -> Threshold | None:
+    sizes = search.sizes(point)
+    found = _among(sizes, search, point)
+    if found and found.most > search.goal.limit * _LARGEST_DIVISOR:  # a buffer's length that only clamps the term
+        return _among([size for size in sizes if size.mask & search.goal.term.mask], search, point)
+    return found
+
+
+def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold | None:
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
     divisors: list[Symbol] = []
     ties = [condition for condition in search.uniform if equations(condition)]
-    for symbol in search.sizes(point):
+    for symbol in candidates:
         now = point.value(symbol)
         if symbol in tied or now < 1 or not symbol.name:
             continue
