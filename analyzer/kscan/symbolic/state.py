@@ -11,10 +11,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
-
 from kscan.models import Models
 from kscan.symbolic import budgets, paths, terms
+from kscan.symbolic.landings import Exit, Landing
 from kscan.symbolic.locations import Location, SourceUnit, Span
 from kscan.symbolic.merge import merge
 from kscan.symbolic.observations import Activation, Launch, Observations
@@ -33,19 +32,6 @@ Option = TypeVar("Option")
 
 class OutOfSteps(Exception):
     pass
-
-
-class Exit(Struct, eq=False):
-    path: Path
-    writes: dict[Cell, Value | None]
-    value: Value | None = None
-
-
-class Landing(Struct, eq=False):
-    """Where `return`, `break` or `continue` arrive."""
-
-    mark: int
-    exits: list[Exit] = []
 
 
 class State(ABC):

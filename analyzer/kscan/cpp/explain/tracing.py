@@ -7,7 +7,7 @@ from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import cpp_types
 from kscan.cpp.machine.cpp_values import Routine, Routines
-from kscan.cpp.machine.machine import Frame
+from kscan.cpp.machine.frames import Frame
 from kscan.explain.describe import Fault
 from kscan.judge.evidence import buffer_bytes
 from kscan.solve import shrinking

@@ -9,7 +9,8 @@ from __future__ import annotations
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
-from kscan.cpp.machine.machine import Frame, Machine
+from kscan.cpp.machine.frames import Frame
+from kscan.cpp.machine.machine import Machine
 from kscan.cpp.machine.task import Task
 from kscan.cpp.run import following
 from kscan.symbolic import budgets

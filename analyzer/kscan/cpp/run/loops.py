@@ -18,10 +18,10 @@ from kscan.cpp.run import loop_effects, loop_scaling, loop_syntax, statements
 from kscan.cpp.run.loop_syntax import names_in
 from kscan.symbolic import arithmetic, budgets, hazards, induction, inputs, terms
 from kscan.symbolic.integers import INT32, INT64, UINT32, UNRESOLVED, IntType
+from kscan.symbolic.landings import Landing
 from kscan.symbolic.merge import guessed, union
 from kscan.symbolic.observations import Hazard, HazardKind, Taint, Use
 from kscan.symbolic.paths import Path
-from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Sizes, Unknown, Value
 

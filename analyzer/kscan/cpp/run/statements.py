@@ -12,10 +12,10 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists
 from kscan.cpp.resolve import names, records
 from kscan.symbolic import hazards, inputs, terms, types
+from kscan.symbolic.landings import Landing
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
-from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_values import Argument, Routine, Scope
-from kscan.cpp.machine.machine import Machine, Summary
+from kscan.cpp.machine.frames import Summary
+from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import hazards
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import (

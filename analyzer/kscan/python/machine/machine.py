@@ -14,9 +14,10 @@ from kscan.python.source.index import Index
 from kscan.python.source.module import Function, Located, Module, Node
 from kscan.python.source.pointers import Pointers
 from kscan.symbolic import terms
+from kscan.symbolic.landings import Landing
 from kscan.symbolic.locations import Location, Span
 from kscan.symbolic.observations import Activation
-from kscan.symbolic.state import Landing, State
+from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Shape, Value
 

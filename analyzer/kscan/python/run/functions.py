@@ -7,7 +7,7 @@ import ast
 from kscan.python.host import library, sequences
 from kscan.python.machine.machine import Frame, Machine
 from kscan.python.machine.values import NONE, Arguments, Free, Routine, Row, Scope, Table
-from kscan.symbolic.state import Landing
+from kscan.symbolic.landings import Landing
 from kscan.symbolic.values import Cell, Value
 
 

@@ -23,10 +23,10 @@ from kscan.python.run import statements
 from kscan.python.source import module
 from kscan.python.source.module import assigned, dotted
 from kscan.symbolic import hazards, induction, terms
+from kscan.symbolic.landings import Landing
 from kscan.symbolic.merge import union
 from kscan.symbolic.observations import HazardKind, Taint
 from kscan.symbolic.paths import conjuncts
-from kscan.symbolic.state import Landing
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Cell, Int, Pointer, Value
 
