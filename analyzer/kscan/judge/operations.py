@@ -122,7 +122,7 @@ class Operations:
         if by_type := self._by_type(instances):
             return _safe(entry, by_type)
         for hazard, question in questions[:1] if searched else ():
-            if wrap := self._search_extremes(hazard, question):
+            if wrap := self._search_extremes(hazard, question) or self._search_handed_over(hazard, question):
                 entry.evidence = wrap.evidence
                 return entry
         entry.outcome, (entry.cause, entry.reason) = "undecided", _why(*unbounded[0], searched)
@@ -156,6 +156,14 @@ class Operations:
             (root for evidence, root in islice(passing, _REPLAYS) if self._finder.also_triggers(evidence, question)),
             None,
         )
+
+    def _search_handed_over(self, hazard: Hazard, deeper: Question) -> Wrap | None:
+        """A size that is cut short is wrong once a kernel has it, even if no input was found for its use in there."""
+        uses = (use for use, _ in self._proofs.reach(hazard).uses if use.kind in ("argument", "launch"))
+        use = min(uses, key=lambda use: use.path.depth, default=None)
+        if use is None or use.path is deeper.arrival or hazard.term.varying:
+            return None
+        return self._search_extremes(hazard, wraps.question_for(deeper.seen, replace(hazard, uses=[]), use))
 
     def _search_extremes(self, hazard: Hazard, question: Question) -> Wrap | None:
         if not any(symbol.kind in GROWING for symbol in question.seen.symbols_in(question.term.mask)):

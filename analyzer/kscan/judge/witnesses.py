@@ -147,9 +147,15 @@ class WitnessFinder:
             evidence.hidden_by += [cause for cause in causes if evidence.value(cause.term, found) > _clear_of(cause)]
         return evidence
 
-    def _at_extremes(self, question: Question, start: Start, demands: _Demands) -> Evidence | None:
-        _, evidence = self._attempt(question, start, [*demands.hard, *demands.fits], extreme=True)
-        if evidence is not None:
+    def _at_extremes(
+        self, question: Question, start: Start, demands: _Demands, after_others: bool = False
+    ) -> Evidence | None:
+        search, evidence = self._attempt(question, start, [*demands.hard, *demands.fits], extreme=True)
+        if evidence is None and after_others and not search.blockers.isdisjoint(demands.fits):
+            _, evidence = self._attempt(question, start, demands.hard, extreme=True)
+            if evidence is not None:
+                evidence.lower("low", "only an extreme input triggers it, and another value wraps first")
+        elif evidence is not None:
             # The first search may have spent its memory on a size that it did not need.
             ordinary = Search(question.seen, self._goal(question, demands.all, False), start.point, False)
             if point := ordinary.adopt([evidence.point]):
@@ -209,7 +215,7 @@ class WitnessFinder:
         """One search, for what takes an extreme input if it happens at all."""
         start = self.start(question.seen, question.arrival)
         facts = question.facts()
-        evidence = self._at_extremes(question, start, _Demands(question, facts, start)) if start else None
+        evidence = self._at_extremes(question, start, _Demands(question, facts, start), True) if start else None
         if start and evidence and evidence.rank:
             confidence.weigh(evidence, facts, start, self.gpu_memory)
         return evidence

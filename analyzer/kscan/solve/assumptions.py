@@ -134,7 +134,7 @@ class Assumptions:
     def _multiplied_in(self, extents: Term) -> tuple[Term, ...]:
         start, stop, dims = extents.args[0], extents.args[1], extents.args[2:]
         end = len(dims) if self.runs_to_the_rank(extents) else max(stop.low, 0)
-        return dims[max(start.high, 0) : end] if extents.low > 0 else ()
+        return dims[max(start.high, 0) : end] if all(map(is_positive, dims)) else ()
 
     def _resolve_alternatives(self) -> None:
         """A check inside a branch holds once the branch is known to have been taken."""
@@ -221,10 +221,12 @@ class Assumptions:
 
 def is_positive(term: Term) -> bool:
     """Sizes are taken to be: an empty input does no work."""
+    if term.is_extent:
+        return True
     if isinstance(term, Symbol):
         return term.low > 0 or term.kind in ("scalar", "total", "external")
-    of_sizes = term.op in ("*", "pick") and term.height <= terms.MAX_RANK + 2
-    return term.low > 0 or (of_sizes and all(map(is_positive, term.args[term.op == "pick" :])))
+    of_sizes = term.op in ("*", "pick", "select") and term.height <= terms.MAX_RANK + 2
+    return term.low > 0 or (of_sizes and all(map(is_positive, term.args[term.op != "*" :])))
 
 
 def _parts_below(term: Term, bound: Term) -> list[tuple[Term, Term]]:

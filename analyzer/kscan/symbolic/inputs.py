@@ -63,7 +63,13 @@ def size_of(type_: Type) -> Int:
     return GuessedSize(size, UINT64, of=type_) if is_open else Int(size, UINT64)
 
 
+def note_extents(shape: Shape) -> None:
+    for dim in shape.dims:
+        dim.is_extent = dim.op != "const"
+
+
 def tensor(name: str, shape: Shape, element: Type = types.AUTO, dense: bool = False) -> Tensor:
+    note_extents(shape)
     return Tensor(name, Cell(shape), Buffer(name, element, shape, dense_if=[terms.TRUE] if dense else []))
 
 

@@ -28,7 +28,7 @@ GROWING = frozenset({"extent", "scalar", "total", "loaded", "external"})
 
 
 class Term:
-    __slots__ = ("args", "built", "default", "height", "high", "low", "mask", "op", "stated", "varying")
+    __slots__ = ("args", "built", "default", "height", "high", "is_extent", "low", "mask", "op", "stated", "varying")
 
     def __init__(self, op: str, args: tuple[Term, ...], low: int, high: int, mask: int, varying: bool) -> None:
         self.op = op
@@ -39,6 +39,7 @@ class Term:
         self.varying = varying
         self.height: int = 1 + max([arg.height for arg in args]) if args else 0
         self.stated = False  # some path holds it, or its opposite, as a fact
+        self.is_extent = False  # some tensor is made with it as one
         self.built: dict[tuple[object, ...], Term] | None = None
 
     @property

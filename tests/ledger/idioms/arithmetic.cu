@@ -44,3 +44,9 @@ void all_extents_but_one(at::Tensor x, int64_t dim) {
   }
   use<<<1, 1>>>((int)others);  // safe
 }
+
+constexpr int threads() { return 256; }
+constexpr int twice(int n) { return 2 * n; }
+constexpr int kBase = 4;
+template <int N, int M> __global__ void by_called_constants(float* x) { x[blockIdx.x * N * M] = 0; }  // safe
+void calls_as_template_arguments(float* x) { by_called_constants<threads(), twice(kBase)><<<1000, 1>>>(x); }

@@ -85,3 +85,11 @@ void reassigned_in_a_loop(at::Tensor x, int passes) {
     x = at::cat({x, x});
   }
 }
+
+__global__ void pooled_kernel(float* out, int width) { out[threadIdx.x % width] = 0; }
+void a_checked_count_bounds_the_extents_of_an_output(at::Tensor x, int64_t stride) {
+  int64_t height = (x.size(1) - 3) / stride + 1, width = (x.size(2) - 3) / stride + 1;
+  auto out = at::empty({height, width}, x.options());
+  TORCH_CHECK(out.numel() <= INT_MAX);
+  pooled_kernel<<<1, 32>>>(out.data_ptr<float>(), width);  // safe
+}

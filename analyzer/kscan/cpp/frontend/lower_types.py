@@ -98,7 +98,21 @@ class TypeLowering:
         return ir.Name(*self.span(node), tuple(parts) or ("",), tuple(arguments) or _NO_ARGUMENTS)
 
     def template_arguments(self, node: Syntax | None) -> tuple[ir.Node, ...]:
-        return tuple(map(self.expression, node.named_children)) if node else ()
+        return tuple(self.as_call(child) or self.expression(child) for child in node.named_children) if node else ()
+
+    def as_call(self, node: Syntax) -> ir.Call | None:
+        """As a template's argument, `threads()` or `twice(kBase)` is parsed as the type of a function."""
+        declarator = node.child_by_field_id(FIELD["declarator"]) if node.type == "type_descriptor" else None
+        if declarator is None or declarator.type != "abstract_function_declarator" or declarator.named_child_count != 1:
+            return None
+        parts = [node, *declarator.named_children[0].named_children]
+        written = [part.child_by_field_id(FIELD["type"]) for part in parts]
+        names = [
+            self.name(name) for name in written if name and name.type not in ("primitive_type", "sized_type_specifier")
+        ]
+        if len(names) < len(parts) or any(part.named_child_count > 1 for part in parts[1:]):
+            return None
+        return ir.Call(*self.span(node), names[0], tuple(names[1:]))
 
     def declarator(self, node: Syntax | None) -> Declarator:
         found = Declarator()

@@ -120,12 +120,14 @@ class Machine(State):
         if self.scope.unit is self.scanned and not self.quiet:
             self.task.coverage.evaluated.add((node.lo, node.hi))
 
-    def callers(self) -> Iterator[Function]:
+    def callers(self) -> list[Function]:
         """The functions that are running, innermost first."""
+        found = []
         activation: Activation | None = self.frame
         while activation is not None:
-            yield activation.function
+            found.append(activation.function)
             activation = activation.caller
+        return found
 
     def within(self, scope: Scope) -> _Within:
         """Look names up in another scope, for the length of a `with`."""

@@ -102,6 +102,7 @@ def _new(m: Machine, shape: Shape | None, dense: bool = True) -> Tensor:
 
 def _resize(m: Machine, tensor: Tensor, shape: Shape | None) -> Tensor:
     if shape is not None:
+        inputs.note_extents(shape)
         m.write(tensor.shape, shapes.row_major(shape))  # not dense: one that has these sizes keeps its strides
     return tensor
 
