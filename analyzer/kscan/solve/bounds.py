@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import reduce
 from math import floor, prod
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class _Algebra:
         self.assumptions = assumptions
         self.uniform = uniform or self
         self._expanded: dict[Term, Polynomial] = {}
+        self._checks: list[Rewrite] | None = None
 
     def expand(self, term: Term) -> Polynomial:
         if term.op == "const":
@@ -109,9 +110,14 @@ class _Algebra:
             return dims[max(start, 0) : max(stop, 0)]
         return dims[max(start, 0) :] if self.assumptions.runs_to_the_rank(extents) else None
 
-    @cached_property
+    @property
     def checks(self) -> list[Rewrite]:
         """Each product of sizes that a fact bounds, with what it is at most."""
+        if self._checks is None:
+            self._checks = self._find_checks()
+        return self._checks
+
+    def _find_checks(self) -> list[Rewrite]:
         found: list[Rewrite] = []
         for term, bound, fact in self.assumptions.limits:
             excess = polynomials.add(self.expand(term), self.expand(bound), -1)

@@ -11,6 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from mypy_extensions import mypyc_attr
+
 from kscan.models import Models
 from kscan.symbolic import budgets, paths, terms
 from kscan.symbolic.landings import Exit, Landing
@@ -34,6 +36,7 @@ class OutOfSteps(Exception):
     pass
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class State(ABC):
     """A language subclasses this with its scopes, and with the meaning of its nodes."""
 

@@ -274,6 +274,16 @@ def substitute(term: Term, old: Term, new: Term, done: dict[Term, Term] | None =
     return done[term]
 
 
+def at_position(term: Term, position: Term, index: Term) -> Term:
+    """`substitute`, remembered, so that an element which is read again is the same term."""
+    if not term.varying:
+        return term
+    table, key = _table((term,)), ("at", position, index)
+    if key not in table:
+        table[key] = substitute(term, position, index)
+    return table[key]
+
+
 def factors(term: Term) -> list[Term]:
     return [*factors(term.args[0]), *factors(term.args[1])] if term.op == "*" else [term]
 

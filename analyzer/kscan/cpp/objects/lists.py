@@ -70,7 +70,7 @@ def _at(cell: Cell, index: Term) -> Value | None:
     value = cell.value
     if cell.position is None or cell.position is index or not isinstance(value, Int):
         return value
-    return Int(terms.substitute(value.term, cell.position, index), value.type, value.taints, value.declared)
+    return Int(terms.at_position(value.term, cell.position, index), value.type, value.taints, value.declared)
 
 
 def item(m: Machine, items: Items | Sizes, index: Term) -> Value:
