@@ -232,8 +232,9 @@ def _cause(wrap: Wrap, wraps: dict[Key, Wrap]) -> Wrap | None:
     """The earlier fault, in this file or another, of which this one is a mere consequence."""
     hazard, evidence = wrap.hazard, wrap.evidence
     unit = hazard.site.unit
-    # A kernel that cuts a 64-bit size down has a fault of its own, even if the host has cut down the grid.
+    # A kernel that cuts a size down or widens one too late has a fault of its own, even if the grid was cut down.
     cuts_down = hazard.kind in ("counter", "narrowing") and any(operand.type.bits == 64 for operand in hazard.operands)
+    cuts_down |= hazard.kind == "product" and hazard.meets_64_bits
     launch = hazard.activation.launch if hazard.activation else None
     apart = {*launch.shaped_by} - {*upstream(hazard)} if launch and cuts_down else set()
     for earlier in evidence.hidden_by:

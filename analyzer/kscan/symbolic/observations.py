@@ -171,7 +171,7 @@ class Observations(Struct, eq=False):
         if not term.mask & ~self.constants:
             return True
         if term.op == "min" and term.args[0].op == "estimate":  # a value that only shrinks
-            return self.is_fixed(term.args[1])
+            return self.is_fixed(term.args[0].args[0]) and self.is_fixed(term.args[1])
         return term.op in ("+", "*", "below") and term.height < _DEEPEST_FIXED and all(map(self.is_fixed, term.args))
 
     def symbols_in(self, mask: int) -> list[Symbol]:

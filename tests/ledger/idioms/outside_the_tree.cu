@@ -83,3 +83,42 @@ template <typename Policy> __global__ void below_a_constant(float* x, long count
   if (count < Policy::kMost) x[int(count)] = 0;  // not safe
 }
 void a_constant_bounds_nothing(float* x, long count) { below_a_constant<lib::Tuned><<<1, 1>>>(x, count); }
+
+__global__ void by_a_guessed_grid(float* x, long count) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;  // not safe
+  if (i < count) x[i] = 0;
+}
+void blocks_from_a_macro(float* x, long count) { by_a_guessed_grid<<<GET_BLOCKS(count, 256), 256>>>(x, count); }
+
+void a_product_of_unknown_type(const Volume& volume, float* from, float* to) {
+  int32_t count = volume.width * volume.height;  // reported
+  cudaMemcpy(to, from, count * sizeof(float), cudaMemcpyDeviceToDevice);
+}
+
+void resized_on_the_device(GPU_Vector<int>& lists, int atoms, int each) {
+  lists.resize(atoms * each);  // reported
+}
+
+__global__ void widened_late(float* x, int3 dims) {
+  size_t count = dims.x * dims.y * dims.z;  // reported
+  size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i < count) x[i] = 0;
+}
+void after_a_narrowed_grid(float* x, int3 dims) {
+  int count = size_t(dims.x) * dims.y * dims.z;  // reported
+  widened_late<<<(count + 255) / 256, 256>>>(x, dims);
+}
+
+void constructed_on_the_device(int points, int each) {
+  thrust::device_vector<float> cloud(points * each);  // reported
+}
+
+__global__ void by_a_shape_from_elsewhere(float* x, int count, int each) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) x[i * each] = 0;  // not safe
+}
+void a_library_sets_the_shape(float* x, int count, int each) {
+  dim3 grid, block;
+  lib::configure(count, grid, block);
+  by_a_shape_from_elsewhere<<<grid, block>>>(x, count, each);
+}

@@ -107,6 +107,7 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case "device_memory":
             for argument in args:
                 hazards.escape(m, argument.value, "length", argument.node, "")
+                inputs.take_as_size(m, argument.value.term if isinstance(argument.value, Int) else terms.ZERO)
                 access.clobber(m, argument, "external")
         case "device_copy" | "copy_to_symbol" | "host_copy" | "copy_range" if len(args) > 1:
             copies.copy(m, meaning, args, node)

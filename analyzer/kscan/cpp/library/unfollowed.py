@@ -5,14 +5,14 @@ from __future__ import annotations
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import algorithms, wrappers
-from kscan.cpp.machine import convert, fresh
+from kscan.cpp.machine import convert, cpp_types, fresh
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
 from kscan.cpp.resolve import names, overloads
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards, induction, inputs, types
+from kscan.symbolic import hazards, induction, inputs, terms, types
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
@@ -100,6 +100,14 @@ def _take_results(m: Machine, args: list[Argument], node: ir.Node) -> None:
         is_writable = isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
         if cell and is_writable and isinstance(value, Int) and value.term.constant in placeholders:
             induction.forget(m, cell)
+        elif cell and is_writable and _is_an_unset_shape(value):
+            m.write(cell, Object(cpp_types.DIM3, dump.text(argument.node)))
+
+
+def _is_an_unset_shape(value: Value) -> bool:
+    if not isinstance(value, Object) or value.type != cpp_types.DIM3:
+        return False
+    return all(isinstance(cell.value, Int) and cell.value.term is terms.ONE for cell in value.fields.values())
 
 
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
@@ -188,6 +196,9 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
 def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.Call) -> Value:
     result = call(m, name, args, node)
     _take_results(m, args, node)
+    resizes = args and m.tables.list_members.get(name) == "resize"
+    if resizes and isinstance(owner, Unknown) and cpp_types.holds_device_memory(m.models, owner.type):
+        hazards.escape(m, args[0].value, "length", args[0].node, name)
     if isinstance(owner, Pointer) and m.launch is None and m.tables.members.get(name) == "numel":
         # Only a tensor has such a method, whatever its class is called.
         pointee = m.memo.pointees.setdefault(owner.buffer, Unknown(owner.buffer.name))

@@ -95,7 +95,7 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
     if number.type is INT32 and type_ is UINT32:
         taints = tuple(_back_to_unsigned(m, taint, term) for taint in taints)
     lost_sign = number.type is UINT32 and type_ is INT32
-    if term.high > type_.maximum and (number.type.bits == 64 or lost_sign):
+    if term.high > type_.maximum and (number.type.bits == 64 or lost_sign or _is_an_open_product(m, number)):
         taints = _narrow(m, number, type_, source, target)
     elif number.type.bits > 32 and (term.mask & ~m.seen.constants or term.varying):
         taints = _minor_narrowing(m, number, type_, source, target)
@@ -104,6 +104,15 @@ def _to_integer(m: Machine, value: Value, type_: IntType, source: ir.Node, targe
             if taint.covered and target not in taint.hazard.holders:
                 taint.hazard.holders.append(target)
     return Int(term, type_, taints, target or number.declared)
+
+
+def _is_an_open_product(m: Machine, number: Int) -> bool:
+    """Of two sizes, in a type that is not known. Either the product wraps or its conversion does."""
+    made = (taint.hazard for taint in number.taints if taint.covered and taint.hazard.term is number.term)
+    is_computed = number.type is UNRESOLVED and any(hazard.kind == "operation" for hazard in made)
+    addends = number.term.args if number.term.op == "+" else (number.term,)
+    sizes = m.seen.sizes & ~m.seen.constants
+    return is_computed and any(part.op == "*" and all(side.mask & sizes for side in part.args) for part in addends)
 
 
 def _back_to_unsigned(m: Machine, taint: Taint, term: Term) -> Taint:

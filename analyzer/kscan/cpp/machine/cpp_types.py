@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from kscan.cpp.ir import nodes as ir
+from kscan.models import Models
 from kscan.symbolic import types
 from kscan.symbolic.integers import INT32, UINT32, UNRESOLVED, IntType
 from kscan.symbolic.terms import Term
@@ -48,6 +49,12 @@ def unknown(name: str) -> UnknownType:
     if (lanes := name[-1:]) in ("2", "4", "8"):
         return UnknownType(name, int(lanes) * (4 if name.startswith(("float", "int", "uint")) else 2))
     return types.VOID if name == "void" else UnknownType(name)
+
+
+def holds_device_memory(models: Models, type_: Type) -> bool:
+    """For a container from outside the tree, by its name."""
+    name = type_.name.partition("<")[0].rpartition("::")[2] if isinstance(type_, UnknownType) else ""
+    return models.is_a("device_containers", name)
 
 
 KEYWORDS: dict[str, Type] = {"auto": types.AUTO, "void": types.VOID, "float": types.FLOAT, "double": types.DOUBLE}

@@ -9,7 +9,7 @@ from kscan.cpp.machine.cpp_values import Argument
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access, lists
 from kscan.cpp.resolve import records
-from kscan.symbolic import terms, types
+from kscan.symbolic import hazards, inputs, terms, types
 from kscan.symbolic.integers import INT32, IntType
 from kscan.symbolic.locations import Location
 from kscan.symbolic.types import PointerType, RealType, Type
@@ -41,6 +41,11 @@ def construct(m: Machine, type_: Type, arguments: list[Argument], node: ir.Node,
             return _tuple(m, type_, arguments) if type_.kind == "tuple" else _list(m, type_, arguments, node, target)
         if values:
             return convert.convert(m, values[0], type_, arguments[0].node, target)
+    if values and cpp_types.holds_device_memory(m.models, type_):
+        hazards.escape(m, values[0], "length", arguments[0].node, _name(target))
+        inputs.take_as_size(m, values[0].term if isinstance(values[0], Int) else terms.ZERO)
+        if len(values) == 1:
+            return fresh.value(m, type_, _name(target), "opaque")
     if isinstance(type_, (IntType, RealType, PointerType)) or (len(values) == 1 and isinstance(values[0], (Int, Real))):
         value, source = (values[0], arguments[0].node) if values else (Int(terms.ZERO, INT32), node)
         return convert.convert(m, value, type_, source, target)
