@@ -13,6 +13,7 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.values import GuessedSize, Int, Pointer
 
+_FEW = 1 << 16
 _HASH_MULTIPLIER = 1 << 26  # an unsigned product with a larger constant is meant to wrap
 
 
@@ -109,23 +110,34 @@ def _passed_on(op: str, a: Int, b: Int) -> tuple[Taint, ...]:
     return union(a.taints, b.taints) if op == "&" else uncovered(union(a.taints, b.taints))
 
 
-def _is_negative(number: Int) -> bool:
-    term = number.term
-    return term.high < -1 or (term.op == "-" and term.args[0] is terms.ZERO)
+def _magnitude(m: State, term: Term) -> tuple[Term, bool]:
+    """With whether the term is negative, as far as its form or the path shows."""
+    if term.op == "-" and term.args[0] is terms.ZERO:
+        size, is_negative = _magnitude(m, term.args[1])
+        return size, not is_negative
+    if term.op == "-" and term.args[0] is terms.ONE and not term.varying and term.args[1].high > _FEW:
+        return terms.sub(term.args[1], terms.ONE), True
+    if isinstance(term, Symbol) and term.kind == "scalar" and m.decides(terms.less(term, terms.ZERO)):
+        return m.magnitude(term), True  # a negative stride: the symbol itself goes no lower than -1
+    return (terms.sub(terms.ZERO, term), True) if term.high < -1 else (term, False)
 
 
-def _negated(number: Int) -> Int:
-    term = number.term
-    opposite = term.args[1] if term.op == "-" and term.args[0] is terms.ZERO else terms.sub(terms.ZERO, term)
-    return Int(opposite, number.type, uncovered(number.taints), number.declared)
+def _by_magnitudes(m: State, a: Int, b: Int, type_: IntType, node: Span) -> Int | None:
+    """Hazards are upper bounds, so a product with a negative factor is judged by its magnitude."""
+    (x, x_falls), (y, y_falls) = _magnitude(m, a.term), _magnitude(m, b.term)
+    if x is a.term and y is b.term:
+        return None
+    a, b = (n if t is n.term else Int(t, n.type, uncovered(n.taints), n.declared) for n, t in ((a, x), (b, y)))
+    size = operate(m, "*", a, b, type_, node)
+    if x_falls == y_falls:
+        return size
+    return Int(terms.sub(terms.ZERO, size.term), size.type, uncovered(size.taints), size.declared)
 
 
 def operate(m: State, op: str, a: Int, b: Int, type_: IntType, node: Span, written_sum: Span | None = None) -> Int:
     """`written_sum` is the left operand, if it is spelled as a sum, as in `(n + step - 1) / step`."""
-    if op == "*" and type_.bits == 32 and type_.signed and _is_negative(a) != _is_negative(b):
-        # Hazards are upper bounds, so a product that falls is judged by its magnitude.
-        a, b = (_negated(side) if _is_negative(side) else side for side in (a, b))
-        return _negated(operate(m, op, a, b, type_, node))
+    if op == "*" and type_.bits == 32 and type_.signed and (product := _by_magnitudes(m, a, b, type_, node)):
+        return product
     term, taints = terms.binary(op, a.term, b.term), _passed_on(op, a, b)
     declared = a.declared or b.declared
     if op == "*" and GuessedSize in (type(a), type(b)) and term.mask & m.seen.sizes & ~m.seen.constants:

@@ -105,6 +105,13 @@ class State(ABC):
             self.seen.sizes &= ~symbol.mask
         return self._flags[type_]
 
+    def magnitude(self, scalar: Symbol) -> Symbol:
+        """Of an argument, where the code has found it to be negative."""
+        key = ("magnitude", scalar)
+        if key not in self._flags:
+            self._flags[key] = self.symbol(f"-{scalar.name}", "scalar", 1, scalar.high, 1)
+        return self._flags[key]
+
     def name_size(self, name: str, value: Value) -> None:
         """A variable's name tells what the size in it stands for."""
         if isinstance(value, Int) and value.term.op in ("symbol", "pick", "select", "estimate"):

@@ -50,3 +50,9 @@ constexpr int twice(int n) { return 2 * n; }
 constexpr int kBase = 4;
 template <int N, int M> __global__ void by_called_constants(float* x) { x[blockIdx.x * N * M] = 0; }  // safe
 void calls_as_template_arguments(float* x) { by_called_constants<threads(), twice(kBase)><<<1000, 1>>>(x); }
+
+__global__ void backwards(float* x, int count, int step) {
+  if (step < 0) x += step * (1 - count);  // reported
+  x[long(threadIdx.x) * step] = 0;
+}
+void a_negative_stride(float* x, int count, int step) { backwards<<<1, 32>>>(x, count, step); }

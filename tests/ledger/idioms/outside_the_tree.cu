@@ -122,3 +122,10 @@ void a_library_sets_the_shape(float* x, int count, int each) {
   lib::configure(count, grid, block);
   by_a_shape_from_elsewhere<<<grid, block>>>(x, count, each);
 }
+
+__global__ void by_extents_from_elsewhere(float* x, int each) { x[blockIdx.x * each] = 0; }  // not safe
+void a_library_fills_an_array(float* x, Descriptor described) {
+  int extents[2] = {1, 1};
+  lib_get_extents(described, extents);
+  by_extents_from_elsewhere<<<extents[0], 1>>>(x, extents[1]);
+}

@@ -12,12 +12,12 @@ from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
 from kscan.cpp.resolve import names, overloads
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards, induction, inputs, terms, types
+from kscan.symbolic import hazards, induction, inputs, types
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
 from kscan.symbolic.types import Type
-from kscan.symbolic.values import Cell, Int, Object, Pointer, Real, Tensor, Unknown, Value, shape_of
+from kscan.symbolic.values import Cell, Int, Object, Pointer, Real, Reference, Tensor, Unknown, Value, shape_of
 
 
 def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
@@ -92,22 +92,26 @@ def typed(m: Machine, routine: Routine, args: list[Argument], result: Value, nod
 
 
 def _take_results(m: Machine, args: list[Argument], node: ir.Node) -> None:
-    """A function with no declaration may take by reference a variable that still holds a placeholder."""
-    placeholders = (0, 1, -1) if m.frame is not None and m.frame.statement is node else (0,)
+    """A function with no declaration may take by reference a variable that still holds placeholders."""
+    is_statement = m.frame is not None and m.frame.statement is node
     for argument in args:
         cell, value = argument.cell, argument.value
-        variable = cell.declared.node if cell and cell.declared and cell.declared.role == "local" else None
-        is_writable = isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
-        if cell and is_writable and isinstance(value, Int) and value.term.constant in placeholders:
+        if isinstance(argument.node, ir.Unary) and isinstance(value, (Object, Reference)):
+            cell = value.cell if isinstance(value, Reference) else Cell(value)
+        elif cell is None or not _is_a_local_variable(cell):
+            continue
+        numbers = [inner.term.constant for inner in hazards.contents(cell.value) if isinstance(inner, Int)]
+        if not numbers or not set(numbers) <= ({0, 1, -1} if is_statement or cell.value is not value else {0}):
+            continue
+        if isinstance(cell.value, Object) and cell.value.type == cpp_types.DIM3:
+            m.write(cell, Object(cpp_types.DIM3, dump.text(argument.node).lstrip("&")))
+        else:
             induction.forget(m, cell)
-        elif cell and is_writable and _is_an_unset_shape(value):
-            m.write(cell, Object(cpp_types.DIM3, dump.text(argument.node)))
 
 
-def _is_an_unset_shape(value: Value) -> bool:
-    if not isinstance(value, Object) or value.type != cpp_types.DIM3:
-        return False
-    return all(isinstance(cell.value, Int) and cell.value.term is terms.ONE for cell in value.fields.values())
+def _is_a_local_variable(cell: Cell) -> bool:
+    variable = cell.declared.node if cell.declared and cell.declared.role == "local" else None
+    return isinstance(variable, ir.Variable) and not (variable.type.constant or variable.static)
 
 
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
