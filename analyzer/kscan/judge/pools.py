@@ -13,9 +13,10 @@ from kscan.symbolic.values import Buffer, Pointer, Tensor
 
 
 def _allocator(hazard: Hazard) -> Location | None:
-    """One narrowing that the lengths of several allocations on the way go through."""
+    """One parameter that the whole lengths of several allocations on the way are narrowed to."""
     earlier = (fact.hazard for fact in hazard.path.since() if fact.hazard and fact.hazard.kind == "narrowing")
-    sites = [other.site for other in earlier if any(use.kind == "length" for use, _ in other.uses)]
+    passed = (other for other in earlier if other.site.role == "parameter")
+    sites = [other.site for other in passed if any(use.kind == "length" and taint.covered for use, taint in other.uses)]
     counts = Counter(site.node for site in sites if site.node is not hazard.site.node)
     return next((site for site in sites if counts[site.node] > 1), None)
 

@@ -93,3 +93,14 @@ void a_checked_count_bounds_the_extents_of_an_output(at::Tensor x, int64_t strid
   TORCH_CHECK(out.numel() <= INT_MAX);
   pooled_kernel<<<1, 32>>>(out.data_ptr<float>(), width);  // safe
 }
+
+inline int64_t pooled_length(int64_t length, int64_t stride) {
+  int whole = length / stride;
+  return whole + 1;
+}
+__global__ void by_planes(float* x, int height, int width) { x[blockIdx.x * height * width] = 0; }  // reported
+void a_narrow_helper_is_no_allocator(at::Tensor x, int64_t stride) {
+  auto out = at::empty({x.size(0), pooled_length(x.size(1), stride), pooled_length(x.size(2), stride)}, x.options());
+  at::Tensor plain = lib::prepared(x.size(0));
+  by_planes<<<x.size(0), 1>>>(plain.data_ptr<float>(), x.size(1), x.size(2));
+}
