@@ -21,7 +21,7 @@ from .versions import changes, kscan_at
 
 # The unseen trees have guided no change, and are only for a published sample.
 TREES = pinned_trees() | pinned_trees("unseen-trees")
-FIGURES = ("help", "hook", "rescan", "one-core", "two-cores", "memory", "clang-tidy", "large")
+FIGURES = ("help", "hook", "large-file", "rescan", "one-core", "two-cores", "memory", "clang-tidy", "large")
 CONFIDENCES = click.Choice(["low", "medium", "high"])
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 

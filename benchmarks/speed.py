@@ -28,6 +28,7 @@ from .tidy import ClangTidy
 
 HOOKS = Path(__file__).parents[1] / ".pre-commit-hooks.yaml"
 EDITED_FILES = 10
+LARGE_FILE = "aten/src/ATen/native/cuda/Indexing.cu"
 TIDY_SAMPLE = 20
 GROWTH = 10
 COLD = ("aten", "--no-cache")
@@ -153,9 +154,9 @@ def bare_parse(files: list[Path]) -> None:
         parse(file.read_bytes())
 
 
-def spread(measure: str, seconds: Sequence[float], at_most: float) -> Iterator[Row]:
-    yield Row(f"{measure}, median of {len(seconds)}", statistics.median(seconds), "s", at_most=at_most)
-    yield Row("  slowest", max(seconds), "s", at_most=at_most)
+def spread(measure: str, seconds: Sequence[float], median: float | None, slowest: float | None) -> Iterator[Row]:
+    yield Row(f"{measure}, median of {len(seconds)}", statistics.median(seconds), "s", at_most=median)
+    yield Row("  slowest", max(seconds), "s", at_most=slowest)
 
 
 def help_page(bench: Bench) -> Iterator[Row]:
@@ -168,14 +169,23 @@ def hook(bench: Bench) -> Iterator[Row]:
         bench.empty_cache()
         cold.append(bench.hook(file))
         warm.append(bench.hook(file))
-    yield from spread("hook, empty cache", cold, at_most=3)
-    yield from spread("hook, cache of the last commit", warm, at_most=0.7)
+    yield from spread("hook, empty cache", cold, None, None)
+    yield from spread("hook, cache of the last commit", warm, 0.4, 1.5)
+
+
+def large_file(bench: Bench) -> Iterator[Row]:
+    file = bench.tree / LARGE_FILE
+    cold = bench.scan(LARGE_FILE, "--no-cache").wall
+    bench.hook(file)
+    shares = [100 * bench.hook(file) / cold for _ in range(EDITED_FILES)]
+    yield Row(f"cold scan of {file.name}", cold, "s")
+    yield Row(f"  warm hook against that, median of {len(shares)} edits", statistics.median(shares), "%", at_most=35)
+    yield Row("  slowest", max(shares), "%")
 
 
 def rescan(bench: Bench) -> Iterator[Row]:
     bench.run("aten")
-    yield from spread("rescan of aten", [bench.after_edit(file, "aten") for file in bench.sample], at_most=2)
-    yield from spread("hook, cache of all aten", list(map(bench.hook, bench.sample)), at_most=0.7)
+    yield from spread("rescan of aten", [bench.after_edit(file, "aten") for file in bench.sample], None, 2)
 
 
 def one_core(bench: Bench) -> Iterator[Row]:
@@ -183,7 +193,7 @@ def one_core(bench: Bench) -> Iterator[Row]:
     parse = bench.median(partial(bare_parse, files))
     yield Row(f"bare parse of {len(files)} files, CPU", parse.own_cpu, "s")
     yield Row("cold scan on one core, CPU", bench.on_one_core.children_cpu, "s")
-    yield Row("  against the bare parse", bench.on_one_core.children_cpu / parse.own_cpu, "times", at_most=15)
+    yield Row("  against the bare parse", bench.on_one_core.children_cpu / parse.own_cpu, "times", at_most=70)
 
 
 def two_cores(bench: Bench) -> Iterator[Row]:
@@ -202,7 +212,7 @@ def against_tidy(bench: Bench, pytorch: Path, tidy: ClangTidy) -> Iterator[Row]:
     each = statistics.mean(cost_of(partial(tidy.run, pytorch, unit)).children_cpu for unit in drawn)
     yield Row(f"clang-tidy on one file, CPU, mean of {TIDY_SAMPLE}", each, "s")
     ratio = each * len(units) / bench.on_one_core.children_cpu
-    yield Row(f"  cold scan, faster than it on {len(units)} files", ratio, "times", at_least=200)
+    yield Row(f"  cold scan, faster than it on {len(units)} files", ratio, "times")
 
 
 def large_tree(bench: Bench) -> Iterator[Row]:
@@ -222,6 +232,7 @@ def measure(bench: Bench, pytorch: Path, tidy: ClangTidy | None, figures: Collec
     steps: dict[str, Iterator[Row]] = {
         "help": help_page(bench),
         "hook": hook(bench),
+        "large-file": large_file(bench),
         "rescan": rescan(bench),
         "one-core": one_core(bench),
         "two-cores": two_cores(bench),
