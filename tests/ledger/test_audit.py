@@ -179,3 +179,14 @@ def test_a_scan_of_nothing_that_it_reads_says_so(write):
     assert "add.metal: kscan does not read kernels in Metal, here and in 1 more" in result.stderr
     assert "no file in it was analyzed" in result.stderr
     assert "config.h.in" not in result.stderr
+
+
+def test_a_launcher_in_another_file_stands_in_for_its_own_callers(tmp_path):
+    (tmp_path / "clear.cuh").write_text("__global__ void clear(float* x) { x[blockIdx.x * blockDim.x] = 0; }\n")
+    launcher = "void launch(float* x, int rows) { clear<<<min(rows, 4096), 256>>>(x); }\n"
+    (tmp_path / "launch.cu").write_text('#include "clear.cuh"\n' + launcher)
+    for number in range(30):
+        caller = f"void launch(float*, int);\nvoid caller{number}(float* x, int n) {{ launch(x, n + {number}); }}\n"
+        (tmp_path / f"caller{number}.cpp").write_text(caller)
+    sites = kscan.scan(tmp_path / "clear.cuh", audit=True, options=kscan.Options(root=tmp_path, cache=False)).sites
+    assert [site.outcome for site in sites] == ["safe"]

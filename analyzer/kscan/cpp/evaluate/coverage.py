@@ -86,8 +86,27 @@ class Accounts:
             if definition not in task.graph.callers and definition.chunk in judged:
                 yield from ((definition, f) for f in functions_of(definition.node) if f in task.visited)
 
+    def _launchers_elsewhere(self) -> Iterator[tuple[Definition, ir.Function]]:
+        """In other files, of the kernels here that are not covered. Theirs is the better stand-in: it has the grid."""
+        task = self.task
+        for definition, kernel in list(self._own_functions()) if not self.callers_known else ():
+            for caller in task.graph.callers.get(definition, ()) if kernel.kind == "kernel" else ():
+                if caller.unit is task.unit or not isinstance(launcher := caller.node, ir.Function):
+                    continue
+                if launcher in task.visited and not (self.is_covered(kernel) or self.is_covered(launcher)):
+                    yield caller, launcher
+
+    def _stand_in(self, definition: Definition, function: ir.Function) -> Iterator[Observations]:
+        for m, _ in entries.run_from(self.task, definition, function):
+            m.seen.stands_in = True
+            yield m.seen
+        self._covered.clear()
+
     def settle(self) -> Iterator[Observations]:
         task, start = self.task, self.task.steps
+        for definition, launcher in self._launchers_elsewhere():
+            if task.steps - start <= budgets.STEPS_FOR_FOREIGN_CALLERS:
+                yield from self._stand_in(definition, launcher)
         for definition, function in list(self._own_functions()):
             if is_driver(task.unit, function.name, task.unit):
                 continue
@@ -100,11 +119,9 @@ class Accounts:
             covered, left_out = self.is_covered(function), self._left_out(function)
             worth_a_run = not covered or (function not in self.coverage.entered and any(map(_is_arithmetic, left_out)))
             if worth_a_run and task.steps - start <= budgets.STEPS_FOR_COVERING:
-                for m, _ in entries.run_from(task, definition, function):
-                    m.seen.stands_in = True
-                    m.seen.only_within = [_span_of(node) for node in left_out] if covered else None
-                    yield m.seen
-                self._covered.clear()
+                for seen in self._stand_in(definition, function):
+                    seen.only_within = [_span_of(node) for node in left_out] if covered else None
+                    yield seen
                 left_out = self._left_out(function)
             elif not covered:
                 self.gaps.append(Gap(function, "budget", f"not every call of `{function.name}` was evaluated"))
