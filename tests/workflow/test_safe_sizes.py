@@ -242,3 +242,13 @@ def test_a_triton_launcher_is_an_entry(project):
     assert (entries[0]["entry"], entries[0]["limit"].startswith("x.numel() <= 2^31")) == ("clear", True)
     project.write("ops.py", TRITON_LAUNCHER + "    finish(x)\n")
     assert decided(project, "x=8,4096")["outcome"] == "undecided"
+
+
+def test_a_limit_on_one_axis_of_a_grid_does_not_name_another(project):
+    project.write(
+        "grid.cu",
+        "__global__ void clear(float* out) { out[0] = 0; }\n"
+        "void launch(float* out, int rows, int batch) { clear<<<dim3(1, rows, batch), 1>>>(out); }\n",
+    )
+    [line] = [line for line in project.kscan("--safe-sizes").stdout.splitlines() if "batch <= 65535" in line]
+    assert "refused launch at grid.cu:2" in line and "grid.y" not in line

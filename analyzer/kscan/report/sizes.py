@@ -54,7 +54,12 @@ def notes(report: Report, entry: EntrySizes) -> list[tuple[str, str]]:
         return [(label, text) for label, text in lines if text]
     lines = []
     for limit in entry.limits:
-        message = f": {phrases.headline(report, by_id[limit.finding])}" if limit.finding in by_id else ""
+        finding = by_id.get(limit.finding)
+        # A launch has one finding for grid.y and grid.z, and its message names only one of them.
+        if finding and finding.rule == "grid-limit" and sum(other.finding == finding.id for other in entry.limits) > 1:
+            message = f" ({finding.confidence} confidence)"
+        else:
+            message = f": {phrases.headline(report, finding)}" if finding else ""
         lines.append(("limit", f"{limit.limit}{unproved(limit)}, or else {past(limit)}{message}"))
     if entry.reason:
         lines.append(("undecided within these" if entry.limits else "undecided", entry.reason))
