@@ -73,7 +73,8 @@ def earlier_options(settings: Settings, read: Reader) -> Options:
     except KscanError:  # the change mends the config
         return settings.options
     now = settings.options
-    return replace(options, exclude=now.exclude, root=now.root, overlay=now.overlay, low_fixes=now.low_fixes)
+    of_this_run = ("exclude", "root", "overlay", "low_fixes", "audit", "fix_with")
+    return replace(options, **{name: getattr(now, name) for name in of_this_run})
 
 
 def _merge(start: Path, flags: Mapping[str, Any], read: Reader) -> Settings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Mapping
 
 from kscan.project.tree import Project
@@ -63,14 +64,37 @@ def affected(project: Project, before: Mapping[str, bytes]) -> set[str]:
         for module, other in ((old, new), (new, old)):
             changed = [*_changed(module, other), *_is_decorated_anew(module, other)]
             starts += [(module, statement) for statement in changed]
-            # Their users run with another helper, constant or kernel, and so do the kernels that those launch.
-            for name in _names(module, changed):
-                for user in index.mentioning(name, path):
-                    if user == path or _imports_from(index, user, name, path):
-                        found.add(user)
-                        holder = index.module(user)
-                        starts += [(holder, each.tree) for each in holder.functions if name in each.code]
+            for holder, name in _users(index, module, changed):
+                found.add(holder.path)
+                starts += [(holder, each.tree) for each in holder.functions if name in each.code]
     return found | _below(index, starts)
+
+
+def _users(index: Index, module: Module, changed: list[ast.stmt]) -> Iterator[tuple[Module, str]]:
+    """Each file with a name that now means another helper, constant or kernel.
+
+    The change spreads on through constants, imports and helpers. It ends at a class, and at what leads to a launch.
+    """
+    queue = [(module, statement, 0, _launches(module, statement)) for statement in changed]
+    seen = set(changed)
+    for home, used, hops, launches in queue:
+        for name in sorted(_names(home, [used])):
+            word = re.compile(rf"\b{re.escape(name)}\b")
+            for path in index.mentioning(name, home.path):
+                if path != home.path and not _imports_from(index, path, name, home.path):
+                    continue
+                holder, crossed = index.module(path), hops + (path != home.path)
+                yield holder, name
+                for user in holder.body:
+                    if user not in seen and word.search(holder.written(user)):
+                        seen.add(user)
+                        ends = launches or _launches(holder, user) or isinstance(user, ast.ClassDef)
+                        if not ends and crossed < _HOPS:
+                            queue.append((holder, user, crossed, False))
+
+
+def _launches(module: Module, statement: ast.stmt) -> bool:
+    return "](" in module.written(statement)
 
 
 def _imports_from(index: Index, user: str, name: str, path: str) -> bool:
