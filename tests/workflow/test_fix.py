@@ -51,7 +51,9 @@ def test_no_version_of_a_file_is_analysed_twice(project, monkeypatch):
     project.write("shared.cuh", project.faulty("shared"))
     project.write("unnamed.cu", '#include "shared.cuh"\n' + project.faulty("unnamed"))
     analysed, report = [], Analyzer.report
-    monkeypatch.setattr(Analyzer, "report", lambda self, path: analysed.append(path) or report(self, path))
+    monkeypatch.setattr(
+        Analyzer, "report", lambda self, path, *rest: analysed.append(path) or report(self, path, *rest)
+    )
     assert project.kscan("--fix", "-j1", "alone.cu", "shared.cuh").exit_code == 0
     assert Counter(map(os.path.basename, analysed)) == {"alone.cu": 2, "shared.cuh": 2, "unnamed.cu": 2}
 
