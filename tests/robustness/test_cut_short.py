@@ -25,7 +25,9 @@ def test_running_out_of_memory_is_a_failure(project, monkeypatch, fail, jobs):
     for number in range(8):
         project.write(f"{number}.cu", "__global__ void idle() {}")
     report = Analyzer.report
-    monkeypatch.setattr(Analyzer, "report", lambda self, path: fail() if path.endswith("5.cu") else report(self, path))
+    monkeypatch.setattr(
+        Analyzer, "report", lambda self, path, *rest: fail() if path.endswith("5.cu") else report(self, path, *rest)
+    )
     result = CliRunner().invoke(main, [jobs])
     assert (result.exit_code, "out of memory" in result.stderr, "7 kernels" in result.stdout) == (2, True, True)
 

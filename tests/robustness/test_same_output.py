@@ -125,11 +125,11 @@ def test_a_crashed_worker_loses_only_its_file(project, monkeypatch):
         project.write(name, project.faulty.replace("fill", f"fill{number}"))
     parent, report = os.getpid(), Analyzer.report
 
-    def crashing(self, path):
+    def crashing(self, path, *rest):
         if path.endswith(("05.cu", "17.cu")):
             assert os.getpid() != parent
             os.kill(os.getpid(), signal.SIGKILL)
-        return report(self, path)
+        return report(self, path, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(Analyzer, "report", crashing)

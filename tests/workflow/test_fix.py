@@ -48,8 +48,9 @@ def test_a_variable_that_one_fix_widens_is_not_cast_by_another(project):
 
 def test_no_version_of_a_file_is_analysed_twice(project, monkeypatch):
     project.write("alone.cu", project.faulty("alone"))
-    project.write("shared.cuh", project.faulty("shared"))
-    project.write("unnamed.cu", '#include "shared.cuh"\n' + project.faulty("unnamed"))
+    project.write("shared.cuh", "__device__ void put(float* out, int row, int cols) { out[row * cols] = 0; }\n")
+    user = project.faulty("unnamed").replace("out[row * cols + col] = 1.0f", "put(out + col, row, cols)")
+    project.write("unnamed.cu", '#include "shared.cuh"\n' + user + project.faulty("other"))
     analysed, report = [], Analyzer.report
     monkeypatch.setattr(
         Analyzer, "report", lambda self, path, *rest: analysed.append(path) or report(self, path, *rest)
