@@ -91,6 +91,15 @@ CHANGES = {
         },
         ("types.h", "int64_t", "int"),
     ),
+    "a kernel that runs a functor from another file": (
+        {
+            "each.cuh": "template <class Op> __global__ void each(Op op) { op(0); }\n",
+            "op.cu": '#include "each.cuh"\n'
+            "struct Fill { float* out; int cols; __device__ void operator()(int row) { out[row * cols] = 0; } };\n"
+            "void launch(float* out, int rows, int cols) { each<<<rows, 1>>>(Fill{out, cols}); }\n" + operator(),
+        },
+        ("each.cuh", "op(0)", "op(blockIdx.x)"),
+    ),
     "a kernel that moves past a redefinition": (
         {"op.cu": f"#define ROW_TYPE long\n{TYPED_KERNEL}#undef ROW_TYPE\n#define ROW_TYPE int\n{LAUNCHER}"},
         (

@@ -14,7 +14,7 @@ from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.lookup import MOST_FILES_FOR_A_GUESS, Index
 from kscan.cpp.index.units import Unit
 from kscan.engine.analysis import Analyzer
-from kscan.engine.calls import Calls
+from kscan.engine.calls import Calls, takes_a_functor
 from kscan.engine.difference import version
 from kscan.engine.discovery import with_gpu_code
 from kscan.project.focus import Focus
@@ -73,8 +73,8 @@ def _differing(old: Unit, new: Unit) -> Iterator[Code]:
 
 
 def _offered(unit: Unit, chunk: Chunk) -> Sequence[str]:
-    """The names by which a change spreads. A kernel hands nothing back to its launcher."""
-    if "__global__" in unit.words(chunk):
+    """The names by which a change spreads. A kernel hands nothing back to its launcher, except through a functor."""
+    if "__global__" in unit.words(chunk) and not takes_a_functor(unit, chunk):
         return ()
     if chunk.kind != "function":
         return chunk.names
