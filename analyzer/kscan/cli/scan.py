@@ -55,7 +55,7 @@ Exit status: 0 if nothing is reported, 1 if there are findings, 2 if kscan could
 @click.version_option(__version__, "-V", "--version", message="kscan %(version)s")
 @click.pass_context
 def scan(ctx: click.Context, /, paths: tuple[str, ...], **flags: Any) -> None:
-    """Find 32-bit index overflows and launch faults in CUDA, HIP and OpenCL source, with no build.
+    """Find 32-bit index overflows and launch faults in CUDA, HIP, OpenCL and Triton source, with no build.
 
     PATH is a file, a folder, or @FILE for a file that lists paths. The default is the current folder.
     """
