@@ -186,7 +186,7 @@ def test_a_launcher_in_another_file_stands_in_for_its_own_callers(tmp_path):
     launcher = "void launch(float* x, int rows) { clear<<<min(rows, 4096), 256>>>(x); }\n"
     (tmp_path / "launch.cu").write_text('#include "clear.cuh"\n' + launcher)
     for number in range(30):
-        caller = f"void launch(float*, int);\nvoid caller{number}(float* x, int n) {{ launch(x, n + {number}); }}\n"
+        caller = f"void launch(float*, int);\nvoid caller{number}(float* x, int n) {{ launch(x, n + {number + 1}); }}\n"
         (tmp_path / f"caller{number}.cpp").write_text(caller)
     sites = kscan.scan(tmp_path / "clear.cuh", audit=True, options=kscan.Options(root=tmp_path, cache=False)).sites
     assert [site.outcome for site in sites] == ["safe"]
