@@ -190,3 +190,20 @@ def test_a_launcher_in_another_file_stands_in_for_its_own_callers(tmp_path):
         (tmp_path / f"caller{number}.cpp").write_text(caller)
     sites = kscan.scan(tmp_path / "clear.cuh", audit=True, options=kscan.Options(root=tmp_path, cache=False)).sites
     assert [site.outcome for site in sites] == ["safe"]
+
+
+def test_a_macro_that_numbers_threads_in_32_bits_is_listed_in_its_header(write):
+    narrow = "#define EACH(i, n) \\\n  for (long i = blockIdx.x * blockDim.x; i < n; ++i)\n"
+    write({"loops.cuh": narrow + narrow.replace("EACH", "WIDE").replace("blockIdx.x", "(long)blockIdx.x")})
+    assert [(site.line, site.outcome, site.code) for site in audit().sites] == [
+        (2, "undecided", "blockIdx.x * blockDim.x")
+    ]
+
+
+@pytest.mark.parametrize(("check", "outcome"), [("", "fault"), ("if (long(rows) * cols > 1000000) return;", "safe")])
+def test_a_launch_in_a_macro_of_the_kernels_header_is_followed(write, check, outcome):
+    header = ROWS + "#define CLEAR(out, rows, cols) rows_kernel<<<rows, 1>>>(out, cols)\n"
+    caller = f'#include "k.cuh"\nvoid clear(float* out, int rows, int cols) {{ {check} CLEAR(out, rows, cols); }}\n'
+    write({"k.cuh": header, "a.cu": caller})
+    assert site_of("row * cols").outcome == outcome
+    assert {finding.confidence for finding in audit()} <= {"high"}

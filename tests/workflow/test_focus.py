@@ -109,3 +109,15 @@ def test_a_statement_that_comes_or_goes_is_judged_as_in_whole_files(project, fol
             blocked += bool(quick)
         project.write(name, text)
     assert blocked
+
+
+def test_a_guard_is_removed_where_a_macro_of_a_header_calls_the_launcher(project):
+    project.write("fill.cu", ON_ROCM.replace("#ifdef USE_ROCM", "#if 1").replace("int64_t(blockIdx.x)", "blockIdx.x"))
+    project.write("fill.h", "void launch(float* out, int rows, int cols);\n#define RUN(...) launch(__VA_ARGS__)\n")
+    guard = "if (rows > 99 || cols > 99) return;"
+    project.write(
+        "op.cpp", f'#include "fill.h"\nvoid op(float* x, int rows, int cols) {{ {guard} RUN(x, rows, cols); }}\n'
+    )
+    project.commit()
+    project.edit("op.cpp", guard, "")
+    assert places(staged(project)) == [("fill.cu", 3)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kscan.cpp.evaluate import entries
 from kscan.cpp.evaluate.coverage import Accounts
-from kscan.cpp.evaluate.kernels import Kernels, subscripts
+from kscan.cpp.evaluate.kernels import Kernels, in_macros, subscripts
 from kscan.cpp.explain.syntax import CppSyntax
 from kscan.cpp.frontend.variants import Store
 from kscan.cpp.index.lookup import Index, Platform
@@ -120,6 +120,7 @@ class Cpp:
         survey.unevaluated = [
             item for item in survey.unevaluated if (item.site.node.lo, item.site.node.hi) not in evaluated
         ]
+        survey.unevaluated += in_macros(self.indexes[platforms[0]].unit(path))
         survey.kernels = kernels.listed()
         for kernel in survey.kernels:
             if kernel.problem and not any(kernel.lo <= lo < kernel.hi for lo, _ in evaluated):

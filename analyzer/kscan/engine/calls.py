@@ -85,12 +85,22 @@ class Calls:
         holders = (path for name in self.index.models.tables.prologues for path in self.project.words.holders(name))
         return [word.decode() for path in holders for word in longer.findall(self.project.files[path].words)]
 
+    def launched_by_macros(self, unit: Unit, chunk: Chunk) -> Iterator[str]:
+        """The kernels and launchers that the macros of its headers name."""
+        for word in unit.words(chunk) & self.project.macro_files.keys() if unit.path in self.project.files else ():
+            macro = unit.macro(word, chunk.start)
+            for name in filter(str.isidentifier, set(macro.body) - set(macro.parameters or ())) if macro else ():
+                holders = (path for path in self.mentioning(name) if self.project.mentions(path, b"__global__"))
+                homes = (self.index.unit(path) for path in holders if self.index.chunks_named(path, name))
+                if any(self.launches(home, found) for home in homes for found in self.defining(home, name)):
+                    yield name
+
     def callees(self, unit: Unit, chunk: Chunk) -> Iterator[Call]:
         exists = unit.path in self.project.files
         included = self.project.closure(unit.path) if exists else {}
         declared = unit.words(chunk) & unit.chunks_by_name.keys()
         implementations = self.implementations(chunk)
-        called = {*unit.called(chunk), *declared, *implementations}
+        called = {*unit.called(chunk), *declared, *implementations, *self.launched_by_macros(unit, chunk)}
         for name in sorted(unit.words(chunk) | called):
             own = self.defining(unit, name)
             yield from (Call(unit, chunk, name, unit, found) for found in own)

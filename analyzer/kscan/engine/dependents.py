@@ -62,8 +62,9 @@ def _is_suppressed(unit: Unit, chunk: Chunk) -> bool:
 
 
 def _directives(unit: Unit) -> list[str]:
+    """What may change the meaning of any name after it."""
     lines = unit.source.text.replace("\r", "").replace("\\\n", " ").split("\n")
-    return [line for line in lines if line.lstrip().startswith("#")]
+    return [line for line in lines if line.lstrip().startswith(("#", "using namespace"))]
 
 
 def _differing(old: Unit, new: Unit) -> Iterator[Code]:

@@ -90,8 +90,14 @@ def site(syntax: Syntax, entry: Entry, finding: Finding | None) -> Site:
         outcome=entry.outcome,
         reason=describe.printable(reason),
         related=tuple(related),
-        code=describe.printable(describe.shortened(" ".join(place.unit.code[place.node.lo : place.node.hi].split()))),
+        code=describe.printable(describe.shortened(_code(place))),
         cause=entry.cause if entry.outcome == "undecided" else None,
         finding=finding.id if finding and entry.outcome == "fault" else "",
         kernels=tuple(sorted(map(describe.printable, entry.kernels))),
     )
+
+
+def _code(place: Location) -> str:
+    """Without its comments. A macro's definition is blanked as they are."""
+    lo, hi = place.node.lo, place.node.hi
+    return " ".join(place.unit.code[lo:hi].split() or place.unit.source.text[lo:hi].split())

@@ -16,6 +16,7 @@ from kscan.symbolic.observations import Hazard
 
 _NOT_EVALUATED = {
     "syntax": "its kernel could not be parsed",
+    "launch": "it is in a macro, and is judged in each kernel that uses that",
     "budget": "the budget for evaluation ran out before it",
     "unreached": "no way in that was evaluated reaches it",
 }

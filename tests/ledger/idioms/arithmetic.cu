@@ -56,3 +56,14 @@ __global__ void backwards(float* x, int count, int step) {
   x[long(threadIdx.x) * step] = 0;
 }
 void a_negative_stride(float* x, int count, int step) { backwards<<<1, 32>>>(x, count, step); }
+
+namespace big { using offset = long; }
+namespace small { using offset = int; }
+using namespace small;
+constexpr long kUnit = 1, kMostCells = 1000000;
+__global__ void by_a_namespace(float* x, int cols) { x[offset(blockIdx.x) * cols] = 0; }  // reported
+void the_namespace_that_is_used(float* x, int rows, int cols) { by_a_namespace<<<rows, 1>>>(x, cols); }
+__global__ void below_a_second_constant(float* x, int cols) { x[blockIdx.x * cols] = 0; }  // safe
+void two_constants_in_one_declaration(float* x, int rows, int cols) {
+  if (long(rows) * cols <= kMostCells) below_a_second_constant<<<rows, 1>>>(x, cols);
+}

@@ -129,3 +129,12 @@ void a_library_fills_an_array(float* x, Descriptor described) {
   lib_get_extents(described, extents);
   by_extents_from_elsewhere<<<extents[0], 1>>>(x, extents[1]);
 }
+
+void launched_by_an_object(Kernel& kernel, int64_t count) {
+  int blocks = (count + 255) / 256;  // not safe
+  kernel.launch(blocks, 256);
+}
+
+template <typename edge_t> edge_t summed_in_its_own_type(const edge_t* degrees, size_t count) {
+  return thrust::reduce(thrust::device, degrees, degrees + count, edge_t{0});  // not safe
+}

@@ -7,15 +7,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from kscan.cpp.frontend.macros import CONTINUED_LINES
 from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine.task import Task
 from kscan.judge.survey import Kernel, Unevaluated
+from kscan.project.root import UNIT_SUFFIXES
 from kscan.symbolic.locations import Location
 
 _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
 _SUBSCRIPT = re.compile(r"\[([^][;*+]*[*+][^][;]*)\]")
+_AXIS = r"(?:hip)?(?:[bB]lockIdx|[bB]lockDim|[gG]ridDim)[._][xyz]"
+_THREAD_NUMBER = re.compile(rf"(\w\) *|\* *)?\b({_AXIS} *\* *{_AXIS})")  # the first group shows it to be widened
 _JINJA = re.compile(r"\{%|\{\{ *\w+ *\}\}")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
@@ -75,3 +79,13 @@ def subscripts(unit: Unit, kernel: Kernel) -> Iterator[Unevaluated]:
     """The sites of a kernel that could not be parsed, as far as its text shows them."""
     for found in _SUBSCRIPT.finditer(unit.code, kernel.lo, kernel.hi):
         yield Unevaluated(Location(unit, ir.Opaque(*found.span(1)), kernel), "syntax")
+
+
+def in_macros(unit: Unit) -> Iterator[Unevaluated]:
+    """So that a header whose macro numbers threads in 32 bits does not look clean."""
+    macros = (macro for history in unit.preprocessed.macros.values() for macro in history)
+    for macro in macros if not unit.path.endswith(UNIT_SUFFIXES) else ():
+        definition = CONTINUED_LINES.match(unit.source.text, macro.offset)
+        for found in _THREAD_NUMBER.finditer(unit.source.text, *definition.span()) if definition else ():
+            if not found[1]:
+                yield Unevaluated(Location(unit, ir.Opaque(*found.span(2)), None), "launch")

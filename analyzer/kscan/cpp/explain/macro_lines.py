@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 
 from kscan.cpp.explain import edits
-from kscan.cpp.frontend.macros import Macro
+from kscan.cpp.frontend.macros import CONTINUED_LINES, Macro
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.symbolic.locations import Location
 
 _WORD = re.compile(r"[^\W\d]\w*")
-_CONTINUED_LINES = re.compile(r"(?:.*\\[ \t]*\n)*.*")
 _LINE = re.compile(r"[^\s\\](?:.*[^\s\\])?")
 
 
@@ -33,7 +32,7 @@ def in_definition(site: Location) -> Location | None:
     wanted, text = set(_WORD.findall(dump.text(edits.opened(site)[1]))), site.unit.source.text
     best, most = None, 0
     for macro in _macros_behind(site):
-        definition = _CONTINUED_LINES.match(text, macro.offset)
+        definition = CONTINUED_LINES.match(text, macro.offset)
         lines = list(_LINE.finditer(text, *definition.span())) if definition else []
         for line in lines[1:] or lines:
             if (shared := len(wanted.intersection(_WORD.findall(line[0])))) > most:

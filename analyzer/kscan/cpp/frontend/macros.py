@@ -15,6 +15,7 @@ from kscan.errors import LimitExceeded
 
 SHARE, SHARED = "$share", "$shared"
 
+CONTINUED_LINES = re.compile(r"(?:.*\\[ \t]*\n)*.*")
 _DEFINITION = re.compile(r"([^\W\d]\w*)(?:\(([^)]*)\))?(.*)", re.DOTALL)
 _MARKERS = "\x01\x02\x03\x04"
 _START_OF_NUMBER = re.compile(r"(?<![\w$])\d[\w.']*$")

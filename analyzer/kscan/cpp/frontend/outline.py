@@ -23,6 +23,7 @@ _RECORD = re.compile(r"\b(struct|class|union|enum)\b")
 _ANGLES = re.compile(r"<[^<>]*>")
 _CALLED = re.compile(r"([\w$]+)\s*\(")
 _DECLARED = re.compile(r"([^\W\d]\w*)\s*(?:[=;,\[{(]|$)")
+_ALSO_DECLARED = re.compile(r",\s*([^\W\d]\w*)\s*=(?!=)")
 _MACRO_HEAD = re.compile(r"(?:[A-Z_][A-Z0-9_]*\s+)*[^\W\d]\w*\s*")
 _ATTRIBUTE = re.compile(r"\b(?:__\w+|alignas|[A-Z][A-Z0-9_]+)\s*\(\)")
 _INITIALIZED = re.compile(r"(?<![=!<>+\-*/%&|^])=(?!=)")
@@ -46,6 +47,11 @@ def _without_angles(head: str) -> str:
         if not count:
             break
     return head
+
+
+def _declared(head: str) -> list[str]:
+    first, _, rest = head.partition("=")
+    return _DECLARED.findall(first) + _ALSO_DECLARED.findall(rest)
 
 
 class Splitter:
@@ -76,7 +82,7 @@ class Splitter:
                 if head.lstrip().startswith("typedef"):
                     names += _TYPEDEF_NAME.findall(text, start, at)
                 plain = _without_angles(head)
-                return self.add(start, at + 1, kind, names + _DECLARED.findall(plain.partition("=")[0]))
+                return self.add(start, at + 1, kind, names + _declared(plain))
             if character == "{" and (opened := _NAMESPACE.search(head)):
                 inner = () if opened[1] is None else tuple(WORD.findall(opened[1])) or ("",)
                 self.scopes.append(self.scopes[-1] + inner)

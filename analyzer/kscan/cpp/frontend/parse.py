@@ -49,6 +49,7 @@ _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
 _EMPTY_DEFAULT = re.compile(r"(?<== )\{ ?\}(?=\s*[,)])")  # the grammar has no braces for a default argument
 _BIT_CAST = re.compile(r"__builtin_bit_cast\s*\([^,()<]*(?:<[^()]*?>\s*)?,")
+_CAST_IN_A_CONDITION = re.compile(r"if \((?=(?:long|unsigned)\()")  # else it is read as a declaration
 _STANDARD_ATTRIBUTE = re.compile(r"\[ ?\[[\w\s:,()\"]*\] ?\]")
 _DEPTH_STEPS = bytes.maketrans(b"({[)}]", b"\x01\x01\x01\xff\xff\xff")  # 1 and -1
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"({[)}]"))
@@ -105,6 +106,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
     text = _BRACED_DECLTYPE.sub(lambda match: f"({match[1]}){match[2]}", text)
     text = _BIT_CAST.sub(lambda match: "bit_cast(".ljust(len(match[0])), _STANDARD_ATTRIBUTE.sub(_qualifier, text))
     text = _EMPTY_DEFAULT.sub(lambda match: "_".ljust(len(match[0])), text)
+    text = _CAST_IN_A_CONDITION.sub("if(+", text)
     text = text.replace(".operator()(", "(".rjust(len(".operator()(")))
     # In `i < f() && j >= 0` the parser would close a template. Lowering turns the operator round again.
     text = text.replace(" >= ", " <= ")

@@ -10,6 +10,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import islice
 
 from kscan.cpp.frontend.outline import Chunk
 from kscan.cpp.index.units import Definition, Unit
@@ -151,6 +152,19 @@ class _Search:
         self.graph.aliases.update(dict.fromkeys(stubs, definition))
         return stubs
 
+    def through_macros(self, definition: Definition) -> list[Definition]:
+        """The users of a header's macro that launches this kernel or calls this launcher."""
+        home, name = definition.unit.path, ir.declared_name(definition.node)
+        starts_work = definition in self.graph.launchers or getattr(definition.node, "kind", "") == "kernel"
+        if not starts_work or is_private(definition):
+            return []
+        near = islice(self.index.mentioning(name, home), budgets.FILES_PER_FUNCTION)
+        headers = [self.index.unit(path) for path in near if not path.endswith(UNIT_SUFFIXES)]
+        self.index.reads.files.update(header.path for header in headers)
+        defined = (macro for header in headers for macros in header.preprocessed.macros.values() for macro in macros)
+        aliases = dict.fromkeys(macro.name for macro in defined if name in macro.body)
+        return [caller for alias in aliases for caller in self.foreign_callers(definition, alias)]
+
     def can_see(self, path: str, definition: Definition, name: str) -> bool:
         self.index.reads.files.add(path)
         home = definition.unit.path
@@ -221,6 +235,7 @@ class _Search:
                     found += self.users(self.index.unit(path), name, None)
                 elif path.endswith(UNIT_SUFFIXES):
                     self.graph.incomplete.add(definition)
+        found += self.through_macros(definition)
         kept = [item for item in found if focus.holds(item.unit.path, item.chunk.names)]
         self.graph.incomplete.update([definition] * (len(kept) < len(found) or is_operator(definition)))
         return [item for item in kept if item is not definition and not is_test(item.unit)]
@@ -265,6 +280,7 @@ class _Search:
             else:
                 for alias in (name, *self.stub_names(definition)):
                     callers += self.foreign_callers(definition, alias)
+                callers += [caller for caller in self.through_macros(definition) if caller not in callers]
             graph.callers[definition] = [caller for caller in callers if caller is not definition]
             for caller in callers:
                 if caller not in graph.callers or caller in graph.only_called:

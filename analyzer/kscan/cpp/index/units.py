@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kscan.cpp.index.lookup import Index
 
 _DEFINED = re.compile(r"defined\((\w+)\)")
+_USING = re.compile(r"\busing\s+(?:namespace\s+(?:\w*::)*(\w+)|(?:\w*::)*(\w+)::(\w+))\s*;")
 _CALLED = re.compile(r"\b([^\W\d]\w{3,})\s*[(<]")
 
 
@@ -87,6 +88,11 @@ class Unit:
         return frozenset(
             word for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders for word in self.words(chunk)
         )
+
+    @cached_property
+    def brings_in(self) -> frozenset[tuple[str, str]]:
+        """Each namespace and name of its `using` declarations. With `using namespace`, the name is empty."""
+        return frozenset((whole or scope, name) for whole, scope, name in _USING.findall(self.code))
 
     def called(self, chunk: Chunk) -> list[str]:
         return _CALLED.findall(self.preprocessed.text, chunk.start, chunk.stop)

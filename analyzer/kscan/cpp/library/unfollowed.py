@@ -141,7 +141,7 @@ def _subscripts_a_view(m: Machine, name: str, args: list[Argument], node: ir.Nod
 
 
 def _adds_up_device_data(m: Machine, name: str, args: list[Argument], in_device_library: bool) -> bool:
-    from_an_int = any(isinstance(a.node, ir.Number) and a.node.type.bits == 32 for a in args)
+    from_an_int = any(isinstance(a.value, Int) and a.value.term.op == "const" and a.value.type.bits != 64 for a in args)
     seeded = in_device_library and from_an_int and m.models.is_a("seeded_sums", name)
     return m.launch is None and len(args) > 2 and (seeded or m.models.is_a("device_sums", name))
 
@@ -165,6 +165,7 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
         m.launch is not None
         or in_device_library
         or m.models.is_a("layout_makers", name)
+        or m.models.is_a("launch_words", name)
         or any(isinstance(a.value, Routine) and a.value.function.kind != "host" for a in args)
         or any(isinstance(inner, (Pointer, Tensor, Object)) for a in args for inner in hazards.contents(a.value))
     )

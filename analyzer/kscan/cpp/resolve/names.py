@@ -214,10 +214,12 @@ def _search(m: Machine, qualifier: tuple[str, ...], word: str, want_type: bool) 
         # A namespace may be an alias, or opened by a macro; but a type of another library is not ours.
         found = inside or [item for item in found if not (want_type or _is_of_a_scoped_enum(item))]
 
-    def distance(item: Definition) -> tuple[bool, int, int]:
+    def distance(item: Definition) -> tuple[bool, bool, int, int]:
         shared = sum(a == b for a, b in zip(item.chunk.scope, namespace, strict=False))
         opt_ins = item.unit.opt_ins(item.chunk.start) if isinstance(item.node, ir.Alias) else 0
-        return item.unit is not unit, len([part for part in item.chunk.scope[shared:] if part]), opt_ins
+        further = [part for part in item.chunk.scope[shared:] if part]
+        is_in_sight = not further or bool(qualifier) or bool(unit.brings_in & {(further[-1], ""), (further[-1], word)})
+        return item.unit is not unit, not is_in_sight, len(further), opt_ins
 
     return sorted(found, key=distance) if len(found) > 1 else found
 
