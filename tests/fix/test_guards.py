@@ -167,3 +167,42 @@ def test_branches_that_all_launch_or_refuse_share_one_check(fixed):
     assert project["k.cu"].startswith("#include <cassert>\n#include <stdexcept>\n")
     assert project["k.cu"].count("grid.y > 65535") == 1
     assert project["k.cu"].index("grid.y > 65535") < project["k.cu"].index("if (wanted)")
+
+
+def test_a_constant_in_a_lambda_does_not_make_it_a_constant_expression(fixed):
+    launch = "BOOL_SWITCH(wanted, [&] { constexpr int threads = 32; clear<<<grid, threads>>>(out); });"
+    switch = "#define BOOL_SWITCH(on, ...) [&] { if (on) return __VA_ARGS__(); else return __VA_ARGS__(); }()\n"
+    project = fixed({"k.cu": switch + CLEAR.replace("LAUNCH", launch)}, fix_with="guard")
+    assert "grid.y > 65535" in project["k.cu"]
+    assert not project.scan().findings
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "AT_CUDA_CHECK(cudaGetLastError());\n  clear<<<grid, 32>>>(out);",
+        "void* given[] = {&out};\n  AT_CUDA_CHECK(\n    cudaLaunchKernel((void*)clear, grid, 32, given));",
+    ],
+)
+def test_a_check_does_not_go_inside_a_macro_that_stands_for_its_argument(fixed, launch):
+    code = fixed({"k.cu": CLEAR.replace("LAUNCH", launch)}, fix_with="guard")["k.cu"]
+    assert "65535" in code
+    assert re.search(r"AT_CUDA_CHECK\(\s*cuda", code)
+
+
+def test_a_check_stays_inside_the_braces_of_a_case(fixed):
+    launch = "switch (rows % 2) {\n    case 0: {\n      clear<<<grid, 32>>>(out);\n    } break;\n  }"
+    assert re.search(
+        r"case 0: \{\s+if \(grid.y", fixed({"k.cu": CLEAR.replace("LAUNCH", launch)}, fix_with="guard")["k.cu"]
+    )
+
+
+def test_a_grid_that_a_wrapper_takes_in_a_struct_is_checked_by_its_caller(fixed):
+    wrapper = """
+    struct Config { dim3 grid, block; Config(dim3 g, dim3 b) : grid(g), block(b) {} };
+    template <class K, class... A> void go(K kernel, const Config& c, A... a) { kernel<<<c.grid, c.block>>>(a...); }
+    """
+    launch = "const Config config = Config(grid, 32);\n      go(clear, config, out);"
+    project = fixed({"k.cu": wrapper + CLEAR.replace("LAUNCH", launch)}, fix_with="guard")
+    assert "config.grid.y > 65535" in project["k.cu"]
+    assert not project.scan().findings

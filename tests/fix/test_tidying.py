@@ -34,3 +34,35 @@ def test_only_an_added_cast_that_changes_no_value_is_taken_out(tmp_path, fixed, 
     (path := tmp_path / "k.cu").write_text(KERNEL % fixed)
     needless = Scanner().needless_casts(path, (KERNEL % "row").encode(), kscan.Options(cache=False))
     assert edits.apply(path.read_bytes(), needless).decode() == KERNEL % (tidied or fixed)
+
+
+CAST_TWICE = """#include <cstdint>
+__global__ void k(float* a, float* b, int cols, int last, int64_t packed) {
+  %s
+  a[%s * cols] = b[%s * cols + 1];
+  %s
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("declaration", "use", "is_widened"),
+    [
+        ("const int row = blockIdx.x;", "if (row < last) a[row] = 1;", True),
+        ("int row = blockIdx.x;", "a[row % last] = 1;", False),
+        ("int row = blockIdx.x;", "a[row + 1] = a[row + 2] + a[row + 3];", False),
+        ("int row = blockIdx.x;", "a[min(row, last)] = 1;", False),
+        ("int row = blockIdx.x;", "int* at = &row;", False),
+        ("int row = blockIdx.x, col = 0;", "", False),
+        ("int row = blockIdx.x - 1;", "", False),
+        ("int row = packed;", "", False),
+        ("int row = (int)(packed / cols);", "", False),
+    ],
+)
+def test_a_variable_that_is_cast_twice_is_widened_if_nothing_else_has_to_change(tmp_path, declaration, use, is_widened):
+    fixed = CAST_TWICE % (declaration, "(int64_t)row", "(int64_t)row", use)
+    (path := tmp_path / "k.cu").write_text(fixed)
+    original = CAST_TWICE % (declaration, "row", "row", use)
+    needless = Scanner().needless_casts(path, original.encode(), kscan.Options(cache=False))
+    expected = original.replace("int row", "int64_t row") if is_widened else fixed
+    assert edits.apply(path.read_bytes(), needless).decode() == expected

@@ -269,3 +269,46 @@ def test_a_bounds_test_still_catches_a_stride_that_steps_backward(fixed):
         void run(float* out, int rows, int pitch, unsigned n) { k<<<rows, 1>>>(out, pitch, n); }
     """
     assert "if (static_cast<uint64_t>(at) < n)" in fixed({"k.cu": source})["k.cu"]
+
+
+def test_an_unsigned_size_or_constant_is_not_widened_for_its_sign(fixed):
+    source = """
+        template <class Traits> __global__ void k(float* out, unsigned cols) {
+          constexpr unsigned STEP = Traits::WARPS * 32;
+          int row = blockIdx.x;
+          unsigned at = row * cols + STEP;
+          out[at] = threadIdx.x % cols + STEP / 2;
+        }
+        template <class Traits> void run(float* out, int rows, int cols, int pad) {
+          k<Traits><<<rows, 32>>>(out, cols + pad);
+        }
+    """
+    code = fixed({"k.cu": source})["k.cu"]
+    assert "uint64_t at = static_cast<int64_t>(row) * cols + STEP" in code
+    assert code.count("int64_t") == 2
+
+
+@pytest.mark.parametrize(
+    ("loop", "is_cast"),
+    [("int i = 0; i < 4; ++i", False), ("int i = 0; i < last; ++i", True), ("int i = last; i < 4; ++i", True)],
+)
+def test_a_product_that_is_plainly_small_gets_no_cast(fixed, loop, is_cast):
+    body = f"{OFFSET}for ({loop}) {{ int at = off + i * blockDim.x; out[at] = 1; }}"
+    assert ("static_cast<int64_t>(i) *" in fixed(kernel(body))["k.cu"]) == is_cast
+
+
+def test_a_product_in_a_check_is_not_taken_for_a_hash(fixed):
+    use = "dim3 tile(4); TORCH_CHECK(n * tile.x < (1 << 30));"
+    assert "(n * tile.x) < (1 << 30)" in fixed({"k.cu": COUNT.replace("USE", use)})["k.cu"]
+
+
+@pytest.mark.parametrize(
+    ("body", "kept"),
+    [
+        ("int64_t at = (blockIdx.x - 1) * cols; at %= 16; out[at] = 1;", "= (blockIdx.x - 1) * cols"),
+        ("size_t at = ((int64_t)blockIdx.x - 1) * cols; at /= 2; int half = at; out[half + 8] = 1;", "int half"),
+        ("size_t at = ((int64_t)blockIdx.x - 1) * cols; int half = at >> 1; out[half + 8] = 1;", "int half"),
+    ],
+)
+def test_a_wide_number_that_is_divided_after_it_wrapped_keeps_its_value(fixed, body, kept):
+    assert kept in fixed(kernel(body))["k.cu"]

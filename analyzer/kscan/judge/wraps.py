@@ -50,12 +50,8 @@ def _last_uniform(path: Path) -> Path:
     return path
 
 
-def _nested(hazard: Hazard) -> list[Hazard]:
-    return [hazard, *(deeper for inner in hazard.inner for deeper in _nested(inner))]
-
-
 def upstream(hazard: Hazard) -> list[Hazard]:
-    nested = _nested(hazard)
+    nested = hazard.nested()
     found = (taint.hazard for part in nested for operand in part.operands for taint in hazards.suspects(operand.taints))
     return [other for other in dict.fromkeys(found) if other not in nested]
 

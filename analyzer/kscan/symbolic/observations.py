@@ -100,6 +100,10 @@ class Hazard(Struct, eq=False):
     def __post_init__(self) -> None:
         self.limit = self.type.maximum if self.type.bits <= 32 else INT32.maximum
 
+    def nested(self) -> list[Hazard]:
+        """It and the operations inside it, each before those that it holds."""
+        return [self, *(deeper for inner in self.inner for deeper in inner.nested())]
+
     def innermost(self) -> list[Hazard]:
         """The operations of its expression that hold no other, where a widening has to start."""
         return [leaf for inner in self.inner for leaf in inner.innermost()] or [self]

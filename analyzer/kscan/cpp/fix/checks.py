@@ -24,6 +24,7 @@ _HAS_TORCH_CHECK = re.compile(
 _NOT_FOR_INPUTS = re.compile(r"KERNEL|DEVICE|STATIC|INTERNAL")
 _OPPOSITE = {"<": ">=", ">=": "<", "==": "!=", "!=": "=="}
 _WIDTH = 120
+_NARROW = 100  # limits that fit in this share a line
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,9 @@ def _spelled(formula: Formula, style: Style, type_: str, *, is_wide: bool = Fals
     if isinstance(formula, int):
         return str(formula)
     if isinstance(formula, Named):
-        return formula.text if is_wide else formula.text.join(style.cast_to(type_, formula.text))
+        text = formula.text
+        bare = text[1:-1] if text.startswith("(") and after_closing(text, 0, len(text)) == len(text) else text
+        return text if is_wide else bare.join(style.cast_to(type_, bare))
     op, left, right = formula.op, formula.left, formula.right
     if op in "/%":  # must round as integers do
         if _largest(left) > INT64.maximum or _largest(right) > INT64.maximum + 1:
@@ -137,14 +140,17 @@ def _failure(limit: Limit, style: Style) -> str:
 
 
 def statement(form: Form, limits: Sequence[Limit], style: Style, message: str, indent: str | None) -> str:
-    """On one line if that fits or has no `indent` of its own, else with a line for each limit."""
+    """On one line if that fits or has no `indent`, else with a line for the message, and then for each limit."""
     spell, joint = (_failure, " ||") if form is _THROW else (_condition, " &&")
     is_alone = len(limits) == 1 and form.between != " && "
     spelled = {f"({spell(each, style)})" if each.unless and not is_alone else spell(each, style) for each in limits}
     parts = sorted(spelled, key=lambda text: (len(text), text))
-    line = f'{form.opening}{f"{joint} ".join(parts)}{form.between}"{message}"{form.closing}'
+    condition = f"{joint} ".join(parts)
+    line = f'{form.opening}{condition}{form.between}"{message}"{form.closing}'
     if indent is None or len(indent + line) <= _WIDTH:
         return line
     hanging = f"\n{indent}{' ' * len(form.opening)}"
     between = form.between.replace(" ", f"\n{indent}  ", 1) if form is _THROW else form.between.rstrip() + hanging
-    return f'{form.opening}{(joint + hanging).join(parts)}{between}"{message}"{form.closing}'
+    if len(hanging + condition) > _NARROW:
+        condition = (joint + hanging).join(parts)
+    return f'{form.opening}{condition}{between}"{message}"{form.closing}'

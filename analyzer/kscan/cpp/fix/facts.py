@@ -18,6 +18,7 @@ _LONGEST_QUOTE = 50
 _LARGEST_FACTOR = 1 << 24  # no tile is larger
 _LARGEST_ODD_FACTOR = 1 << 14
 _WIDEST_SHIFT = 15
+_WITHIN_A_BLOCK = ("threadIdx", "blockDim")
 
 
 class Facts:
@@ -49,8 +50,28 @@ class Facts:
         """The outermost ones in a run of sums."""
         if isinstance(node, ir.Binary) and node.op in "+-":
             return self.products(node.left) + self.products(node.right)
-        is_product = isinstance(node, ir.Binary) and node.op == "*"
+        is_product = isinstance(node, ir.Binary) and node.op == "*" and not self._is_small(node)
         return [node] if is_product and sum(not self._is_constant(each) for each in self.operands(node)) > 1 else []
+
+    def _is_small(self, node: Item, seen: frozenset[Item] = frozenset()) -> bool:
+        """Whether a reader sees that it is made of constants, numbers within a block, and counters up to those."""
+        if isinstance(node, ir.Binary):
+            return self._is_small(node.left, seen) and (node.op in ("/", ">>") or self._is_small(node.right, seen))
+        if self._is_constant(node) or (isinstance(node, ir.Member) and name_of(node.owner) in _WITHIN_A_BLOCK):
+            return True
+        variable = self.program.bound.get(node)
+        if not isinstance(variable, ir.Variable) or variable.value is None or variable in seen:
+            return False
+        if not isinstance(self.program.parent[variable], ir.Block):
+            return False
+        uses = [(use, self.uses.of(use)) for use in self.program.uses[variable]]
+        bounds = [
+            how.by.right
+            for use, how in uses
+            if isinstance(how.by, ir.Binary) and use is how.by.left and self.counter_in(how.by, use)
+        ]
+        changes = sum(how.role in ("update", "pinned") for _, how in uses)
+        return changes == len(bounds) and all(self._is_small(n, seen | {variable}) for n in (variable.value, *bounds))
 
     def is_index(self, node: Item, *, held: bool = False) -> bool:
         """Whether it is sure to be an integer that must not wrap. `held` asks this of the variable that it names."""
@@ -60,12 +81,13 @@ class Facts:
         return any(use.role == "address" or (is_typed and self._is_a_limit(use)) for use in ends)
 
     def _is_a_limit(self, use: Use) -> bool:
-        """It bounds a loop or a guard, or is handed on as a size."""
+        """It bounds a loop, a branch or a check, or is handed on as a size."""
         by = self.program.parent.get(use.by)
         while isinstance(by, ir.Binary | ir.Unary) and by.op in ("&&", "||", "!"):
             by = self.program.parent.get(by)
         if use.role == "comparison":
-            return isinstance(by, ir.If | ir.Loop)
+            is_check = isinstance(by, ir.Call) and name_of(by.callee) in self.types.models.tables.guards
+            return is_check or isinstance(by, ir.If | ir.Loop)
         return use.role == "extreme" or (use.role == "store" and isinstance(use.targets[0], ir.Variable | ir.Function))
 
     def counter_in(self, test: ir.Binary, side: Item) -> ir.Variable | None:

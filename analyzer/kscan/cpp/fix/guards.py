@@ -32,6 +32,8 @@ from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Object, Value
 
 Guard = list[Check]
+Shape = tuple[Item, str]  # a grid or a block: an expression, and the field of it that is meant, if any
+_NO_GRID = "its grid is not written at its launch"
 
 
 class Guards:
@@ -112,15 +114,33 @@ class Guards:
         x, y, z = (self._axis(block, axis) for axis in AXES)
         return ceilings.combine("*", ceilings.combine("*", x, y), z)
 
-    def _shape(self, launch: Item) -> Sequence[Item]:
+    def _shape(self, launch: Item) -> Sequence[Shape]:
         if isinstance(launch, ir.Launch):
-            return launch.shape[:2]
+            return [(shape, "") for shape in launch.shape[:2]]
         model = isinstance(launch, ir.Call) and self.types.models.tables.launchers.get(name_of(launch.callee))
         if isinstance(launch, ir.Call) and model and model.grid is not None and model.block is not None:
-            return launch.arguments[model.grid], launch.arguments[model.block]
-        raise Unfit("its grid is not written at its launch")
+            return (launch.arguments[model.grid], ""), (launch.arguments[model.block], "")
+        if isinstance(launch, ir.Call) and len(wrappers := self.types.callees(launch)) == 1:
+            passed = dict(zip(wrappers[0].parameters, launch.arguments, strict=False))
+            inner = (each for each in self.program.under(wrappers[0]) if isinstance(each, ir.Launch))
+            if len(shapes := {tuple(self._handed_in(part, passed) for part in each.shape[:2]) for each in inner}) == 1:
+                return shapes.pop()
+        raise Unfit(_NO_GRID)
 
-    def _axis(self, shape: Item, axis: str) -> Formula:
+    def _handed_in(self, shape: Item, passed: Mapping[ir.Variable, ir.Node]) -> Shape:
+        """A wrapper's `dim3` in its caller's words, if it is a constant parameter or a field of one."""
+        owner, field = (shape.owner, shape.name) if isinstance(shape, ir.Member) else (shape, "")
+        parameter = self.program.bound.get(owner)
+        if isinstance(parameter, ir.Variable) and parameter in passed and self.types.of(shape) == DIM3:
+            is_same = not field or self.types.of(passed[parameter]) is self.types.of(parameter)
+            if is_same and parameter.type.constant and not parameter.type.pointers:
+                return passed[parameter], field
+        raise Unfit(_NO_GRID)
+
+    def _axis(self, whole: Shape, axis: str) -> Formula:
+        shape, field = whole
+        if field:
+            return Named(f"{self._text(shape)}.{field}.{axis}", 32, shape)
         position, type_ = AXES.index(axis), self.types.of(shape)
         listed = shape.operand if isinstance(shape, ir.Cast) else shape
         if isinstance(listed, ir.Braces) or (isinstance(listed, ir.Call) and name_of(listed.callee) == "dim3"):

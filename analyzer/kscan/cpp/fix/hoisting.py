@@ -51,6 +51,8 @@ class Hoisting:
             if (outer := self.program.parent.get(way[-1])) is None:
                 return None
             way.append(outer)
+        if len(way) == 1 and isinstance(self.program.parent.get(self.program.parent[block]), ir.Case):
+            return None  # the braces of `case 1: {` belong to the label
         if len(way) > 1 and not _DISPATCH.match(self.program.text(way[-1])):
             return None
         written = (each for each in way[1:] if (each.lo, each.hi) != (way[-1].lo, way[-1].hi))

@@ -13,6 +13,9 @@ from kscan.symbolic.integers import IntType
 
 _PURE = frozenset({"numel", "size", "sizes", "stride", "strides", "rank", "element_size", "min", "max", "ceil_div"})
 _REFUSAL = re.compile(r"(?:else)?[\s{]*(?:throw\b|(?:AT_ERROR|\w*ABORT)\s*\(|[A-Z_]*(?:CHECK|ASSERT)\s*\(\s*false\b)")
+_IS_CONSTEXPR = re.compile(r"[^({]*\bconstexpr\b")
+_OPENED = re.compile(r"(?:(?:\b\w+\s*)?\(\s*)+\Z")
+_LONGEST_OPENING = 200
 _LONGEST_GETTER = 600  # characters
 
 
@@ -54,7 +57,7 @@ class Placing:
         program, targets = self.program, {node, *alike}
         function = program.enclosing(node, ir.Function)
         while function is not None:
-            if function.kind != "host" or "constexpr" in program.text(function).partition("(")[0]:
+            if function.kind != "host" or _IS_CONSTEXPR.match(program.text(function)):
                 raise Unfit("it is in device code or a constant expression, where no check can refuse it")
             function = program.enclosing(function, ir.Function)
         found, item = None, node
@@ -90,7 +93,10 @@ class Placing:
         )
         is_written = self.program.text(block).startswith("{") or isinstance(owner, ir.Case) or is_build_branch
         earlier = block.statements[: block.statements.index(item)]
-        return is_written and block.lo < item.lo and all(other.hi <= item.lo for other in earlier)
+        if not (is_written and block.lo < item.lo and all(other.hi <= item.lo for other in earlier)):
+            return False
+        gap = self.program.unit(item).code[earlier[-1].hi if earlier else block.lo : self.start_of(item)]
+        return "(" not in gap.rpartition(")")[2].rpartition(";")[2]  # else it is a later argument of a macro
 
     def keeps(self, statement: Item, used: Sequence[ir.Name]) -> bool:
         """Whether a statement neither declares nor changes any of these names."""
@@ -135,12 +141,14 @@ class Placing:
         return branch is not None and _REFUSAL.match(self.program.text(branch)) is not None
 
     def start_of(self, statement: Item) -> int:
-        """A declaration's span is only its name's."""
+        """A declaration's span is only its name's, and a macro that stands for its argument is outside the span."""
         code = self.program.unit(statement).code
         lo = statement.type.lo if isinstance(statement, ir.Variable) else statement.lo
-        start = (
-            len(code[:lo].rstrip("abcdefghijklmnopqrstuvwxyz_(" + BLANK)) if isinstance(statement, ir.Variable) else lo
-        )
+        if isinstance(statement, ir.Variable):
+            start = len(code[:lo].rstrip("abcdefghijklmnopqrstuvwxyz_(" + BLANK))
+        else:
+            opened = _OPENED.search(code, max(lo - _LONGEST_OPENING, 0), lo)
+            start = opened.start() if opened else lo
         return lo - len(code[start:lo].lstrip(BLANK))
 
     def is_in_macro_argument(self, statement: Item) -> bool:

@@ -195,10 +195,16 @@ class Plan:
 
     def make_exact(self, node: Item) -> None:
         """It meets a 64-bit value, and so must not be an unsigned that has wrapped below zero."""
+        if node not in self._exact:
+            self._exact.add(node)
+            try:
+                self._undo_wraps(node)
+            except Unfit:
+                self._exact.remove(node)  # the caller may try another operand, which meets this one again
+                raise
+
+    def _undo_wraps(self, node: Item) -> None:
         signs = self.facts.signs
-        if node in self._exact:
-            return
-        self._exact.add(node)
         if is_wide(self.before.of(node)) and signs.holds_a_wrap(node):
             raise self.facts.unfit(node, WRAPS_BACK)
         if not signs.may_be_unsigned(node) or not signs.of(node):

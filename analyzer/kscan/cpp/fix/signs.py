@@ -13,7 +13,7 @@ from kscan.cpp.fix.program import Item, Unfit, name_of
 from kscan.cpp.fix.reach import Reaches
 from kscan.cpp.fix.static_types import COMPARISONS, is_open, is_wide
 from kscan.cpp.ir import nodes as ir
-from kscan.symbolic.integers import INT32, UINT32, IntType, parse_literal
+from kscan.symbolic.integers import INT32, UINT32, UINT64, IntType, parse_literal
 
 
 class Negative(IntEnum):
@@ -64,11 +64,26 @@ class Signs:
         """Whether a 64-bit value may have taken in such a number, which narrowing it would set right."""
         if not is_wide(self.types.of(item)):
             return self.wraps_back(item)
+        if self._shifts_a_sign_down(item):
+            return True
         if isinstance(item, ir.Binary):
-            return item.op in "+-*" and (self.holds_a_wrap(item.left, seen) or self.holds_a_wrap(item.right, seen))
+            keeps_high_bits = item.op in ("+", "-", "*", "<<", "|", "^")
+            return keeps_high_bits and (self.holds_a_wrap(item.left, seen) or self.holds_a_wrap(item.right, seen))
+        if isinstance(item, ir.Choice):
+            return self.holds_a_wrap(item.then, seen) or self.holds_a_wrap(item.otherwise, seen)
         variables = [each for each in self.types.meanings(item) if isinstance(each, ir.Variable) and each not in seen]
+        users = (self.program.parent[use] for each in variables for use in self.program.uses[each])
+        if any(isinstance(by, ir.Assign) and self._shifts_a_sign_down(by) for by in users):
+            return True
         sources = (source for each in variables for source in self.reaches.assigned(each, [*self.program.uses[each]]))
         return any(self.holds_a_wrap(source, seen.union(variables)) for source in sources)
+
+    def _shifts_a_sign_down(self, item: Item) -> bool:
+        """Half of a `size_t` below zero is near 2^63, and is below zero again once it is cut to 32 bits."""
+        if not isinstance(item, ir.Binary | ir.Assign) or item.op not in ("/", ">>"):
+            return False
+        dividend = item.left if isinstance(item, ir.Binary) else item.target
+        return self.types.of(item) is UINT64 and self.may_be_negative(dividend)
 
     def _work_out(self, item: Item) -> Negative:
         match item:
@@ -93,7 +108,8 @@ class Signs:
             case ir.Name() | ir.Member():
                 if literal := parse_literal(self.types.models.tables.constants.get(name_of(item), "")):
                     return self._constant(*literal)
-                return max(map(self.of, self.types.meanings(item)), default=self._input(item, Negative.UNLIKELY))
+                unseen = Negative.NEVER if name_of(item).isupper() and isinstance(item, ir.Name) else Negative.UNLIKELY
+                return max(map(self.of, self.types.meanings(item)), default=self._input(item, unseen))
             case ir.TemplateParameter():
                 return Negative.NEVER
         return self._input(item, Negative.POSSIBLE)
@@ -181,4 +197,13 @@ class Signs:
         updates = (by for read in reads if isinstance(by := program.parent[read], ir.Assign) and by.target is read)
         if any(update.op == "-" for update in updates):
             return Negative.SHOWN
-        return max([found, *map(self.of, sources)])
+        found = max([found, *map(self.of, sources)])
+        return Negative.NEVER if found != Negative.SHOWN and self._is_a_size(variable) else found
+
+    def _is_a_size(self, variable: ir.Variable) -> bool:
+        """A constant, or an unsigned parameter that its kernel divides, whatever signed numbers it is made from."""
+        if getattr(self.program.parent.get(variable), "kind", "") != "kernel":
+            return variable.static and variable.type.constant
+        users = (self.program.parent[use] for use in self.program.uses[variable])
+        is_divided = any(isinstance(by, ir.Binary) and by.op in ("/", "%") for by in users)
+        return is_divided and self.types.of(variable) is UINT32

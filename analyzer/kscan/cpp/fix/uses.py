@@ -229,6 +229,8 @@ class Uses:
         """Where a value ends up through sums, products and local variables."""
         seen = set() if seen is None else seen
         use = self.of(node)
+        if isinstance(use.by, ir.Assign) and use.by.op not in ("", *RING):
+            yield Use("arithmetic", use.by)  # as `a = a % b` would
         if use.role == "arithmetic" and getattr(use.by, "op", "+") in RING:
             yield from self.onward(use.by, seen)
         elif use.role in ("store", "generic"):

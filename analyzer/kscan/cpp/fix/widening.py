@@ -24,10 +24,6 @@ from kscan.symbolic.observations import Hazard
 _OPERATORS = ("product", "round-up", "operation")
 
 
-def _nested(hazard: Hazard) -> list[Hazard]:
-    return [*(deeper for inner in hazard.inner for deeper in _nested(inner)), hazard]
-
-
 def _start(plan: Plan, hazard: Hazard) -> None:
     program = plan.facts.program
     if hazard.kind == "narrowing":
@@ -43,7 +39,7 @@ def _start(plan: Plan, hazard: Hazard) -> None:
         else:
             raise plan.facts.unfit(source, "is cut short by code that kscan cannot edit")
     elif hazard.kind in _OPERATORS:
-        for part in _nested(hazard):
+        for part in reversed(hazard.nested()):
             _start_product(plan, program.at(part.site))
     elif hazard.holders:
         plan.widen(program.at(hazard.holders[0]), large=True)
