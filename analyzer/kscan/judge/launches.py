@@ -42,6 +42,15 @@ class Launches:
         self._survey, self._finder, self._proofs, self._operations = survey, finder, proofs, operations
         self._entries: dict[tuple[int, int], Entry] = {}
         self.excesses = {platform: list(self._judge(platform)) for platform in survey.platforms}
+        for entry in self._entries.values():
+            self._note_wrapped_shape(entry)
+
+    def _note_wrapped_shape(self, entry: Entry) -> None:
+        """A bound is on the true value, and the launch gets the wrapped one."""
+        path = self._survey.unit.path
+        shaping = (hazard for launch in entry.launches for hazard in launch.shaped_by if hazard.site.unit.path == path)
+        if entry.outcome != "fault" and (root := next(filter(None, map(self._operations.root_of, shaping)), None)):
+            entry.outcome, entry.evidence, entry.own_finding = "fault", root.evidence, False
 
     @property
     def entries(self) -> list[Entry]:

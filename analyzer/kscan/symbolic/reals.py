@@ -7,6 +7,8 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Int, Real
 
+_EXACT_IN_A_FLOAT = 1 << 24
+
 
 def integer_part(m: State, value: Int | Real) -> Term:
     if isinstance(value, Int):
@@ -27,6 +29,11 @@ def _worked_out(m: State, value: Real) -> Term:
     return integer_part(m, same) if same else m.unknown_number()
 
 
+def _rounded_up(number: Term) -> Term:
+    """No less than an integer becomes as a `float`: `INT_MAX - 1` becomes 2^31."""
+    return terms.add(number, terms.binary("/", number, terms.const(_EXACT_IN_A_FLOAT)))
+
+
 def compare(m: State, op: str, a: Int | Real, b: Int | Real) -> Term:
     """The search may take either branch. A proof learns which integer part is no larger."""
     outcome = m.flag("")
@@ -37,5 +44,9 @@ def compare(m: State, op: str, a: Int | Real, b: Int | Real) -> Term:
         strict = op[-1] != "="
         holds = terms.less(x, y) if strict and isinstance(large, Int) else terms.at_most(x, y)
         fails = terms.less(y, x) if not strict and isinstance(small, Int) else terms.at_most(y, x)
+        if isinstance(large, Int) and y.high > _EXACT_IN_A_FLOAT:
+            holds = terms.at_most(x, _rounded_up(y))
+        if isinstance(small, Int) and x.high > _EXACT_IN_A_FLOAT:
+            fails = terms.at_most(y, _rounded_up(x))
         m.seen.implied_by[outcome] = fails, holds
     return outcome

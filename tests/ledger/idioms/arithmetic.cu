@@ -67,3 +67,9 @@ __global__ void below_a_second_constant(float* x, int cols) { x[blockIdx.x * col
 void two_constants_in_one_declaration(float* x, int rows, int cols) {
   if (long(rows) * cols <= kMostCells) below_a_second_constant<<<rows, 1>>>(x, cols);
 }
+
+__global__ void one_each(float* x) { x[threadIdx.x] = 0; }
+void a_grid_that_has_wrapped(float* x, int count) {
+  int blocks = (count + 511) / 512;  // not safe
+  one_each<<<blocks, 512>>>(x);  // not safe
+}

@@ -2,7 +2,7 @@
 #include <cstdint>
 
 __device__ float within_int(float x) {
-  if (x > INT_MAX - 1 || x < INT_MIN) return -100.0f;
+  if (x > INT_MAX / 2 || x < INT_MIN) return -100.0f;
   return x;
 }
 
@@ -10,7 +10,7 @@ __global__ void neighbours(const float* where, const float* image, float* out, i
   int clamped = floorf(within_int(where[threadIdx.x]));
   int loose = floorf(where[threadIdx.x]);
   int small = fminf(where[threadIdx.x], 4096.0f);
-  int rounded = ceilf(within_int(where[threadIdx.x]));
+  int rounded = where[threadIdx.x] > INT_MAX - 1 ? 0.0f : where[threadIdx.x];
   int open = fminf(where[threadIdx.x], last);
   if (clamped + 1 < width) out[0] = 1;  // safe
   if (loose + 1 < width) out[1] = 1;  // not safe
