@@ -36,6 +36,8 @@ def weigh(evidence: Evidence, facts: list[Path], start: Start, gpu_memory: int) 
             evidence.lower("low", "it needs more memory than the GPU has")
         elif _work_items(evidence) > gpu_memory:
             evidence.lower("low", "its grid covers more items than the GPU has bytes")
+        elif evidence.touched > 2 * gpu_memory:
+            evidence.lower("low", "the kernel seems to touch far more memory than the GPU has")
         elif evidence.touched > gpu_memory:
             evidence.lower_by_one("the kernel seems to touch more memory than the GPU has")
         elif evidence.witness.bytes > max(gpu_memory // 2, _MUCH_MEMORY):

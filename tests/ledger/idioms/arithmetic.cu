@@ -73,3 +73,11 @@ void a_grid_that_has_wrapped(float* x, int count) {
   int blocks = (count + 511) / 512;  // not safe
   one_each<<<blocks, 512>>>(x);  // not safe
 }
+
+__global__ void through_a_reference(float* x, int cols) {
+  const int& row = blockIdx.x;
+  x[row * cols] = 0;  // reported
+}
+void a_reference_takes_its_own_type(float* x, int rows, int cols) {
+  if (long(rows) * cols < 4000000000) through_a_reference<<<rows, 1>>>(x, cols);
+}

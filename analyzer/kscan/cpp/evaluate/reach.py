@@ -13,6 +13,7 @@ from kscan.cpp.machine.task import Task
 from kscan.models import Models
 from kscan.project.root import UNIT_SUFFIXES
 
+_CALLED_FROM_ELSEWHERE = re.compile(r"\b(?:virtual|override|final|return|else)\b")
 _ORDERINGS = ("<", "<=", ">", ">=")
 _EXPORT = re.compile(r'extern\s*"C"|_API\b|EXPORT|dllexport|visibility')
 
@@ -186,14 +187,40 @@ def _is_exported(definition: Definition, name: str) -> bool:
     return any(_EXPORT.search(unit.source.text) for unit in units)
 
 
+def _is_an_uncalled_method(definition: Definition, function: ir.Function) -> bool:
+    """Every mention of its name declares it, and none as a method that a base class could call."""
+    index, name = definition.unit.index, function.name
+    owner = function.qualifier[-1] if function.qualifier else ir.declared_name(definition.node)
+    if name == owner or not name.isidentifier():
+        return False
+    mention = re.compile(rf"\b{name}\b")
+    declaration = re.compile(rf"[^=(.]*[\w>*&]\s+[*&]?(?:\w+(?:<[^()]*>)?::)*{name}\s*\(")
+    for path in index.mentioning(name, definition.unit.path):
+        index.reads.files.add(path)
+        index.reads.traced.add(name)
+        unit = index.unit(path)
+        if "include/" in index.project.relative(path) or any(
+            name in m.body for ms in unit.preprocessed.macros.values() for m in ms
+        ):
+            return False
+        statements = (text for text in re.split("[;{}]", unit.code) if mention.search(text))
+        if any(not declaration.match(text) or _CALLED_FROM_ELSEWHERE.search(text) for text in statements):
+            return False
+    return True
+
+
 def why_dead(task: Task, definition: Definition, function: ir.Function) -> str:
-    """An extension is entered through its bindings. Any out of sight name only exports, or what takes tensors."""
+    """An extension is entered through its bindings, and through what it exports."""
     unit, graph = definition.unit, task.graph
-    if graph.callers.get(definition) or definition in graph.cut_off or definition in graph.ways_in:
+    is_method = definition.node is not function or bool(function.qualifier)
+    has_callers = graph.callers.get(definition) or definition in graph.cut_off or definition in graph.ways_in
+    if (has_callers and not is_method) or unit.index.declared_ways_in != "bindings":
         return ""
-    if unit.index.declared_ways_in != "bindings" or function.template or not unit.path.endswith(UNIT_SUFFIXES):
+    if function.kind != "host" and is_compiled_at_run_time(unit):
         return ""
-    if is_compiled_at_run_time(unit) or any("Tensor" in dump.text(each.type.base) for each in function.parameters):
-        return ""
-    is_dead = _is_unreached(definition, function) and not _is_exported(definition, function.name)
-    return _unreached(function) if is_dead else ""
+    is_unreached = _is_an_uncalled_method if is_method else _is_unreached
+    return (
+        _unreached(function)
+        if is_unreached(definition, function) and not _is_exported(definition, function.name)
+        else ""
+    )

@@ -72,6 +72,11 @@ class Index:
         programs = (path for path in project.words.holders("main") if path.endswith(UNIT_SUFFIXES))
         return "program" if any(not is_test_path(project.relative(path)) for path in programs) else ""
 
+    def sets_once(self, macro: str) -> bool:
+        """Whether the tree has one definition of it, so that no build can choose another."""
+        paths = self.project.macro_files.get(macro, ())
+        return len(paths) == 1 and len(self.unit(paths[0]).preprocessed.macros.get(macro, ())) == 1
+
     def is_hipified(self, path: str) -> bool:
         """Whether PyTorch's hipify rewrites a file."""
         return path.endswith((".cu", ".cuh")) and not self.models.is_a("hipify_spares", path) and self.built_on_torch

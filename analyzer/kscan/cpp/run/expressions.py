@@ -51,6 +51,10 @@ def _build_flag(m: Machine, node: ir.BuildFlag) -> Value:
         m.varies_by_target.add((m.scope.unit, node.lo))
         if m.scope.unit.macro(name, node.lo) is None:
             return Int(terms.FALSE, BOOL)
+    switch = node.text.removeprefix("!").strip()
+    macro = m.scope.unit.macro(switch, node.lo) if switch.isidentifier() else None
+    if macro and macro.usual and not macro.default and macro.body in (("0",), ("1",)) and m.index.sets_once(switch):
+        return Int(terms.const((macro.body == ("1",)) == (switch == node.text)), BOOL)
     return Int(m.build_flag(node.text), BOOL)
 
 

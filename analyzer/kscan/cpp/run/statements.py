@@ -12,6 +12,7 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, lists
 from kscan.cpp.resolve import names, records
 from kscan.symbolic import hazards, inputs, terms, types
+from kscan.symbolic.integers import IntType
 from kscan.symbolic.landings import Landing
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Use
@@ -68,6 +69,12 @@ def declare(m: Machine, name: str, value: Value, type_: Type, site: Location | N
     m.write(shared, cell.value)
 
 
+def _is_converted(place: Cell, type_: Type, reference: ir.Variable) -> bool:
+    """A reference to a constant of another integer type gets a copy."""
+    held = place.value.type if isinstance(place.value, Int) else type_
+    return reference.type.constant and isinstance(type_, IntType) and held is not type_
+
+
 def _variable(m: Machine, node: ir.Variable) -> None:
     type_ = m.resolve_type(node.type)
     site = Location(m.scope.unit, node, m.scope.function, "local")
@@ -79,7 +86,7 @@ def _variable(m: Machine, node: ir.Variable) -> None:
         value = construct.from_braces(m, type_, node.value, site)
     else:
         place = m.locate(node.value)
-        if node.type.reference and isinstance(place, Cell):
+        if node.type.reference and isinstance(place, Cell) and not _is_converted(place, type_, node):
             m.scope.names[node.name] = place
             return
         value = convert.convert(m, access.read(m, place), type_, node.value, site)

@@ -1,0 +1,42 @@
+"""In an extension, code that no binding leads to is of low confidence."""
+
+import pytest
+
+KERNEL = """
+    template <typename T> __global__ void clear(T* x, int cols) { x[blockIdx.x * cols] = 0; }
+    __global__ void other(float* x) {}
+    void bound(at::Tensor x) { other<<<1, 1>>>(x.data_ptr<float>()); CALL }
+    PYBIND11_MODULE(ops, m) { m.def("bound", &bound); }
+"""
+LAUNCH = "(at::Tensor x) { clear<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1)); }"
+
+
+@pytest.mark.parametrize(
+    ("code", "call", "is_shown"),
+    [
+        ("", "", False),
+        (f"void launch{LAUNCH}", "", False),
+        (f"void launch{LAUNCH}", "launch(x);", True),
+        (f"struct Op {{ void launch(at::Tensor x); }};\nvoid Op::launch{LAUNCH}", "", False),
+        (f"struct Op {{ void launch(at::Tensor x); }};\nvoid Op::launch{LAUNCH}", "Op().launch(x);", True),
+        (f"struct Op : lib::Base {{ void launch(at::Tensor x) override; }};\nvoid Op::launch{LAUNCH}", "", True),
+        (f'extern "C" void launch{LAUNCH}', "", True),
+    ],
+)
+def test_only_what_can_run_is_shown(scan_files, code, call, is_shown):
+    source = KERNEL.replace("void bound", code + "\nvoid bound").replace("CALL", call)
+    assert any(finding.line == 2 for finding in scan_files({"k.cu": source})) == is_shown
+
+
+@pytest.mark.parametrize(("switch", "is_shown"), [("0", False), ("1", True)])
+def test_a_switch_that_a_header_sets_decides_its_branch(scan_files, switch, is_shown):
+    source = """#include "config.h"
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void launch(float* x, int rows, int cols) {
+        #if !UNCHECKED
+          if (rows > 99 || cols > 99) return;
+        #endif
+          clear<<<rows, 1>>>(x, cols);
+        }
+    """
+    assert bool(list(scan_files({"k.cu": source, "config.h": f"#define UNCHECKED {switch}\n"}))) == is_shown
