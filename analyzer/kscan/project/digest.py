@@ -76,5 +76,7 @@ def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
         checksum(data),
         tuple(path.decode(errors="replace").replace("\\", "/") for path, _ in directives if path),
         tuple(dict.fromkeys(name.decode(errors="replace") for _, name in directives if name)),
-        b" " + b" ".join(words_of(code)) + (b" <<< " if b"<<<" in data else b" "),
+        b" "
+        + b" ".join(words_of(code))
+        + (b" <<< " if any(map(data.__contains__, (b"<<<", b"<< <", b"< < <"))) else b" "),
     )

@@ -23,6 +23,7 @@ from kscan.errors import LimitExceeded
 IF, ELIF, ELSE, ENDIF = "\x01", "\x02", "\x03", "\x04"
 BLANK = " \t\n" + IF + ELIF + ELSE + ENDIF
 
+_SPACED_CHEVRONS = re.compile(r"<(?<!operator<)(?: < ?|< )<")  # as some formatters write a launch
 _DIRECTIVE = re.compile(r"#[ \t]*(\w*)([^\n]*)")
 _DECLARES = re.compile(r"__global__|__kernel|\btemplate\b|\bnamespace\b")
 _LABEL = re.compile(r"\b(?:case\b[^;{}?]*|default|public|private|protected)\s*:$")
@@ -197,6 +198,7 @@ def preprocess(masked: str, defines: Mapping[str, str], target_macros: Collectio
     """`defines` holds the macros whose state is known, with "" for those that are undefined."""
     if "\n<<<<<<< " in "\n" + masked:
         raise LimitExceeded("it holds merge-conflict markers")
+    masked = _SPACED_CHEVRONS.sub(lambda match: "<<<".ljust(len(match[0])), masked)
     state = _Pass(masked, defines, target_macros)
     for match in _DIRECTIVE.finditer(masked):
         start, stop = match.span()
