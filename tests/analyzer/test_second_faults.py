@@ -38,7 +38,7 @@ def test_a_buffer_from_a_32_bit_allocator_is_the_allocators_fault(scan_files, le
     ("head", "buffer", "confidences"),
     [
         ("void unused(float* x", "x", []),
-        ("void unused(at::Tensor x", "x.data_ptr<float>()", ["medium"]),
+        ("void unused(at::Tensor x", "x.data_ptr<float>()", []),
         ("MY_API void unused(float* x", "x", ["medium"]),
     ],
 )

@@ -38,7 +38,7 @@ def test_a_caller_that_was_not_followed_counts_if_it_could_bound_a_size(scan_fil
 WAYS_IN = {
     "none declared": ({}, "high"),
     "bound": ({"m.cpp": 'void launch(at::Tensor);\nPYBIND11_MODULE(m, m) { m.def("f", &launch); }'}, "high"),
-    "another is bound": ({"m.cpp": 'void other();\nPYBIND11_MODULE(m, m) { m.def("f", &other); }'}, "medium"),
+    "another is bound": ({"m.cpp": 'void other();\nPYBIND11_MODULE(m, m) { m.def("f", &other); }'}, "low"),
     "in a public header": (
         {"include/k.h": "void launch(at::Tensor x);", "m.cpp": 'PYBIND11_MODULE(m, m) { m.def("f", &other); }'},
         "high",
@@ -50,7 +50,7 @@ WAYS_IN = {
             "copy/k.h": "void launch(at::Tensor x);",
             "copy/m.cpp": '#include "k.h"\nPYBIND11_MODULE(m, m) { m.def("f", &launch); }',
         },
-        "medium",
+        "low",
     ),
     "a program": ({"tool.cpp": "int main() { return 0; }"}, "medium"),
     "a test's main": ({"tests/run.cpp": "int main() { return 0; }"}, "high"),
@@ -59,7 +59,8 @@ WAYS_IN = {
 
 @pytest.mark.parametrize(("files", "confidence"), WAYS_IN.values(), ids=WAYS_IN)
 def test_code_that_no_declared_way_in_reaches_is_at_most_medium(scan_files, files, confidence):
-    assert brief(scan_files({"k.cu": ROWS + LAUNCHER, **files})) == [("index-overflow", confidence)]
+    found = brief(scan_files({"k.cu": ROWS + LAUNCHER, **files}, min_confidence="low"))
+    assert [level for rule, level in found if rule == "index-overflow"] == [confidence]
 
 
 def test_a_program_passes_its_own_constants_to_its_own_templates(scan_files):

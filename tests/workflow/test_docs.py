@@ -33,6 +33,12 @@ def test_the_bundled_example_has_one_sure_finding(project, monkeypatch):
     assert (finding["rule"], finding["confidence"], finding["line"]) == ("index-overflow", "high", 8)
 
 
+def test_the_bundled_triton_example_gives_the_finding_that_the_readme_shows(project, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (shown,) = (block for block in blocks(README, "text") if "scale.py" in block)
+    assert set(shown.splitlines()) <= set(project.kscan("examples/scale.py").stdout.splitlines())
+
+
 def test_the_python_example_runs(project, capsys):
     (project.root / "examples").mkdir()
     shutil.copy(ROOT / "examples/scale.cu", "examples")
