@@ -110,6 +110,18 @@ def test_endless_definitions_end(project, name):
     assert set(problems_beside_a_good_file(project)) <= {"bad.cu"}
 
 
+def test_a_kernel_that_launches_itself_is_still_analysed(project):
+    project.write("a.cu", project.faulty.replace("int row =", "fill_kernel<<<1, 1>>>(out, cols + 1); int row ="))
+    assert [finding.line for finding in project.scan()] == [9]
+
+
+def test_nesting_that_adds_up_over_calls_leaves_the_rest_of_the_file_analysed(project):
+    chain = "__device__ int g{0}(int n) {{ return g{1}(n)" + " ^ n" * 300 + "; }}\n"
+    project.write("a.cu", project.faulty + kernel("out[g60(n)] = 0;", doubling("", chain)))
+    result = project.scan()
+    assert ([finding.line for finding in result], result.summary.skipped) == ([9], ())
+
+
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_header_does_not_stop_the_file_that_includes_it(project, name):
     project.write("bad.h", BROKEN[name])

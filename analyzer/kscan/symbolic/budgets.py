@@ -14,6 +14,7 @@ STEPS_PER_FOREIGN_KERNEL = 1_200  # one in another file, which runs code of the 
 STEPS_PER_FOREIGN_FUNCTION = 600
 STEPS_PER_FOREIGN_CALL = 200  # from one call site
 CALL_DEPTH = 64
+NESTING = 400  # statements and expressions, through all running calls; a compiled build has no other check of its stack
 FOREIGN_CALL_DEPTH = 3  # and two more for a short function of integers alone
 LOOKUP_DEPTH = 40  # typedefs and templates that refer to each other
 HOST_HELPER_CHARACTERS = 12_000  # a longer helper in another file is not followed

@@ -10,7 +10,9 @@ from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access, construct
 from kscan.cpp.resolve import names
 from kscan.cpp.run import expressions, launches, loops, statements
+from kscan.symbolic import budgets
 from kscan.symbolic.locations import Location
+from kscan.symbolic.state import OutOfSteps
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Value
 
@@ -34,10 +36,15 @@ class Evaluator(Machine):
         return unfollowed.call(self, name, args, node)
 
     def locate(self, node: ir.Node) -> Place | None:
-        return _HANDLERS[type(node)](self, node)
+        if self.nesting >= budgets.NESTING:
+            raise OutOfSteps
+        self.nesting += 1
+        place = _HANDLERS[type(node)](self, node)
+        self.nesting -= 1
+        return place
 
     def evaluate(self, node: ir.Node) -> Value:
-        place = _HANDLERS[type(node)](self, node)
+        place = self.locate(node)
         if type(place) is Cell and place.value is not None:
             return place.value
         return place if type(place) is Int else access.read(self, place)

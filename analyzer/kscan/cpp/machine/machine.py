@@ -54,6 +54,7 @@ class Machine(State):
         self.memo = Memo()
         self.foreign_depth = 0
         self.lookup_depth = 0
+        self.nesting = 0
         self.steps_in_own_kernels = 0
         self.effects = 0  # launches, lambdas, and calls that lead to the scanned file: what no summary holds
         self.launched: set[ir.Function] = set()

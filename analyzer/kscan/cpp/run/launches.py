@@ -162,7 +162,7 @@ def _start(m: Machine, record: Launch, routine: Routine | None, args: list[Argum
         return
     scope = overloads.deduce(m, routine, args)
     allowance = effort.Allowance(m, routine, scope, args)
-    if allowance.for_launch(record):
+    if function not in m.callers() and allowance.for_launch(record):
         is_first = allowance.own and not m.is_whole and function not in m.launched
         m.launched.add(function)
         m.extra_steps += budgets.STEPS_PER_NEW_KERNEL * is_first
