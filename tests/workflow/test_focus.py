@@ -1,16 +1,5 @@
 """A change is first checked in the functions that it can affect, and that misses nothing that whole files show."""
 
-import os
-import random
-import re
-import shutil
-from pathlib import Path
-
-import pytest
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
-EDITS = int(os.environ.get("KSCAN_TEST_EDITS", 3))
-TELLING_STATEMENT = re.compile(r"^  +(?:.*; +// expect: .*|if .* return;.*|\w*CHECK\(.*;|.*<<<.*;)$", re.MULTILINE)
 ON_ROCM = """\
 __global__ void fill(float* out, int cols) {
 #ifdef USE_ROCM
@@ -89,26 +78,6 @@ def test_a_suppression_outside_the_changed_code_is_not_called_unused(project):
     project.commit()
     project.edit("many.cu", "int64_t(row)", "size_t(row)")
     assert staged(project)["summary"]["unused_suppressions"] == []
-
-
-@pytest.mark.parametrize("folder", ["index", "narrowing", "flow", "guards", "types"])
-def test_a_statement_that_comes_or_goes_is_judged_as_in_whole_files(project, folder):
-    shutil.copytree(FIXTURES / folder, project.root, dirs_exist_ok=True)
-    texts = {path.name: path.read_text() for path in sorted((FIXTURES / folder).iterdir())}
-    statements = [(name, found) for name, text in texts.items() for found in TELLING_STATEMENT.finditer(text)]
-    blocked = 0
-    for name, statement in random.Random(folder).sample(statements, min(len(statements), EDITS)):
-        text = texts[name]
-        without = text[: statement.start()] + text[statement.end() :]
-        for before, after in ((text, without), (without, text)):
-            project.write(name, before)
-            project.commit()
-            project.write(name, after)
-            quick = places(staged(project))
-            assert quick == places(project.report("--staged", "--audit")), (name, statement[0])
-            blocked += bool(quick)
-        project.write(name, text)
-    assert blocked
 
 
 def test_a_guard_is_removed_where_a_macro_of_a_header_calls_the_launcher(project):

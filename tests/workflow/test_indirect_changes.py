@@ -10,6 +10,8 @@ __global__ void fill(float* out, int cols) {
 """
 TYPED_KERNEL = KERNEL.replace("int row", "ROW_TYPE row")
 LAUNCHER = "void launch(float* out, int rows, int cols) { fill<<<rows, 256>>>(out, cols); }\n"
+FUNCTOR = "struct Fill { float* out; int cols; __device__ void operator()(int row) { out[row * cols] = 0; } };\n"
+EACH = "each<<<rows, 1>>>(Fill{out, cols});"
 GUARD = "TORCH_CHECK(x.numel() <= 1000000);"
 CHECK = f"void check(const at::Tensor& x) {{ {GUARD} }}\n"
 PROTOTYPE = "void check(const at::Tensor& x);\n"
@@ -39,6 +41,10 @@ def extension(first, header, **sources):
         "util.h": header,
         **{f"{name}.cpp": f'#include "util.h"\n{text}' for name, text in sources.items()},
     }
+
+
+def with_functor(launch, functor=FUNCTOR):
+    return f'#include "each.cuh"\n{functor}void launch(float* out, int rows, int cols) {{ {launch} }}\n{operator()}'
 
 
 def package(imported, call, **modules):
@@ -92,13 +98,55 @@ CHANGES = {
         ("types.h", "int64_t", "int"),
     ),
     "a kernel that runs a functor from another file": (
-        {
-            "each.cuh": "template <class Op> __global__ void each(Op op) { op(0); }\n",
-            "op.cu": '#include "each.cuh"\n'
-            "struct Fill { float* out; int cols; __device__ void operator()(int row) { out[row * cols] = 0; } };\n"
-            "void launch(float* out, int rows, int cols) { each<<<rows, 1>>>(Fill{out, cols}); }\n" + operator(),
-        },
+        {"each.cuh": "template <class Op> __global__ void each(Op op) { op(0); }\n", "op.cu": with_functor(EACH)},
         ("each.cuh", "op(0)", "op(blockIdx.x)"),
+    ),
+    "a kernel that runs a functor of a type named T": (
+        {"each.cuh": "template <class T> __global__ void each(T t) { t(0); }\n", "op.cu": with_functor(EACH)},
+        ("each.cuh", "t(0)", "t(blockIdx.x)"),
+    ),
+    "a helper of a kernel that gets its functor through a launcher": (
+        {
+            "each.cuh": "__device__ int first() { return 0; }\n"
+            "template <class T> __global__ void each(T t) { t(first()); }\n"
+            "template <class U> void run(int n, U u) { each<<<n, 1>>>(u); }\n",
+            "op.cu": with_functor("run(rows, Fill{out, cols});"),
+        },
+        ("each.cuh", "return 0", "return blockIdx.x"),
+    ),
+    "a kernel that runs a lambda": (
+        {
+            "each.cuh": "template <class T> __global__ void each(T t) { t(0); }\n",
+            "op.cu": with_functor("each<<<rows, 1>>>([=] __device__ (int row) { out[row * cols] = 0; });", ""),
+        },
+        ("each.cuh", "t(0)", "t(blockIdx.x)"),
+    ),
+    "an include that brings another limit": (
+        extension("TORCH_CHECK(x.numel() <= MOST);", '#include "small.h"\n')
+        | {"small.h": "#define MOST 1000000\n", "large.h": "#define MOST 100000000000\n"},
+        ("util.h", "small.h", "large.h"),
+    ),
+    "includes that change places": (
+        extension("TORCH_CHECK(x.numel() <= MOST);", '#include "small.h"\n#include "large.h"\n')
+        | {"small.h": "#define MOST 1000000\n", "large.h": "#define MOST 100000000000\n"},
+        ("util.h", '"small.h"\n#include "large.h"', '"large.h"\n#include "small.h"'),
+    ),
+    "an include that brings another type to a neighbour": (
+        {
+            "types.h": '#include "wide.h"\n',
+            "wide.h": "using ROW_TYPE = int64_t;\n",
+            "narrow.h": "using ROW_TYPE = int;\n",
+            "fill.cuh": TYPED_KERNEL,
+            "op.cu": f'#include "types.h"\n#include "fill.cuh"\n{LAUNCHER}{operator()}',
+        },
+        ("types.h", "wide.h", "narrow.h"),
+    ),
+    "a macro whose name is pasted": (
+        {
+            "types.h": "#define ROW_LARGE int64_t\n#define PICK(size) ROW_##size\n",
+            "op.cu": f'#include "types.h"\n{TYPED_KERNEL.replace("ROW_TYPE", "PICK(LARGE)")}{LAUNCHER}{operator()}',
+        },
+        ("types.h", "int64_t", "int"),
     ),
     "a kernel that moves past a redefinition": (
         {"op.cu": f"#define ROW_TYPE long\n{TYPED_KERNEL}#undef ROW_TYPE\n#define ROW_TYPE int\n{LAUNCHER}"},

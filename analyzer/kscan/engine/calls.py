@@ -46,7 +46,7 @@ class Calls:
 
     def may_be_a_launcher(self, unit: Unit, chunk: Chunk) -> bool:
         """Whether a function that many files call is worth following: most are utilities."""
-        if chunk.kind == "record" or takes_a_functor(unit, chunk):
+        if chunk.kind == "record" or _takes_a_functor(unit, chunk):
             return False
         if self.launches(unit, chunk):
             return True
@@ -148,6 +148,6 @@ def _seems_to_define(source: str, name: str) -> bool:
     return re.search(re.escape(name) + r"\s*\([^;{}]*\)[\w\s]*\{", source) is not None
 
 
-def takes_a_functor(unit: Unit, chunk: Chunk) -> bool:
+def _takes_a_functor(unit: Unit, chunk: Chunk) -> bool:
     """A library's generic loop. It checks its own sizes, and its headers take seconds to scan."""
     return _FUNCTOR_TYPE.search(unit.preprocessed.text[chunk.start : chunk.stop].partition("{")[0]) is not None

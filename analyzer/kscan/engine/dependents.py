@@ -10,20 +10,22 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from kscan.cpp.frontend.macros import Macro
 from kscan.cpp.frontend.outline import Chunk
+from kscan.cpp.index.callers import functions_of
 from kscan.cpp.index.lookup import MOST_FILES_FOR_A_GUESS, Index
 from kscan.cpp.index.units import Unit
 from kscan.engine.analysis import Analyzer
-from kscan.engine.calls import Calls, takes_a_functor
-from kscan.engine.difference import version
+from kscan.engine.calls import Call, Calls
 from kscan.engine.discovery import with_gpu_code
+from kscan.engine.revision import Code, Revision
 from kscan.project.focus import Focus
 from kscan.project.listing import matcher
 from kscan.project.root import PYTHON_SUFFIX, UNIT_SUFFIXES
 
-_SUPPRESSION = re.compile(r"^.*kscan:.*\n?.*", re.MULTILINE)
 _LINKS = 2  # from a changed helper to the files that call it
-Code = tuple[Unit, Chunk]
+_TYPE_PARAMETER = re.compile(r"\b(?:typename|class|auto)\b")
+_DEVICE_LAMBDA = re.compile(r"__device__|LAMBDA|\]\s*[A-Z_]{4}")
 
 
 class Reach(NamedTuple):
@@ -31,52 +33,20 @@ class Reach(NamedTuple):
     focus: Focus
 
 
-def _by_code(unit: Unit) -> dict[tuple[object, ...], Chunk]:
-    redefined = [history for history in unit.preprocessed.macros.values() if len(history) > 1]
-
-    def key(chunk: Chunk) -> tuple[object, ...]:
-        text = unit.code[chunk.start : chunk.stop]
-        in_force = (sum(m.offset < chunk.start for m in history) for history in redefined if history[0].name in text)
-        return chunk.scope, *unit.build_flags(chunk.start), *in_force, *text.split()
-
-    return {key(chunk): chunk for chunk in unit.chunks}
+def _is_kernel(unit: Unit, chunk: Chunk) -> bool:
+    return "__global__" in unit.words(chunk)
 
 
-def _macros(unit: Unit) -> set[tuple[str, tuple[object, ...]]]:
-    return {
-        (m.name, (m.parameters, m.body, m.default, m.removed, *unit.build_flags(m.offset)))
-        for history in unit.preprocessed.macros.values()
-        for m in history
-    }
+def _is_generic(unit: Unit, chunk: Chunk) -> bool:
+    return _TYPE_PARAMETER.search(unit.code[chunk.start : chunk.stop].partition("{")[0]) is not None
 
 
-def _suppressions(unit: Unit) -> list[str]:
-    """Each with the line after it, which it may be meant for."""
-    text = unit.source.text
-    return _SUPPRESSION.findall(text) if "kscan:" in text else []
+def _can_run_in_a_kernel(unit: Unit, chunk: Chunk) -> bool:
+    functions = (function for item in unit.readable_definitions(chunk) for function in functions_of(item.node))
+    return any(function.kind in ("device", "both") or function.name == "operator()" for function in functions)
 
 
-def _is_suppressed(unit: Unit, chunk: Chunk) -> bool:
-    text = unit.source.text
-    return "kscan:" in text[unit.code.rfind("}", 0, chunk.start) + 1 : text.find("\n", chunk.stop)]
-
-
-def _directives(unit: Unit) -> list[str]:
-    """What may change the meaning of any name after it."""
-    lines = unit.source.text.replace("\r", "").replace("\\\n", " ").split("\n")
-    return [line for line in lines if line.lstrip().startswith(("#", "using namespace"))]
-
-
-def _differing(old: Unit, new: Unit) -> Iterator[Code]:
-    olds, news = _by_code(old), _by_code(new)
-    for unit, ours, theirs in ((old, olds, news), (new, news, olds)):
-        yield from ((unit, chunk) for code, chunk in ours.items() if code not in theirs)
-
-
-def _offered(unit: Unit, chunk: Chunk) -> Sequence[str]:
-    """The names by which a change spreads. A kernel hands nothing back to its launcher, except through a functor."""
-    if "__global__" in unit.words(chunk) and not takes_a_functor(unit, chunk):
-        return ()
+def _names(unit: Unit, chunk: Chunk) -> Sequence[str]:
     if chunk.kind != "function":
         return chunk.names
     # A constructor's last name is that of a field which it initializes.
@@ -84,15 +54,22 @@ def _offered(unit: Unit, chunk: Chunk) -> Sequence[str]:
     return [name for name in chunk.names if name == chunk.names[-1] or f"{name}::{name}" in text]
 
 
+def _offered(unit: Unit, chunk: Chunk) -> Sequence[str]:
+    """The names by which a change spreads. A kernel hands nothing back to its launcher."""
+    return () if _is_kernel(unit, chunk) else _names(unit, chunk)
+
+
+def _may_name(macro: Macro, names: set[str]) -> bool:
+    """Also by pasting an argument to a part of the name."""
+    body = macro.body
+    pasted = {token for at in range(1, len(body) - 1) if body[at] == "##" for token in (body[at - 1], body[at + 1])}
+    parts = tuple(part for part in pasted.difference(macro.parameters or ()) if part.strip("_"))
+    return not names.isdisjoint(body) or (bool(parts) and any(n.startswith(parts) or n.endswith(parts) for n in names))
+
+
 def _is_private(unit: Unit, chunk: Chunk) -> bool:
     is_static = "static" in unit.code[chunk.start : chunk.stop].partition("(")[0].split()
     return unit.path.endswith(UNIT_SUFFIXES) and (is_static or "" in chunk.scope)
-
-
-def _named_by_declarations(edited: list[Code], unit: Unit) -> set[str]:
-    """A binding, a table of functions or a prototype can make a way in of a function that it does not call."""
-    chunks = (chunk for home, chunk in edited if home is unit and chunk.kind == "declaration")
-    return set(unit.registered).union(*map(unit.words, chunks))
 
 
 class _Users:
@@ -131,49 +108,80 @@ class _Users:
         found = set()
         for unit in units:
             for name, history in unit.preprocessed.macros.items():
-                if any(not names.isdisjoint(macro.body) for macro in history):
+                if any(_may_name(macro, names) for macro in history):
                     found.add(name)
                     self._search_too(self._holders(name), self._hops[unit])
         return found
 
-    def of(self, edited: list[Code], macros: set[str]) -> list[Code]:
+    def _direct_users(self, names: set[str]) -> tuple[list[Code], set[str]]:
+        """The declarations, and the macros."""
+        for name in sorted(names):
+            self._follow_into_headers(name)
+        words, files = set(map(str.encode, names)), self._index.project.files
+        near = [u for u, hops in self._hops.items() if not hops or not words.isdisjoint(files[u.path].words.split())]
+        users = [(unit, chunk) for unit in near for chunk in unit.chunks if not names.isdisjoint(unit.words(chunk))]
+        return users, self._macros_using(names, near)
+
+    def of(self, edited: list[Code], redefined: set[str]) -> list[Code]:
         """With all that uses these, directly or not, and also through a macro."""
-        found, names, latest = dict.fromkeys(edited), set[str](), edited
+        found, names, latest, macros = dict.fromkeys(edited), set[str](), edited, redefined
         while fresh := ({name for code in latest for name in _offered(*code)} | macros) - names:
             names |= fresh
             for code in latest:
                 self._follow_links(*code)
-            for name in sorted(fresh):
-                self._follow_into_headers(name)
-            near = [unit for unit in self._hops if any(name in unit.source.text for name in fresh)]
-            users = ((unit, chunk) for unit in near for chunk in unit.chunks if not fresh.isdisjoint(unit.words(chunk)))
+            users, macros = self._direct_users(fresh)
             latest = [code for code in users if code not in found]
             found |= dict.fromkeys(latest)
-            macros = self._macros_using(fresh, near)
         return list(found)
+
+    def choosing_types_of(self, kernels: list[Code]) -> Iterator[Code]:
+        """The launchers of generic kernels, and the callers of those that are generic themselves."""
+        found, names, latest, macros = set(kernels), set[str](), kernels, set[str]()
+        while fresh := ({name for code in latest if _is_generic(*code) for name in _names(*code)} | macros) - names:
+            names |= fresh
+            users, macros = self._direct_users(fresh)
+            latest = [code for code in users if code not in found]
+            found.update(latest)
+            yield from latest
+
+
+def _handed_over(graph: Calls, launchers: Iterable[Code]) -> tuple[list[Code], list[Call]]:
+    """Those that may give a changed kernel a functor or a lambda to run, and their uses of such code."""
+    givers, given = [], []
+    for unit, chunk in launchers:
+        uses = [call for call in graph.callees(unit, chunk) if _can_run_in_a_kernel(call.home, call.callee)]
+        if uses or _DEVICE_LAMBDA.search(unit.code, chunk.start, chunk.stop) or "__device__" in unit.words(chunk):
+            givers.append((unit, chunk))
+            given += uses
+    return givers, given
 
 
 def _add_changes(focus: Focus, index: Index, before: Mapping[str, bytes]) -> None:
     project, graph = index.project, Calls(index)
-    earlier, changed, rebound = set[Unit](), list[Code](), set[str]()
+    earlier, changed, launchers, rebound = set[Unit](), list[Code](), list[Code](), set[str]()
     for path, data in before.items():
-        old = version(index, path, data)
-        new = index.unit(path) if path in project.files else version(index, path, b"")
-        includers = project.includers(path) if path in project.files else []
-        edited, macros = list(_differing(old, new)), {name for name, _ in _macros(old) ^ _macros(new)}
+        revision = Revision(index, path, data)
+        old, new = revision.old, revision.new
+        includers = (
+            project.includers(path) if path in project.files else [*project.with_includers(project.naming(path))]
+        )
         earlier.add(old)
-        rebound |= _named_by_declarations(edited, old) ^ _named_by_declarations(edited, new)
+        rebound |= revision.rebound()
         focus.changed.setdefault(path, set())
-        if _directives(old) != _directives(new) or old.problem or new.problem:
+        if revision.may_alter_any_name():
             focus.whole.update((path, *includers))
             changed += [(unit, chunk) for unit in (old, new) for chunk in unit.chunks]
-        if edited or macros:
-            changed += _Users(graph, old, new, includers).of(edited, macros)
-        if _suppressions(old) != _suppressions(new) or any(_is_suppressed(*code) for code in edited):
+        if (redefined := revision.redefined()) or revision.edited:
+            users = _Users(graph, old, new, includers)
+            changed += (found := users.of(revision.edited, redefined))
+            launchers += users.choosing_types_of([code for code in found if _is_kernel(*code)])
+        if revision.touches_a_suppression():
             focus.whole.add(path)  # only then is it known which of them are unused
-    calls = graph.below(dict.fromkeys(changed))
+    starts = dict.fromkeys(changed)
+    givers, given = _handed_over(graph, (code for code in launchers if code not in starts and code[0] not in earlier))
+    calls = given + graph.below(starts | dict.fromkeys((call.home, call.callee) for call in given))
     still_called = {(call.home.path, call.callee.names) for call in calls if call.unit not in earlier}
-    for unit, chunk in changed:
+    for unit, chunk in (*changed, *givers):
         focus.changed[unit.path].add(chunk.names)
     for call in calls:
         # What has lost its caller, or is named anew without a call, may now be a way in itself.

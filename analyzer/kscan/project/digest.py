@@ -13,6 +13,7 @@ from kscan.source import decode, without_foreign_signs
 
 _DIRECTIVE = re.compile(rb"#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)|define[ \t]+([\w\x80-\xff]+))")
 _WORD_CHARACTERS = bytes(c if c >= 128 or chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
+NO_STAMP = (0, 0, 0)
 _LAST_DIGIT = ord("9")
 _BINARY = "it holds NUL bytes: it is binary, or text in UTF-16"
 _TRITON_KERNEL = re.compile(rb"jit\b|\.program_id\(")
@@ -66,7 +67,7 @@ def digest_of(path: str, data: bytes, stamp: tuple[int, int, int]) -> Digest:
     return (_python_digest if path.endswith(PYTHON_SUFFIX) else digest)(data, stamp)
 
 
-def digest(data: bytes, stamp: tuple[int, int, int]) -> Digest:
+def digest(data: bytes, stamp: tuple[int, int, int] = NO_STAMP) -> Digest:
     if b"\0" in data:
         return Digest(stamp, checksum(data), problem=_BINARY)
     directives = _DIRECTIVE.findall(data)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kscan import limits
 from kscan.options import Options
-from kscan.project.digest import Digest, digest, digest_of
+from kscan.project.digest import NO_STAMP, Digest, digest, digest_of
 from kscan.project.listing import source_files, walk
 from kscan.project.nearness import nearest_first
 from kscan.project.root import PYTHON_SUFFIX, SOURCE_SUFFIXES
@@ -20,7 +20,6 @@ from kscan.project.words import Words
 from kscan.source import decode
 
 _MOST_CLOSURES = 2000
-_NO_STAMP = (0, 0, 0)
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
 # By file name: its checksum, and the operator of each function. They are slow to parse, so the cache keeps them.
@@ -83,7 +82,7 @@ class Project:
         self._direct_includers: dict[str, list[str]] = {}
 
     def _digest(self, path: str, known: Digest | None) -> Digest | None:
-        stamp = _NO_STAMP
+        stamp = NO_STAMP
         try:
             if path in self._overlay:
                 data = self._overlay[path]
@@ -103,7 +102,7 @@ class Project:
             fresh = digest_of(path, self.read(path), stamp)
         except OSError as error:
             deleted = isinstance(error, FileNotFoundError) and not os.path.islink(path)
-            return None if deleted else Digest(_NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")
+            return None if deleted else Digest(NO_STAMP, "", problem=f"it cannot be read: {error.strerror}")
         if known and known.checksum == fresh.checksum:
             fresh.declares, fresh.word_filter = known.declares, known.word_filter
         return fresh
@@ -112,7 +111,7 @@ class Project:
         """A project of one file, which has these contents and is read as C++."""
         alone = Project.__new__(Project)
         alone.root, alone.options, alone._overlay = self.root, self.options, {path: data}
-        alone._index({path: digest(data, _NO_STAMP)})
+        alone._index({path: digest(data)})
         return alone
 
     def read(self, path: str) -> bytes:
@@ -166,14 +165,18 @@ class Project:
         tail = os.sep + os.path.normpath(name).lstrip("." + os.sep)
         return next(nearest_first(folder + os.sep, [path for path in candidates if path.endswith(tail)]), None)
 
+    def resolve(self, path: str, names: Iterable[str]) -> list[str]:
+        """The files that these `#include`s mean in a file."""
+        folder = path.rpartition(os.sep)[0]
+        keys = [(folder, name) for name in names]
+        for key in keys:
+            if key not in self._resolved:
+                self._resolved[key] = self._resolve(*key)
+        return [found for key in keys if (found := self._resolved[key])]
+
     def includes(self, path: str) -> list[str]:
         if path not in self._includes:
-            folder = path.rpartition(os.sep)[0]
-            keys = [(folder, name) for name in self.files[path].includes]
-            for key in keys:
-                if key not in self._resolved:
-                    self._resolved[key] = self._resolve(*key)
-            self._includes[path] = [found for key in keys if (found := self._resolved[key])]
+            self._includes[path] = self.resolve(path, self.files[path].includes)
         return self._includes[path]
 
     def closure(self, path: str) -> dict[str, int]:

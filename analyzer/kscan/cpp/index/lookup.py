@@ -97,14 +97,16 @@ class Index:
         self.reads.looked_up.add(name)
         return self._chunks_named(path, name) if self.project.mentions(path, name.encode()) else []
 
-    def _chunks_named(self, path: str, name: str) -> list[Chunk]:
-        declared = self._declared.get(path)
-        if declared is None:
+    def declared_in(self, path: str) -> frozenset[bytes]:
+        if path not in self._declared:
             names = self.project.files[path].declares.get(self.platform)
             if names is None:
                 names = self.outlined[path] = " ".join(self.unit(path).chunks_by_name).encode()
-            declared = self._declared[path] = frozenset(names.split())
-        return self.unit(path).chunks_by_name.get(name, []) if name.encode() in declared else []
+            self._declared[path] = frozenset(names.split())
+        return self._declared[path]
+
+    def _chunks_named(self, path: str, name: str) -> list[Chunk]:
+        return self.unit(path).chunks_by_name.get(name, []) if name.encode() in self.declared_in(path) else []
 
     def _in_closure(self, unit: Unit, name: str) -> list[str]:
         return self.project.words.holders_among(name, self.project.closure(unit.path))
