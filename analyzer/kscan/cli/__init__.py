@@ -21,6 +21,7 @@ EXIT_FINDINGS = 1
 EXIT_FAILURE = 2
 EXIT_INTERRUPTED = 130
 
+_OBJECTS_BETWEEN_COLLECTIONS = 600_000  # about 150 MB; most hooks end before the first
 _COMMAND_MODULES = {"explain": "explain", "repro": "confirm", "confirm": "confirm"}
 
 
@@ -30,9 +31,8 @@ class _Dispatcher(click.Command):
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
-        # A scan makes millions of objects that live to the end. Tracing them, once more at exit, only costs time.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # tracing the rest at exit would only cost time
         name = "scan"
         if args and args[0] in _COMMAND_MODULES:
             name, *args = args

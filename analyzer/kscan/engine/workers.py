@@ -46,7 +46,8 @@ def limited() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, previous)
         sys.setrecursionlimit(depth)
-        gc.collect(0)  # nearly all that one file leaves behind is garbage
+        if gc.get_count()[0] > gc.get_threshold()[0]:
+            gc.collect(0)  # nearly all that one file leaves behind is garbage
         if collecting:
             gc.enable()
 
