@@ -97,14 +97,14 @@ def _calls(activation: Activation | None) -> tuple[str, ...]:
     return tuple(printable(name) for name in reversed(names) if name)
 
 
-def finding(rule: str, fault: Fault) -> Finding:
+def finding(rule: str, fault: Fault, with_example: bool = True) -> Finding:
     """Paths are absolute, and the id is left to be numbered."""
     site, evidence = fault.site, fault.evidence
     line, column, end_line, end_column, text = _lines(site)
     widening = fault.widening
     kernels: Iterable[str] = (fault.launch.kernel if fault.launch else "", *fault.kernels)
     places = {(note.path, note.line, note.role): note for note in fault.related}
-    witness, smallest = examples.witnesses(evidence, site) if evidence else (None, None)
+    witness, smallest = examples.witnesses(evidence, site) if evidence and with_example else (None, None)
     return Finding(
         id="",
         rule=rule,

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from kscan.cpp.explain import edits
 from kscan.cpp.explain.macro_lines import in_definition
-from kscan.cpp.fix import guards, tidying, widening
-from kscan.cpp.fix.facts import Facts
-from kscan.cpp.fix.program import Program
 from kscan.cpp.index.lookup import Index
 from kscan.cpp.index.units import Unit
 from kscan.cpp.ir import dump
@@ -21,6 +19,9 @@ from kscan.judge.survey import Survey
 from kscan.judge.wraps import Wrap
 from kscan.symbolic.locations import Location
 from kscan.symbolic.observations import Hazard
+
+if TYPE_CHECKING:  # most hooks plan no fix, and start faster without it
+    from kscan.cpp.fix.facts import Facts
 
 _MOST_NODES_KEPT = 300_000
 _CHEVRONS = re.compile(r">\s*>\s*>")
@@ -53,19 +54,28 @@ class CppSyntax:
         return self._facts_at(site).style(edits.opened(site)[0]).wide
 
     def widen(self, main: Hazard, others: Iterable[Hazard]) -> Widening:
+        from kscan.cpp.fix import widening
+
         return widening.widen(self._facts_at(main.site), main, [*others])
 
     def guards(self, subjects: Sequence[Wrap | Excess], survey: Survey) -> list[tuple[Edit, ...] | str]:
+        from kscan.cpp.fix import guards
+
         sites = (each.hazard.site if isinstance(each, Wrap) else each.launch.shape_sites[0] for each in subjects)
         return guards.guards([*zip(map(self._facts_at, sites), subjects, strict=True)], survey)
 
     def needless_casts(self, unit: Unit, before: str) -> list[Edit]:
+        from kscan.cpp.fix import tidying
+
         return tidying.needless_casts(self._facts_of(unit.index), unit, before)
 
     def _facts_at(self, site: Location) -> Facts:
         return self._facts_of(edits.opened(site)[0].index)
 
     def _facts_of(self, index: Index) -> Facts:
+        from kscan.cpp.fix.facts import Facts
+        from kscan.cpp.fix.program import Program
+
         facts = self._facts.get(index.platform)
         if facts is None or facts.program.index is not index or facts.program.reads is not index.reads:
             reusable = facts and facts.program.index is index and len(facts.program.home) < _MOST_NODES_KEPT
