@@ -128,7 +128,8 @@ def access(m: State, pointer: Pointer, node: Span) -> None:
     """A pointer is read or written through, or handed to code that will."""
     buffer, launch = pointer.buffer, m.launch
     sizing = launch is not None and len(launch.accesses) < _MOST_ACCESSES
-    if pointer.taints or sizing:
+    is_first = launch is not None and not buffer.local and buffer not in launch.first_accesses
+    if pointer.taints or sizing or is_first:
         use = Use(
             "address",
             m.site(node),
@@ -144,6 +145,8 @@ def access(m: State, pointer: Pointer, node: Span) -> None:
         record(m, pointer.taints, use)
         if launch and sizing and not m.quiet and not buffer.local:
             launch.accesses.append(use)
+        if launch and is_first and not m.quiet:
+            launch.first_accesses[buffer] = use
 
 
 def contents(value: Value | None, depth: int = 0) -> list[Value]:

@@ -21,6 +21,8 @@ def size_at(m: State, sizes: Sizes, index: Term) -> Int:
     found, buffer = _when_dense(sizes, index), sizes.buffer
     if not sizes.stride_unit:
         return found
+    if sizes.stride_unit > 1 and sizes.shape.dims:
+        m.seen.innermost_first |= sizes.shape.dims[0].mask
     if buffer is not None and terms.TRUE not in buffer.dense_if:
         if found.term not in buffer.strides:
             buffer.strides[found.term] = terms.estimate(found.term, 0)
