@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kscan.cli.analyzer import Auditor
+from kscan.cli.auditor import Auditor
 from kscan.cli.output import tell
 from kscan.cli.run import collect
 from kscan.cli.settings import Settings, common_folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -83,7 +84,7 @@ class Review:
 
     @cached_property
     def focus(self) -> Focus:
-        found = Focus()
+        found = Focus(screening=self._settings.min_confidence)
         for reach, _ in self._reaches:
             found.add(reach.focus)
         return found
@@ -100,13 +101,18 @@ class Review:
 
     @cached_property
     def _focused(self) -> tuple[ScanResult, Sequence[Finding]]:
+        return self._scan(self.targets, self.focus)
+
+    def _scan(self, files: Sequence[Path], focus: Focus) -> tuple[ScanResult, Sequence[Finding]]:
         overlay = self.change.after.overlay_with(self.targets)
-        result = self._analyzer.scan(self.targets, overlay, "Scanning", self.focus)
+        result = self._analyzer.scan(files, overlay, "Scanning", focus)
         return result, suppress.sift(result.findings, (), overlay).kept
 
     def with_overlooked(self, findings: Sequence[Finding]) -> list[Finding]:
         """With what the changed code leads to, where a scan of whole files passes over it among many callers."""
-        return _surest([*findings, *self._focused[1]])
+        overlooked = set(map(id, _surest([*findings, *self._focused[1]]))) - set(map(id, findings))
+        files = sorted({absolute(finding.path) for finding in self._focused[1] if id(finding) in overlooked})
+        return _surest([*findings, *self._scan(files, dataclasses.replace(self.focus, screening=None))[1]])
 
     def introduced(self, candidates: list[Finding], every: Sequence[Finding]) -> list[Finding]:
         """The candidates that no parent had. `every` holds them, and the other findings of their files."""

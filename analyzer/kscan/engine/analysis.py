@@ -16,7 +16,7 @@ from kscan.engine.report import FileReport, joined
 from kscan.explain import describe, planning, sites
 from kscan.explain.describe import Fault
 from kscan.explain.syntax import Syntax
-from kscan.findings import Finding, Problem, Site
+from kscan.findings import CONFIDENCE_RANK, Confidence, Finding, Problem, Site
 from kscan.judge.entries import Entry
 from kscan.judge.file import FileFacts
 from kscan.judge.ledger import Ledger
@@ -60,6 +60,10 @@ def _audit(
     return ledger, tuple(sorted(described, key=lambda site: (site.line, site.column, site.end_line, site.end_column)))
 
 
+def _is_as_sure(fault: Fault, least: Confidence) -> bool:
+    return CONFIDENCE_RANK[(fault.evidence or fault).confidence] >= CONFIDENCE_RANK[least]
+
+
 class Analyzer:
     def __init__(self, project: Project, models: Models, rules: Sequence[Rule], store: Store | None = None) -> None:
         self.project = project
@@ -76,13 +80,19 @@ class Analyzer:
     def language_of(self, path: str) -> Language:
         return self.python if path.endswith(PYTHON_SUFFIX) else self.cpp
 
-    def _faults(self, facts: FileFacts, syntax: Syntax, low_fixes: bool) -> Iterator[tuple[Finding, Fault]]:
+    def _faults(
+        self, facts: FileFacts, syntax: Syntax, low_fixes: bool, screening: Confidence | None = None
+    ) -> Iterator[tuple[Finding, Fault]]:
         unit = facts.unit
         faults = [(rule.name, fault) for rule in self.rules for fault in rule.check(facts, syntax)]
-        planning.widen([fault for _, fault in faults], syntax, also_low=low_fixes)
-        if self.project.options.fix_with == "guard":
-            planning.guard([fault for _, fault in faults], syntax, facts.survey)
-        found = [(describe.finding(rule, fault), fault) for rule, fault in faults]
+        if screening is None:
+            planning.widen([fault for _, fault in faults], syntax, also_low=low_fixes)
+            if self.project.options.fix_with == "guard":
+                planning.guard([fault for _, fault in faults], syntax, facts.survey)
+        # The search for an example can lower a finding's confidence, but never raises it.
+        found = [
+            (describe.finding(rule, fault, _is_as_sure(fault, screening or "low")), fault) for rule, fault in faults
+        ]
         found.sort(key=lambda pair: (pair[0].line, pair[0].column, pair[0].rule, pair[0].message))
         seen: Counter[str] = Counter()
         for finding, fault in found:
@@ -95,7 +105,8 @@ class Analyzer:
     def report(self, path: str, focus: Focus | None = None) -> FileReport:
         reads = Reads({path})
         if focus and focus.narrows(path):
-            return replace(self._report(self.cpp, self.cpp.survey(path, reads, focus), reads), reads=None)
+            survey = self.cpp.survey(path, reads, focus)
+            return replace(self._report(self.cpp, survey, reads, focus.screening), reads=None)
         language = self.language_of(path)
         report = self._report(language, language.survey(path, reads), reads)
         if path.endswith(PYTHON_SUFFIX) and (cuda := self.python.cuda_in(path)):
@@ -103,10 +114,12 @@ class Analyzer:
             report = joined(report, self._report(embedded, embedded.survey(path, unread), unread))
         return report
 
-    def _report(self, language: Language, survey: Survey, reads: Reads) -> FileReport:
+    def _report(
+        self, language: Language, survey: Survey, reads: Reads, screening: Confidence | None = None
+    ) -> FileReport:
         path = survey.unit.path
         facts = FileFacts(survey, self.project.options.gpu_memory)
-        faults = list(self._faults(facts, language.syntax, self.project.options.low_fixes))
+        faults = list(self._faults(facts, language.syntax, self.project.options.low_fixes, screening))
         ledger, listed = _audit(survey, facts, faults, language.syntax)
         language.complete(reads)
         return FileReport(

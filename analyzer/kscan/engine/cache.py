@@ -23,9 +23,10 @@ from kscan.findings import Site
 from kscan.options import Options
 from kscan.project.digest import Digest, checksum
 from kscan.project.reads import Reads
-from kscan.project.tree import OperatorLists, Project
+from kscan.project.tree import OperatorLists
 
 _EARLIER_STATES = 8
+_DIGESTS_WORTH_SAVING = 32  # fewer are made again sooner than the snapshot is written
 _SPARE_COMPARISONS = 20  # beyond one for each file to scan, so that a hook does not pay for a large pull
 
 
@@ -62,6 +63,11 @@ def _report(entry: _Entry, with_sites: bool) -> FileReport:
     return replace(report, sites=_decode_sites(entry.sites)) if with_sites else report
 
 
+def _progress(digests: dict[str, Digest]) -> set[object]:
+    """How much is known of each file. A digest is filled in as it is used."""
+    return {(d.checksum, d.stamp, len(d.declares), bool(d.word_filter)) for d in digests.values()}
+
+
 class Cache:
     def __init__(self, root: Path, options: Options) -> None:
         key = replace(options, overlay={}, jobs=None, exclude=(), audit=False, low_fixes=True)
@@ -70,18 +76,21 @@ class Cache:
         self._enabled = options.cache and not (options.clang or options.build_dir)
         self.snapshot = (store.load(self._path, Snapshot) if self._enabled else None) or Snapshot()
         self._read: set[str] = set()  # files whose text the snapshot may lack
-        self._unsaved = False
+        self._saved = _progress(self.snapshot.digests)
+        self._saved_operators = dict(self.snapshot.operator_lists)
+        self._unsaved = False  # a report was added, or checked against a change
 
     def refresh(self, analyzer: Analyzer, targets: int) -> None:
         """Move to the analyzer's project, and keep the reports that no change can have altered."""
+        if self.snapshot.digests is analyzer.project.files:
+            return
         old, new = self.snapshot, Snapshot(analyzer.project.files, analyzer.cpp.traits)
         self.snapshot = new
         if not old.digests:
-            self._unsaved = True
             return
         changes = Changes(analyzer, old.digests, old.text, _SPARE_COMPARISONS + targets)
         new.texts = {path: text for path, text in old.texts.items() if path not in changes.files}
-        self._unsaved |= not analyzer.project.options.overlay and new.digests != old.digests
+        self._unsaved |= bool(old.entries and changes.files) and not analyzer.project.options.overlay
         if not changes.files and old.traits == new.traits:
             new.entries, new.earlier = old.entries, old.earlier
             return
@@ -114,15 +123,20 @@ class Cache:
                 self._read |= report.reads.files
                 self._unsaved = True
 
-    def save(self, project: Project) -> None:
-        if not (self._enabled and self._unsaved):
+    def save(self, analyzer: Analyzer) -> None:
+        project = analyzer.project
+        if not self._enabled:
             return
+        progress, has_parsed_a_list = _progress(project.files), project.operator_lists != self._saved_operators
+        if not (self._unsaved or has_parsed_a_list or len(progress - self._saved) >= _DIGESTS_WORTH_SAVING):
+            return
+        self.refresh(analyzer, 0)
         texts = self.snapshot.texts
         for path in project.reach(self._read & project.files.keys()).keys() - texts.keys():
             with suppress(OSError):
                 summary = project.files[path]
                 if not summary.problem and checksum(data := project.read(path)) == summary.checksum:
                     texts[path] = Raw(msgpack.encode(zlib.compress(data, 1)))
-        self._read, self._unsaved = set(), False
-        self.snapshot.operator_lists = project.operator_lists
+        self._read, self._saved, self._unsaved = set(), progress, False
+        self.snapshot.operator_lists = self._saved_operators = dict(project.operator_lists)
         store.save(self._path, self.snapshot)

@@ -85,8 +85,9 @@ def reports_of(
 ) -> dict[str, FileReport]:
     project = analyzer.project
     targets = discovery.targets(project, analyzer.models, request)
-    cache.refresh(analyzer, len(targets))
     whole = [path for path in targets if not (focus and focus.narrows(path))]
+    if whole:
+        cache.refresh(analyzer, len(targets))
     found = {path: report for path in whole if (report := cache.get(path, project.options))}
     missing = [path for path in targets if path not in found]
     if len(missing) > _FILES_OF_A_LONG_SCAN:
@@ -103,7 +104,7 @@ def reports_of(
             if progress:
                 progress(done, len(missing))
     finally:
-        cache.save(project)
+        cache.save(analyzer)
     return found
 
 

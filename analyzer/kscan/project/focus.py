@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from kscan.findings import Confidence
+
 Names = tuple[str, ...]  # of one declaration
 
 
@@ -18,6 +20,8 @@ class Focus:
     # Changed code calls it, directly or not. Only those ways in count.
     called: defaultdict[str, set[Names]] = field(default_factory=lambda: defaultdict(set))
     whole: set[str] = field(default_factory=set)  # files in which anything may have changed
+    # The scan only has to tell which findings are at least this sure: it plans no edits, and gives no other an example.
+    screening: Confidence | None = None
 
     def is_changed(self, path: str, names: Names) -> bool:
         return path in self.whole or names in self.changed.get(path, ())

@@ -78,7 +78,6 @@ class Project:
         self._includes: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
         self._closures: dict[str, dict[str, int]] = {}
-        self._naming: dict[str, list[str]] = {}
         self._direct_includers: dict[str, list[str]] = {}
 
     def _digest(self, path: str, known: Digest | None) -> Digest | None:
@@ -205,12 +204,15 @@ class Project:
 
     def naming(self, path: str) -> list[str]:
         """The files with an `#include` of this file's name, in whatever folder."""
-        name = path.rpartition(os.sep)[2]
-        if name not in self._naming:
-            word = word_in_name(path)
-            candidates = self.words.holders(word) if word else self.files
-            self._naming[name] = [other for other in candidates if name in map(_basename, self.files[other].includes)]
-        return self._naming[name]
+        return self._naming.get(path.rpartition(os.sep)[2], [])
+
+    @cached_property
+    def _naming(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path, summary in self.files.items():
+            for name in set(map(_basename, summary.includes)):
+                found[name].append(path)
+        return dict(found)
 
 
 def word_in_name(path: str) -> str:

@@ -111,7 +111,6 @@ class _Search:
         self.index = unit.index
         self.graph = CallGraph()
         self.foreign = 0
-        self.includers: dict[str, set[str]] = {}
         self.users = cache(self.find_users)  # overloads all ask about one name
 
     def find_users(self, unit: Unit, name: str, most: int | None = None) -> list[Definition]:
@@ -168,9 +167,7 @@ class _Search:
     def can_see(self, path: str, definition: Definition, name: str) -> bool:
         self.index.reads.files.add(path)
         home = definition.unit.path
-        if home not in self.includers:
-            self.includers[home] = set(self.index.project.includers(home))
-        if path in self.includers[home]:
+        if path != home and home in self.index.project.closure(path):
             return True
         if name != ir.declared_name(definition.node):
             return True
