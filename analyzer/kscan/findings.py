@@ -56,7 +56,7 @@ class Witness(Struct, frozen=True, kw_only=True):
     """An input that passes the host's checks and triggers the fault."""
 
     values: dict[str, int]  # in the user's terms, such as "x.size(0)" or "rows"
-    bytes: int  # GPU memory that the input needs
+    bytes: int  # GPU memory that the input needs at least
     shapes: dict[str, tuple[int, ...]] = {}  # whole shapes of the tensors among `values`
     reaches: int = 0  # the true value of the faulty expression
     limit: int = 0  # the largest value that would have been right
@@ -64,6 +64,7 @@ class Witness(Struct, frozen=True, kw_only=True):
     rarity: Rarity | None = None  # None at low confidence, where no natural example is sought
     doublings: int = 0  # that take a typical input to this one; those of a size that the model fixes count twice
     lengths: dict[str, int] = {}  # the elements that a large buffer holds at least, where its shape is not known
+    partial: bool = False  # the code reads other sizes too, which are whatever matches these
     after: str = ""  # a place that this input makes fail earlier, such as "scale.cu:12"
 
 

@@ -2,6 +2,10 @@
 
 import pytest
 
+from kscan.judge.examples import axes
+from kscan.symbolic import terms
+from kscan.symbolic.terms import Symbol
+
 
 @pytest.fixture
 def example(scan_files):
@@ -104,7 +108,7 @@ def test_a_count_is_not_given_a_shape(example):
         __global__ void clear(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] = 0; }
         void f(at::Tensor x) { clear<<<1, 256>>>(x.data_ptr<float>(), x.numel()); }
     """)
-    assert (witness.values, witness.shapes) == ({"x.numel()": 2**31}, {})
+    assert (witness.values, witness.shapes) == ({"x.numel()": 2**31 + 4096}, {})
 
 
 @pytest.mark.parametrize(("first", "rarity"), [("blockIdx.y", "ordinary"), ("int64_t(blockIdx.y)", "unusual")])
@@ -156,14 +160,17 @@ def test_a_tensor_that_is_read_only_by_its_strides_agrees_with_the_one_that_is_m
 def test_tensors_that_are_each_measured_are_equal_where_the_fault_allows(example):
     witness = example(
         """
-        __global__ void mix(float* keys, int rows, int others, int width) { keys[blockIdx.x * others * width] = rows; }
+        __global__ void mix(float* keys, float* queries, int others, int width) {
+          keys[blockIdx.x * others * width] = queries[(int64_t(blockIdx.x) * gridDim.y + blockIdx.y) * width];
+        }
         void f(at::Tensor queries, at::Tensor keys) {
           TORCH_CHECK(queries.dim() == 3 && keys.dim() == 3 && keys.size(2) <= 4096 && queries.size(1) < 65536);
           TORCH_CHECK(keys.size(1) < 1000000 && queries.size(0) < 100000);
-          mix<<<dim3(queries.size(0), queries.size(1)), 1>>>(keys.data_ptr<float>(), 1, keys.size(1), keys.size(2));
+          mix<<<dim3(queries.size(0), queries.size(1)), 1>>>(
+              keys.data_ptr<float>(), queries.data_ptr<float>(), keys.size(1), keys.size(2));
         }
     """,
-        line=2,
+        line=3,
     )
     assert witness.values["queries.size(1)"] == witness.values["keys.size(1)"] > 64
 
@@ -249,3 +256,135 @@ def test_a_count_that_has_no_part_in_the_fault_is_left_out(example):
         line=3,
     )
     assert list(witness.values) == ["x.size(0)", "x.size(1)"]
+
+
+def test_a_size_that_decides_nothing_is_left_to_the_reader(example):
+    witness = example("""
+        __global__ void clear(float* x, float* basis, int cols, int basis_dim) {
+          x[blockIdx.x * cols] = threadIdx.x < basis_dim ? basis[threadIdx.x] : 0;
+        }
+        void f(float* x, float* basis, int rows, int cols, int basis_dim) {
+          clear<<<rows, 32>>>(x, basis, cols, basis_dim);
+        }
+    """)
+    assert (list(witness.values), witness.partial) == (["rows", "cols"], True)
+
+
+def test_a_size_that_scales_the_memory_is_given(example):
+    witness = example("""
+        __global__ void clear(float* x, int64_t hidden) { x[blockIdx.y * hidden + hidden - 1] = 0; }
+        void f(float* x, int tokens, int64_t hidden) { clear<<<dim3(1, tokens), 1>>>(x, hidden); }
+    """)
+    assert (witness.values, witness.partial) == ({"tokens": 65536, "hidden": 4096}, False)
+
+
+def test_no_launch_is_empty(example):
+    values = example(
+        """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void f(float* x, int rows, int cols, int outputs) { clear<<<dim3(rows, outputs / 128), 1>>>(x, cols); }
+    """,
+        line=2,
+    ).values
+    assert values["outputs"] >= 128
+
+
+def test_a_launch_has_the_shared_memory_that_it_asks_for(example):
+    values = example("""
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void f(float* x, int rows, int cols) { clear<<<rows, 1, cols * sizeof(float) * 8>>>(x, cols); }
+    """).values
+    assert values["cols"] * 4 * 8 <= 48 * 1024
+
+
+def test_rows_grow_as_far_as_the_grid_allows_before_the_width_does(example):
+    witness = example(
+        """
+        __global__ void clear(float* x, int cols) { x[int(blockIdx.y) * cols] = 0; }
+        void f(float* x, int rows, int cols) { if (rows <= 65535) clear<<<dim3(1, rows), 1>>>(x, cols); }
+    """
+    )
+    assert (witness.values["cols"] < 65536, witness.rarity) == (True, "unusual")
+
+
+def test_an_output_that_a_long_kernel_writes_last_counts_in_the_memory(example):
+    loads = "".join(f"sum += x[start + {column}];" for column in range(50))
+    witness = example(f"""
+        __global__ void fold(const float* x, float* out, int cols) {{
+          int64_t start = int(blockIdx.x) * cols; float sum = 0; {loads}
+          out[int64_t(blockIdx.x) * cols] = sum;
+        }}
+        void f(float* x, float* out, int rows, int cols) {{ fold<<<rows, 1>>>(x, out, cols); }}
+    """)
+    assert (witness.lengths.keys(), witness.bytes >> 30) == ({"x", "out"}, 16)
+
+
+def test_an_offset_that_the_host_takes_counts_in_the_memory(example):
+    witness = example("""
+        __global__ void clear(float* x) { x[threadIdx.x] = 0; }
+        void f(float* x, int batch, int rows, int cols) {
+          if (rows > 4096 || cols > 16384) return;
+          for (int sample = 0; sample < batch; ++sample) clear<<<1, 32>>>(x + sample * rows * cols);
+        }
+    """)
+    assert witness.lengths["x"] > witness.reaches
+
+
+def test_labels_are_as_many_as_the_rows(example):
+    witness = example(
+        """
+        __global__ void pick(float* logits, long* labels, int c) { logits[blockIdx.x * c] = labels[blockIdx.x]; }
+        void f(at::Tensor logits, at::Tensor labels) {
+          TORCH_CHECK(logits.dim() == 2 && logits.size(0) > 0);
+          pick<<<dim3(labels.numel(), logits.size(0) / 1024 + 1), 1>>>(
+              logits.data_ptr<float>(), labels.data_ptr<long>(), logits.size(1));
+        }
+    """,
+        line=2,
+    )
+    assert witness.values["labels.numel()"] == witness.shapes["logits"][0]
+
+
+def test_an_input_and_its_output_keep_their_rows_though_their_widths_differ(example):
+    values = example(
+        """
+        __global__ void project(float* in, float* out, long k, int n) { out[blockIdx.x * n] = in[blockIdx.y * k]; }
+        void f(at::Tensor in_feats, at::Tensor out_feats) {
+          TORCH_CHECK(in_feats.dim() == 2 && out_feats.dim() == 2);
+          TORCH_CHECK(in_feats.size(1) <= 128 && out_feats.size(0) < 4000000);
+          project<<<dim3(out_feats.size(0), in_feats.size(0) / 1024 + 1), 1>>>(
+              in_feats.data_ptr<float>(), out_feats.data_ptr<float>(), in_feats.size(1), out_feats.size(1));
+        }
+    """,
+        line=2,
+    ).values
+    assert values["out_feats.size(1)"] > 128
+    assert values.get("in_feats.size(0)") in (None, values["out_feats.size(0)"])
+
+
+def test_the_tensors_of_a_projects_own_class_count_in_the_memory(example):
+    witness = example("""
+        __global__ void visit(int count);
+        void f(const vendor::Array& x) { int count = x.shape()[0] * x.shape()[1]; visit<<<count / 256, 256>>>(count); }
+    """)
+    assert witness.bytes >= 2 * witness.reaches
+
+
+def test_a_tensor_that_lists_its_innermost_axis_first_grows_its_rows(example):
+    witness = example(
+        """
+        __global__ void clear(char* x, size_t step, int cols) { x[blockIdx.x * cols] = x[step]; }
+        void f(ggml_tensor* x) {
+          if (x->ne[0] < 100000) clear<<<x->ne[1], 1>>>((char*)x->data, x->nb[1], x->ne[0]);
+        }
+    """,
+        line=2,
+    )
+    assert witness.values["x.size(0)"] == 4096 < witness.values["x.size(1)"]
+
+
+def test_conditions_that_share_their_parts_are_walked_once():
+    left, right = (terms.equal(Symbol(bit, "n", "scalar", 0, 9, 1), terms.const(3)) for bit in (1, 2))
+    for _ in range(200):
+        left, right = terms.both(left, right), terms.either(left, right)
+    assert len(axes.equations([left])) == 2

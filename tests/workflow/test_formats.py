@@ -69,7 +69,7 @@ def test_text():
         "  ::: csrc/scale.cu:31:11\n"
         "31 |   scale<<<x.size(0), 256>>>(out, x.size(1));\n"
         "   |           --------- bounds `row`\n"
-        "   = example: x of shape (32769, 65536); reaches 2147483648; needs 4 GiB\n"
+        "   = example: x of shape (32769, 65536); reaches 2147483648; needs at least 4 GiB\n"
         "   = harm: a wrong result, with no error\n"
         "   = help: widen before multiplying: `int64_t(row) * cols`\n"
         "   = confidence: high, not yet run; try `kscan confirm csrc/scale.cu:14`\n"

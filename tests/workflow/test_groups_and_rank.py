@@ -128,6 +128,18 @@ def test_silent_faults_come_first_and_odd_shapes_last(project):
     assert project.kscan().stdout.count("only an odd shape") == 1
 
 
+def test_a_launch_that_everyday_sizes_refuse_comes_before_a_silent_fault_that_they_do_not_reach(project):
+    project.write("a.cu", rows("narrow_rows", "unsigned", widest=64))
+    project.write("b.cu", TALL.replace("SIZE", "tokens"))
+    assert [finding["path"] for finding in project.report()["findings"]] == ["b.cu", "a.cu"]
+
+
+def test_a_copy_that_was_set_aside_does_not_head_its_group(project):
+    project.write("clear_old.cu", rows("clear"))
+    project.write("wipe.cu", rows("clear"))
+    assert [finding["path"] for finding in project.report()["findings"]] == ["wipe.cu", "clear_old.cu"]
+
+
 @pytest.mark.parametrize(("widest", "shape"), [(65536, [524289, 4096]), (1024, [2097153, 1024])])
 def test_an_example_grows_the_tokens_and_keeps_to_the_checks(project, widest, shape):
     project.write("a.cu", rows("clear", widest=widest))
@@ -146,4 +158,4 @@ def test_a_mode_is_not_grown_like_a_size(project):
     source = rows("clear").replace("Tensor x", "Tensor x, int layout")
     project.write("a.cu", source.replace("hidden = x.size(1)", "hidden = layout == 1 ? x.size(1) : 1"))
     (finding,) = project.report()["findings"]
-    assert finding["witness"]["values"] == {"x.size(0)": 524289, "x.size(1)": 4096}
+    assert finding["witness"]["values"] == {"x.size(0)": 524289, "x.size(1)": 4096, "layout": 1}

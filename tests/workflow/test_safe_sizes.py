@@ -156,7 +156,7 @@ def around(limits, chance, attempt):
     sizes[first] = isqrt(most) if first in rest else most // prod(map(sizes.get, others))
     within = all(0 < prod(map(sizes.get, factors)) <= bound for factors, bound in limits)
     # A product leaves out lesser terms, such as the last row.
-    return [sizes, sizes | {first: sizes[first] + (2 if rest else 1)}] if within else None
+    return [sizes, sizes | {first: sizes[first] + (3 if rest else 1)}] if within else None
 
 
 def in_extents(limits):

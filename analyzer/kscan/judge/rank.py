@@ -1,21 +1,35 @@
-"""The order of findings: silent wrong results at real sizes first."""
+"""The order of findings: what a plausible workload triggers comes first, and of that the silent wrong results.
+
+Each reason to think that nobody meets a fault is weighed as so many doublings of the input that triggers it.
+"""
 
 from __future__ import annotations
 
-from kscan.findings import CONFIDENCE_RANK, HARMS, Finding, Rarity
+import re
 
-_RARITY: dict[Rarity | None, int] = {"ordinary": 0, "unusual": 1, None: 1, "odd": 2}
+from kscan.findings import HARMS, Finding, Harm, Rarity
+
+_OF_HARM: dict[Harm, int] = {"wrong-result": 0, "crash": 2, "refused": 6}
+_OF_RARITY: dict[Rarity | None, int] = {"ordinary": 0, "unusual": 6, "odd": 0, None: 6}  # the odd ones stand apart
+_OF_MEDIUM = 4
+_OF_ANOTHER_DOUBT = 6
+_TYPICAL = 8  # for a fault that has no threshold
+_FEWEST_TO_WRAP = 6  # no typical input is nearer to 2^31, whatever its sizes were taken for
+_ROOMY = 35  # the bits of 32 GiB, from which each doubling of the memory counts too
+_SET_ASIDE = re.compile(r"(?i)(?:^|[/_.-])(?:backup|bak|old|legacy|deprecated|obsolete|unused|attic)(?:[/_.-]|$)")
 
 
-def _steps_down(finding: Finding) -> int:
-    """Each reason to think that nobody meets the fault counts the same."""
+def _remoteness(finding: Finding) -> int:
     witness = finding.witness
-    steps = _RARITY[witness.rarity if witness else None] - CONFIDENCE_RANK[finding.confidence]
-    steps += finding.harm == "refused"  # it is loud
+    weight = _OF_HARM[finding.harm] + _OF_MEDIUM * (finding.confidence != "high")
+    weight += _OF_ANOTHER_DOUBT * bool(_SET_ASIDE.search("/".join(finding.path.split("/")[-2:])))
     if witness is None:
-        return steps
+        return weight + _TYPICAL + _OF_RARITY[None]
     indexes_nothing = bool(finding.type) and witness.bytes < witness.limit // 2
-    return steps + bool(witness.after) + indexes_nothing + (finding.way_in is None)
+    doubts = bool(witness.after) + indexes_nothing + (finding.way_in is None)
+    memory = max(witness.bytes.bit_length() - _ROOMY, 0)
+    doublings = max(witness.doublings, _FEWEST_TO_WRAP) if finding.type else witness.doublings
+    return weight + _OF_RARITY[witness.rarity] + _OF_ANOTHER_DOUBT * doubts + doublings + memory
 
 
 def order(finding: Finding) -> tuple[int | str, ...]:
@@ -23,9 +37,8 @@ def order(finding: Finding) -> tuple[int | str, ...]:
     return (
         finding.confidence == "low",
         witness is not None and witness.rarity == "odd",
-        _steps_down(finding),
+        _remoteness(finding),
         HARMS.index(finding.harm),
-        witness.doublings if witness else 0,
         witness.bytes.bit_length() if witness else 0,
         finding.path,
         finding.line,

@@ -17,6 +17,7 @@ _HARM_NOTES: dict[Harm, str] = {
     "crash": "a crash or a hang",
     "refused": "a refused launch or allocation",
 }
+_LEAST_MEMORY_SHOWN = 2**20  # less mostly means that the buffers were not seen
 _MOST_FILES_LISTED = 8
 _MOST_LINES_LISTED = 12
 
@@ -36,14 +37,15 @@ def example(witness: Witness) -> str:
     shapes = [f"{name} of shape {tuple(shape)}" for name, shape in witness.shapes.items()]
     shown = tuple(f"{name}.size(" for name in witness.shapes)
     values = [f"{name} = {value}" for name, value in witness.values.items() if not name.startswith(shown)]
-    parts = [", ".join([*shapes, *values])]
+    others = ["other sizes to match"] if witness.partial and (shapes or values) else []
+    parts = [", ".join([*shapes, *values, *others])]
     if witness.lengths:
         held = ", ".join(f"{length} in {name}" for name, length in witness.lengths.items())
         parts.append("at least " + held.replace(" in ", " elements in ", 1))
     if witness.reaches:
         parts.append(f"reaches {witness.reaches}" + (f", past {witness.limit}" if witness.limit else ""))
-    if witness.bytes:
-        parts.append(f"needs {size(witness.bytes)}")
+    if witness.bytes >= _LEAST_MEMORY_SHOWN:
+        parts.append(f"needs at least {size(witness.bytes)}")
     if witness.after:
         parts.append(f"{witness.after} fails first")
     return "; ".join(filter(None, parts))

@@ -51,6 +51,7 @@ FILTER = Axis(1, 3, 7, 64)
 POOLED = Axis(1, 7, 14, 64)
 WINDOW = Axis(1, 1, 4, 64)  # strides, padding and the like
 COORDINATES = Axis(3, 3, 16, 256)
+OUTER = Axis(1, 1, 1 << 6, 1 << 16, grows=True)  # around a matrix, and mostly unused
 WEIGHTS = Axis(1, 1 << 24, 1 << 29, 1 << 33)
 # Where nothing says what a size is, an example that needs it to be large is not an everyday one.
 UNKNOWN = Axis(1, 64, 64, 1 << 16)
@@ -58,15 +59,18 @@ UNKNOWN_COUNT = Axis(1, 1 << 12, 1 << 20, 1 << 32, grows=True)
 
 _BY_NAME = (
     (r"group_?size|block_?size|chunk_?size|tile_?size|page_?size", HEAD_SIZE),
+    (r"_per_(\w+_)?(block|page|chunk|tile|warp|thread|group)$|^threads$|block_?threads?$", HEAD_SIZE),
+    (r"^(start|begin|first)(_|$)|_(start|begin)$", WINDOW),
     (r"pooled|aligned_[hw]", POOLED),
     (r"vocab", VOCABULARY),
     (r"^k_?[hwtd]$|^ksize|(kernel|filter|patch|window)_?(size|len\w*|[hwdtxy]|width|height)?(\[\d])?$", FILTER),
     (r"^pad(_?[a-z]|\[\d])?$|padding|dilat|stride(_?[hwdtxy]$|\[)|^[dps][hwtd]$|^(up|down)_?[xy]?$", WINDOW),
     (
-        r"groups?(_?count)?$|radius|ratio|factor|step$|^axis|offset$|(type|mode|method)$|^(\w+_)?(device|rank)_id",
+        r"groups?(_?count)?$|radius|ratio|factor|step$|^axis(_?id\w*)?$|offset$|(type|mode|method)$|^(\w+_)?(device|rank)_id",
         WINDOW,
     ),
     (r"stride|pitch|^ld_?[a-z]?$", STRIDE),
+    (r"(size|dim|bytes)_per_(\w+_)?token$|^(axis|reduce|reduction)_?(size|len\w*|dim)$", WIDTH),
     (r"tokens?(_per_\w+)?$", ROWS),
     (r"split|level|layers|beam_?(size|width)|num_?beams|top_?k|degree|order$|world_?size|ranks|^deg$", FEW),
     (r"head_?(dim|size)|d_?head|(size|dim)_per_head|^h_?d(im)?$|rot\w*dim|^d_?(qk|kv|v|k)$|^(qk|k|v)_?dim$", HEAD_SIZE),
@@ -84,6 +88,8 @@ _BY_NAME = (
     (r"batch|^(b|bs|bsz|mb)$|^input_size\[0", BATCH),
     (r"hidden|col|feat|embed|inner|inter(m|_|$)|model|normalized|dim_?(size)?$", WIDTH),
     (r"height|width|^(\w+_|[io]|[io]size)?[hw](_?(in|out)|\d)?$|^(in|out)put_size\[", SIDE),
+    (r"^(nhw|n?dhw)$", ROWS),
+    (r"^(hw|hxw)$|spatial_size|space_size", POINTS),
     (r"depth|_[xyz]$|^(n|dim|size)?[xyz]$", DEPTH),
 )
 _AROUND_A_LETTER = re.compile(r"^(?:size|prob|dim)_(?=[mnk]$)|(?<=^[mnk])_(?:size|dim)$")
@@ -102,6 +108,7 @@ _BY_RANK = {
     4: (BATCH, CHANNELS, SIDE, SIDE),
     5: (BATCH, CHANNELS, DEPTH, DEPTH, DEPTH),
 }
+_INNERMOST_FIRST = (WIDTH, ROWS)  # and then OUTER
 
 
 @lru_cache(maxsize=4096)
@@ -125,10 +132,15 @@ def symbol_behind(term: Term, point: Point) -> Symbol | None:
     return term if isinstance(term, Symbol) else None
 
 
-def equations(condition: Term, either_way: bool = False) -> list[Term]:
-    if condition.op in ("and", "or") or (either_way and condition.op == "not"):
-        return [equation for part in condition.args for equation in equations(part, either_way)]
-    return [condition] if condition.op == "==" else []
+def equations(conditions: Iterable[Term], either_way: bool = False) -> list[Term]:
+    """Conditions share their parts, so a walk that forgot where it had been could take minutes."""
+    pending, joints = list(conditions), ("and", "or", "not") if either_way else ("and", "or")
+    visited = set(pending)
+    for part in pending:
+        fresh = [arg for arg in part.args if arg not in visited] if part.op in joints else ()
+        visited.update(fresh)
+        pending += fresh
+    return [part for part in pending if part.op == "=="]
 
 
 def names_at(seen: Observations, point: Point, conditions: Iterable[Term], mask: int) -> Names:
@@ -139,7 +151,7 @@ def names_at(seen: Observations, point: Point, conditions: Iterable[Term], mask:
             branch = path.last_branch().condition
             if branch.varying or point.value(branch):
                 names[symbol].append(name)
-    for equation in (equation for condition in conditions for equation in equations(condition)):
+    for equation in equations(conditions):
         a, b = (symbol_behind(side, point) for side in equation.args)
         if a and b and point.value(equation) and (known := names.get(a) or names.get(b)):
             names.setdefault(a, known)
@@ -197,10 +209,12 @@ def _by_letter(letter: str, letters: Container[str], known: Container[Axis]) -> 
     return ROWS if letter == "m" and (ROWS not in known or BATCH in known) else None
 
 
-def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None) -> Axis | None:
+def _by_place(symbol: Symbol, tensor: Tensor, named: Axis | None, is_reversed: bool) -> Axis | None:
     position, rank = tensor.dims.index(symbol), len(tensor.dims)
     if tensor.is_flat:
         return _by_owner(tensor.name) or ELEMENTS
+    if is_reversed:
+        return _INNERMOST_FIRST[position] if position < len(_INNERMOST_FIRST) else OUTER
     if (rank == 2 and named is SIDE) or (rank > 1 and named is ELEMENTS):  # a matrix has no sides
         named = None
     if 0 < position == rank - 1 and named in (None, WIDTH, CHANNELS):
@@ -267,7 +281,12 @@ def axes_of(sizes: list[Symbol], names: Names, footprint: Footprint, term: Term)
     letters, known = {*words.values()}, {*axes.values()}
     axes |= {size: axis for size in sizes if (axis := _by_letter(words[size], letters, known))}
     for tensor in footprint.tensors.values():
-        axes |= {dim: axis for dim in tensor.dims if dim in words and (axis := _by_place(dim, tensor, axes.get(dim)))}
+        is_reversed = bool(tensor.dims[0].mask & footprint.seen.innermost_first)
+        places = {dim: _by_place(dim, tensor, axes.get(dim), is_reversed) for dim in tensor.dims if dim in words}
+        axes |= {dim: axis for dim, axis in places.items() if axis}
+    for owner in footprint.owners.values():
+        by_rank = _BY_RANK.get(max(owner.extents, default=0) + 1, ()) if len(owner.extents) > 1 else ()
+        axes |= {dim: by_rank[at] for at, dim in owner.extents.items() if by_rank and dim in words and dim not in axes}
     strides, divisors = _strides_and_divisors(term)
     scalars = (size for size in sizes if size.kind == "scalar" and axes.get(size, STRIDE) is STRIDE)
     axes |= {size: WINDOW for size in scalars if size.mask & divisors & ~strides}

@@ -12,6 +12,7 @@ from kscan.symbolic.observations import Launch
 from kscan.symbolic.terms import Term
 
 _HARMFUL = ("address", "length", "launch", "bound", "argument")
+_SHARED_BYTES = terms.const(48 * 1024)  # that a block gets without asking for more
 
 
 def limits(question: Question, launches: Sequence[Launch]) -> dict[Term, Location]:
@@ -27,3 +28,24 @@ def limits(question: Question, launches: Sequence[Launch]) -> dict[Term, Locatio
             for _, size, most in grids.limits(launch, question.seen.platforms[0]):
                 found.setdefault(terms.at_most(size, terms.const(most)), launch.site)
     return {condition: place for condition, place in found.items() if condition.mask and not condition.varying}
+
+
+def soundness(question: Question, launches: Sequence[Launch]) -> list[Term]:
+    """That no launch is empty or short of shared memory, and that nothing is divided by zero."""
+    seen = [launch for launch in launches if launch.site]
+    sizes = [size for launch in seen for size in (*launch.grid, *launch.block)]
+    parts = (part for term in (question.term, *sizes) if term.mask for part in _unconditional_parts(term))
+    divisors = [part.args[1] for part in parts if part.op in ("/", "%")]
+    found = [terms.less(terms.ZERO, size) for size in (*sizes, *divisors) if size.args]
+    found += [terms.at_most(launch.shared_bytes, _SHARED_BYTES) for launch in seen if launch.shared_bytes]
+    return [condition for condition in dict.fromkeys(found) if condition.mask and not condition.varying]
+
+
+def _unconditional_parts(term: Term) -> list[Term]:
+    found = {term: None}
+    pending = [term]
+    for part in pending:
+        fresh = [arg for arg in part.args if arg.args and arg not in found] if part.op != "select" else []
+        found |= dict.fromkeys(fresh)
+        pending += fresh
+    return pending

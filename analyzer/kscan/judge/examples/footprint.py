@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
 from kscan.judge.evidence import Question
-from kscan.judge.examples import reaches
+from kscan.judge.examples import owners, reaches
 from kscan.judge.examples.reads import Reads
-from kscan.solve.point import Point
+from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.symbolic import terms, types
 from kscan.symbolic.observations import Launch
 from kscan.symbolic.paths import Path
@@ -89,6 +89,8 @@ class Footprint:
         for buffer, reach in self.reaches.items():
             if count := self._counts[buffer]:
                 self.by_count[count] = reaches.larger(self.by_count.get(count, reach), reach)
+        self._access = access if access and access.kind == "address" and access.offset and access.buffer else None
+        self._bounds = bounds_from(condition for condition in conditions if condition.varying) if self._access else {}
         sizes = (size for launch in self.launches if launch.site for size in (*launch.grid, *launch.block))
         reads = Reads(self.seen, point, sizes)
         self.in_grids = reads.mask
@@ -99,6 +101,7 @@ class Footprint:
         reads.add(conditions)
         self.read = reads.mask
         self.tensors = self._tensors(point, reads)
+        self.owners = owners.among(self.seen.symbols_in(self.at_work))
 
     def _tensors(self, point: Point, reads: Reads) -> dict[Term, Tensor]:
         """By their element counts."""
@@ -135,21 +138,38 @@ class Footprint:
             self._inputs[count] = next((name or "tensor" for name, shape, _ in places if shape.numel is count), "")
         return self._inputs[count]
 
+    def reach(self, count: Term, point: Point) -> int:
+        """The elements of a tensor that the kernels index."""
+        return point.value(self.by_count.get(count, terms.ZERO))
+
     def length(self, count: Term, point: Point) -> int:
         """The elements that a tensor needs at least."""
-        reach, tensor = self.by_count.get(count, terms.ZERO), self.tensors.get(count)
+        tensor = self.tensors.get(count)
         has = prod(point.value(dim) for dim in tensor.dims if dim not in tensor.unread) if tensor else 0
-        return max(point.value(reach), has) if self.is_free(count) else point.value(count)
+        return max(self.reach(count, point), has) if self.is_free(count) else point.value(count)
 
     def lengths(self, point: Point) -> dict[Buffer, int]:
-        return {
+        found = {
             buffer: self.length(count, point) if count else point.value(self.reaches.get(buffer, terms.ZERO))
             for buffer, count in self._counts.items()
         }
+        return found | {buffer: max(found.get(buffer, 0), end) for buffer, end in self._at_the_fault(point)}
+
+    def _at_the_fault(self, point: Point) -> Iterator[tuple[Buffer, int]]:
+        """A reach can come out too small, but the faulty offset is in its buffer, and in those indexed like it."""
+        access = self._access
+        if access is None or access.buffer is None or access.offset is None:
+            return
+        end = Ranges(point, self._bounds).of(access.offset)[1] // max(access.element_size, 1) + 1
+        reach = self.reaches.get(access.buffer)
+        for buffer in {access.buffer: None} | {other: None for other, its in self.reaches.items() if its is reach}:
+            if (count := _count(buffer)) is None or self.is_free(count):
+                yield buffer, end
 
     def memory(self, point: Point) -> int:
         """In bytes, with the tensors that no kernel gets at half precision."""
         passed = {*self._counts.values()}
         others = sum(self.length(count, point) for count in self.tensors if count not in passed)
         sizes = (max(length, 0) * types.element_size(b.element) for b, length in self.lengths(point).items())
-        return sum(sizes) + others * types.AUTO.byte_size()
+        owned = sum(owner.length(point) for owner in self.owners.values())  # it is not known which buffers they are
+        return max(sum(sizes), owned * types.AUTO.byte_size()) + others * types.AUTO.byte_size()

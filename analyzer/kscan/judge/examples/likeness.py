@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import chain
 from operator import or_
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _ROLE = re.compile(r"^_?(grad|d|new|(in|out)(put)?_)_?|_?(grad|real|imag|tensor|ptr)$|^_|_$")
 _INPUT_OR_OUTPUT = re.compile(r"out(put)?|in(put)?|result|self|[xyo]")
+_PER_ROW = re.compile(r"(?i)(^|_)(ids?|idxs?|index|indices|labels?|targets?|positions?|lens|lengths|mask)(_|$)")
 
 
 def _stem(tensor: Tensor) -> str:
@@ -86,16 +88,32 @@ def _equations(
             yield terms.equal(theirs, ours), False
 
 
+def _of_companions(tensors: list[Tensor], names: Names, checked: int) -> Iterator[Term]:
+    """Labels, ids and the like have an entry for each row of a matrix, or for each token of each sequence."""
+    matrices = (t for t in tensors if len(t.dims) == 2 and t.measured and not is_a_parameter(t.name))
+    model = next((tensor for tensor in matrices if not _PER_ROW.search(tensor.name)), None)
+    for tensor in tensors:
+        if model is None or not _PER_ROW.search(tensor.name) or tensor.shape.numel.mask & checked:
+            continue
+        if tensor.is_flat:
+            yield terms.equal(model.dims[0], tensor.shape.numel)
+        for axis, (ours, theirs) in enumerate(zip(tensor.dims, model.dims, strict=False)):
+            kind = named_axis(theirs, names)
+            if not tensor.is_flat and ours not in tensor.unread and (not axis or (kind and kind.grows)):
+                yield terms.equal(theirs, ours)
+
+
 def assumed(footprint: Footprint, checks: Sequence[Term], names: Names, small: Point) -> Likeness:
     """As far as the checks allow."""
-    sides = (side for condition in checks for equation in equations(condition) for side in equation.args)
+    sides = (side for equation in equations(checks) for side in equation.args)
     checked = reduce(or_, (size.mask for side in sides if (size := symbol_behind(side, small))), 0)
     tensors = sorted(footprint.tensors.values(), key=lambda t: -sum(bool(d.mask & footprint.measured) for d in t.dims))
     repairer, kept = Repairer(footprint.seen, extreme=True), dict[Term, bool]()
     ranks = sum(tensor.shape.rank.mask for tensor in tensors if tensor.has_its_rank)
-    for model, tensor in _models(tensors):
-        for equation, is_sure in _equations(footprint, model, tensor, names, checked):
-            point = small if small.value(equation) else repairer.repair(small, [equation, *kept, *checks], -1, ranks, 8)
-            if point and equation.mask:
-                small, kept[equation] = point, is_sure
+    pairs = (_equations(footprint, model, tensor, names, checked) for model, tensor in _models(tensors))
+    companions = ((equation, False) for equation in _of_companions(tensors, names, checked))
+    for equation, is_sure in chain(*pairs, companions):
+        point = small if small.value(equation) else repairer.repair(small, [equation, *kept, *checks], -1, ranks, 8)
+        if point and equation.mask:
+            small, kept[equation] = point, is_sure or kept.get(equation, False)
     return Likeness(small, [e for e in kept if kept[e]], [e for e in kept if not kept[e]])

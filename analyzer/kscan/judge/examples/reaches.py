@@ -101,5 +101,5 @@ def of_accesses(launch: Launch, accesses: Iterable[Use]) -> dict[Buffer, Term]:
 
 def of_launch(launch: Launch) -> dict[Buffer, Term]:
     if launch.reaches is None:
-        launch.reaches = of_accesses(launch, launch.accesses)
+        launch.reaches = of_accesses(launch, dict.fromkeys([*launch.accesses, *launch.first_accesses.values()]))
     return launch.reaches

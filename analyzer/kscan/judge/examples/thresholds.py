@@ -92,7 +92,8 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
     divisors: list[Symbol] = []
-    ties = [condition for condition in search.uniform if equations(condition)]
+    halved = point  # in all the sizes so far
+    ties = [condition for condition in search.uniform if condition.op in ("==", "and", "or") and equations([condition])]
     for symbol in candidates:
         now = point.value(symbol)
         if symbol in tied or now < 1 or not symbol.name:
@@ -105,6 +106,13 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
         if not 0.6 <= growth <= 3.5:  # more is a step, as where a quotient falls to zero
             divisors += [symbol] * (growth < -0.6)
             continue
+        if (
+            now >= 4
+            and moved.changed == symbol.mask
+            and 0 < goal.value(halved) == goal.value(halved.moved(symbol, other))
+        ):
+            continue  # it only clamps the term, as an earlier size does
+        halved = halved.moved(symbol, other) if now >= 4 else halved
         tied.update(moved.differences(point))
         power = round(growth) if now >= 8 else 1
         sizes += [symbol] * power
