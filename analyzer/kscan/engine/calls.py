@@ -72,6 +72,9 @@ class Calls:
 
         return list(filter(defines, unit.chunks_by_name.get(name, ())))
 
+    def is_a_macro(self, unit: Unit, chunk: Chunk, name: str) -> bool:
+        return name.isupper() and unit.macro(name, chunk.start) is not None
+
     def is_prologue(self, chunk: Chunk) -> bool:
         prefixes = tuple(model.prefix for model in self.index.models.tables.prologues.values())
         macro = self.index.fixed_macros.get(chunk.names[0]) if len(chunk.names) > 1 else None
@@ -106,7 +109,7 @@ class Calls:
             yield from (Call(unit, chunk, name, unit, found) for found in own)
             # A kernel that is only passed to a launch macro is declared in a header; a local variable is not.
             paths = self.mentioning(name)
-            widely_used = not paths and name in called
+            widely_used = not paths and name in called and not (exists and self.is_a_macro(unit, chunk, name))
             if widely_used:
                 paths = self.mentioning(name, _MOST_FILES_FOR_A_LAUNCHER)
             if name not in called and included.keys().isdisjoint(path for path in paths if path != unit.path):

@@ -29,6 +29,7 @@ _ATTRIBUTE = re.compile(r"\b(?:__\w+|alignas|[A-Z][A-Z0-9_]+)\s*\(\)")
 _INITIALIZED = re.compile(r"(?<![=!<>+\-*/%&|^])=(?!=)")
 _TAKES_BODY = re.compile(r"\s*(?:[{(:]|->|const\b|noexcept\b)")
 _GOES_ON = re.compile(r"\s*[,{]")
+_QUALIFIER = re.compile(r"\b\w+::")
 _TYPEDEF_NAME = re.compile(r"\(\s*\*\s*(\w+)\s*\)")
 
 
@@ -52,6 +53,12 @@ def _without_angles(head: str) -> str:
 def _declared(head: str) -> list[str]:
     first, _, rest = head.partition("=")
     return _DECLARED.findall(first) + _ALSO_DECLARED.findall(rest)
+
+
+def _offered_to_a_macro(call: str) -> list[str]:
+    """Its own name, and the words that it may declare."""
+    words = WORD.findall(_QUALIFIER.sub(" ", call))
+    return words[:1] if words[:1] == ["static_assert"] else words
 
 
 class Splitter:
@@ -91,9 +98,9 @@ class Splitter:
             if end is None:
                 return self.add(start, None, "function", _CALLED.findall(head + "("))
             if character == "(" and _MACRO_HEAD.fullmatch(head):
-                names += WORD.findall(text, start, end)
                 if not _TAKES_BODY.match(text, end) and not head.startswith("__"):
-                    return self.add(start, end, "invocation", names)
+                    return self.add(start, end, "invocation", names + _offered_to_a_macro(text[start:end]))
+                names += WORD.findall(text, start, end)
             elif character == "{" and kind == "declaration":
                 plain = _without_angles(head)
                 record = _RECORD.search(plain)
