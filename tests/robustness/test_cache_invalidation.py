@@ -3,7 +3,9 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
+from kscan.explain import describe
 from kscan.symbolic import budgets
 
 KERNEL = """\
@@ -178,3 +180,16 @@ def test_a_header_that_breaks_and_is_mended(project, monkeypatch, text):
     for ending in ("", text, ""):
         project.write("gpu/sizes.h", f"{BASE['gpu/sizes.h']}\n{ending}")
         assert project.scan(cache=True) == project.scan()
+
+
+def test_a_report_with_a_number_past_64_bits_is_kept(project, analysed, monkeypatch):
+    describe_finding = describe.finding
+
+    def with_a_vast_value(*arguments):
+        finding = describe_finding(*arguments)
+        return replace(finding, witness=replace(finding.witness, reaches=2**70))
+
+    monkeypatch.setattr(describe, "finding", with_a_vast_value)
+    project.write("a.cu", project.faulty)
+    assert project.scan(cache=True) == project.scan(cache=True)
+    assert analysed == ["a.cu"]

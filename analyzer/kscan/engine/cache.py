@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from kscan.engine import store
@@ -31,9 +31,11 @@ _SPARE_COMPARISONS = 20  # beyond one for each file to scan, so that a hook does
 
 
 class _Entry(Struct, array_like=True):
-    report: Raw
-    reads: Raw
-    sites: Raw  # apart, since only an audit needs them
+    """Compressed JSON. MessagePack has no room for a witness's largest numbers."""
+
+    report: bytes
+    reads: bytes
+    sites: bytes  # apart, since only an audit needs them
 
 
 class Snapshot(Struct):
@@ -41,26 +43,31 @@ class Snapshot(Struct):
     traits: tuple[int, ...] = ()  # of the whole project, such as being built for ROCm
     operator_lists: OperatorLists = {}
     entries: dict[str, _Entry] = {}
-    texts: dict[str, Raw] = {}  # compressed
+    texts: dict[str, bytes] = {}  # compressed
     # Entries that a change displaced, by the state of the tree that they are for. --diff and --staged go back to one.
     earlier: dict[str, dict[str, _Entry]] = {}
 
     def text(self, path: str) -> bytes | None:
-        return zlib.decompress(msgpack.decode(self.texts[path])) if path in self.texts else None
+        return zlib.decompress(self.texts[path]) if path in self.texts else None
 
     def state(self) -> str:
         contents = "\0".join([f"{path}\0{d.checksum}{d.problem}" for path, d in self.digests.items()])
         return hashlib.sha256(f"{self.traits}{contents}".encode(errors="surrogateescape")).hexdigest()
 
 
-_decode_report = msgpack.Decoder(FileReport).decode
-_decode_reads = msgpack.Decoder(Reads).decode
-_decode_sites = msgpack.Decoder(tuple[Site, ...]).decode
+def _packed(value: object) -> bytes:
+    return zlib.compress(json.encode(value), 1)
+
+
+def _reads(entry: _Entry) -> Reads:
+    return json.decode(zlib.decompress(entry.reads), type=Reads)
 
 
 def _report(entry: _Entry, with_sites: bool) -> FileReport:
-    report = _decode_report(entry.report)
-    return replace(report, sites=_decode_sites(entry.sites)) if with_sites else report
+    report = json.decode(zlib.decompress(entry.report), type=FileReport)
+    if with_sites:
+        report.sites = json.decode(zlib.decompress(entry.sites), type=tuple[Site, ...])
+    return report
 
 
 def _progress(digests: dict[str, Digest]) -> set[object]:
@@ -98,14 +105,14 @@ class Cache:
         displaced = {}
         for path, entry in old.entries.items():
             report = partial(_report, entry, with_sites=True)
-            if old.traits != new.traits or changes.alter(path, _decode_reads(entry.reads), report):
+            if old.traits != new.traits or changes.alter(path, _reads(entry), report):
                 displaced[path] = entry
             else:
                 new.entries[path] = entry
         earlier = dict(old.earlier)
         for path, entry in earlier.pop(new.state(), {}).items():
             new.entries[path] = entry
-            self._read |= _decode_reads(entry.reads).files
+            self._read |= _reads(entry).files
         if displaced:
             earlier[old.state()] = displaced
         new.earlier = dict(list(earlier.items())[-_EARLIER_STATES:])
@@ -116,10 +123,10 @@ class Cache:
         return None if report and report.lacks_low_fixes and options.low_fixes else report
 
     def put(self, path: str, report: FileReport) -> None:
-        with suppress(UnicodeEncodeError, OverflowError):  # a path that is not UTF-8, or a number past 64 bits
+        with suppress(UnicodeEncodeError):  # a path that is not UTF-8
             if self._enabled and report.reads:
                 parts = replace(report, reads=None, sites=()), report.reads, report.sites
-                self.snapshot.entries[path] = _Entry(*(Raw(msgpack.encode(part)) for part in parts))
+                self.snapshot.entries[path] = _Entry(*map(_packed, parts))
                 self._read |= report.reads.files
                 self._unsaved = True
 
@@ -136,7 +143,7 @@ class Cache:
             with suppress(OSError):
                 summary = project.files[path]
                 if not summary.problem and checksum(data := project.read(path)) == summary.checksum:
-                    texts[path] = Raw(msgpack.encode(zlib.compress(data, 1)))
+                    texts[path] = zlib.compress(data, 1)
         self._read, self._saved, self._unsaved = set(), progress, False
         self.snapshot.operator_lists = self._saved_operators = dict(project.operator_lists)
         store.save(self._path, self.snapshot)

@@ -21,6 +21,7 @@ from kscan.project.focus import Focus
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20
 _BATCH = 4
+_BYTES_WORTH_A_WORKER = 16_000
 Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
 _inherited: list[Callable[[str], Result]] = []  # how a forked worker gets the project, with no copying
 
@@ -121,7 +122,9 @@ def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
 def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None, focus: Focus | None) -> Iterator[Result]:
     analyse = partial(_analyse, analyzer, focus)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    jobs = min(jobs or min(cores, 8), -(-len(paths) // _BATCH))
+    whole = (path for path in paths if not (focus and focus.narrows(path)))
+    large = sum(analyzer.project.files[path].stamp[0] > _BYTES_WORTH_A_WORKER for path in whole)
+    jobs = min(jobs or min(cores, 8), max(-(-len(paths) // _BATCH), large))
     if jobs <= 1 or not hasattr(os, "fork"):
         yield from map(analyse, paths)
         return
@@ -129,7 +132,7 @@ def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None, focus: F
     try:
         pending = dict.fromkeys(paths)
         while pending:
-            for result in _in_pool(list(pending), jobs, _BATCH):
+            for result in _in_pool(list(pending), jobs, _BATCH if len(pending) > 2 * jobs * _BATCH else 1):
                 del pending[result[0]]
                 yield result
             # After a crash, the files that were under way go one by one, to find the one at fault.
