@@ -81,7 +81,7 @@ def test_other_options_do_not_share_results(project):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data.replace(b"overflow", b"0verflow")],
+    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data.replace(b"blockIdx", b"bl0ckIdx")],
     ids=["emptied", "cut", "altered"],
 )
 def test_a_corrupt_cache_is_rebuilt(project, analysed, damage):
