@@ -47,7 +47,7 @@ class Reaches:
             try:
                 self._known[declaration] = self._work_out(declaration)
             except Unfit as error:
-                self._known[declaration] = error
+                self._known[declaration] = Unfit(*error.args)  # a traceback would keep the whole evaluation alive
         found = self._known[declaration]
         if isinstance(found, Unfit):
             raise Unfit(*found.args)
