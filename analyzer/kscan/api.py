@@ -121,7 +121,8 @@ class Scanner:
         request = discovery.Request(files=[name := os.path.realpath(path)])
         analyzer, _ = self._workspace.open(options.root or find_root(path.parent), request, options)
         with suppress(LimitExceeded, RecursionError), workers.limited():
-            return [] if name.endswith(PYTHON_SUFFIX) else analyzer.cpp.needless_casts(name, decode(before))
+            language = analyzer.python if name.endswith(PYTHON_SUFFIX) else analyzer.cpp
+            return language.needless_casts(name, decode(before))
         return []
 
     def reach(self, before: Mapping[Path, bytes | None], options: Options) -> list[dependents.Reach]:

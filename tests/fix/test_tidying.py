@@ -66,3 +66,21 @@ def test_a_variable_that_is_cast_twice_is_widened_if_nothing_else_has_to_change(
     needless = Scanner().needless_casts(path, original.encode(), kscan.Options(cache=False))
     expected = original.replace("int row", "int64_t row") if is_widened else fixed
     assert edits.apply(path.read_bytes(), needless).decode() == expected
+
+
+TRITON = """import triton
+import triton.language as tl
+
+@triton.jit
+def k(out, cols, width):
+    row = tl.program_id(0)%s * cols
+    %s
+    tl.store(out + row%s * width, 0.0)
+"""
+
+
+@pytest.mark.parametrize(("between", "left"), [("pass", ""), ("row = tl.program_id(1)", ".to(tl.int64)")])
+def test_a_triton_variable_that_a_fix_has_widened_needs_no_cast(tmp_path, between, left):
+    (path := tmp_path / "k.py").write_text(TRITON % (".to(tl.int64)", between, ".to(tl.int64)"))
+    needless = Scanner().needless_casts(path, (TRITON % ("", between, "")).encode(), kscan.Options(cache=False))
+    assert edits.apply(path.read_bytes(), needless).decode() == TRITON % (".to(tl.int64)", between, left)

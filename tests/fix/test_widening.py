@@ -312,3 +312,11 @@ def test_a_product_in_a_check_is_not_taken_for_a_hash(fixed):
 )
 def test_a_wide_number_that_is_divided_after_it_wrapped_keeps_its_value(fixed, body, kept):
     assert kept in fixed(kernel(body))["k.cu"]
+
+
+def test_an_unsigned_offset_that_is_divided_into_vectors_is_no_hash(fixed):
+    source = """
+        __global__ void k(float4* x, int cols) { int first = blockIdx.x * cols; x[first / 4] = float4{}; }
+        void run(float4* x, unsigned rows, int cols) { k<<<rows, 1>>>(x, cols); }
+    """
+    assert "int64_t first = static_cast<int64_t>(blockIdx.x) * cols" in fixed({"k.cu": source})["k.cu"]

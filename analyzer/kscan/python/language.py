@@ -7,11 +7,12 @@ from collections.abc import Iterable
 
 from kscan.errors import LimitExceeded
 from kscan.explain.syntax import Widening
+from kscan.findings import Edit
 from kscan.judge.survey import Kernel, Survey
 from kscan.models import Models
 from kscan.project.reads import Reads
 from kscan.project.tree import Project
-from kscan.python import coverage, edits
+from kscan.python import coverage, edits, tidying
 from kscan.python.entries import Plan
 from kscan.python.machine.machine import Task
 from kscan.python.source.embedded import Embedded
@@ -103,6 +104,10 @@ class Python:
         self.index.start(Reads())
         plans = (Plan(Task(self.index, self.models, self.index.module(file)), (one,)) for one in self.platforms)
         return [seen for plan in plans for seen in plan.follow(path, name)]
+
+    def needless_casts(self, path: str, before: str) -> list[Edit]:
+        self.index.start(Reads())
+        return tidying.needless_casts(self.index.module(path), before)
 
     def cuda_in(self, path: str) -> Project | None:
         """The CUDA in a file's strings, as a project for the C++ front end."""

@@ -76,7 +76,11 @@ class Facts:
     def is_index(self, node: Item, *, held: bool = False) -> bool:
         """Whether it is sure to be an integer that must not wrap. `held` asks this of the variable that it names."""
         variables = [each for each in self.types.meanings(node) if isinstance(each, ir.Variable)] if held else []
-        ends = self.uses.from_variable(variables[0], set()) if variables else self.uses.onward(node)
+        ends = [*(self.uses.from_variable(variables[0], set()) if variables else self.uses.onward(node))]
+        # An offset is divided to count vectors, where a hash is reduced with `%` or `>>`.
+        quotients = (use.by for use in ends if isinstance(use.by, ir.Binary) and use.by.op == "/")
+        if any(use.role == "address" for quotient in quotients for use in self.uses.onward(quotient)):
+            return True
         is_typed = not any(isinstance(self.types.of(each), ir.TemplateParameter) for each in self.operands(node))
         return any(use.role == "address" or (is_typed and self._is_a_limit(use)) for use in ends)
 
