@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from kscan.symbolic import hazards, terms
+from kscan.symbolic import hazards, inputs, terms
 from kscan.symbolic.integers import BOOL, INT32, IntType
 from kscan.symbolic.locations import Span
 from kscan.symbolic.merge import union
@@ -79,6 +79,9 @@ def _compared(m: State, number: Int) -> Term:
 
 def compare(m: State, op: str, a: Int, b: Int, node: Span) -> Int:
     result = terms.apply(op, _compared(m, a), _compared(m, b))
+    if op in ("==", "!=") and m.launch is None:
+        inputs.may_equal(m, a.term, b.term)
+        inputs.may_equal(m, b.term, a.term)
     if a.taints or b.taints:
         taints = union(a.taints, b.taints)
         if m.launch is None:
@@ -117,7 +120,7 @@ def _magnitude(m: State, term: Term) -> tuple[Term, bool]:
         return size, not is_negative
     if term.op == "-" and term.args[0] is terms.ONE and not term.varying and term.args[1].high > _FEW:
         return terms.sub(term.args[1], terms.ONE), True
-    if isinstance(term, Symbol) and term.kind == "scalar" and m.decides(terms.less(term, terms.ZERO)):
+    if isinstance(term, Symbol) and term.low < 0 and m.decides(terms.less(term, terms.ZERO)):
         return m.magnitude(term), True  # a negative stride: the symbol itself goes no lower than -1
     return (terms.sub(terms.ZERO, term), True) if term.high < -1 else (term, False)
 

@@ -87,6 +87,7 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
     if isinstance(value, Unknown):
         if value.as_int is None:
             kind: SymbolKind = "scalar" if value.is_input else "external" if value.sized else "opaque"
+            kind = "loaded" if value.is_loaded and m.launch is not None and type_ is not UNRESOLVED else kind
             value.as_int = integer(m, value.name, UNRESOLVED, kind, value.derived_from)
             m.seen.constants |= value.as_int.term.mask if value.is_constant and kind == "opaque" else 0
             if value.is_constant and isinstance(value.type, IntType):  # a guess, so its range stays open
@@ -117,21 +118,35 @@ def may_be_size(m: State, result: Int) -> Int:
 
 def take_as_size(m: State, count: Term) -> None:
     """Whatever it is called, a number that alone sizes a grid or a buffer is a size."""
-    if not count.mask & m.seen.results & ~m.seen.constants or count.mask & m.seen.sizes & ~m.seen.constants:
+    if not count.mask & m.seen.results & ~m.seen.constants:
         return
-    if isinstance(count, Symbol):
+    is_shallow = count.height < _DEEPEST_SIZE
+    if count.op == "select":
+        for option in count.args[1:] if is_shallow else ():
+            take_as_size(m, option)
+    elif count.mask & m.seen.sizes & ~m.seen.constants:
+        for choice in (part for part in terms.parts(count) if part.op == "select"):
+            if any(option.mask & m.seen.sizes for option in choice.args[1:]):  # what can replace a size is one
+                take_as_size(m, next((option for option in choice.args[1:] if not option.args), terms.ZERO))
+    elif isinstance(count, Symbol):
         count.kind, count.default = "external", 1
         count.usual = min(count.high, m.models.limits(count.name).usual or HUGE)
         m.seen.external |= count.mask
         m.seen.sizes |= count.mask
-    elif count.op in ("/", "-", ">>", "<<", "estimate") or (count.op in ("+", "min") and count.height < _DEEPEST_SIZE):
-        take_as_size(
-            m,
-            next(arg for arg in count.args if arg.mask & m.seen.results) if count.op in ("+", "min") else count.args[0],
-        )
-    elif count.op == "*" and count.height < _DEEPEST_SIZE:
+    elif count.op in ("/", "-", ">>", "<<", "estimate"):
+        take_as_size(m, count.args[0])
+    elif count.op in ("+", "min", "max") and is_shallow:
+        take_as_size(m, next(arg for arg in count.args if arg.mask & m.seen.results))
+    elif count.op == "*" and is_shallow:
         for factor in count.args:
             take_as_size(m, factor)
+
+
+def may_equal(m: State, result: Term, size: Term) -> None:
+    """What code that was not read returns, and the host expects to be a certain size, can be as large as that."""
+    is_a_result = isinstance(result, Symbol) and (result.mask & m.seen.results or result.name.endswith(")"))
+    if isinstance(result, Symbol) and is_a_result and result.kind == "opaque" and size.mask & m.seen.sizes:
+        result.usual = result.usual if result.mask & m.seen.constants else result.high
 
 
 def note_constant(m: State, value: Value) -> None:

@@ -81,3 +81,9 @@ __global__ void through_a_reference(float* x, int cols) {
 void a_reference_takes_its_own_type(float* x, int rows, int cols) {
   if (long(rows) * cols < 4000000000) through_a_reference<<<rows, 1>>>(x, cols);
 }
+
+__global__ void skip_back(const int* jumps, int width, float* x) {
+  int jump = jumps[0];
+  if (jump < 0) x[-jump * width] = 0;  // not safe
+}
+void run_skip_back(const int* jumps, int width, float* x) { skip_back<<<1, 1>>>(jumps, width, x); }
