@@ -40,3 +40,32 @@ def test_a_switch_that_a_header_sets_decides_its_branch(scan_files, switch, is_s
         }
     """
     assert bool(list(scan_files({"k.cu": source, "config.h": f"#define UNCHECKED {switch}\n"}))) == is_shown
+
+
+@pytest.mark.parametrize(("folder", "is_shown"), [("csrc/include", False), ("include", True)])
+def test_a_device_helper_that_nothing_calls_is_shown_only_if_it_is_installed(scan_files, folder, is_shown):
+    helper = "__device__ float at(const float* x, int row, int cols) { return x[row * cols]; }\n"
+    module = '#include "helpers.cuh"\nvoid bound() {}\nPYBIND11_MODULE(ops, m) { m.def("bound", &bound); }\n'
+    assert bool(scan_files({f"{folder}/helpers.cuh": helper, "csrc/ops.cu": module})) == is_shown
+
+
+@pytest.mark.parametrize(("name", "confidence"), [("fold.cu", "high"), ("fold_backup.cu", "low")])
+def test_a_file_that_was_set_aside_is_hidden(scan_files, name, confidence):
+    source = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void launch(float* x, int rows, int cols) { clear<<<rows, 1>>>(x, cols); }
+    """
+    assert [finding.confidence for finding in scan_files({name: source}, "low")] == [confidence]
+
+
+@pytest.mark.parametrize(("binding", "confidence"), [('m.def("run", &launch<float>);', "high"), ("", "low")])
+def test_a_private_template_runs_only_if_it_is_bound(scan_files, binding, confidence):
+    source = f"""
+        namespace {{
+        template <typename T> __global__ void clear(T* x, int cols) {{ x[blockIdx.x * cols] = 0; }}
+        template <typename T> void launch(at::Tensor x) {{ clear<<<x.size(0), 1>>>(x.data_ptr<T>(), x.size(1)); }}
+        }}
+        PYBIND11_MODULE(ops, m) {{ {binding} }}
+    """
+    products = [finding for finding in scan_files({"k.cu": source}, "low") if finding.rule == "index-overflow"]
+    assert [finding.confidence for finding in products] == [confidence]

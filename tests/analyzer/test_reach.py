@@ -188,3 +188,20 @@ def test_conditions_that_are_gathered_with_bitwise_operators_can_be_met(scan_fil
 def test_a_pointer_that_a_device_helper_returns_is_an_address(scan_files):
     source = "__device__ inline float* row_of(float* rows, int row, int cols) { return rows + row * cols; }"
     assert [finding.rule for finding in scan_files({"k.cuh": source})] == ["index-overflow"]
+
+
+@pytest.mark.parametrize(
+    ("bound", "confidence"),
+    [
+        ("&launch", "high"),
+        ("[](at::Tensor x) { launch(x.contiguous()); }", "high"),
+        ("[](at::Tensor x) { TORCH_CHECK(x.numel() < INT_MAX); launch(x); }", "medium"),
+    ],
+)
+def test_a_lambda_that_binds_a_launcher_may_check_its_input(scan_files, bound, confidence):
+    source = f"""
+        __global__ void clear(float* x, int cols) {{ x[blockIdx.x * cols] = 0; }}
+        void launch(at::Tensor x) {{ clear<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1)); }}
+        PYBIND11_MODULE(ops, m) {{ m.def("clear", {bound}); }}
+    """
+    assert [finding.confidence for finding in scan_files({"k.cu": source})] == [confidence]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from kscan.cpp.index.callers import functions_of, further_callers, is_private, is_test
+from kscan.cpp.index.lookup import Index
 from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
@@ -61,10 +63,13 @@ def only_tests_call(definition: Definition, function: ir.Function) -> bool:
 
 def why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
     graph = m.task.graph
+    if m.models.is_a("set_aside_files", name := os.path.basename(definition.unit.path)):
+        return f"`{name}` is named like a copy that is not built"
     if (
         function.kind == "host"
         and function.template
-        and function.static
+        and (function.static or (definition.node is function and is_private(definition)))
+        and function.name not in definition.unit.registered
         and not (graph.callers.get(definition) or instantiation)
     ):
         return f"nothing instantiates `{function.name}`"
@@ -108,6 +113,24 @@ def _could_bound(caller: Definition, callee: str) -> bool:
     return False
 
 
+def _is_bound_through_checks(definition: Definition, name: str) -> bool:
+    """The bindings name it only within lambdas that compare or clamp some number."""
+    index, checked, named = definition.unit.index, 0, 0
+    for unit in map(index.unit, index.mentioning(name, definition.unit.path)):
+        index.reads.files.add(unit.path)
+        index.reads.traced.add(name)
+        for chunk in unit.bindings if name in unit.registered else ():
+            named += len(re.findall(rf'(?<![\w"]){name}\b', unit.code[chunk.start : chunk.stop]))
+            has_lambdas = "](" in unit.code[chunk.start : chunk.stop]
+            functions = (f for item in unit.readable_definitions(chunk) for f in functions_of(item.node))
+            nodes = (node for f in functions if f.body for node in ir.walk(f.body)) if has_lambdas else ()
+            for body in (node.function.body for node in nodes if isinstance(node, ir.Lambda)):
+                inside = ir.walk(body) if body else []
+                if any(_limits_something(index.models, node) for node in inside):
+                    checked += sum(isinstance(node, ir.Name) and node.parts[-1] == name for node in inside)
+    return 0 < named <= checked
+
+
 def _bounding_caller(task: Task, definition: Definition) -> Definition | None:
     """Among the callers that were not followed. Wrappers, registries and autograd functions mostly check nothing."""
     queue, graph = [definition], task.graph
@@ -119,6 +142,12 @@ def _bounding_caller(task: Task, definition: Definition) -> Definition | None:
                     return caller
                 queue.append(caller)
     return None
+
+
+def _is_installed(index: Index, path: str) -> bool:
+    """An `include` folder is for the tree's users, unless it lies among the sources of an extension."""
+    above, found, _ = index.project.relative(path).rpartition("include/")
+    return bool(found) and not index.models.is_a("extension_sources", above)
 
 
 def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
@@ -137,7 +166,7 @@ def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
             and len(ours) > 1
         ):
             continue  # it sees another function of that name, as in a second copy of a library
-        public = declared_ways_in == "program" or "include/" in index.project.relative(path)
+        public = declared_ways_in == "program" or _is_installed(index, path)
         if (public and not path.endswith(UNIT_SUFFIXES)) or any(
             name in m.body for ms in unit.preprocessed.macros.values() for m in ms
         ):
@@ -157,8 +186,9 @@ def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
 
 def why_doubtful(task: Task, definition: Definition, function: ir.Function, instantiated: bool) -> str:
     graph = task.graph
-    if definition in graph.ways_in:
-        return ""
+    if definition in graph.ways_in or (function.kind == "host" and function.name in definition.unit.registered):
+        is_wrapped = _is_bound_through_checks(definition, function.name)
+        return f"the lambda that binds `{function.name}` may bound its sizes" if is_wrapped else ""
     if graph.callers.get(definition) or definition in graph.cut_off:
         if function.kind != "host":
             return f"the calls of `{function.name}` could not be followed"
@@ -199,9 +229,7 @@ def _is_an_uncalled_method(definition: Definition, function: ir.Function) -> boo
         index.reads.files.add(path)
         index.reads.traced.add(name)
         unit = index.unit(path)
-        if "include/" in index.project.relative(path) or any(
-            name in m.body for ms in unit.preprocessed.macros.values() for m in ms
-        ):
+        if _is_installed(index, path) or any(name in m.body for ms in unit.preprocessed.macros.values() for m in ms):
             return False
         statements = (text for text in re.split("[;{}]", unit.code) if mention.search(text))
         if any(not declaration.match(text) or _CALLED_FROM_ELSEWHERE.search(text) for text in statements):
@@ -216,7 +244,8 @@ def why_dead(task: Task, definition: Definition, function: ir.Function) -> str:
     has_callers = graph.callers.get(definition) or definition in graph.cut_off or definition in graph.ways_in
     if (has_callers and not is_method) or unit.index.declared_ways_in != "bindings":
         return ""
-    if function.kind != "host" and is_compiled_at_run_time(unit):
+    is_an_included_helper = function.kind != "kernel" and unit.index.includer(unit) is not None
+    if function.kind != "host" and is_compiled_at_run_time(unit) and not is_an_included_helper:
         return ""
     is_unreached = _is_an_uncalled_method if is_method else _is_unreached
     return (

@@ -82,12 +82,14 @@ class Unit:
         return self._variant.words(chunk)
 
     @cached_property
-    def registered(self) -> frozenset[str]:
-        """The words in the file's Python bindings and operator registrations."""
+    def bindings(self) -> list[Chunk]:
+        """The file's Python bindings and operator registrations."""
         binders = self.index.models.tables.names["binders"]
-        return frozenset(
-            word for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders for word in self.words(chunk)
-        )
+        return [chunk for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders]
+
+    @cached_property
+    def registered(self) -> frozenset[str]:
+        return frozenset(word for chunk in self.bindings for word in self.words(chunk))
 
     @cached_property
     def brings_in(self) -> frozenset[tuple[str, str]]:
