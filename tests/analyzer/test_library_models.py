@@ -330,3 +330,19 @@ def test_a_proof_rests_on_no_guess(tmp_path, before, factor, safe):
     result = kscan.scan([tmp_path], options=kscan.Options(cache=False, audit=True))
     [site] = [site for site in result.sites if site.function == "k"]
     assert (site.outcome == "safe") == safe
+
+
+@pytest.mark.parametrize(
+    ("call", "is_shown"),
+    [
+        ("thrust::inclusive_scan(policy, narrow.begin(), narrow.end(), wide.begin() + 1)", True),
+        ("thrust::exclusive_scan(wide.begin(), wide.end(), wide.begin(), 0)", True),
+        ("thrust::reduce(policy, wide.begin(), wide.end(), 0)", True),
+        ("thrust::exclusive_scan(narrow.begin(), narrow.end(), wide.begin(), int64_t{0})", False),
+        ("thrust::inclusive_scan(policy, narrow.begin(), narrow.end(), narrow.begin())", False),
+        ("thrust::inclusive_scan(policy, wide.begin(), wide.end(), wide.begin())", False),
+    ],
+)
+def test_thrust_adds_in_the_type_of_the_initial_value_or_of_the_input(scan_files, call, is_shown):
+    source = f"void offsets(thrust::device_vector<int>& narrow, thrust::device_vector<int64_t>& wide) {{ {call}; }}"
+    assert [finding.rule for finding in scan_files({"k.cu": source})] == ["size-narrowing"] * is_shown

@@ -27,7 +27,7 @@ class Entry:
     reason: str = ""  # for an undecided site
 
 
-def _unknown_value(seen: Observations, term: Term) -> tuple[Cause, str] | None:
+def unknown_value(seen: Observations, term: Term) -> tuple[Cause, str] | None:
     estimates = [part for part in terms.parts(term) if part.op == "estimate"] if term.mask & terms.ESTIMATED else []
     for symbol in seen.symbols_in(term.mask):
         if symbol.kind in ("opaque", "setting") and symbol.high > MAX_THREADS:
@@ -42,7 +42,7 @@ def why_undecided(seen: Observations, term: Term, launch: Launch | None, searche
         return "unreached", "no way in that was evaluated takes this branch, and nothing in it gives a bound"
     if seen.stands_in:
         return "caller", f"not every call of `{seen.entry}` was followed, and nothing in it gives a bound"
-    if unknown := _unknown_value(seen, term):
+    if unknown := unknown_value(seen, term):
         return unknown
     if launch is not None and launch.site is None:
         return "launch", "no launch of it was found, and nothing in the kernel gives a bound"

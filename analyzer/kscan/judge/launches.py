@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
+from kscan.judge import stand_ins
 from kscan.judge.entries import Entry, why_undecided
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.operations import Operations
@@ -15,7 +16,10 @@ from kscan.judge.survey import Survey
 from kscan.judge.witnesses import WitnessFinder
 from kscan.symbolic import budgets, grids
 from kscan.symbolic.observations import Launch, Observations
-from kscan.symbolic.terms import Term
+from kscan.symbolic.terms import ONE, Term
+
+_Seen = tuple[Observations, Launch]
+_Limits = list[tuple[str, Term, int]]
 
 
 @dataclass
@@ -28,13 +32,18 @@ class Excess:
     siblings: list[Launch]  # with the same grid
 
 
-def _varied(launches: list[tuple[Observations, Launch]]) -> list[tuple[Observations, Launch]]:
+def _varied(launches: list[_Seen]) -> list[_Seen]:
     """The first from each entry point, then the last, then the second, and so on."""
     by_entry = defaultdict(list)
     for pair in launches:
         by_entry[pair[0]].append(pair)
     queues = [dict.fromkeys(chain.from_iterable(zip(pairs, pairs[::-1], strict=True))) for pairs in by_entry.values()]
     return [pair for pair in chain.from_iterable(zip_longest(*queues)) if pair]
+
+
+def _sizes(launches: list[_Seen], unbounded: dict[_Seen, _Limits]) -> Iterator[tuple[Observations, Term]]:
+    """Of each launch, the first extent that has no bound, or any if all have one."""
+    return ((seen, unbounded[seen, launch][0][1] if (seen, launch) in unbounded else ONE) for seen, launch in launches)
 
 
 class Launches:
@@ -56,7 +65,7 @@ class Launches:
     def entries(self) -> list[Entry]:
         return list(self._entries.values())
 
-    def _by_grid(self, platform: str) -> Iterable[list[tuple[Observations, Launch]]]:
+    def _by_grid(self, platform: str) -> Iterable[list[_Seen]]:
         """A run for another platform stands in, if its entry point was not run for this one."""
         runs, found = self._survey.runs, defaultdict(list)
         entered = {seen.entry for seen in runs if platform in seen.platforms}
@@ -79,9 +88,10 @@ class Launches:
         for launches in self._by_grid(platform):
             unbounded = {pair: found for pair in launches if (found := self._unbounded(*pair, platform))}
             own = [pair for pair in launches if platform in pair[0].platforms and not pair[0].stands_in]
-            best, hidden = self._search(
-                platform, [(*pair, unbounded[pair]) for pair in _varied(own) if pair in unbounded], launches
-            )
+            best, hidden = self._search(platform, own, unbounded, launches)
+            if not (best or hidden) and stand_ins.is_blind(_sizes(own, unbounded)):
+                own = [pair for pair in launches if platform in pair[0].platforms and pair[0].for_callers]
+                best, hidden = self._search(platform, own, unbounded, launches)
             for (seen, launch), limits in unbounded.items():
                 entry = self._entry(launch)
                 if entry.outcome == "fault":
@@ -95,9 +105,7 @@ class Launches:
             if best is not None:
                 yield best
 
-    def _is_bounded_by_type(
-        self, entry: Entry, seen: Observations, launch: Launch, limits: list[tuple[str, Term, int]]
-    ) -> bool:
+    def _is_bounded_by_type(self, entry: Entry, seen: Observations, launch: Launch, limits: _Limits) -> bool:
         for _, term, limit in limits:
             if (proof := self._proofs.launch_by_type(seen, launch, term, limit)) is None:
                 return False
@@ -108,7 +116,7 @@ class Launches:
         assert launch.site is not None
         return self._entries.setdefault((launch.site.node.lo, launch.site.node.hi), Entry(launch.site, "safe"))
 
-    def _unbounded(self, seen: Observations, launch: Launch, platform: str) -> list[tuple[str, Term, int]]:
+    def _unbounded(self, seen: Observations, launch: Launch, platform: str) -> _Limits:
         entry, found = self._entry(launch), []
         entry.kernels.add(launch.kernel)
         entry.launches.append(launch)
@@ -131,16 +139,13 @@ class Launches:
         return any(self._proofs.of_launch(seen, launch, size, most) is None for size, most in sizes)
 
     def _search(
-        self,
-        platform: str,
-        candidates: list[tuple[Observations, Launch, list[tuple[str, Term, int]]]],
-        sharing: list[tuple[Observations, Launch]],
+        self, platform: str, candidates: list[_Seen], unbounded: dict[_Seen, _Limits], sharing: list[_Seen]
     ) -> tuple[Excess | None, Evidence | None]:
         """The surest excess; and the evidence for a wrap that comes before an excess and hides it."""
         best: Excess | None = None
         hidden = None
-        for seen, launch, limits in candidates[: budgets.ATTEMPTS_PER_SITE]:
-            for what, term, limit in limits:
+        for seen, launch in [pair for pair in _varied(candidates) if pair in unbounded][: budgets.ATTEMPTS_PER_SITE]:
+            for what, term, limit in unbounded[seen, launch]:
                 if best is not None and best.evidence.confidence == "high":
                     return best, hidden
                 question = Question(seen, term, limit, launch.path, launch.path, launch, launch.shaped_by)

@@ -13,7 +13,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from kscan.findings import Cause
-from kscan.judge import confidence, wraps
+from kscan.judge import confidence, stand_ins, wraps
 from kscan.judge.entries import Entry, why_undecided
 from kscan.judge.evidence import Evidence, Question
 from kscan.judge.proofs import Proof, Proofs, Reach
@@ -92,14 +92,18 @@ class Operations:
         return is_open
 
     def _search(self, instances: list[Instance]) -> Wrap | None:
-        candidates = [
+        suspects = [
             (seen, hazard)
             for seen, hazard in instances
-            if hazard.uses
-            and hazard.term.high > hazard.limit
-            and not (hazard.minor or seen.stands_in or hazard.kind == "handover")
+            if hazard.uses and hazard.term.high > hazard.limit and not (hazard.minor or hazard.kind == "handover")
         ]
-        return wraps.search(self._finder, candidates, self._is_open) if candidates else None
+        found = wraps.search(self._finder, [pair for pair in suspects if not pair[0].stands_in], self._is_open)
+        free = [pair for pair in suspects if pair[0].for_callers]
+        if found is not None or not free:
+            return found
+        bounded = self._instances.get((*key_of(free[0][1])[:2], "operation"), [])  # by their terms' ranges
+        is_blind = stand_ins.is_blind((seen, hazard.term) for seen, hazard in (*instances, *bounded))
+        return wraps.search(self._finder, free, self._is_open) if is_blind else None
 
     def _judge(self, keys: list[Key]) -> Entry | None:
         instances = [instance for key in keys for instance in self._instances[key]]

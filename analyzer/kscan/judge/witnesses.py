@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from kscan.judge import confidence
+from kscan.judge import confidence, counts
 from kscan.judge.evidence import Evidence, Question
 from kscan.solve.point import Point, Ranges, bounds_from
 from kscan.solve.repair import Repairer
@@ -160,7 +160,9 @@ class WitnessFinder:
             ordinary = Search(question.seen, self._goal(question, demands.all, False), start.point, False)
             if point := ordinary.adopt([evidence.point]):
                 return Evidence(question, ordinary, point)
-            if question.is_foreseen:
+            if count := counts.flat_count(evidence):
+                evidence.lower("medium", f"it takes a very large `{count.name}`, which seems to count all the items")
+            elif question.is_foreseen:
                 evidence.lower("medium", "it takes one very long axis, though the kernel's 64-bit types provide for it")
             else:
                 evidence.lower("low", "only an extreme input triggers it")

@@ -85,6 +85,8 @@ class Starts:
 
     def extend(self, start: Start, condition: Term, kind: str) -> Start | None:
         conditions = (*start.conditions, condition)
+        if kind == "check" and condition.op == "==" and self.compares_a_blind_guess(condition):
+            return start  # as of a sum that a loop made with the total: it says nothing of the total
         if start.point.value(condition):
             return Start(start.point, conditions, start.dropped)
         # A deep search can use up its attempts on a bad first move, so a shallow one gets a turn too.
@@ -107,7 +109,13 @@ class Starts:
         of_strides = condition.op == "<" and all(side in self.repairer.seen.strides for side in condition.args)
         # A heuristic's choice among modes seldom hangs on sizes alone.
         is_a_mode = condition.op == "==" and condition.args[0].op == "select" and condition.args[1].op == "const"
-        return of_strides or ("opaque" in kinds and (is_a_mode or kinds.isdisjoint(GROWING)))
+        of_opaques = "opaque" in kinds and (is_a_mode or kinds.isdisjoint(GROWING))
+        return of_strides or of_opaques or (kinds.isdisjoint(GROWING) and self.compares_a_blind_guess(condition))
+
+    def compares_a_blind_guess(self, condition: Term) -> bool:
+        """One side has changed in a way that was not modelled, and the value that stands for it is no size."""
+        sides = (condition.args[0] if condition.op == "not" else condition).args
+        return any(side.op == "estimate" and not side.mask & self.repairer.seen.sizes for side in sides)
 
 
 def _runs_to_the_last_axis(term: Term) -> bool:

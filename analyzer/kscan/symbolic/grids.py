@@ -14,6 +14,7 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_ROCM_GRID = (2**31 - 1,) * 3  # many AMD GPUs run a taller grid than they report
 MAX_THREADS = 1024
 _MAX_BLOCK_Z = 64
+MAX_SHARED_BYTES = 232_448  # for a block of an H100 or a B200
 
 
 def unseen_launch(m: State, kernel: str) -> Launch:
@@ -32,6 +33,8 @@ def enter(m: State, launch: Launch, on_rocm: bool) -> tuple[list[Term], list[Ter
     block = [terms.binary("min", size, terms.const(MAX_THREADS)) for size in launch.block]
     for size, most in zip((*launch.grid, *launch.block), (*largest, *[MAX_THREADS] * 3), strict=True):
         m.assume(terms.at_most(size, terms.const(most)), "implied")
+    if launch.shared_bytes is not None and launch.shared_bytes.mask:
+        m.assume(terms.at_most(launch.shared_bytes, terms.const(MAX_SHARED_BYTES)), "implied", certain=False)
     for blocks, threads in zip(grid, block, strict=True) if on_rocm else ():
         m.assume(terms.less(terms.mul(blocks, threads), terms.const(2**32)), "usual")
     return grid, block

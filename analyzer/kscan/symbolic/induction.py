@@ -46,14 +46,19 @@ def product_of_extents(first: Term, before: Term, after: Term, ranges: dict[Term
         if size.op == "pick" and size.args[0] in ranges and terms.mul(before, size) is product:
             whole = terms.mul(first, terms.extents(*ranges[size.args[0]], size.args[1:]))
             return whole if product is after else terms.binary("min", terms.estimate(after, 1), whole)
+        copied = size.args[0] if size.op == "estimate" else size
+        if copied.op == "pick" and copied.args[0].op == "below" and terms.mul(before, size) is after:
+            # An earlier loop has put the extents in a list.
+            return terms.estimate(terms.mul(first, terms.extents(terms.ZERO, copied.args[0].args[0], copied.args[1:])))
     return None
 
 
 def product_of_sizes(m: State, first: Term, before: Term, after: Term) -> Term | None:
-    """If a trip multiplies it by an element of a list that the input gives, the list is a shape."""
+    """If a trip multiplies it by an element of a list that the input gives, or that is named so, that is a shape."""
     size = after.args[after.args[0] is before] if after.op == "*" and before in after.args else None
     symbols = m.seen.symbols_in(size.mask) if size else []
-    listed = [s.name.partition("[")[0] for s in symbols if "[" in s.name and s.kind in terms.GROWING]
+    lists = [(s.name.partition("[")[0], s.kind) for s in symbols if "[" in s.name]
+    listed = [name for name, kind in lists if kind in terms.GROWING or m.models.is_a("shape_accessors", name)]
     if not listed or first.op != "const":
         return None
     count = m.symbol(f"the product of {listed[0]}", "total", 1, terms.HUGE, 1)

@@ -135,8 +135,9 @@ class Observations(Struct, eq=False):
     doubt: str = ""  # why the entry's arguments may not be free
     unlikely: str = ""  # why the entry's arguments are most likely not free
     # It stands in for callers or branches that were left out. Its arguments are freer than theirs, so it
-    # can bound a site but gives no witness.
+    # can bound a site. Only one for a launcher's callers gives a witness, and only where they show nothing.
     stands_in: bool = False
+    for_callers: bool = False
     only_within: list[Span] | None = None  # for branches, the code that it speaks for
     platforms: tuple[str, ...] = ()
     left_out: list[tuple[Path, str]] = []  # only if the entry is followed into every file

@@ -32,7 +32,7 @@ def _counts(m: State, launch: Launch, indexed_by: set[int], growing: int) -> Ite
     shared_out = any(part.op == "/" for part in terms.parts(launch.grid[0]))
     for symbol in m.seen.symbols_in(growing):
         if symbol.kind in ("scalar", "external") and "[" not in symbol.name:
-            is_wide = symbol.high > UINT32.maximum and symbol.mask in indexed_by
+            is_wide = symbol.high > UINT32.maximum and symbol.mask in indexed_by and symbol is not launch.grid[0]
             if is_wide or (shared_out and reduce(or_, (size.mask for size in launch.grid)) & growing == symbol.mask):
                 yield symbol
 

@@ -138,6 +138,7 @@ class Unknown(Value):
     type: Type = AUTO
     undeclared: bool = False  # a name from outside the tree
     is_constant: bool = False  # at compile time
+    is_loaded: bool = False  # from device memory
     sized: bool = False  # it comes from an accessor that, by its name, gives a size
     indexes_with: tuple[Int, ...] = ()  # it was made from a buffer and these integers, as a view is
     # What the code has used it as, so that each later use meets the same value.

@@ -97,8 +97,11 @@ class Accounts:
                     yield caller, launcher
 
     def _stand_in(self, definition: Definition, function: ir.Function) -> Iterator[Observations]:
+        for_callers = function.kind == "host" and not self.is_covered(function)
         for m, _ in entries.run_from(self.task, definition, function):
             m.seen.stands_in = True
+            m.seen.for_callers = for_callers and any(launch.activation for launch in m.seen.launches)
+            m.seen.doubt = m.seen.doubt or f"not every call of `{function.name}` was followed"
             yield m.seen
         self._covered.clear()
 

@@ -22,6 +22,7 @@ _DEVICE_SIGNS = ("cuda", " hip", "gpu", "stream", "launch", "params")
 _SIZE_MEMBERS = frozenset({"numel", "size", "sizes", "stride", "strides", "byte_strides"})
 _MATH = frozenset({"min", "max", "fabs", "fabsf", "abs", "__habs"})
 _NARROW = re.compile(r"(?i)u?int(?:32_t)?|unsigned.*|.*(?:index|idx|offset|size)_?(?:t|type)")
+_SUMS = ("seeded_sums", "device_sums")
 _SMALL_FILE = 20_000
 
 
@@ -59,7 +60,7 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
     for node in ir.walk(function.body) if function.body else ():
         if type(node) is ir.Name:
             name = node.parts[-1]
-            if unit.index.models.counted_call(node.parts) or unit.index.models.is_a("seeded_sums", name):
+            if unit.index.models.counted_call(node.parts) or any(unit.index.models.is_a(kind, name) for kind in _SUMS):
                 return True
             addresses = addresses or _takes_device_sizes(unit.index.models, node.parts)
             if (name == "blockIdx" or (name in _MATH and not node.arguments[-1] and len(node.parts) < 3)) and (

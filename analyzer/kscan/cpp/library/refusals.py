@@ -45,7 +45,7 @@ def unseen_check(m: Machine, name: str, args: list[Argument], node: ir.Node) -> 
         # Anything but a truth value may be a status, for which zero is good.
         if not isinstance(first, Int) or first.type is not BOOL:
             return False
-        if first.term.op == "const" and not name.isupper():  # a setter, as in `set_bounds_check(false)`
+        if first.term.op == "const" and not (args[1:] or name.isupper()):  # a setter, as in `set_check(false)`
             return False
         m.assume(first.term if demand == "true" else terms.negate(first.term), certain=False)
     elif len(args) > 1:

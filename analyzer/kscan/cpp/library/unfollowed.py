@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
-from kscan.cpp.library import algorithms, wrappers
+from kscan.cpp.library import algorithms, sums, wrappers
 from kscan.cpp.machine import convert, cpp_types, fresh
 from kscan.cpp.machine.cpp_types import RecordType
 from kscan.cpp.machine.cpp_values import Argument, Routine, Routines, Scope
@@ -29,7 +29,15 @@ def skip(m: Machine, routine: Routine, args: list[Argument]) -> None:
         if isinstance(argument.value, Int) and argument.value.type.bits == 32 and not writable:
             _note_widening(m, routine, parameter, argument)
         if writable and (parameter.type.reference or not isinstance(argument.value, Int)):
-            induction.forget(m, argument.cell or Cell(argument.value))
+            _fill_in(m, argument.cell or Cell(argument.value), argument.node)
+
+
+def _fill_in(m: Machine, cell: Cell, node: ir.Node) -> None:
+    """Code that is not evaluated writes to the cell. A placeholder in it is no guide to the result."""
+    if m.launch is None and isinstance(old := cell.value, Int) and old.type.bits >= 32 and old.term.constant in (0, -1):
+        m.write(cell, inputs.may_be_size(m, inputs.integer(m, dump.text(node).lstrip("&"), old.type, "opaque")))
+    else:
+        induction.forget(m, cell)
 
 
 def _is_const_method(routine: Routine) -> bool:
@@ -106,7 +114,7 @@ def _take_results(m: Machine, args: list[Argument], node: ir.Node) -> None:
         if isinstance(cell.value, Object) and cell.value.type == cpp_types.DIM3:
             m.write(cell, Object(cpp_types.DIM3, dump.text(argument.node).lstrip("&")))
         else:
-            induction.forget(m, cell)
+            _fill_in(m, cell, argument.node)
 
 
 def _is_a_local_variable(cell: Cell) -> bool:
@@ -140,19 +148,12 @@ def _subscripts_a_view(m: Machine, name: str, args: list[Argument], node: ir.Nod
     )
 
 
-def _adds_up_device_data(m: Machine, name: str, args: list[Argument], in_device_library: bool) -> bool:
-    from_an_int = any(isinstance(a.value, Int) and a.value.term.op == "const" and a.value.type.bits != 64 for a in args)
-    seeded = in_device_library and from_an_int and m.models.is_a("seeded_sums", name)
-    return m.launch is None and len(args) > 2 and (seeded or m.models.is_a("device_sums", name))
-
-
 def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Value | None = None) -> Value:
     """Run the lambdas that it gets, note what escapes into it, and return something opaque."""
     wrappers.guess(m, name, args, node)
     counted = algorithms.count_through(m, name, args, node)
     in_device_library = m.models.is_a("device_libraries", _namespace(name, node))
-    if _adds_up_device_data(m, name, args, in_device_library):
-        hazards.hand_over_a_sum(m, node, name)
+    sums.note(m, name, args, node, in_device_library)
     indexes_with = _hand_over(m, name, args, node, callee)
     if m.launch is not None and _subscripts_a_view(m, name, args, node):
         for argument in args:

@@ -54,6 +54,8 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
     if isinstance(type_, RecordType) and isinstance(value, Unknown):
         value.as_object = value.as_object or Object(type_, value.name, "scalar" if value.is_input else "external")
         return value.as_object
+    if isinstance(type_, RecordType) and _has_a_constructor_for(m, type_, value):
+        return m.construct(type_, [Argument(source, value)], source, None)
     if isinstance(type_, UnknownType) and isinstance(value, Real):
         return to_real(value, type_)
     if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
@@ -67,6 +69,19 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
         may_be_cut = value.type.bits == 64 and value.term.high > INT32.maximum and type_.name in m.seen.undefined_ints
         return hazards.operation(m, source, kept, (value,), "narrowing") if may_be_cut else kept
     return value
+
+
+def _has_a_constructor_for(m: Machine, record: RecordType, value: Value) -> bool:
+    """One that converts another struct or a tensor, as a kernel's view of its arguments often does."""
+    own = cpp_types.TENSOR if isinstance(value, Tensor) else value.type if isinstance(value, Object) else record
+    if own is record or (isinstance(own, RecordType) and record in own.bases):
+        return False
+    constructors = (item for item in record.node.by_name.get(record.node.name, ()) if isinstance(item, ir.Function))
+    with m.within(record.scope):
+        return any(
+            item.lower_body and len(item.parameters) == 1 and m.resolve_type(item.parameters[0].type) == own
+            for item in constructors
+        )
 
 
 def _takes_braces(type_: Type, source: ir.Braces, listed: Items) -> bool:
@@ -246,7 +261,10 @@ def _to_library(m: Machine, value: Value, type_: LibraryType, source: ir.Node, t
         listed: list[Value] = (
             [cell.value for cell in value.cells.values() if cell.value] if isinstance(value, Items) else [value]
         )
-        return make_dim3(m, listed, m.site(source))
+        made = make_dim3(m, listed, m.site(source))
+        for cell, size in zip(made.fields.values(), listed, strict=False):
+            cell.declared = size.declared if isinstance(size, Int) else None
+        return made
     name = target.node.name if target and isinstance(target.node, ir.Variable) else ""
     if type_.kind == "tensor" and isinstance(value, Items) and 0 in value.cells:
         return value.cells[0].value or value  # a tensor with its name and position, for error messages

@@ -70,7 +70,7 @@ def value(m: Machine, type_: Type, name: str, kind: SymbolKind) -> Value:
     if isinstance(type_, RecordType):
         return Object(type_, name, unset_kind)
     if not isinstance(type_, LibraryType):
-        return Unknown(name, kind == "scalar", type=type_)
+        return Unknown(name, kind == "scalar", type=type_, is_loaded=kind == "loaded")
     if type_.kind in ("list", "sizes") and is_input and name.endswith(".shape"):
         shape = shape_of(inputs.free_tensor(m, name.rpartition(".")[0] or name))
         return Sizes(shape, terms.ZERO, shape.rank)

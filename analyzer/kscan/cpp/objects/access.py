@@ -176,7 +176,12 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
     if isinstance(value, Object) and isinstance(value.type, RecordType):
         owner, operators = records.members_named(value.type, "operator[]")
         if operators:
-            return _subscript(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+            unused = [taint for taint in getattr(index, "taints", ()) if not taint.hazard.uses]
+            place = _subscript(m, records.methods(owner, operators, (), value), [Argument(node, index)], node)
+            if m.launch is not None and isinstance(place, Unknown):  # an iterator, whose own indexing was not followed
+                unseen = [taint for taint in unused if not taint.hazard.uses]
+                hazards.record(m, unseen, Use("address", m.site(node), m.path, m.launch))
+            return place
     if isinstance(value, Object) and isinstance(index, Int) and index.taints and m.launch is not None:
         hazards.access(m, arithmetic.advance(m.array_behind(value), index), node)
     if isinstance(value, (Object, Real)):
@@ -233,6 +238,10 @@ def dereference(m: Machine, place: Place | None, node: ir.Node) -> Place:
     value = read(m, place)
     if isinstance(value, Tensor) or (isinstance(value, (Unknown, Int)) and m.launch is None):
         return place if isinstance(place, Cell) and isinstance(value, Tensor) else value
+    if isinstance(value, Object) and isinstance(value.type, RecordType) and m.launch and dump.text(node) != "*this":
+        owner, operators = records.members_named(value.type, "operator*")
+        if unary := [item for item in operators if isinstance(item, ir.Function) and not item.parameters]:
+            return m.call(records.methods(owner, [*unary], (), value), [], node)
     return element(m, value, Int(terms.ZERO, INT32), node)
 
 

@@ -23,6 +23,8 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return arithmetic.compare(m, op, a, b, node) if op in COMPARISONS else _integers(m, op, a, b, node)
     if op in COMPARISONS:
         return _compare_others(m, op, a, b, node)
+    if op == "+" and m.launch is not None and isinstance(a, Unknown) and m.models.is_a("starts_of_data", a.name):
+        a = convert.convert(m, a, types.PointerType(types.AUTO), node)
     if op == "+" and isinstance(b, Pointer):
         a, b = b, a
     if isinstance(a, Pointer) and isinstance(b, Pointer) and op == "-":

@@ -7,8 +7,8 @@ from kscan.cpp.machine.cpp_types import LibraryType
 from kscan.cpp.machine.cpp_values import Arguments
 from kscan.cpp.machine.machine import Machine
 from kscan.symbolic import integers, terms, types
-from kscan.symbolic.integers import BOOL, ENUM, INT32, INT64, UINT64, IntType
-from kscan.symbolic.types import RealType, Type
+from kscan.symbolic.integers import BOOL, ENUM, INT32, INT64, UINT64, UNRESOLVED, IntType
+from kscan.symbolic.types import RealType, Type, UnknownType
 from kscan.symbolic.values import Int, Value
 
 
@@ -58,6 +58,8 @@ def modelled_type(m: Machine, qualifier: tuple[str, ...], word: str, arguments: 
 
 def library_member(m: Machine, owner: LibraryType, word: str) -> Type | Value | None:
     first, second = (*owner.arguments, None, None)[:2]
+    if owner.kind == "limits" and word == "max" and (first is UNRESOLVED or isinstance(first, UnknownType)):
+        return Int(terms.estimate(terms.const(INT32.maximum), 0), UNRESOLVED)  # the least that an index type holds
     if owner.kind == "limits" and word in ("max", "min", "lowest") and isinstance(first, IntType):
         return Int(terms.const(first.maximum if word == "max" else first.minimum), first)
     if owner.kind == "limits" and word == "digits" and isinstance(first, RealType):

@@ -100,12 +100,7 @@ def launch(
             shared,
             wrapper=wrapper,
         )
-        if isinstance(shape[0].value, Object):
-            cells = (shape[0].value.fields.get(axis) for axis in AXES)
-            places = (cell and cell.declared for cell in cells)
-            record.axis_sites = tuple(
-                site if site and site.role in ("local", "expression") else None for site in places
-            )
+        record.axis_sites = _axis_sites(shape[0].value)
         record.shaped_by = _suspects([argument.value for argument in shape[:2]])
         record.feeds = record.shaped_by + _suspects([argument.value for argument in args])
         outer, m.launch = m.launch, record
@@ -115,6 +110,11 @@ def launch(
         _start(m, record, routine, args)
 
     start(kernel.value)
+
+
+def _axis_sites(grid: Value) -> tuple[Location | None, ...]:
+    places = (cell and cell.declared for cell in map(grid.fields.get, AXES)) if isinstance(grid, Object) else ()
+    return tuple(site if site and site.role in ("local", "expression") else None for site in places)
 
 
 def _suspects(values: Iterable[Value]) -> list[Hazard]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from kscan.cpp.ir import dump
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert, cpp_types, fresh
 from kscan.cpp.machine.cpp_types import ArrayType, LibraryType, RecordType
@@ -231,7 +232,17 @@ def _jump(m: Machine, node: ir.Jump) -> None:
             # A size accessor that narrows is wrong for whichever caller asks it about a large tensor.
             own = [taint for taint in value.taints if taint.hazard.site.node is node.value and not taint.hazard.minor]
             hazards.record(m, own, Use("call", m.site(node), m.path, None))
+        if m.launch is None and not isinstance(value, Int) and _is_an_error(m, node.value):
+            # Its caller most likely gives up, though how it tests the status is seldom understood.
+            m.path = Path(m.path, terms.FALSE, "check", None, m.site(node), certain=False)
         m.jump(m.running.returns, convert.copied(value))
+
+
+def _is_an_error(m: Machine, result: ir.Node) -> bool:
+    declared = m.running.routine.function.result
+    if not isinstance(result, ir.Call) or not declared or not m.models.is_a("status_types", dump.text(declared.base)):
+        return False
+    return any(isinstance(node, ir.Name) and m.models.is_a("error_codes", node.parts[-1]) for node in ir.walk(result))
 
 
 HANDLERS: Handlers = {
