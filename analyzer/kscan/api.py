@@ -6,7 +6,7 @@ import difflib
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -111,6 +111,10 @@ class Scanner:
             result = without_suppressed(result, options)
         shown = tuple(f for f in result if CONFIDENCE_RANK[f.confidence] >= CONFIDENCE_RANK[min_confidence])
         return replace(result, findings=shown, summary=replace(result.summary, hidden=len(result) - len(shown)))
+
+    def anticipating(self, paths: Iterable[Path], options: Options, focus: Focus) -> AbstractContextManager[None]:
+        """A scan of these files with the same options and focus may follow."""
+        return self._workspace.anticipating(map(os.path.realpath, paths), options, focus)
 
     def affected_files(self, before: Mapping[Path, bytes | None], options: Options) -> list[Path]:
         """The files whose findings a change can alter. `before` holds the old contents of the changed files."""

@@ -1,5 +1,11 @@
 """A change is first checked in the functions that it can affect, and that misses nothing that whole files show."""
 
+import multiprocessing
+
+import pytest
+
+from kscan.engine.analysis import Analyzer
+
 ON_ROCM = """\
 __global__ void fill(float* out, int cols) {
 #ifdef USE_ROCM
@@ -35,6 +41,19 @@ def test_an_edit_in_one_kernel_leaves_the_others_of_its_file_alone(project):
     project.edit("many.cu", "void fill3_kernel(float* out, int cols) {", "void fill3_kernel(float* out, int cols) { ;")
     report = staged(project)
     assert (report["findings"], report["summary"]["kernels"], report["summary"]["known"]) == ([], 1, 1)
+
+
+@pytest.mark.parametrize(("jobs", "sides"), [("1", 2), ("2", 1)])
+def test_a_spare_core_scans_the_old_side(project, monkeypatch, jobs, sides):
+    project.write("fill.cu", project.faulty())
+    project.commit()
+    project.edit("fill.cu", "1.0f", "2.0f")
+    project.git("add", "--all")
+    here, report = [], Analyzer.report
+    monkeypatch.setattr(Analyzer, "report", lambda *arguments: here.append(arguments) or report(*arguments))
+    result = project.report("--staged", "-j", jobs)
+    assert (result["findings"], result["summary"]["known"], len(here)) == ([], 1, sides)
+    assert multiprocessing.active_children() == []
 
 
 def test_a_report_with_a_new_finding_is_of_whole_files(project):

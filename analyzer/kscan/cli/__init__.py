@@ -21,7 +21,6 @@ EXIT_FINDINGS = 1
 EXIT_FAILURE = 2
 EXIT_INTERRUPTED = 130
 
-_OBJECTS_BETWEEN_COLLECTIONS = 600_000  # about 150 MB; most hooks end before the first
 _COMMAND_MODULES = {"explain": "explain", "repro": "confirm", "confirm": "confirm"}
 
 
@@ -31,12 +30,12 @@ class _Dispatcher(click.Command):
     def make_context(
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)  # tracing the rest at exit would only cost time
+        atexit.register(gc.freeze)  # tracing every object at exit would only cost time
         name = "scan"
         if args and args[0] in _COMMAND_MODULES:
             name, *args = args
             info_name = f"{info_name} {name}"
+        gc.set_threshold(5_000_000 if name == "scan" else 50_000)  # the engine collects between files
         with _exit_status():
             command: click.Command = getattr(import_module(f"kscan.cli.{_COMMAND_MODULES.get(name, name)}"), name)
             return command.make_context(info_name, args, parent, help_option_names=["-h", "--help"], **extra)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -41,6 +42,9 @@ class Analyzer:
     def findings(self, files: Sequence[Path], overlay: Overlay, focus: Focus | None = None) -> Sequence[Finding]:
         present = [path for path in files if read(path, overlay) is not None]
         return suppress.sift(self.scan(present, overlay, "Comparing", focus).findings, (), overlay).kept
+
+    def anticipating(self, files: Sequence[Path], overlay: Overlay, focus: Focus) -> AbstractContextManager[None]:
+        return self._scanner.anticipating(files, replace(self._settings.options, overlay=overlay), focus)
 
     def reach(self, before: Overlay, overlay: Overlay) -> list[Reach]:
         return self._scanner.reach(before, replace(self._settings.options, overlay=overlay))

@@ -96,8 +96,11 @@ class Review:
         """A scan of the code that the change can affect. Most changes introduce nothing, and need no more than that."""
         if self._reconfigured():
             return None
-        result, every = self._focused
-        return None if self._introduced(list(filter(wanted, every)), every, in_whole_files=False) else result
+        # A finding in the edited code is most often an old one, which takes a scan of the other side to show.
+        edited = sorted(set(self.change.files).intersection(self.targets))
+        with self._analyzer.anticipating(edited, self.change.parents[0].overlay_with(edited), self.focus):
+            result, every = self._focused
+            return None if self._introduced(list(filter(wanted, every)), every, in_whole_files=False) else result
 
     @cached_property
     def _focused(self) -> tuple[ScanResult, Sequence[Finding]]:

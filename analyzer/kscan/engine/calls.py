@@ -121,6 +121,8 @@ class Calls:
                 linked = not own and not public and (path.endswith(UNIT_SUFFIXES) or not exists)
                 if path == unit.path or not (linked or path in included):
                     continue
+                if self.index.is_known_not_to_declare(path, name):
+                    continue
                 if widely_used and not _seems_to_define(self.index.unit(path).source.text, name):
                     continue  # an outline of each of its callers would take too long
                 if self.index.chunks_named(path, name):

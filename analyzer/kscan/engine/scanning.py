@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from kscan import models
 from kscan.engine import discovery, workers
+from kscan.engine.ahead import Ahead
 from kscan.engine.analysis import Analyzer
 from kscan.engine.cache import Cache
 from kscan.engine.omissions import omissions
@@ -41,6 +43,7 @@ class Workspace:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
         self._last: tuple[Analyzer, Cache] | None = None
+        self._ahead: Ahead | None = None
 
     def open(self, root: Path, request: discovery.Request, options: Options) -> tuple[Analyzer, Cache]:
         named = [*request.files, *request.folders]
@@ -66,6 +69,22 @@ class Workspace:
         self._last = analyzer, cache
         return self._last
 
+    @contextmanager
+    def anticipating(self, paths: Iterable[str], options: Options, focus: Focus) -> Iterator[None]:
+        """Meanwhile a spare core makes the reports that the focus narrows, of the project that was opened last."""
+        root = self._last[0].project.root if self._last else None
+        files = [path for path in paths if root and focus.narrows(path) and Path(path).is_relative_to(root)]
+        if root and files and workers.most_processes(options.jobs) > 1:
+            with suppress(OSError):  # no process to spare
+                request = discovery.Request(files=files)
+                self._ahead = Ahead(lambda: self.open(root, request, options)[0], files, options, focus)
+        try:
+            yield
+        finally:
+            if self._ahead:
+                self._ahead.close()
+            self._ahead = None
+
     def reports(
         self, paths: Paths, options: Options, progress: Progress | None, focus: Focus | None = None
     ) -> tuple[dict[str, FileReport], list[Problem]]:
@@ -74,14 +93,19 @@ class Workspace:
         warnings = []
         for root, request in discovery.by_root(paths, options).items():
             analyzer, cache = self.open(root, request, options)
-            reports = reports_of(analyzer, cache, request, progress, focus)
+            reports = reports_of(analyzer, cache, request, progress, focus, self._ahead)
             found |= reports
             warnings += omissions(analyzer.project, request, sorted(reports))
         return dict(sorted(found.items())), warnings
 
 
 def reports_of(
-    analyzer: Analyzer, cache: Cache, request: discovery.Request, progress: Progress | None, focus: Focus | None = None
+    analyzer: Analyzer,
+    cache: Cache,
+    request: discovery.Request,
+    progress: Progress | None,
+    focus: Focus | None = None,
+    ahead: Ahead | None = None,
 ) -> dict[str, FileReport]:
     project = analyzer.project
     targets = discovery.targets(project, analyzer.models, request)
@@ -89,6 +113,7 @@ def reports_of(
     if whole:
         cache.refresh(analyzer, len(targets))
     found = {path: report for path in whole if (report := cache.get(path, project.options))}
+    found |= ahead.reports(targets, project.options, focus) if ahead else {}
     missing = [path for path in targets if path not in found]
     if len(missing) > _FILES_OF_A_LONG_SCAN:
         project.words.invert()  # once, for all the workers

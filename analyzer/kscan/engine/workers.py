@@ -20,6 +20,8 @@ from kscan.project.focus import Focus
 
 _RECURSION_LIMIT = 6000
 _MOST_BYTES_KEPT = 240 * 2**20
+# Made since the last collection. A hook ends soon, and has one or two processes, so it can afford about 300 MB.
+_MOST_OBJECTS, _MOST_OBJECTS_IN_A_HOOK = 100_000, 1_500_000
 _BATCH = 4
 _BYTES_WORTH_A_WORKER = 16_000
 Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
@@ -27,7 +29,7 @@ _inherited: list[Callable[[str], Result]] = []  # how a forked worker gets the p
 
 
 @contextmanager
-def limited() -> Iterator[None]:
+def limited(most_objects: int = _MOST_OBJECTS) -> Iterator[None]:
     """Deep recursion allowed, the collector off, and an end after so much CPU time."""
 
     def expire(*_: object) -> None:
@@ -37,6 +39,8 @@ def limited() -> Iterator[None]:
     depth, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(depth, _RECURSION_LIMIT))
     gc.disable()
+    if gc.get_count()[0] > most_objects:
+        gc.collect(0)  # nearly all that the last file left behind is garbage
     if timed:
         previous = signal.signal(signal.SIGVTALRM, expire)
         signal.setitimer(signal.ITIMER_VIRTUAL, limits.SECONDS_PER_FILE, 1)
@@ -47,8 +51,6 @@ def limited() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, previous)
         sys.setrecursionlimit(depth)
-        if gc.get_count()[0] > gc.get_threshold()[0]:
-            gc.collect(0)  # nearly all that one file leaves behind is garbage
         if collecting:
             gc.enable()
 
@@ -70,7 +72,7 @@ _with_a_roomy_stack.__code__ = _with_a_roomy_stack.__code__.replace(co_stacksize
 
 
 def _analyse(analyzer: Analyzer, focus: Focus | None, path: str) -> Result:
-    with limited():
+    with limited(_MOST_OBJECTS_IN_A_HOOK if focus and focus.narrows(path) else _MOST_OBJECTS):
         try:
             report = _with_a_roomy_stack(partial(analyzer.report, path, focus))
         except KscanError as error:
@@ -94,7 +96,7 @@ def _work(paths: list[str]) -> list[Result]:
     return list(map(_inherited[-1], paths))
 
 
-def _leave_signals_to_the_parent() -> None:
+def leave_signals_to_the_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -105,7 +107,7 @@ def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from concurrent.futures.process import BrokenProcessPool
 
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _leave_signals_to_the_parent)
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), leave_signals_to_the_parent)
     before = set(multiprocessing.active_children())
     try:
         for future in as_completed([pool.submit(_work, paths[at : at + batch]) for at in range(0, len(paths), batch)]):
@@ -119,15 +121,20 @@ def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
         pool.shutdown(cancel_futures=True)
 
 
+def most_processes(jobs: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return (jobs or min(cores, 8)) if hasattr(os, "fork") else 1
+
+
 def analyse_all(analyzer: Analyzer, paths: list[str], jobs: int | None, focus: Focus | None) -> Iterator[Result]:
     analyse = partial(_analyse, analyzer, focus)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     whole = (path for path in paths if not (focus and focus.narrows(path)))
     large = sum(analyzer.project.files[path].stamp[0] > _BYTES_WORTH_A_WORKER for path in whole)
-    jobs = min(jobs or min(cores, 8), max(-(-len(paths) // _BATCH), large))
-    if jobs <= 1 or not hasattr(os, "fork"):
+    jobs = min(most_processes(jobs), max(-(-len(paths) // _BATCH), large))
+    if jobs <= 1:
         yield from map(analyse, paths)
         return
+    gc.collect(0)  # or each worker would, and so copy the pages that it shares
     _inherited.append(analyse)
     try:
         pending = dict.fromkeys(paths)

@@ -115,7 +115,6 @@ class Models:
         self._matches: dict[tuple[str, str], bool] = {}
         self._demands: dict[str, Demand | None] = {}
         self._counted_calls: dict[tuple[str, ...], CountedCall | None] = {}
-        self._dispatchers: dict[str, dict[str, list[str]] | None] = {}
 
     @cached_property
     def modelled_names(self) -> frozenset[str]:
@@ -186,9 +185,12 @@ class Models:
 
     def dispatcher(self, name: str) -> dict[str, list[str]] | None:
         """The type names that a dispatch macro defines for its lambda, each with its alternatives."""
-        if name not in self._dispatchers:
-            self._dispatchers[name] = _first_match(self.tables.dispatchers, name) if name.isupper() else None
-        return self._dispatchers[name]
+        matches = name.isupper() and self._dispatcher_pattern.match(name)
+        return _first_match(self.tables.dispatchers, name) if matches else None
+
+    @cached_property
+    def _dispatcher_pattern(self) -> re.Pattern[str]:
+        return _pattern(list(self.tables.dispatchers))
 
     def limits(self, name: str) -> Limits:
         """What a variable's name says of its size. Case and underscores do not count."""

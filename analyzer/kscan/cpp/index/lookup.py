@@ -105,6 +105,10 @@ class Index:
             self._declared[path] = frozenset(names.split())
         return self._declared[path]
 
+    def is_known_not_to_declare(self, path: str, name: str) -> bool:
+        """Without reading the file."""
+        return self.platform in self.project.files[path].declares and name.encode() not in self.declared_in(path)
+
     def _chunks_named(self, path: str, name: str) -> list[Chunk]:
         return self.unit(path).chunks_by_name.get(name, []) if name.encode() in self.declared_in(path) else []
 
