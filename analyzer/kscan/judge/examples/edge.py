@@ -48,7 +48,8 @@ class Climb:
         order = sorted(free, key=lambda s: (not free[s].grows, free[s] is not axes.BATCH, shapes.get(s, (0, 0, 0))[2]))
         # Growing the count of another tensor would leave it to a check which size follows.
         counts = {size for size in order if free[size] is axes.ELEMENTS and not size.mask & self._goal.term.mask}
-        ladders = ((0, 0, 0, *_ladder(free[size])[3:]) if size in counts else _ladder(free[size]) for size in order)
+        order.sort(key=lambda size: (not free[size].grows, size in counts))
+        ladders = ((0, *_ladder(free[size])[1:]) if size in counts else _ladder(free[size]) for size in order)
         for round_ in zip(*ladders, strict=True):
             yield from zip(order, round_, strict=True)
         yield from ((size, HUGE) for size in self._scene.axes if size not in free)

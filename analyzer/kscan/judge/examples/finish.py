@@ -33,8 +33,8 @@ class Finish:
         for size, axis in self._scene.axes.items():
             value = point.value(size)
             if not axis.grows and size.mask & self._goal.term.mask & ~tied and value % roundness(value):
-                moved = self._mover.move(point, size, value + -value % roundness(value))
-                point = moved if moved and self._goal.progress(moved) >= 1 else point
+                moved = self._mover.move(point, size, wanted := value + -value % roundness(value))
+                point = moved if moved and moved.value(size) == wanted and self._goal.progress(moved) >= 1 else point
         return point
 
     def _past_the_edge(self, point: Point) -> Point:

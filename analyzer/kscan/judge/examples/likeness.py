@@ -22,7 +22,7 @@ from kscan.symbolic.terms import GROWING, Symbol, Term
 
 _ROLE = re.compile(r"^_?(grad|d|new|(in|out)(put)?_)_?|_?(grad|real|imag|tensor|ptr)$|^_|_$")
 _INPUT_OR_OUTPUT = re.compile(r"out(put)?|in(put)?|result|self|[xyo]")
-_PER_ROW = re.compile(r"(?i)(^|_)(ids?|idxs?|index|indices|labels?|targets?|positions?|lens|lengths|mask)(_|$)")
+_PER_ROW = re.compile(r"(?i)(^|_)(ids?|labels?|targets?|positions?|lens|lengths|mask)(_|$)")
 
 
 def _stem(tensor: Tensor) -> str:
