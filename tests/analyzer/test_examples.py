@@ -388,3 +388,19 @@ def test_conditions_that_share_their_parts_are_walked_once():
     for _ in range(200):
         left, right = terms.both(left, right), terms.either(left, right)
     assert len(axes.equations([left])) == 2
+
+
+def test_a_count_that_fails_only_just_below_its_limit_is_odd(example):
+    witness = example("""
+        __global__ void visit(int count);
+        void f(int count) { visit<<<(count + 255) / 256, 256>>>(count); }
+    """)
+    assert witness.rarity == "odd"
+
+
+def test_a_count_that_a_width_multiplies_counts_rows(example):
+    values = example("""
+        __global__ void clear(float* x, int depth) { x[blockIdx.x * depth] = 0; }
+        void f(float* x, int count, int depth) { clear<<<count, 1>>>(x, depth); }
+    """).values
+    assert values == {"count": 2**20 + 1, "depth": 4096}

@@ -134,12 +134,6 @@ def test_a_launch_that_everyday_sizes_refuse_comes_before_a_silent_fault_that_th
     assert [finding["path"] for finding in project.report()["findings"]] == ["b.cu", "a.cu"]
 
 
-def test_a_copy_that_was_set_aside_does_not_head_its_group(project):
-    project.write("clear_old.cu", rows("clear"))
-    project.write("wipe.cu", rows("clear"))
-    assert [finding["path"] for finding in project.report()["findings"]] == ["wipe.cu", "clear_old.cu"]
-
-
 @pytest.mark.parametrize(("widest", "shape"), [(65536, [524289, 4096]), (1024, [2097153, 1024])])
 def test_an_example_grows_the_tokens_and_keeps_to_the_checks(project, widest, shape):
     project.write("a.cu", rows("clear", widest=widest))

@@ -5,8 +5,6 @@ Each reason to think that nobody meets a fault is weighed as so many doublings o
 
 from __future__ import annotations
 
-import re
-
 from kscan.findings import HARMS, Finding, Harm, Rarity
 
 _OF_HARM: dict[Harm, int] = {"wrong-result": 0, "crash": 2, "refused": 8}
@@ -17,13 +15,11 @@ _TYPICAL = 8  # for a fault that has no threshold
 _FEWEST_TO_WRAP = 6  # no typical input is nearer to 2^31, whatever its sizes were taken for
 _MOST_DOUBLINGS = 10  # more say what the rarity already does
 _ROOMY = 35  # the bits of 32 GiB, from which each doubling of the memory counts too
-_SET_ASIDE = re.compile(r"(?i)(?:^|[/_.-])(?:backup|bak|old|legacy|deprecated|obsolete|unused|attic)(?:[/_.-]|$)")
 
 
 def _remoteness(finding: Finding) -> int:
     witness = finding.witness
     weight = _OF_HARM[finding.harm] + _OF_MEDIUM * (finding.confidence != "high")
-    weight += _OF_ANOTHER_DOUBT * bool(_SET_ASIDE.search("/".join(finding.path.split("/")[-2:])))
     if witness is None:
         return weight + _TYPICAL + _OF_RARITY[None]
     indexes_nothing = bool(finding.type) and witness.bytes < witness.limit // 2

@@ -74,7 +74,7 @@ _BY_NAME = (
     (r"tokens?(_per_\w+)?$", ROWS),
     (r"split|level|layers|beam_?(size|width)|num_?beams|top_?k|degree|order$|world_?size|ranks|^deg$", FEW),
     (r"head_?(dim|size)|d_?head|(size|dim)_per_head|^h_?d(im)?$|rot\w*dim|^d_?(qk|kv|v|k)$|^(qk|k|v)_?dim$", HEAD_SIZE),
-    (r"head|expert|^nh$|^h_(q|k|kv)$", HEADS),
+    (r"head|expert|^nh(_|$)|^h_(q|k|kv)$", HEADS),
     (r"class|categor|cluster", CLASSES),
     (r"each|sampled|n_?samples?$|neighbo|per_(voxel|bin|pixel|ray|point)|d_?state|bins$|rank$", NEIGHBOURS),
     (r"chan|plane|^(\w+_)?c$|(^|_)c_?(in|out)$|^[io]c$|^input_size\[1", CHANNELS),
@@ -302,6 +302,7 @@ def axes_of(sizes: list[Symbol], names: Names, footprint: Footprint, term: Term)
         else:
             is_the_width = WIDTH not in axes.values() and (len(sizes) == 2 or words[size] in ("d", "m", "n"))
             axes[size] = WIDTH if is_the_width else UNKNOWN
+    axes = _in_company(axes, is_geometry)
     if any(axis in (WIDTH, CHANNELS, CLASSES, VOCABULARY) and size.mask & term.mask for size, axis in axes.items()):
         axes |= {size: ROWS for size in axes if axes[size] is ELEMENTS and _is_a_factor(size, term)}
-    return _in_company(axes, is_geometry)
+    return axes

@@ -56,14 +56,13 @@ def _holds(condition: Term, point: Point) -> bool:
 
 
 def _deciding_the_way(scene: Scene, point: Point, spare: list[Symbol], of_fault: int) -> int:
-    """Those that a branch, a launch or a guard asks for, and the scalars that a check leaves little choice of."""
-    checks = [check for check in scene.checks if check not in scene.branches and point.value(check)]
+    """Those that a branch or a guard asks for, and the scalars that a check or a launch leaves little choice of."""
+    checks = [check for check in (*scene.checks, *scene.sound) if check not in scene.branches and point.value(check)]
     branches = [branch for branch in scene.branches if point.value(branch)]
-    sound = [condition for condition in scene.sound if point.value(condition)]
     found, unknown = 0, _compared_with_unknowns(scene)
     for size in (size for size in spare if not size.mask & unknown):
         own = [check for check in checks if check.mask & ~of_fault == size.mask] if size.kind == "scalar" else []
-        conditions = [condition for condition in (*branches, *own, *sound, *scene.guards) if condition.mask & size.mask]
+        conditions = [condition for condition in (*branches, *own, *scene.guards) if condition.mask & size.mask]
         now = point.value(size)
         is_not_default = now != size.default and not all(_holds(c, point.moved(size, size.default)) for c in conditions)
         capped = (branch for branch in branches if branch.mask & size.mask and size.kind != "loaded")

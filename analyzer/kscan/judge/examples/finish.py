@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kscan.judge.examples import remainders
+from kscan.judge.examples import axes, remainders
 from kscan.judge.examples.edge import roundness
 from kscan.judge.examples.moves import Mover
 from kscan.judge.examples.scene import Scene
@@ -24,16 +24,17 @@ class Finish:
 
     def of(self, point: Point) -> Point | None:
         """None unless the input, with these touches or without, is verified."""
-        better = self._with_a_second_row(self.without_remainders(self._past_the_edge(self._rounded(point))))
+        better = self._with_a_second_row(self.without_remainders(self._rounded(self._past_the_edge(point))))
         return self._mover.verified(better) or (self._mover.verified(point) if better is not point else None)
 
     def _rounded(self, point: Point) -> Point:
-        """No model has a width of 16,385."""
+        """No model has a width of 16,385, and no tensor a prime number of elements."""
         tied = self._mover.with_equals(sum({tie.size.mask for tie in self._mover.ties}))
         for size, axis in self._scene.axes.items():
             value = point.value(size)
-            if not axis.grows and size.mask & self._goal.term.mask & ~tied and value % roundness(value):
-                moved = self._mover.move(point, size, wanted := value + -value % roundness(value))
+            step = _MARGIN if axis is axes.ELEMENTS and value > _MARGIN**2 else 1 if axis.grows else roundness(value)
+            if size.mask & self._goal.term.mask & ~tied and value % step:
+                moved = self._mover.move(point, size, wanted := value + -value % step)
                 point = moved if moved and moved.value(size) == wanted and self._goal.progress(moved) >= 1 else point
         return point
 

@@ -23,6 +23,7 @@ from kscan.symbolic.terms import GROWING, Symbol, Term
 _ROLE = re.compile(r"^_?(grad|d|new|(in|out)(put)?_)_?|_?(grad|real|imag|tensor|ptr)$|^_|_$")
 _INPUT_OR_OUTPUT = re.compile(r"out(put)?|in(put)?|result|self|[xyo]")
 _PER_ROW = re.compile(r"(?i)(^|_)(ids?|labels?|targets?|positions?|lens|lengths|mask)(_|$)")
+_OUTPUT = re.compile(r"(?i)(^|_)(out|output|result|dst)(_|$)")
 
 
 def _stem(tensor: Tensor) -> str:
@@ -89,18 +90,19 @@ def _equations(
 
 
 def _of_companions(tensors: list[Tensor], names: Names, checked: int) -> Iterator[Term]:
-    """Labels, ids and the like have an entry for each row of a matrix, or for each token of each sequence."""
+    """An output, labels and the like have an entry for each row of a matrix, or each token of each sequence."""
     matrices = (t for t in tensors if len(t.dims) == 2 and t.measured and not is_a_parameter(t.name))
-    model = next((tensor for tensor in matrices if not _PER_ROW.search(tensor.name)), None)
+    model = next((t for t in matrices if not _PER_ROW.search(t.name) and not _OUTPUT.search(t.name)), None)
     for tensor in tensors:
-        if model is None or not _PER_ROW.search(tensor.name) or tensor.shape.numel.mask & checked:
+        if model is None or tensor.shape.numel.mask & checked:
             continue
-        if tensor.is_flat:
+        if tensor.is_flat and _PER_ROW.search(tensor.name):
             yield terms.equal(model.dims[0], tensor.shape.numel)
-        for axis, (ours, theirs) in enumerate(zip(tensor.dims, model.dims, strict=False)):
-            kind = named_axis(theirs, names)
-            if not tensor.is_flat and ours not in tensor.unread and (not axis or (kind and kind.grows)):
-                yield terms.equal(theirs, ours)
+        elif _PER_ROW.search(tensor.name) or (len(tensor.dims) == 2 and _OUTPUT.search(tensor.name)):
+            for axis, (ours, theirs) in enumerate(zip(tensor.dims, model.dims, strict=False)):
+                kind = named_axis(theirs, names)
+                if ours in tensor.measured and (not axis or (kind and kind.grows)):
+                    yield terms.equal(theirs, ours)
 
 
 def assumed(footprint: Footprint, checks: Sequence[Term], names: Names, small: Point) -> Likeness:

@@ -81,11 +81,7 @@ class Mover:
         self.ties = []
         for candidate in candidates:
             least, now = self._least(candidate, point), point.value(candidate.size)
-            axis = self._scene.axes.get(candidate.size)
-            # A cache is longer than the part of it that is in use.
-            is_loose = axis and axis.grows and least < axis.least <= now
-            is_circular = self.with_equals(candidate.size.mask) & ~candidate.size.mask & candidate.reach.mask
-            tie = candidate._replace(is_exact=False) if is_loose or is_circular else candidate
+            tie = candidate._replace(is_exact=False) if self._is_only_a_floor(candidate, least, now) else candidate
             wanted = max(least, 1 if tie.is_exact else now)
             self.ties.append(tie)
             moved = point if wanted == now else self.tied(self.set(point, tie.size, wanted))
@@ -96,6 +92,16 @@ class Mover:
                 self.ties[-1] = tie._replace(is_exact=False)
         self._note_bearing()
         return point
+
+    def _is_only_a_floor(self, tie: Tie, least: int, now: int) -> bool:
+        """A check sets the size, or it is like a cache, which is longer than the part of it that is in use."""
+        size, all_ = tie.size, self._scene.axes
+        if size.mask & self._scene.in_checked_equations or self.with_equals(size.mask) & ~size.mask & tie.reach.mask:
+            return True
+        if size not in all_ or not all_[size].grows:
+            return False
+        follows_a_count = any(axis.grows and other.mask & tie.reach.mask & ~size.mask for other, axis in all_.items())
+        return least < all_[size].least <= now or (size.mask & self._scene.goal.term.mask > 0 and not follows_a_count)
 
     def verified(self, point: Point | None) -> Point | None:
         """With all its ties, if it then meets every condition and still fails."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 from math import prod
+from operator import or_
 
 from kscan.judge.evidence import Evidence
 from kscan.judge.examples import axes, earlier, likeness
@@ -53,6 +55,7 @@ class Scene:
         footprint = Footprint(question, conditions, witness)
         checks = [condition for condition in conditions if not condition.varying]
         self.names = axes.names_at(seen, witness, checks, footprint.read)
+        self.in_checked_equations = reduce(or_, (check.mask for check in checks if check.op == "=="), 0)
         small = _small(evidence, footprint, checks, self.names)
         self.small, self.alike, self.guessed = likeness.assumed(footprint, checks, self.names, small)
         if self.alike or self.guessed:

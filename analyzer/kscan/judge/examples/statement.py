@@ -18,6 +18,7 @@ from kscan.symbolic.terms import Symbol, Term
 
 _SMALL_BUFFER = 1 << 24  # elements
 _MOST_LENGTHS = 4
+_ANOTHER_AXIS = 1.5  # a length says more than the extents do only if it is this much larger
 _ROUNDING = 1.01  # a kernel's reach is only known to within its last tile
 
 
@@ -68,7 +69,7 @@ class Statement:
         """Empty unless it is known and holds the kernel's offsets. Those give one extent that nothing reads."""
         footprint, point = self._footprint, self._point
         read = [dim for dim in tensor.dims if dim not in tensor.unread]
-        has, reach = prod(map(point.value, read)), footprint.reach(tensor.shape.numel, point)
+        has, reach = self._read_length(tensor), footprint.reach(tensor.shape.numel, point)
         mask = sum(dim.mask for dim in read)
         matters = (self._mover.with_equals(mask) if max(has, reach) >= _SMALL_BUFFER else mask) & self._stated
         if not matters or tensor.is_flat or max(has, reach) <= 2 or not all(map(self._follows, read)):
@@ -107,12 +108,16 @@ class Statement:
                 given |= self._mover.with_equals(size.mask)
         return found | self._scene.evidence.layout_at(point)
 
+    def _read_length(self, tensor: Tensor) -> int:
+        return prod(self._point.value(dim) for dim in tensor.dims if dim not in tensor.unread)
+
     def _lengths(self) -> dict[str, int]:
-        """Of the largest buffers that the caller passes."""
-        found: dict[str, int] = {}
-        for buffer, length in self._footprint.lengths(self._point).items():
-            name = self._footprint.input_behind(buffer)
+        """Of the largest buffers that the caller passes, if the kernel's offsets are what sets them."""
+        footprint, found = self._footprint, dict[str, int]()
+        for buffer, length in footprint.lengths(self._point).items():
+            name, tensor = footprint.input_behind(buffer), buffer.shape and footprint.tensors.get(buffer.shape.numel)
             is_given = name in self.shapes or f"{name}.numel()" in self.values
+            is_given |= bool(tensor and length < _ANOTHER_AXIS * self._read_length(tensor))
             if name and _is_plain(name) and not is_given and _SMALL_BUFFER <= length <= self._example.memory:
                 found[name] = max(length, found.get(name, 0))
         return dict(sorted(found.items(), key=lambda item: -item[1])[:_MOST_LENGTHS])
