@@ -144,3 +144,13 @@ def test_callers_that_were_left_out_count_unless_the_others_show_a_bound(scan_fi
 def test_a_launch_that_asks_for_too_much_shared_memory_never_runs(scan_files, shared, expected):
     host = f"void run(float* x, int cols) {{ clear<<<4096, 256, {shared}>>>(x, cols); }}"
     assert rules(scan_files({"k.cu": KERNEL + host})) == expected
+
+
+def test_a_grid_that_is_clamped_to_a_stored_device_limit_is_not_reported(scan_files):
+    host = """
+        struct Context { dim3 max_grid_size; };
+        void run(Context& context, float* x, unsigned rows) {
+          clear<<<dim3(1, std::min(rows, context.max_grid_size.y)), 1>>>(x, 1);
+        }
+    """
+    assert scan_files({"k.cu": KERNEL + host}) == ()

@@ -195,7 +195,7 @@ class Models:
     def limits(self, name: str) -> Limits:
         """What a variable's name says of its size. Case and underscores do not count."""
         if name not in self._limits:
-            plain = _plain(name.rpartition(".")[2].partition("[")[0].removesuffix("()"))
+            plain = _plain(re.sub(r"\.(?=[yz]$)", "_", name).rpartition(".")[2].partition("[")[0].removesuffix("()"))
             stated, usual, least = (
                 min((most for pattern, most in table if pattern.match(plain)), default=None)
                 for table in self._limit_patterns

@@ -104,3 +104,11 @@ void a_narrow_helper_is_no_allocator(at::Tensor x, int64_t stride) {
   at::Tensor plain = lib::prepared(x.size(0));
   by_planes<<<x.size(0), 1>>>(plain.data_ptr<float>(), x.size(1), x.size(2));
 }
+
+__global__ void second_of_a_list(float* x, int cols) {
+  x[blockIdx.x * cols] = 0;  // reported
+}
+void a_check_of_the_first_says_nothing_of_the_second(std::vector<at::Tensor> inputs) {
+  TORCH_CHECK(inputs[0].numel() < 1024);
+  second_of_a_list<<<inputs[1].size(0), 1>>>(inputs[1].data_ptr<float>(), inputs[1].size(1));
+}

@@ -18,11 +18,16 @@ _LONGEST_LIST = 1 << 26  # one length for each item of a batch
 def items(m: Machine, element: Type, name: str, kind: SymbolKind, length: Term | None) -> Items:
     made: dict[int | None, Value] = {}
 
+    is_looped_over = False
+
     def make(position: int | None) -> Value:
-        # The tensors of one list are alike for our purposes, so a check of each is a check of all.
-        key = position if isinstance(element, (IntType, types.UnknownType, RecordType, ArrayType)) else None
+        # Once a loop has gone through a list of tensors, one stands for all, so that a check of each holds of any.
+        nonlocal is_looped_over
+        is_looped_over |= position is None
+        differ = isinstance(element, (IntType, types.UnknownType, RecordType, ArrayType))
+        key = position if differ or (position and not is_looped_over) else None
         if key not in made:
-            made[key] = value(m, element, f"{name}[{'i' if key is None else key}]", kind)
+            made[key] = value(m, element, f"{name}[{'i' if position is None else position}]", kind)
         return made[key]
 
     if length is None and isinstance(element, RealType) and kind != "opaque":  # data, not a list of settings
