@@ -24,7 +24,7 @@ def kernel(body, before="#include <cstdint>\n"):
         ("__device__ void bump(int& v);\n", "bump(off);", "`off` is bound to a reference"),
         ("", "int* p = &off;", "`off` has its address taken"),
         ("", "decltype(off) other = 1;", "decides another type"),
-        ("", 'asm("mov.b32 %0, %1;" : "=r"(row) : "r"(off));', "where kscan cannot read it"),
+        ("", 'asm("mov.b32 %0, %1;" : "=r"(row) : "r"(off));', "is an operand of `asm`"),
         ("", "#ifdef USE_ROCM\nstore(off);\n#endif", "where kscan cannot read it"),
         ("", "int at = off, small = 1; out[at] = 2; std::swap(small, last);", "`small` goes to `swap`"),
         ("", "int pair[2] = {off, 1};", "list of initializers"),

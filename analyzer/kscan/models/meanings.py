@@ -1,7 +1,7 @@
 """The words that a model may use for what a function does or what a type is."""
 
 _MEANINGS = """
-    abs accessor accessor32 accumulate all_of any_of append atomic atomic_max back begin bit_count bit_pattern
+    abs accessor accessor32 accumulate all_of any_of append assembly atomic atomic_max back begin bit_count bit_pattern
     block_count block_group byte_size byte_strides bytes_fit32 cast ceil ceil_div check_dense check_rank
     check_same_numel check_same_shape check_shape_at check_size checked_cast clamp contains contiguous converted
     copy_range copy_to_symbol counter data device_copy device_memory element_size end expand fail fits32 flag

@@ -87,3 +87,23 @@ __global__ void skip_back(const int* jumps, int width, float* x) {
   if (jump < 0) x[-jump * width] = 0;  // not safe
 }
 void run_skip_back(const int* jumps, int width, float* x) { skip_back<<<1, 1>>>(jumps, width, x); }
+
+__global__ void into_assembly(const float* x, float* out, int cols) {
+  asm volatile("ld.global.f32 %0, [%1];" : "=f"(out[0]) : "l"(x + blockIdx.x * cols) : "memory");  // reported
+  int lane = 0;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  out[lane * cols] = 0;  // not safe
+}
+void run_into_assembly(const float* x, float* out, int rows, int cols) { into_assembly<<<rows, 1>>>(x, out, cols); }
+
+struct Pair {
+  int x, y;
+  __device__ Pair operator*(int by) const { return {x * by, y}; }  // reported
+};
+__device__ Pair operator<<(Pair pair, int by);
+__global__ void through_operators(float* x, int cols) {
+  int2 corner = make_int2(blockIdx.x, 0) * cols;  // reported
+  x[corner.x] = x[(Pair{int(blockIdx.x), 0} * cols).x];
+  x[(Pair{1, 1} << cols).x * 4] = 0;  // not safe
+}
+void run_through_operators(float* x, int rows, int cols) { through_operators<<<rows, 1>>>(x, cols); }

@@ -114,18 +114,8 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
     if recursive or m.depth >= budgets.CALL_DEPTH or not (reaches_file or following.worth_following(m, routine, args)):
         unfollowed.skip(m, routine, args)
         return unfollowed.typed(m, routine, args, unfollowed.call(m, function.name, args, node), node)
-    if m.launch is not None and _has_assembly(routine):
-        for argument in args:
-            if isinstance(argument.value, Pointer):
-                hazards.access(m, argument.value, argument.node)
     scope = overloads.deduce(m, routine, args)
     return summaries.call(m, routine, scope, args, lambda: _follow(m, routine, scope, args, node, reaches_file))
-
-
-def _has_assembly(routine: Routine) -> bool:
-    """Such a function makes accesses that its IR does not show."""
-    function = routine.function
-    return bool(function.name) and routine.scope.unit.code.find("asm", function.lo, function.hi) >= 0
 
 
 def _follow(

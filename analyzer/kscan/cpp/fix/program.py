@@ -231,7 +231,7 @@ class Program:
         return list(dict.fromkeys(found))
 
     def local_uses(self, declaration: Item) -> list[ir.Name]:
-        """Raises Unfit if one is in `asm`, in a branch for another target, or in anything else that the IR lacks."""
+        """Raises Unfit if one is in a branch for another target, or in anything else that the IR lacks."""
         name, unit = name_of(declaration), self.unit(declaration)
         scope = self.enclosing(declaration, ir.Function) or self.home[declaration].node
         if name.isidentifier():
@@ -258,7 +258,7 @@ class Program:
         return any(function.body and function.lo <= offset < function.body.lo for function in lambdas)
 
     def _unread(self, unit: Unit, name: str, offset: int) -> Unfit:
-        return Unfit(f"`{name}` is used in {self.place(unit, offset)} where kscan cannot read it, as in `asm` or `#if`")
+        return Unfit(f"`{name}` is used in {self.place(unit, offset)} where kscan cannot read it, as in an `#if`")
 
 
 def _spells(item: Item, offset: int) -> bool:

@@ -181,6 +181,8 @@ class Uses:
             return Use("address", by)  # a pointer whose type is not known
         if name in tables.guards or name == "to_string":
             return Use("converted", by)
+        if meaning == "assembly":
+            return Use("unknown", by, why="is an operand of `asm`")
         return Use("unknown", by, why=f"goes to `{name or dump.text(by.callee)}`, which is not in the tree")
 
     def _passed(self, node: Item, by: Item, given: Sequence[Item], callees: list[ir.Function], name: str) -> Use:

@@ -10,6 +10,7 @@ import tree_sitter
 import tree_sitter_cpp
 
 from kscan import limits
+from kscan.cpp.frontend import assembly
 from kscan.cpp.frontend.tokens import after_closing, as_bytes, as_text
 from kscan.errors import LimitExceeded
 
@@ -43,7 +44,6 @@ _ATTRIBUTES = (
     _word("alignas", r"\s*\("),
     _word("static_assert", r"\s*\("),
 )
-_ASSEMBLY = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
 _LAUNCH = re.compile(r"<(?<!operator<)\s?<\s?<(?!<)((?:[^;]){3,2000}?)>\s*>\s*>(?=\s*\()")
 _BARE_MACRO = re.compile(r"([;{}])\s*[A-Z]+_[A-Z0-9_]+(?=\s+(?:[A-Z]+_[A-Z0-9_]+\s*\(|for\b|if\b))")
 _BRACED_DECLTYPE = re.compile(r"(decltype\([\w.]+\))\{(\w+)\}")
@@ -99,7 +99,7 @@ def plain_cpp(text: str, opencl: bool) -> str:
     for attribute in _ATTRIBUTES:
         text = _blank_calls(text, attribute)
     if "asm" in text:
-        text = _blank_calls(text, _ASSEMBLY)
+        text = assembly.as_calls(text)
     for qualifier in _QUALIFIERS:
         text = qualifier.sub(_qualifier, text)
     text = _BARE_MACRO.sub(lambda match: match[1].ljust(len(match[0])), text)

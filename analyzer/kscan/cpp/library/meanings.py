@@ -94,6 +94,11 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
         case "shuffle" | "masked_shuffle" if values:
             value = values[meaning == "masked_shuffle" and len(values) > 1]
             return guessed(value) if isinstance(value, Int) else value  # another lane's, under other guards
+        case "assembly":
+            for argument in args:
+                if not isinstance(argument.value, Reference):
+                    hazards.escape(m, argument.value, "call", argument.node, "asm")
+                access.clobber(m, argument)
         case "fail":
             m.alive = False
         case "parsed_int" | "parsed_long":

@@ -5,15 +5,17 @@ from __future__ import annotations
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.machine import convert
 from kscan.cpp.machine.cpp_types import RecordType
+from kscan.cpp.machine.cpp_values import Argument
 from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import lists
-from kscan.symbolic import arithmetic, hazards, inputs, reals, terms, types
+from kscan.cpp.resolve import records
+from kscan.symbolic import arithmetic, hazards, induction, inputs, reals, terms, types
 from kscan.symbolic.integers import BOOL, ENUM, INT64, UNRESOLVED, common_type, promote
 from kscan.symbolic.intervals import EXACT
 from kscan.symbolic.observations import Use
 from kscan.symbolic.terms import Term
 from kscan.symbolic.types import RealType, Type
-from kscan.symbolic.values import Int, Items, Object, Pointer, Real, Reference, Sizes, Tensor, Unknown, Value
+from kscan.symbolic.values import Cell, Int, Items, Object, Pointer, Real, Reference, Sizes, Tensor, Unknown, Value
 
 COMPARISONS = frozenset({"<", ">", "<=", ">=", "==", "!="})
 
@@ -35,6 +37,10 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit, a.buffer)
     if op in "+-" and isinstance(a, Object) and isinstance(b, Int) and b.taints and _is_plain_struct(a.type):
         return arithmetic.advance(m.array_behind(a), b, op)
+    if (lanes := _lane_by_lane(m, op, a, b, node)) is not None:
+        return lanes
+    if isinstance(a, Object) and isinstance(a.type, RecordType) and (op not in "+-" or not isinstance(b, Int)):
+        return _overloaded(m, op, a, b, node)
     if isinstance(a, (Items, Object, Reference)) and not isinstance(b, (Pointer, Items)):
         if m.launch is not None and isinstance(b, Int) and op in "+-":  # an iterator
             hazards.record(m, b.taints, Use("address", m.site(node), m.path, m.launch))
@@ -48,6 +54,30 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         hazards.scale(m, b, node)
         return _reals(op, a, b)
     return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
+
+
+def _lane_by_lane(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value | None:
+    """Vectors such as `int3` and `dim3` have no operators of their own. Projects give them the obvious ones."""
+    vectors = [side for side in (a, b) if isinstance(side, Object) and not isinstance(side.type, RecordType)]
+    if not vectors or not all(isinstance(side, Int) or side in vectors for side in (a, b)):
+        return None
+    made = Object(vectors[0].type, "")
+    for axis in (axis for axis in "xyzw" if all(axis in vector.fields for vector in vectors)):
+        x, y = (side.fields[axis].value if isinstance(side, Object) else side for side in (a, b))
+        if isinstance(x, Int) and isinstance(y, Int):
+            made.fields[axis] = Cell(_integers(m, op, x, y, node), vectors[0].fields[axis].type)
+    return made if made.fields else None
+
+
+def _overloaded(m: Machine, op: str, a: Object, b: Value, node: ir.Node) -> Value:
+    """A member operator is called. Any other gives a struct of the same kind, whose numbers are only guessed."""
+    assert isinstance(a.type, RecordType)
+    owner, found = records.members_named(a.type, f"operator{op}")
+    if binary := [item for item in found if isinstance(item, ir.Function) and item.lower_body and item.parameters]:
+        return m.call(records.methods(owner, [*binary], (), a), [Argument(node, b)], node)
+    result = Cell(convert.copied(a))
+    induction.forget(m, result)
+    return result.value or a
 
 
 def _is_plain_struct(type_: Type) -> bool:
