@@ -404,3 +404,17 @@ def test_a_count_that_a_width_multiplies_counts_rows(example):
         void f(float* x, int count, int depth) { clear<<<count, 1>>>(x, depth); }
     """).values
     assert values == {"count": 2**20 + 1, "depth": 4096}
+
+
+def test_a_table_gets_no_rows_from_indices_that_were_not_chosen(example):
+    witness = example("""
+        __global__ void gather(float* table, long* ids, float* out, int width) {
+          for (int i = threadIdx.x; i < width; i += blockDim.x)
+            out[blockIdx.x * width + i] = table[ids[blockIdx.x] * width + i];
+        }
+        void f(at::Tensor table, long* ids, float* out, int tokens) {
+          TORCH_CHECK(table.dim() == 2 && table.size(1) < 100000);
+          gather<<<tokens, 256>>>(table.data_ptr<float>(), ids, out, table.size(1));
+        }
+    """)
+    assert (witness.shapes, witness.values) == ({}, {"table.size(1)": 4096, "tokens": 2**20 + 1})

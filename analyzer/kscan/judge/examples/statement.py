@@ -74,12 +74,20 @@ class Statement:
         matters = (self._mover.with_equals(mask) if max(has, reach) >= _SMALL_BUFFER else mask) & self._stated
         if not matters or tensor.is_flat or max(has, reach) <= 2 or not all(map(self._follows, read)):
             return ()
+        if self._is_indexed_by_spare_data(tensor) and (tensor.unread or not tensor.dims[0].mask & self._of_fault):
+            return ()
         is_full = reach <= has * _ROUNDING
         if not tensor.has_its_rank:
             return tuple(map(point.value, read)) if tensor.measured == tensor.dims and reach and is_full else ()
         if len(tensor.unread) != (not is_full) or (tensor.unread and not self._example.is_natural):
             return ()
         return tuple(-(-reach // has) if dim in tensor.unread else point.value(dim) for dim in tensor.dims)
+
+    def _is_indexed_by_spare_data(self, tensor: Tensor) -> bool:
+        """A table has as many rows as its indices need, and the example has not chosen those."""
+        reach = self._footprint.by_count.get(tensor.shape.numel)
+        symbols = self._footprint.seen.symbols_in(reach.mask & ~self._stated) if reach else ()
+        return any(symbol.kind == "loaded" for symbol in symbols)
 
     def _name(self, size: Symbol) -> str:
         """The argument's own, or the variable's if it comes from somewhere less plain."""
