@@ -28,12 +28,20 @@ REPLACEMENTS = [
     (r" <=? ", " >= "),
     (r"^  m\.def.*", ""),
     (r"^(?:using|typedef|constexpr) .*;$", ""),
-    (r"\A(?s:.*)", ""),
+    (r"\A(?s:.*)", ""),  # the file is deleted
 ]
 
 
 def full_scan():
     return kscan.scan(".", min_confidence="low", options=kscan.Options(cache=False, jobs=1)).findings
+
+
+def save(project, name, text):
+    """An empty file is left out."""
+    path = project.write(name, text)
+    if not text:
+        path.unlink()
+    return path
 
 
 def places(findings):
@@ -60,14 +68,14 @@ def test_the_hook_reports_what_full_scans_differ_by(project, tree):
     texts = {path.name: path.read_text() for path in sorted(tree.iterdir())}
     original, differing = full_scan(), []
     for name, edited in edits_of(texts, random.Random(tree.name))[: EDITS * len(texts)]:
-        path = project.write(name, edited)
+        path = save(project, name, edited)
         scans = {texts[name]: original, edited: full_scan()}
         for before, after in ((texts[name], edited), (edited, texts[name])):
-            project.write(name, before)
+            save(project, name, before)
             project.commit()
-            project.write(name, after)
+            save(project, name, after)
             project.git("add", "--all")
-            old = {path: before.encode()}
+            old = {path: before.encode() or None}
             lineage = Lineage(project.root, on_disk, lambda path, old=old: old.get(path, on_disk(path)))
             new = introduced(scans[after], scans[before], REVISION_KEYS, lineage.continues)
             report = project.report("--staged", "--min-confidence", "low")
