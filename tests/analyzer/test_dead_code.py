@@ -49,6 +49,16 @@ def test_a_device_helper_that_nothing_calls_is_shown_only_if_it_is_installed(sca
     assert bool(scan_files({f"{folder}/helpers.cuh": helper, "csrc/ops.cu": module})) == is_shown
 
 
+@pytest.mark.parametrize(("module", "confidence"), [("tests/module.cpp", "high"), ("python/module.cpp", "low")])
+def test_bindings_of_tests_do_not_say_how_a_library_is_entered(scan_files, module, confidence):
+    source = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void launch(float* x, int rows, int cols) { clear<<<rows, 1>>>(x, cols); }
+    """
+    bindings = 'void bound() {}\nPYBIND11_MODULE(ops, m) { m.def("bound", &bound); }\n'
+    assert [finding.confidence for finding in scan_files({"clear.cu": source, module: bindings}, "low")] == [confidence]
+
+
 @pytest.mark.parametrize(("name", "confidence"), [("fold.cu", "high"), ("fold_backup.cu", "low")])
 def test_a_file_that_was_set_aside_is_hidden(scan_files, name, confidence):
     source = """

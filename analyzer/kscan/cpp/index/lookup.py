@@ -65,12 +65,15 @@ class Index:
 
     @cached_property
     def declared_ways_in(self) -> Literal["bindings", "program", ""]:
-        """How the tree says what of it is used from outside, if it does."""
+        """How the tree says what of it is used from outside, if it does. Its tests say nothing of that."""
         project = self.project
-        if project.any_mentions(self.models.tables.names["binders"]):
+
+        def outside_tests(word: str) -> Iterator[str]:
+            return (path for path in project.words.holders(word) if not is_test_path(project.relative(path)))
+
+        if any(path for binder in self.models.tables.names["binders"] for path in outside_tests(binder)):
             return "bindings"
-        programs = (path for path in project.words.holders("main") if path.endswith(UNIT_SUFFIXES))
-        return "program" if any(not is_test_path(project.relative(path)) for path in programs) else ""
+        return "program" if any(path.endswith(UNIT_SUFFIXES) for path in outside_tests("main")) else ""
 
     def sets_once(self, macro: str) -> bool:
         """Whether the tree has one definition of it, so that no build can choose another."""
