@@ -66,6 +66,7 @@ class Witness(Struct, frozen=True, kw_only=True):
     lengths: dict[str, int] = {}  # the elements that a large buffer holds at least, where its shape is not known
     partial: bool = False  # the code reads other sizes too, which are whatever matches these
     after: str = ""  # a place that this input makes fail earlier, such as "scale.cu:12"
+    expression: str = ""  # what `reaches` is the value of, if the finding quotes only a part of it that fits here
 
 
 class Edit(Struct, frozen=True, kw_only=True):

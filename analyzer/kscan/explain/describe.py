@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec.structs import replace
+
 from kscan.explain.syntax import Syntax, Widening
 from kscan.findings import Confidence, Edit, Finding, Harm, Related
 from kscan.judge import examples, harms
@@ -48,6 +50,7 @@ class Fault:
     harm: Harm = "wrong-result"
     subject: Wrap | Excess | None = None  # what a guard would refuse
     withheld: str = ""  # why it has no guard
+    whole: str = ""  # the expression, if `site` is only its first part to wrap on the smallest input
 
 
 def shortened(text: str) -> str:
@@ -105,6 +108,9 @@ def finding(rule: str, fault: Fault, with_example: bool = True) -> Finding:
     kernels: Iterable[str] = (fault.launch.kernel if fault.launch else "", *fault.kernels)
     places = {(note.path, note.line, note.role): note for note in fault.related}
     witness, smallest = examples.witnesses(evidence, site) if evidence and with_example else (None, None)
+    if witness and evidence and fault.whole and fault.hazard:
+        part_fits = evidence.value(fault.hazard.term, examples.point_of(evidence)) <= witness.limit
+        witness = replace(witness, expression=printable(fault.whole) * part_fits)
     return Finding(
         id="",
         rule=rule,
@@ -165,6 +171,7 @@ def wrap_fault(
         subject=wrap,
         kernels=kernels,
         harm=harms.of_wrap(hazard, use),
+        whole=quote(syntax, hazard.site) if wrap.culprit is not hazard else "",
     )
 
 
@@ -210,7 +217,8 @@ def same_line(a: Location, b: Location) -> bool:
 
 def harm(use: Use) -> str:
     """What the value goes on to do, in a few words."""
-    name = f"`{use.name}`" if use.name else ""
+    is_a_helper = use.name.endswith("()") and "." not in use.name  # whose result says nothing of which buffer it is
+    name = f"`{use.name}`" if use.name and not is_a_helper else ""
     return {
         "address": f"then indexes {name or 'global memory'}",
         "bound": "then bounds a loop or a guard",

@@ -43,7 +43,8 @@ def example(witness: Witness) -> str:
         held = ", ".join(f"{length} in {name}" for name, length in witness.lengths.items())
         parts.append("at least " + held.replace(" in ", " elements in ", 1))
     if witness.reaches:
-        parts.append(f"reaches {witness.reaches}" + (f", past {witness.limit}" if witness.limit else ""))
+        subject = f"`{witness.expression}` " if witness.expression else ""
+        parts.append(f"{subject}reaches {witness.reaches}" + (f", past {witness.limit}" if witness.limit else ""))
     if witness.bytes >= _LEAST_MEMORY_SHOWN:
         parts.append(f"needs at least {size(witness.bytes)}")
     if witness.after:

@@ -44,7 +44,7 @@ def _example(evidence: Evidence) -> Example:
             shapes=statement.shapes,
             reaches=min(evidence.value(evidence.question.term, point), INT64.maximum),
             limit=evidence.question.limit,
-            threshold=threshold.failing(scene.names) if threshold else "",
+            threshold=threshold.failing(scene.names, statement.name) if threshold and threshold.is_borne_out else "",
             rarity=grown.rarity,
             doublings=grown.doublings,
             lengths=statement.lengths,

@@ -89,10 +89,11 @@ class Statement:
         symbols = self._footprint.seen.symbols_in(reach.mask & ~self._stated) if reach else ()
         return any(symbol.kind == "loaded" for symbol in symbols)
 
-    def _name(self, size: Symbol) -> str:
+    def name(self, size: Symbol) -> str:
         """The argument's own, or the variable's if it comes from somewhere less plain."""
         owner = size.name.rpartition(".")[0]
-        is_foreign = size.mask & self._footprint.seen.external or size.kind == "opaque" or "[i]" in size.name
+        is_external = size.mask & self._footprint.seen.external and "(" in size.name
+        is_foreign = is_external or size.kind == "opaque" or "[i]" in size.name
         is_plain = size.kind == "loaded" or not (is_foreign or "(" in owner or self._namesakes[size.name] > 1)
         return size.name if is_plain or size not in self._scene.names else self._scene.names[size][0]
 
@@ -111,7 +112,7 @@ class Statement:
             elif tensor and tensor.is_flat:
                 count = point.value(tensor.shape.numel)
                 found |= {f"{tensor.name}.numel()": count} if count > 1 else {}
-            elif name := self._name(size):
+            elif name := self.name(size):
                 found[name] = min(max(point.value(size), found.get(name, -1)), INT64.maximum)
                 given |= self._mover.with_equals(size.mask)
         return found | self._scene.evidence.layout_at(point)

@@ -1,12 +1,13 @@
 """Where the failing inputs begin, as a product of sizes: `batch * dim * seqlen > 2^32`.
 
-It is measured at a witness, by halving each size in turn, so it holds for shapes like that one and to within the
+It is measured at a witness, by lowering each size in turn, so it holds for shapes like that one and to within the
 lesser terms of the sum.
 """
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from functools import reduce
 from math import log, prod
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from kscan.symbolic import terms
 from kscan.symbolic.terms import Symbol, Term
 
 _NEARLY = 1.07
+_WELL_BELOW = 2.5
 _SMALLEST = 256
 _LARGEST_DIVISOR = 1 << 24
 
@@ -42,9 +44,18 @@ class Threshold(NamedTuple):
     most: int
     divisors: list[Symbol]  # it holds for their values at the point
 
-    def failing(self, names: Names) -> str:
-        """In the code's own names, if it has one for every extent."""
-        own = [names.get(size, [""])[0] if size.kind == "extent" else size.name for size in self.sizes]
+    @property
+    def is_borne_out(self) -> bool:
+        """The example is past it, and with the largest size cut to come well below it, nothing fails."""
+        point, goal = self.point, self.search.goal
+        product, largest = prod(map(point.value, self.sizes)), max(self.sizes, key=point.value)
+        share = (self.most / product / _WELL_BELOW) ** (1 / self.sizes.count(largest))
+        smaller = _with_size(self.search, point, largest, int(point.value(largest) * share))
+        return product * _NEARLY > self.most and goal.value(smaller) <= goal.limit
+
+    def failing(self, names: Names, name_of: Callable[[Symbol], str]) -> str:
+        """In the code's own names, if it has one for every extent. Other sizes are called as in the example."""
+        own = [names.get(size, [""])[0] if size.kind == "extent" else name_of(size) for size in self.sizes]
         is_clear = all(own) and len(set(own)) == len(set(self.sizes))
         product = " * ".join(own if is_clear else [factor.name for factor in self.factors()])
         power = 1 << self.most.bit_length() - 1
@@ -88,21 +99,31 @@ def at(search: Search, point: Point) -> Threshold | None:
     return found
 
 
+def _with_size(search: Search, point: Point, size: Symbol, value: int) -> Point:
+    """And with the sizes that checks tie to it."""
+    ties = (condition for condition in search.uniform if condition.op in ("==", "and", "or"))
+    moved = point.moved(size, value)
+    return search.repairer.repair(moved, [tie for tie in ties if equations([tie])], size.mask, size.mask, 4) or moved
+
+
+def _exponent(before: int, after: int, ratio: float) -> float:
+    return log(max(after, 1) / max(before, 1)) / log(ratio)
+
+
 def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold | None:
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
     divisors: list[Symbol] = []
     halved = point  # in all the sizes so far
-    ties = [condition for condition in search.uniform if condition.op in ("==", "and", "or") and equations([condition])]
     for symbol in candidates:
         now = point.value(symbol)
         if symbol in tied or now < 1 or not symbol.name:
             continue
-        other = now // 2 if now >= 4 else now * 2
-        moved = point.moved(symbol, other)
-        moved = search.repairer.repair(moved, ties, symbol.mask, symbol.mask, 4) or moved
+        # A power of two less leaves its remainders alone, on which branches and quotients turn.
+        other = now - (1 << now.bit_length() - 2) if now >= 4 else now * 2
+        moved = _with_size(search, point, symbol, other)
         value = goal.value(moved)
-        growth = log(max(value, 1) / max(reached, 1)) / log(other / now)
+        growth = _exponent(reached, value, other / now)
         if not 0.6 <= growth <= 3.5:  # more is a step, as where a quotient falls to zero
             divisors += [symbol] * (growth < -0.6)
             continue
@@ -114,7 +135,9 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
             continue  # it only clamps the term, as an earlier size does
         halved = halved.moved(symbol, other) if now >= 4 else halved
         tied.update(moved.differences(point))
-        power = round(growth) if now >= 8 else 1
+        if now < 8:  # what is added to so small a size hides its power
+            growth = _exponent(*(goal.value(point.moved(symbol, each)) for each in (16, 32)), 2)
+        power = max(round(growth), 1)
         sizes += [symbol] * power
         # The slope tells the product apart from what is added to it or taken off it.
         leading = max(leading, (reached - value) * now // (now - other) if power == 1 else reached)
