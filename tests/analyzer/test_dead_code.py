@@ -19,7 +19,12 @@ LAUNCH = "(at::Tensor x) { clear<<<x.size(0), 1>>>(x.data_ptr<float>(), x.size(1
         (f"void launch{LAUNCH}", "launch(x);", True),
         (f"struct Op {{ void launch(at::Tensor x); }};\nvoid Op::launch{LAUNCH}", "", False),
         (f"struct Op {{ void launch(at::Tensor x); }};\nvoid Op::launch{LAUNCH}", "Op().launch(x);", True),
-        (f"struct Op : lib::Base {{ void launch(at::Tensor x) override; }};\nvoid Op::launch{LAUNCH}", "", True),
+        (
+            f"struct Op : lib::Base {{ void launch(at::Tensor x) override; }};\nvoid Op::launch{LAUNCH}",
+            "add<Op>();",
+            True,
+        ),
+        (f"struct Op {{ void launch(at::Tensor x); }};\nvoid Op::launch{LAUNCH}", "lib::Other().launch(x);", False),
         (f'extern "C" void launch{LAUNCH}', "", True),
     ],
 )

@@ -418,3 +418,70 @@ def test_a_table_gets_no_rows_from_indices_that_were_not_chosen(example):
         }
     """)
     assert (witness.shapes, witness.values) == ({}, {"table.size(1)": 4096, "tokens": 2**20 + 1})
+
+
+def test_an_example_names_the_product_that_it_overflows(scan_files):
+    code = """
+        __global__ void clear(float* x, int seq_len, int hidden) {
+          const int batch = blockIdx.x;
+          x[batch * seq_len * hidden] = 0;
+        }
+        void f(float* x, int batch, int seq_len, int hidden) {
+          if (hidden == 1 || hidden == 1024) clear<<<batch, 1>>>(x, seq_len, hidden);
+        }
+    """
+    [finding] = scan_files({"k.cu": code})
+    values = finding.witness.values
+    assert "`batch * seq_len`" in finding.message
+    assert values["batch"] * values["seq_len"] < 2**31 <= finding.witness.reaches
+    assert finding.witness.expression == "batch * seq_len * hidden"
+
+
+@pytest.mark.parametrize(
+    ("launch", "offset", "threshold"),
+    [
+        ("clear<<<rows % 2 == 0 ? rows / 2 : rows, 1>>>(x, width)", "row * width", "rows * width > 2^31"),
+        ("if (width <= 7) clear<<<rows, 1>>>(x, width)", "row * width * width", "rows * width * width > 2^31"),
+    ],
+)
+def test_neither_a_remainder_nor_a_small_size_misleads_a_threshold(example, launch, offset, threshold):
+    witness = example(f"""
+        __global__ void clear(float* x, int width) {{ const int row = blockIdx.x; x[{offset}] = 0; }}
+        void f(float* x, int rows, int width) {{ {launch}; }}
+    """)
+    assert witness.threshold == threshold
+
+
+def test_a_threshold_does_not_count_a_tensor_of_which_some_extents_are_read(example):
+    witness = example("""
+        __global__ void clear(float* x, int step) { x[int(blockIdx.x) * step] = 0; }
+        void launch(float* x, int rows, int step) { clear<<<rows, 1>>>(x, step); }
+        void f(at::Tensor gates, float* out) { launch(out, gates.size(0) + 1, gates.size(1) * 2); }
+    """)
+    assert witness.threshold == "gates.size(0) * gates.size(1) >= 2^30"
+
+
+def test_an_example_leaves_a_margin_where_a_remainder_may_skip_values(example):
+    code = """
+        __global__ void clear(float* x, int rows, int width) {
+          const int row = blockIdx.x * 4 % rows + threadIdx.y;
+          x[row * width] = 0;
+        }
+        void f(float* x, int rows, int width) { clear<<<rows / 4, dim3(1, 4)>>>(x, rows, width); }
+    """
+    assert example(code).reaches >= 2**31 + 2**21
+
+
+def test_an_example_of_one_launch_limit_keeps_within_the_others(example):
+    code = """
+        __global__ void clear(float* x, long hidden) { x[blockIdx.y * hidden + threadIdx.x] = 0; }
+        void f(float* x, int tokens, int hidden) { clear<<<dim3(1, tokens), hidden>>>(x, hidden); }
+    """
+    witness = example(code)
+    assert (witness.values["tokens"], witness.values["hidden"]) == (65536, 1024)
+
+
+@pytest.mark.parametrize("heads", ["num_heads", "head_num", "mHeadCount", "n_head"])
+def test_no_model_has_tens_of_thousands_of_heads(scan_files, heads):
+    code = f"__global__ void k() {{}}\nvoid f(int {heads}) {{ k<<<dim3(1, {heads}), 32>>>(); }}\n"
+    assert [finding.confidence for finding in scan_files({"k.cu": code}, "low")] == ["low"]

@@ -217,10 +217,31 @@ def _is_exported(definition: Definition, name: str) -> bool:
     return any(_EXPORT.search(unit.source.text) for unit in units)
 
 
+def _is_an_unused_class(definition: Definition, owner: str) -> bool:
+    """Nothing names it but its own definition and those of its methods."""
+    index, is_defined = definition.unit.index, False
+    for path in index.mentioning(owner, definition.unit.path):
+        index.reads.files.add(path)
+        index.reads.traced.add(owner)
+        unit = index.unit(path)
+        if _is_installed(index, path) or any(owner in m.body for ms in unit.preprocessed.macros.values() for m in ms):
+            return False
+        for chunk in (chunk for chunk in unit.chunks if owner in unit.words(chunk)):
+            nodes = [item.node for item in unit.readable_definitions(chunk)]
+            defines = chunk.kind == "record" and [*map(ir.declared_name, nodes)] == [owner]
+            is_a_method = nodes and all(isinstance(n, ir.Function) and owner in n.qualifier[-1:] for n in nodes)
+            if not (defines or is_a_method):
+                return False
+            is_defined |= defines
+    return is_defined
+
+
 def _is_an_uncalled_method(definition: Definition, function: ir.Function) -> bool:
-    """Every mention of its name declares it, and none as a method that a base class could call."""
+    """Its class is unused, or every mention of its name declares it, and none as one that a base class could call."""
     index, name = definition.unit.index, function.name
     owner = function.qualifier[-1] if function.qualifier else ir.declared_name(definition.node)
+    if owner.isidentifier() and _is_an_unused_class(definition, owner):
+        return True
     if name == owner or not name.isidentifier():
         return False
     mention = re.compile(rf"\b{name}\b")

@@ -31,13 +31,15 @@ def limits(question: Question, launches: Sequence[Launch]) -> dict[Term, Locatio
 
 
 def soundness(question: Question, launches: Sequence[Launch]) -> list[Term]:
-    """That no launch is empty or short of shared memory, and that nothing is divided by zero."""
+    """That no launch is empty, short of shared memory or refused for another reason, and that no divisor is zero."""
     seen = [launch for launch in launches if launch.site]
     sizes = [size for launch in seen for size in (*launch.grid, *launch.block)]
     parts = (part for term in (question.term, *sizes) if term.mask for part in _unconditional_parts(term))
     divisors = [part.args[1] for part in parts if part.op in ("/", "%")]
     found = [terms.less(terms.ZERO, size) for size in (*sizes, *divisors) if size.args]
     found += [terms.at_most(launch.shared_bytes, _SHARED_BYTES) for launch in seen if launch.shared_bytes]
+    own = grids.limits(question.launch, "cuda") if question.launch and question.launch.site else ()
+    found += [terms.at_most(size, terms.const(most)) for _, size, most in own if not size.mask & question.term.mask]
     return [condition for condition in dict.fromkeys(found) if condition.mask and not condition.varying]
 
 

@@ -7,6 +7,7 @@ from kscan.judge.examples.edge import roundness
 from kscan.judge.examples.moves import Mover
 from kscan.judge.examples.scene import Scene
 from kscan.solve.point import Point
+from kscan.symbolic import terms
 from kscan.symbolic.integers import INT32
 from kscan.symbolic.terms import GROWING
 
@@ -39,10 +40,11 @@ class Finish:
         return point
 
     def _past_the_edge(self, point: Point) -> Point:
-        """A count of exactly 2^31 wraps back in `(n - 1) / block + 1`."""
+        """A count of exactly 2^31 wraps back in `(n - 1) / block + 1`, and a remainder may skip its last values."""
         goal, evidence = self._goal, self._scene.evidence
-        value, wanted = goal.value(point), goal.limit + 1 + _MARGIN
-        if goal.term.varying or goal.limit < INT32.maximum or value >= wanted or evidence.question.marginal:
+        value, wanted = goal.value(point), goal.limit + 1 + (goal.limit >> 10 if goal.term.varying else _MARGIN)
+        is_exact = goal.term.varying and not any(part.op == "%" and part.varying for part in terms.parts(goal.term))
+        if is_exact or goal.limit < INT32.maximum or value >= wanted or evidence.question.marginal:
             return point
         sizes = [size for size, axis in self._scene.axes.items() if axis.grows and size.mask & goal.term.mask]
         odd_first = sorted(sizes, key=lambda size: point.value(size).bit_count() == 1)

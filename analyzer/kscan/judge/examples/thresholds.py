@@ -17,10 +17,12 @@ from kscan.solve.point import Point
 from kscan.solve.search import Search
 from kscan.symbolic import terms
 from kscan.symbolic.terms import Symbol, Term
+from kscan.symbolic.values import Shape
 
 _NEARLY = 1.07
 _WELL_BELOW = 2.5
 _SMALLEST = 256
+_LARGEST_PRODUCT = 1 << 41
 _LARGEST_DIVISOR = 1 << 24
 
 
@@ -42,7 +44,7 @@ class Threshold(NamedTuple):
     point: Point
     sizes: list[Symbol]  # a size that counts twice is listed twice
     most: int
-    divisors: list[Symbol]  # it holds for their values at the point
+    fixed: list[Symbol]  # it holds for their values at the point: they divide the term, or add much to it
 
     @property
     def is_borne_out(self) -> bool:
@@ -51,20 +53,26 @@ class Threshold(NamedTuple):
         product, largest = prod(map(point.value, self.sizes)), max(self.sizes, key=point.value)
         share = (self.most / product / _WELL_BELOW) ** (1 / self.sizes.count(largest))
         smaller = _with_size(self.search, point, largest, int(point.value(largest) * share))
-        return product * _NEARLY > self.most and goal.value(smaller) <= goal.limit
+        return self.most < min(product * _NEARLY, _LARGEST_PRODUCT) and goal.value(smaller) <= goal.limit
 
     def failing(self, names: Names, name_of: Callable[[Symbol], str]) -> str:
         """In the code's own names, if it has one for every extent. Other sizes are called as in the example."""
         own = [names.get(size, [""])[0] if size.kind == "extent" else name_of(size) for size in self.sizes]
         is_clear = all(own) and len(set(own)) == len(set(self.sizes))
-        product = " * ".join(own if is_clear else [factor.name for factor in self.factors()])
+        product = " * ".join(own if is_clear else [factor.name for factor in self.factors(self._has_its_rank)])
         power = 1 << self.most.bit_length() - 1
         most = power if self.most - power < power >> 16 else self.most
         edge = f">= {number(most + 1)}" if (most + 1).bit_count() == 1 and most > 1 << 16 else f"> {number(most)}"
-        fixed = " and ".join(f"{size.name} = {self.point.value(size)}" for size in self.divisors)
+        fixed = " and ".join(f"{size.name} = {self.point.value(size)}" for size in self.fixed)
         return f"{product} {edge}" + f", for {fixed}" * bool(fixed)
 
-    def factors(self) -> list[Factor]:
+    def _has_its_rank(self, shape: Shape) -> bool:
+        """Else the code reads some extents of a tensor that may have more."""
+        first, rank = shape.dims[0], shape.rank
+        is_counted = isinstance(first, Symbol) and first.counted
+        return is_counted or not rank.mask or any(each.mask & rank.mask for each in equations(self.search.uniform))
+
+    def factors(self, is_whole: Callable[[Shape], bool] = lambda _: True) -> list[Factor]:
         """With the extents that make up a whole tensor, or its rows at any rank, taken together."""
         left, found = Counter(self.sizes), []
         for size in self.sizes:
@@ -75,9 +83,9 @@ class Threshold(NamedTuple):
                 name, shape, axis = place
                 rest = [dim for dim in shape.dims[axis : self.point.value(shape.rank)] if isinstance(dim, Symbol)]
                 whole = terms.extents(terms.const(axis), shape.rank, shape.dims)
-                if all(map(left.get, rest)) and axis == 0:
+                if all(map(left.get, rest)) and axis == 0 and is_whole(shape):
                     factor, parts = Factor(shape.numel, f"{name}.numel()"), rest
-                elif all(map(left.get, rest)) and (len(rest) > 1 or self._is_read_as_a_stride(whole)):
+                elif all(map(left.get, rest)) and axis and (len(rest) > 1 or self._is_read_as_a_stride(whole)):
                     factor, parts = Factor(whole, f"{name}.stride({axis - 1})"), rest
             left.subtract(parts)
             found.append(factor)
@@ -113,7 +121,7 @@ def _exponent(before: int, after: int, ratio: float) -> float:
 def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold | None:
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
-    divisors: list[Symbol] = []
+    fixed: list[Symbol] = []
     halved = point  # in all the sizes so far
     for symbol in candidates:
         now = point.value(symbol)
@@ -125,7 +133,7 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
         value = goal.value(moved)
         growth = _exponent(reached, value, other / now)
         if not 0.6 <= growth <= 3.5:  # more is a step, as where a quotient falls to zero
-            divisors += [symbol] * (growth < -0.6)
+            fixed += [symbol] * (growth < -0.6 or 0.25 < growth < 0.6)
             continue
         if (
             now >= 4
@@ -151,7 +159,7 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
     else:
         most = _rounded((goal.limit + 1) * product // leading)
     # So small a bound means that the sizes which matter were not seen to.
-    return Threshold(search, point, sizes, most, divisors) if most >= min(goal.limit >> 6 or 1, _SMALLEST) else None
+    return Threshold(search, point, sizes, most, fixed) if most >= min(goal.limit >> 6 or 1, _SMALLEST) else None
 
 
 def _rounded(value: int) -> int:
