@@ -144,7 +144,7 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
         halved = halved.moved(symbol, other) if now >= 4 else halved
         tied.update(moved.differences(point))
         if now < 8:  # what is added to so small a size hides its power
-            growth = _exponent(*(goal.value(point.moved(symbol, each)) for each in (16, 32)), 2)
+            growth = _exponent(goal.value(point.moved(symbol, 16)), goal.value(point.moved(symbol, 32)), 2)
         power = max(round(growth), 1)
         sizes += [symbol] * power
         # The slope tells the product apart from what is added to it or taken off it.
