@@ -372,3 +372,15 @@ def test_a_process_takes_its_share_of_a_count_that_fits(pair):
         void run(float* out, int n, int world, int rank, int step) { gather<<<1, 256>>>(out, n, world, rank, step); }
     """
     pair({"k.cu": source}, "rank", "step")
+
+
+@pytest.mark.parametrize(("other", "is_reported"), [("128ll", False), ("128", True)])
+def test_an_arm_that_is_not_taken_still_decides_the_type(scan_files, other, is_reported):
+    source = f"""
+        __global__ void clear(float* x, const int* starts, int width) {{
+          const int row = blockIdx.x;
+          x[(row + (starts == nullptr ? 0 : {other} * starts[0])) * width] = 0;
+        }}
+        void launch(float* x, int rows, int width) {{ clear<<<rows, 1>>>(x, nullptr, width); }}
+    """
+    assert bool(scan_files({"k.cu": source})) == is_reported

@@ -320,3 +320,26 @@ def test_an_unsigned_offset_that_is_divided_into_vectors_is_no_hash(fixed):
         void run(float4* x, unsigned rows, int cols) { k<<<rows, 1>>>(x, cols); }
     """
     assert "int64_t first = static_cast<int64_t>(blockIdx.x) * cols" in fixed({"k.cu": source})["k.cu"]
+
+
+PLAIN_HELPER = {
+    "buffer.h": "#include <cstdint>\nstruct Buffer { size_t n; float* data; int size() const { return n; } };\n",
+    "k.cu": """
+        #include "buffer.h"
+        __global__ void clear(float* x, int64_t n) { for (int64_t i = threadIdx.x; i < n; i += 256) x[i] = 0; }
+        void launch(Buffer buffer) {
+          clear<<<1, 256>>>(buffer.data, buffer.size());
+        }
+    """,
+}
+
+
+def test_a_plain_headers_narrow_result_is_reported_at_its_call_and_widened_where_it_lies(fixed):
+    project = fixed(PLAIN_HELPER)
+    assert [(f.path, f.line, f.rule) for f in project.before] == [("k.cu", 4, "size-narrowing")]
+    assert "int64_t size() const" in project["buffer.h"]
+    assert not project.scan().findings
+
+
+def test_no_guard_checks_a_result_that_is_already_cut_short(fixed):
+    assert "before a check could see it" in fixed(PLAIN_HELPER, fix_with="guard").withheld

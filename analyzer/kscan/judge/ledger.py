@@ -31,11 +31,15 @@ def _undecided(site: Location, cause: Cause, reason: str) -> Entry:
 
 
 def _in_other_files(survey: Survey, proofs: Proofs, kernel: Kernel) -> Hazard | None:
-    """An operation of a helper that the kernel calls. The helper's own file may have been judged for other callers."""
+    """An operation of a helper that the kernel calls or is fed by. Its own file may be judged for other callers."""
     for seen in survey.runs:
         for launch in seen.launches if seen.only_within is None else ():
-            for hazard in launch.hazards if launch.kernel == kernel.name else ():
-                if proofs.reach(hazard).uses and proofs.of(seen, hazard) is None:
+            for hazard in (*launch.hazards, *launch.feeds) if launch.kernel == kernel.name else ():
+                if (
+                    hazard.site.unit.path != survey.unit.path
+                    and proofs.reach(hazard).uses
+                    and proofs.of(seen, hazard) is None
+                ):
                     return hazard
     return None
 

@@ -13,6 +13,7 @@ from kscan.symbolic.state import State
 from kscan.symbolic.terms import Symbol, Term
 from kscan.symbolic.values import GuessedSize, Int, Pointer
 
+_WIDEST_SWIZZLE = 1 << 16
 _FEW = 1 << 16
 _HASH_MULTIPLIER = 1 << 26  # an unsigned product with a larger constant is meant to wrap
 
@@ -108,6 +109,8 @@ def _passed_on(op: str, a: Int, b: Int) -> tuple[Taint, ...]:
         return union(a.taints, b.taints)
     if op in ("-", "<<"):
         return union(uncovered(a.taints) if op == "-" and _is_far(b) else a.taints, uncovered(b.taints))
+    if op == "^" and min(a.term.high, b.term.high) < _WIDEST_SWIZZLE:
+        return uncovered(union(a.taints, b.taints))
     if op == "^" or (op == "&" and not any(side.term.high < 0 or side.term.low > INT32.maximum for side in (a, b))):
         return ()  # the low bits are right even after a wrap; a mask that only aligns keeps the high ones
     return union(a.taints, b.taints) if op == "&" else uncovered(union(a.taints, b.taints))

@@ -97,7 +97,7 @@ def as_int(m: State, value: Value, type_: IntType = UNRESOLVED) -> Int:
                 may_be_size(m, value.as_int)
             if isinstance(value.type, types.UnknownType) and value.type not in (types.AUTO, types.VOID):
                 m.seen.unresolved_types.add(value.type.name)
-        return value.as_int
+        return Int(value.as_int.term, value.as_int.type, value.taints) if value.taints else value.as_int
     if isinstance(value, Real) and value.ratio:
         return Int(terms.binary("/", *value.ratio), UNRESOLVED)
     if isinstance(value, Real) and (whole := reals.integer_part(m, value)).op != "const":

@@ -95,6 +95,7 @@ class Hazard(Struct, eq=False):
     pinned: bool = False  # the type of a holder cannot change
     meets_64_bits: bool = False  # it is kept in a 64-bit variable, or compared with one
     inside_call: bool = False  # a library cuts it short, so a wider variable for the result cures nothing
+    in_helper: Hazard | None = None  # what it stands for, if it is the call of a helper that no scan reports on
     limit: int = 0
     minor: bool = False  # it seldom wraps by itself, so it is no cause of other faults
 

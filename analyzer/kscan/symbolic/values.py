@@ -50,6 +50,7 @@ class Real(Value):
     options: tuple[tuple[Term, Real], ...] = ()  # what it is on each of the paths that were joined
     made_of: tuple[str, tuple[Real | Term, ...]] | None = None  # an operator that gives its integer part from others
     integer_part: Term | None = None  # once it is asked for
+    grown_at: Location | None = None  # a sum or product of unknown types, which is an integer after all if it indexes
 
 
 class Shape(Value):
@@ -141,6 +142,7 @@ class Unknown(Value):
     is_loaded: bool = False  # from device memory
     sized: bool = False  # it comes from an accessor that, by its name, gives a size
     indexes_with: tuple[Int, ...] = ()  # it was made from a buffer and these integers, as a view is
+    taints: tuple[Taint, ...] = ()  # of the numbers that went into it, as into a helper that rounds up
     # What the code has used it as, so that each later use meets the same value.
     as_int: Int | None = None
     as_enum: Int | None = None

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
+from kscan.cpp.index import seeds
 from kscan.cpp.ir import nodes as ir
 from kscan.cpp.library import groups, meanings, refusals, unfollowed, wrappers
 from kscan.cpp.machine.cpp_types import RecordType
@@ -12,6 +15,7 @@ from kscan.cpp.resolve import names, overloads, records
 from kscan.cpp.run import effort, following, functions, summaries
 from kscan.symbolic import budgets, hazards, inputs
 from kscan.symbolic.integers import UINT64
+from kscan.symbolic.observations import Taint
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Int, Items, Object, Pointer, Reference, Sizes, Tensor, Unknown, Value
 
@@ -115,7 +119,25 @@ def _follow_or_not(m: Machine, routine: Routine, args: list[Argument], node: ir.
         unfollowed.skip(m, routine, args)
         return unfollowed.typed(m, routine, args, unfollowed.call(m, function.name, args, node), node)
     scope = overloads.deduce(m, routine, args)
-    return summaries.call(m, routine, scope, args, lambda: _follow(m, routine, scope, args, node, reaches_file))
+    result = summaries.call(m, routine, scope, args, lambda: _follow(m, routine, scope, args, node, reaches_file))
+    is_ours = m.in_scanned_file and not (m.quiet or m.is_whole)
+    if is_ours and isinstance(result, Int | Pointer) and result.taints:
+        return replace(result, taints=tuple(_reported_here(m, taint, args, node) for taint in result.taints))
+    return result
+
+
+def _reported_here(m: Machine, taint: Taint, args: list[Argument], node: ir.Node) -> Taint:
+    """A plain header's `int size()` is no site there, since nothing in it speaks of a GPU. Its call is the site."""
+    inner = taint.hazard
+    if inner.minor or inner.kind not in ("narrowing", "product") or inner.site.unit is m.scanned:
+        return taint
+    came_in = any(other.hazard is inner for argument in args for other in getattr(argument.value, "taints", ()))
+    if came_in or seeds.is_analysed(inner.site):
+        return taint
+    hazard = hazards.suspect(m, inner.kind, m.site(node), inner.term, inner.type, inner.operands)
+    hazard.source, hazard.holders, hazard.limit = inner.source and hazard.site, inner.holders[:1], inner.limit
+    hazard.in_helper = inner
+    return Taint(hazard, taint.covered, taint.unit)
 
 
 def _follow(

@@ -20,6 +20,7 @@ _KERNEL_HEAD = re.compile(r"\b(?:__global__|__kernel)\b[^;{]*(?:\{|$)")
 _SUBSCRIPT = re.compile(r"\[([^][;*+]*[*+][^][;]*)\]")
 _AXIS = r"(?:hip)?(?:[bB]lockIdx|[bB]lockDim|[gG]ridDim)[._][xyz]"
 _THREAD_NUMBER = re.compile(rf"(\w\) *|\* *)?\b({_AXIS} *\* *{_AXIS})")  # the first group shows it to be widened
+_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
 _JINJA = re.compile(r"\{%|\{\{ *\w+ *\}\}")
 _NAME_BEFORE_PARAMETERS = re.compile(r"\b(?!__)(\w+)\s*\(")
 
@@ -62,6 +63,8 @@ class Kernels:
 def _problem(task: Task, kernel: ir.Function) -> str:
     if kernel.garbled:
         return "part of it could not be parsed"
+    if _INCLUDE.search(task.unit.source.text, kernel.lo, kernel.hi):
+        return "part of its body is in a file that it includes, which is not parsed there"
     return "" if kernel in task.finished else "it is too long to evaluate"
 
 

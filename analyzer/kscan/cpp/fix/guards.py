@@ -13,7 +13,7 @@ from kscan.cpp.fix.hoisting import Hoisting
 from kscan.cpp.fix.inserting import Check
 from kscan.cpp.fix.placing import Placing
 from kscan.cpp.fix.program import Item, Unfit, name_of
-from kscan.cpp.fix.static_types import DIM3, Pointer
+from kscan.cpp.fix.static_types import DIM3, Pointer, is_narrow
 from kscan.cpp.frontend.tokens import WORD
 from kscan.cpp.index.callers import is_private
 from kscan.cpp.ir import dump
@@ -81,6 +81,8 @@ class Guards:
         if hazard.kind not in ("narrowing", "product", "round-up", "operation"):
             raise Unfit("it grows in a loop on the host")
         node = self.program.at(hazard.source or ceilings.whole_offset(hazard, seen).site)
+        if hazard.in_helper or (hazard.source and is_narrow(self.types.of(node))):
+            raise self.facts.unfit(node, "is cut short before a check could see it")
         value = self._named(node) if hazard.source else self._formula(node)
         return self._placed(
             node, Limit(value, hazard.limit), "a size or a stride of this input does not fit in 32 bits"

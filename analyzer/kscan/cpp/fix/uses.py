@@ -112,6 +112,8 @@ class Uses:
                 return self._item(node, by)
             case ir.Jump() if by.kind == "return" and (function := self.program.enclosing(by, ir.Function)):
                 return self._into(by, [function])
+            case ir.Block() if by.is_expression and node is by.statements[-1]:
+                return Use("pinned", by, why="is the value of a statement expression")
             case ir.If() | ir.Loop() | ir.Block() | ir.Switch() | ir.Each():
                 return Use("converted" if isinstance(by, ir.Switch) else "tested", by)
         return Use("unknown", by, why="is used in a way that kscan does not follow")

@@ -150,6 +150,7 @@ def _example(facts: Facts, hazard: Hazard) -> str:
 
 
 def widen(facts: Facts, main: Hazard, others: Sequence[Hazard]) -> Widening:
+    main, *others = (each.in_helper or each for each in (main, *others))
     # The hazards of one site on other paths need the same edits, but may have met other functors.
     hazards = [*{(each.site.node, each.kind, each.source, *each.holders): each for each in (main, *others)}.values()]
     plan = _plan(facts, hazards, aliases=True)

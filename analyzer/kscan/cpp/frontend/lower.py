@@ -23,6 +23,10 @@ _DIRECTIVES = {IF: "\n#if {}\n", ELIF: "\n#elif {}\n", ELSE: "\n#else\n", ENDIF:
 _OPENCL_KERNEL = re.compile(r"\b(?:__)?kernel\s")
 _NORETURN = re.compile(r"\b_*[nN]oreturn|NO_?RETURN\b")
 _ONLY_ON_DEVICE = re.compile(r"Idx\b(?:(?<=\bthreadIdx)|(?<=\bblockIdx))|atomicAdd *\(")
+# Those that are left after expansion come from outside the tree.
+_QUALIFYING_MACRO = re.compile(
+    r"[A-Z]_(?:(?:HOST_?)?DEVICE(?:_INLINE)?\b(?!\s*\()|HD\b|LAMBDA\b|(?P<kernel>GLOBAL|KERNEL)\s+void\b)"
+)
 _DEVICE_MEMORY = re.compile(r"\b__(?:constant|device|managed)__\b")
 _JUMPS: dict[str, Literal["return", "break", "continue", "throw"]] = {
     "return_statement": "return",
@@ -295,7 +299,8 @@ class _Lowering(ExpressionLowering):
             return "kernel"
         if "__device__" in head or self.opencl:
             return "both" if "__host__" in head else "device"
-        return "host"
+        qualifier = _QUALIFYING_MACRO.search(head) if "_" in head else None
+        return "host" if qualifier is None else "kernel" if qualifier["kernel"] else "both"
 
     def function(self, node: Syntax, declarator: Declarator, template: Parameters) -> ir.Declaration:
         assert declarator.name is not None and declarator.function is not None
@@ -358,6 +363,12 @@ class _Lowering(ExpressionLowering):
             value = value.items[0]
         this = ir.Name(lo, lo, ("this",), (None,))
         return ir.Assign(lo, hi, "", ir.Member(*self.span(parts[0]), this, self.name(parts[0]).parts[-1]), value)
+
+    def statement_expression(self, node: Syntax) -> ir.Node:
+        statements = [*self.body(node).statements]
+        if statements and node.named_children[-1].type == "declaration":  # as `a * b;` reads
+            statements[-1] = self.constructor_argument(node.named_children[-1])
+        return ir.Block(*self.span(node), tuple(statements), is_expression=True)
 
     def function_literal(self, node: Syntax) -> ir.Node:
         declarator, body = node.child_by_field_id(FIELD["declarator"]), node.child_by_field_id(FIELD["body"])

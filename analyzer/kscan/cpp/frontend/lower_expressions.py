@@ -43,6 +43,9 @@ class ExpressionLowering(TypeLowering):
     def function_literal(self, node: Syntax) -> ir.Node:
         raise NotImplementedError
 
+    def statement_expression(self, node: Syntax) -> ir.Node:
+        raise NotImplementedError
+
     def expression(self, node: Syntax | None) -> ir.Node:
         if node is None:
             return ir.Opaque(0, 0)
@@ -263,6 +266,7 @@ _LOWER: dict[str, Callable[[ExpressionLowering, Syntax], ir.Node]] = {
     "parenthesized_expression": ExpressionLowering.inner,
     "decltype": lambda self, node: ir.TypeName(*self.span(node), self.inner(node), of_expression=True),
     "type_descriptor": ExpressionLowering.type_descriptor,
+    "compound_statement": lambda self, node: self.statement_expression(node),
     "lambda_expression": lambda self, node: self.function_literal(node),
     "parameter_pack_expansion": lambda self, node: ir.Unary(*self.span(node), "...", self.field(node, "pattern")),
 }

@@ -116,13 +116,16 @@ def plain_cpp(text: str, opencl: bool) -> str:
 
 
 def _without_unknown_macros(text: str) -> str:
-    """Guess what macros from outside the tree stand for: an attribute, a loop head or a statement."""
+    """Guess what macros from outside the tree stand for: an attribute, a capture, a loop head or a statement."""
     edited = bytearray(as_bytes(text))
     for match in _UNKNOWN_MACRO.finditer(text):
         start, end = match.span()
         following = _NEXT.match(text, end)
         assert following is not None
         before = text[max(start - 200, 0) : start].rstrip()[-1:]
+        if following[1] == "(" and match[0].endswith("_LAMBDA"):
+            edited[start:end] = b"[=]".ljust(end - start)
+            continue
         if following[1] == "(":
             end = after_closing(text, following.start(1), len(text)) or end
             if before in ";{}" and start and text[end : end + 200].lstrip().startswith("{"):

@@ -15,7 +15,7 @@ from kscan.cpp.ir import nodes as ir
 from kscan.models import Models
 from kscan.project.nearness import distance, nearest_first
 from kscan.project.reads import Reads
-from kscan.project.root import UNIT_SUFFIXES, is_test_path
+from kscan.project.root import GPU_SUFFIXES, UNIT_SUFFIXES, is_test_path
 from kscan.project.tree import Project, word_in_name
 
 Platform = Literal["cuda", "rocm"]
@@ -161,6 +161,15 @@ class Index:
                 furthest[origin] = path
             yield path
         furthest[origin] = ""
+
+    def has_gpu_code(self, path: str) -> bool:
+        """The report then depends on whether that file, and no other, gains or loses one of the words."""
+        if path.endswith(GPU_SUFFIXES):
+            return True
+        words = self.models.tables.names["gpu_words"]
+        for word in words:
+            self.reads.searched.setdefault(word, {}).setdefault(path, path)
+        return any(self.project.mentions(path, word.encode()) for word in words)
 
     def anywhere(self, unit: Unit, name: str) -> list[Definition]:
         """The declarations of an uncommon name in the whole project, nearest first."""

@@ -13,6 +13,7 @@ from kscan.cpp.index.units import Definition, Unit
 from kscan.cpp.ir import nodes as ir
 from kscan.models import Models
 from kscan.project.root import GPU_SUFFIXES
+from kscan.symbolic.locations import Location
 
 _KERNEL_WORDS = frozenset({"<<<", "__global__", "__kernel", "kernel", "blockIdx", "dim3"})
 _SIZE_WORDS = ("unsigned", "long", "numel", "stride", "strides", "abs", "absf", "fabs", "fabsf", "min", "max")
@@ -79,6 +80,13 @@ def handles_sizes(unit: Unit, function: ir.Function) -> bool:
             narrow = narrow or (isinstance(node.base, ir.Name) and _NARROW.fullmatch(node.base.parts[-1]) is not None)
     stores = any(parameter.type.pointers or parameter.type.reference for parameter in function.parameters)
     return (narrow and (multiplies or reads_size or stores)) or (multiplies and (addresses or reads_size))
+
+
+def is_analysed(site: Location) -> bool:
+    """Whether a scan of the whole tree reports on the function around a site."""
+    unit, function = site.unit, site.function
+    assert isinstance(unit, Unit)
+    return isinstance(function, ir.Function) and unit.index.has_gpu_code(unit.path) and handles_sizes(unit, function)
 
 
 def _host_only(unit: Unit, definition: Definition, functions: list[ir.Function]) -> bool:

@@ -162,6 +162,7 @@ class Block(Node):
     statements: tuple[Node, ...]
     scoped: bool = True
     label: str = ""
+    is_expression: bool = False  # GNU's `({ ... })`, whose value is that of its last statement
 
 
 @final

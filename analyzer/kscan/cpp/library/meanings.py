@@ -135,6 +135,8 @@ def apply(m: Machine, meaning: str, args: list[Argument], node: ir.Call) -> Plac
             place = access.dereference(m, first, node)
             if meaning != "load" and isinstance(first, Pointer):
                 first.buffer.written = True
+                if len(args) > 1 and not first.buffer.local and isinstance(values[1], Int):
+                    hazards.escape(m, values[1], "stored", args[1].node, first.buffer.name)
             if meaning == "atomic_max":
                 extremes.note_maximum(m, values[1:], node)
             if meaning != "load" and isinstance(place, Cell):

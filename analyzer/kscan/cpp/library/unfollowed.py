@@ -12,7 +12,7 @@ from kscan.cpp.machine.machine import Machine
 from kscan.cpp.objects import access
 from kscan.cpp.resolve import names, overloads
 from kscan.cpp.run import following, launches
-from kscan.symbolic import hazards, induction, inputs, types
+from kscan.symbolic import arithmetic, hazards, induction, inputs, types
 from kscan.symbolic.integers import INT64, UINT64, IntType
 from kscan.symbolic.observations import Use
 from kscan.symbolic.paths import Path
@@ -194,9 +194,13 @@ def call(m: Machine, name: str, args: list[Argument], node: ir.Node, callee: Val
     if m.launch is None and has_object and not derived_from and m.models.gives_a_size(name):
         spelling = dump.text(node.callee) if isinstance(node, ir.Call) and isinstance(node.callee, ir.Name) else name
         return m.memo.results.setdefault((spelling, key), Unknown(f"{spelling}()", sized=True))
-    return m.memo.results.setdefault(
+    result = m.memo.results.setdefault(
         key, Unknown(f"{name}()", derived_from=derived_from, like=like, indexes_with=indexes_with)
     )
+    if not on_device and isinstance(result, Unknown):
+        numbers = (argument.value for argument in args if isinstance(argument.value, Int))
+        result.taints = arithmetic.uncovered(tuple(t for number in numbers for t in hazards.suspects(number.taints)))
+    return result
 
 
 def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.Call) -> Value:

@@ -57,7 +57,9 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
     if isinstance(type_, RecordType) and _has_a_constructor_for(m, type_, value):
         return m.construct(type_, [Argument(source, value)], source, None)
     if isinstance(type_, UnknownType) and isinstance(value, Real):
-        return to_real(value, type_)
+        real = to_real(value, type_)
+        real.grown_at = value.grown_at
+        return real
     if isinstance(type_, UnknownType) and isinstance(value, Int) and value.type is not BOOL:
         if (
             (value.term.high > INT32.maximum or value.term.varying)
@@ -66,9 +68,19 @@ def convert(m: Machine, value: Value, type_: Type, source: ir.Node, target: Loca
         ):
             m.seen.unresolved_types.add(type_.name)
         kept = Int(value.term, UNRESOLVED, value.taints)
-        may_be_cut = value.type.bits == 64 and value.term.high > INT32.maximum and type_.name in m.seen.undefined_ints
+        on_device = m.launch is not None and not m.models.is_a("wide_types", type_.name)
+        may_be_narrow = on_device or type_.name in m.seen.undefined_ints
+        may_be_cut = value.type.bits == 64 and value.term.high > INT32.maximum and may_be_narrow
         return hazards.operation(m, source, kept, (value,), "narrowing") if may_be_cut else kept
     return value
+
+
+def to_offset(m: Machine, value: Value) -> Int:
+    """For an operand that has to be an integer, though it may have been taken for a real number."""
+    number = inputs.as_int(m, value)
+    if isinstance(value, Real) and value.grown_at:
+        return hazards.operation(m, value.grown_at.node, number, (), site=value.grown_at)
+    return number
 
 
 def _has_a_constructor_for(m: Machine, record: RecordType, value: Value) -> bool:

@@ -186,7 +186,7 @@ def element(m: Machine, base: Place | None, index: Value, node: ir.Node) -> Plac
         hazards.access(m, arithmetic.advance(m.array_behind(value), index), node)
     if isinstance(value, (Object, Real)):
         return value
-    number = inputs.as_int(m, index)
+    number = convert.to_offset(m, index)
     if isinstance(value, Pointer):
         return Memory(arithmetic.advance(value, number), node)
     if isinstance(value, Items):

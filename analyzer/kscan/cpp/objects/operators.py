@@ -32,7 +32,7 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
     if isinstance(a, Pointer) and isinstance(b, Pointer) and op == "-":
         return _distance(m, a, b)
     if isinstance(a, Pointer) and op in "+-" and not isinstance(b, Pointer):
-        return arithmetic.advance(a, inputs.as_int(m, b), op)
+        return arithmetic.advance(a, convert.to_offset(m, b), op)
     if isinstance(a, Sizes) and isinstance(b, Int) and op in "+-":
         return Sizes(a.shape, terms.binary(op, a.start, b.term), a.stop, a.stride_unit, a.buffer)
     if op in "+-" and isinstance(a, Object) and isinstance(b, Int) and b.taints and _is_plain_struct(a.type):
@@ -52,8 +52,12 @@ def operate(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
     )
     if not sized or any(isinstance(side, Real) and side.type is not types.AUTO for side in (a, b)):
         hazards.scale(m, b, node)
-        return _reals(op, a, b)
-    return _integers(m, op, inputs.as_int(m, a), inputs.as_int(m, b), node)
+        real = _reals(op, a, b)
+        if m.launch is not None and not isinstance(real.type, RealType):
+            earlier = (side.grown_at for side in (a, b) if isinstance(side, Real) and side.grown_at)
+            real.grown_at = m.site(node) if op in ("+", "*", "<<") else next(earlier, None)
+        return real
+    return _integers(m, op, convert.to_offset(m, a), convert.to_offset(m, b), node)
 
 
 def _lane_by_lane(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value | None:

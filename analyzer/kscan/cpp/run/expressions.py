@@ -13,7 +13,7 @@ from kscan.cpp.machine.machine import Handlers, Machine
 from kscan.cpp.objects import access, construct, operators
 from kscan.cpp.resolve import names, templates, undeclared
 from kscan.symbolic import arithmetic, inputs, terms, types
-from kscan.symbolic.integers import BOOL, INT32, IntType, promote
+from kscan.symbolic.integers import BOOL, INT32, UINT32, UNRESOLVED, IntType, common_type, promote
 from kscan.symbolic.types import Type
 from kscan.symbolic.values import Cell, Int, Pack, Real, Unknown, Value
 
@@ -153,13 +153,21 @@ def _assign(m: Machine, node: ir.Assign) -> Value:
 
 def _choice(m: Machine, node: ir.Choice) -> Value:
     condition = inputs.truth(m, m.evaluate(node.condition))
+    left_out = [node.then, node.otherwise]
 
     def arm(taken: ir.Node, other: ir.Node) -> Value:
+        left_out.remove(taken)
         value = m.evaluate(taken)
         is_a_number = isinstance(value, Unknown) and value.is_loaded and isinstance(other, ir.Number)
         return inputs.as_int(m, value, INT32) if is_a_number else value
 
-    return m.fork(condition, lambda: arm(node.then, node.otherwise), lambda: arm(node.otherwise, node.then))
+    chosen = m.fork(condition, lambda: arm(node.then, node.otherwise), lambda: arm(node.otherwise, node.then))
+    # An arm that is not taken still has its say in the type.
+    if left_out and m.alive and isinstance(chosen, Int) and chosen.type in (INT32, UINT32):
+        other = m.peek(left_out[0])
+        if isinstance(other, Int) and other.type.bits >= 32 and other.type is not UNRESOLVED:
+            return convert.convert(m, chosen, common_type(chosen.type, other.type), node)
+    return chosen
 
 
 def _cast(m: Machine, node: ir.Cast) -> Place | None:

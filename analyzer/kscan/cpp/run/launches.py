@@ -224,8 +224,9 @@ def on_device(m: Machine, record: Launch, routine: Routine, scope: Scope, values
         hazards.access(m, result, returned_at)
     elif isinstance(result, Int) and m.alive and returned_at:
         hazards.escape(m, result, "call", returned_at, "its caller")
-    if record.site is None and routine.this is not None and returned_at:  # and so it will the fields
-        hazards.escape(m, routine.this, "stored", returned_at, "a field")
+    if record.site is None and returned_at:  # and so it will the fields
+        for struct in (value for value in (routine.this, result) if isinstance(value, Object)):
+            hazards.escape(m, struct, "stored", returned_at, "a field")
     m.launch, m.path, m.alive = outer, path, True
     if record.site is not None:
         totals.mark(m, record)

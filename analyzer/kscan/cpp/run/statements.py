@@ -23,12 +23,17 @@ from kscan.symbolic.types import Type
 from kscan.symbolic.values import Buffer, Cell, Int, Items, Object, Pointer, Tensor, Unknown, Value
 
 
-def run_block(m: Machine, node: ir.Block) -> None:
+def run_block(m: Machine, node: ir.Block) -> Value | None:
+    if node.is_expression and node.statements:
+        with m.within(m.scope.inner()):
+            _run_all(m, node.statements[:-1])
+            return m.evaluate(node.statements[-1]) if m.alive else None
     if node.scoped:
         with m.within(m.scope.inner()):
             _run_all(m, node.statements)
     else:
         _run_all(m, node.statements)
+    return None
 
 
 def _run_all(m: Machine, statements: tuple[ir.Node, ...]) -> None:
