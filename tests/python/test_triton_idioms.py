@@ -208,3 +208,17 @@ def test_two_billion_programs_take_one_for_each_element_or_rows_of_next_to_none(
     lines = "assert x.dim() == 3 and x.size(2) <= 8", f"kernel[({grid},)](x, 1, 1)"
     result = scan(source(*lines), min_confidence="low")
     assert [finding.confidence for finding in result if finding.rule == "grid-limit"] == [confidence]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tl.store(x_ptr + outside.swizzle(tl.program_id(0) * stride), 0.0)",
+        "tl.store(outside.start_of(x_ptr) + tl.program_id(0) * stride, 0.0)",
+        "outside.put(x_ptr, tl.program_id(0) * stride)",
+    ],
+)
+def test_an_offset_that_goes_through_unread_code_is_not_safe(scan, body):
+    files = source("kernel[(min(x.shape[0], 1 << 30),)](x, x.stride(0), 128)", body=body)
+    files["a.py"] = files["a.py"].replace("import math", "import outside")
+    assert scan(files).summary.kernels_safe == 0

@@ -98,8 +98,8 @@ def hand_over(m: State, numbers: Iterable[Int], node: Span, name: str) -> None:
         _handed_over(m, node, name, product, tuple(narrow))
 
 
-def hand_over_a_sum(m: State, node: Span, name: str) -> None:
-    """A library adds up device data, in a type that its arguments decide."""
+def hand_over_unseen(m: State, node: Span, name: str) -> None:
+    """Code that is not read makes an offset, as a library does that adds up device data, in some type."""
     _handed_over(m, node, name, terms.estimate(terms.ZERO), ())
 
 

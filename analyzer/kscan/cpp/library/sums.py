@@ -31,7 +31,7 @@ def note(m: Machine, name: str, args: list[Argument], node: ir.Node, in_device_l
             taint.hazard.inside_call = True
         hazards.escape(m, total, "stored", node, name)
     else:
-        hazards.hand_over_a_sum(m, node, name)
+        hazards.hand_over_unseen(m, node, name)
 
 
 def _element(m: Machine, iterator: Argument) -> IntType | None:

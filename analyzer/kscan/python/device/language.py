@@ -130,8 +130,10 @@ def unknown(m: Machine, args: Arguments, node: ast.expr) -> Value:
     """Whatever gets a pointer will use it, and may not take a wider number."""
     given = [*args.positional, *args.keywords.values()]
     if any(isinstance(value, Pointer) for value in given):
-        numbers = (value.as_int() for value in given if isinstance(value, Number) and not value.static)
+        numbers = [value.as_int() for value in given if isinstance(value, Number) and not value.static]
         hazards.hand_over(m, numbers, m.span(node), dotted(node))
+        for number in numbers:
+            hazards.escape(m, number, "call", m.span(node), dotted(node))
     for value in given:
         for inner in value.items if isinstance(value, Row) else (value,):
             if isinstance(inner, Pointer | Window):

@@ -10,7 +10,7 @@ from kscan.python.device import integers
 from kscan.python.host import sequences
 from kscan.python.machine import convert, dtypes
 from kscan.python.machine.machine import Machine
-from kscan.python.machine.values import FLOAT, NONE, Either, Free, Memory, Number, Row, Window
+from kscan.python.machine.values import FLOAT, NONE, Either, Float, Free, Memory, Number, Row, Window
 from kscan.symbolic import arithmetic, hazards, terms
 from kscan.symbolic.integers import IntType
 from kscan.symbolic.merge import merge, union
@@ -92,6 +92,8 @@ def _head(node: ast.expr | ast.stmt) -> ast.expr | ast.stmt:
 def touch(m: Machine, target: Value, mask: Value | None, node: ast.expr | ast.stmt) -> Pointer:
     target = convert.present(m, target)
     address = pointer(m, target)
+    if isinstance(target, Float):  # the result of something that is not known
+        hazards.hand_over_unseen(m, m.span(_head(node)), "")
     if not m.quiet:
         with m.aside():
             if mask is not None and (mask := convert.present(m, mask)) is not NONE:

@@ -12,7 +12,7 @@ from kscan.python.machine import convert
 from kscan.python.machine.dtypes import I32, U32
 from kscan.python.machine.machine import Machine
 from kscan.python.machine.values import FLOAT, Constant, Dims, Either, Float, Free, Number, Row, Table, boolean, exact
-from kscan.symbolic import arithmetic, terms
+from kscan.symbolic import arithmetic, hazards, terms
 from kscan.symbolic.integers import BOOL
 from kscan.symbolic.terms import Term
 from kscan.symbolic.values import Pointer, Value
@@ -56,6 +56,8 @@ def _on_device(m: Machine, op: str, a: Value, b: Value, node: ast.expr | ast.stm
         address, offset = (a, b) if _is_pointer(a) else (b, a)
         if op not in "+-" or _is_pointer(offset):
             return Free()
+        if isinstance(offset, Float):  # no real number moves a pointer, so it was a result that is not known
+            hazards.hand_over_unseen(m, m.span(node), "")
         return arithmetic.advance(memory.pointer(m, address), convert.number(m, offset).as_int(), op)
     if isinstance(a, Float) or isinstance(b, Float) or op in "/@":
         return FLOAT
