@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 
 CASES = Path(__file__).parent / "cases"
 GPU_SUFFIXES = (".cu", ".cuh", ".hip")
+_BUILD_FILES = (".yaml", "CMakeLists.txt", ".cmake")
 SOURCE_SUFFIXES = (*GPU_SUFFIXES, ".cl", ".h", ".hpp", ".cpp", ".cc", ".inc", ".inl")
 
 
@@ -85,7 +86,9 @@ def _unpack(clone: Path, snapshot: Snapshot, folder: Path) -> None:
     blobs = {}
     for row in os.fsdecode(listing).split("\0")[:-1]:
         mode, _, blob, path = row.replace("\t", " ", 1).split(" ", 3)
-        if mode in ("100644", "100755") and path.endswith((*SOURCE_SUFFIXES, ".yaml", *[".py"] * snapshot.python)):
+        if mode in ("100644", "100755") and path.endswith(
+            (*SOURCE_SUFFIXES, *_BUILD_FILES, *[".py"] * snapshot.python)
+        ):
             blobs[path] = blob
     contents = io.BytesIO(git(clone, "cat-file", "--batch", stdin="\n".join(blobs.values()).encode()))
     for path in blobs:

@@ -25,7 +25,7 @@ void launch(float* out, const float* in, int64_t rows, int64_t cols) {
 ```
 
 The rule applies where the code is built for ROCm: by `--target` or the config, else where the tree has
-`.hip` files, HIP includes, `USE_ROCM` or `__HIP_PLATFORM_*`.
+`.hip` files, HIP includes, `USE_ROCM` or `__HIP_PLATFORM_*`, and no CMake build for CUDA alone.
 
 For Triton it applies by `--target` or the config alone, and a block has `num_warps` warps. Bad:
 

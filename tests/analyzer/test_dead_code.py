@@ -64,6 +64,32 @@ def test_bindings_of_tests_do_not_say_how_a_library_is_entered(scan_files, modul
     assert [finding.confidence for finding in scan_files({"clear.cu": source, module: bindings}, "low")] == [confidence]
 
 
+@pytest.mark.parametrize(
+    ("files", "confidence"),
+    [
+        ({"src/main.cpp": "void launch(float*, int, int);\nint main(int n) { return run(launch); }"}, "high"),
+        ({"src/main.cpp": "int main() {}", "include/clear.h": "void launch(float*, int, int);"}, "high"),
+        ({"src/main.cpp": "int main() {}", "src/clear.h": "void launch(float*, int, int);"}, "medium"),
+        ({"src/main.cpp": "int main() {}", "tests/clear.cpp": "void check() { launch(nullptr, 1, 1); }"}, "medium"),
+    ],
+)
+def test_a_programs_launcher_is_doubtful_if_only_a_test_or_a_private_header_names_it(scan_files, files, confidence):
+    source = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        void launch(float* x, int rows, int cols) { clear<<<rows, 1>>>(x, cols); }
+    """
+    assert [finding.confidence for finding in scan_files({"src/clear.cu": source, **files})] == [confidence]
+
+
+def test_a_header_that_nothing_includes_is_doubtful(scan_files):
+    header = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        struct Op { void launch(float* x, int rows, int cols) { clear<<<rows, 1>>>(x, cols); } };
+    """
+    [finding] = scan_files({"src/clear.cuh": header, "src/main.cpp": "int main() {}"})
+    assert finding.doubt == "no source file includes `clear.cuh`"
+
+
 @pytest.mark.parametrize(("name", "confidence"), [("fold.cu", "high"), ("fold_backup.cu", "low")])
 def test_a_file_that_was_set_aside_is_hidden(scan_files, name, confidence):
     source = """

@@ -67,3 +67,15 @@ def test_a_tall_grid_runs_on_rocm_and_is_refused_on_cuda(scan_files):
     """
     assert rules(scan_files({"k.cu": source}, target="cuda")) == ["grid-limit"]
     assert "index-overflow" in rules(scan_files({}, target="rocm"))
+
+
+@pytest.mark.parametrize(("languages", "is_for_rocm"), [("CXX CUDA", False), ("CXX CUDA HIP", True)])
+def test_rocm_macros_do_not_count_in_a_build_for_cuda_alone(scan_files, languages, is_for_rocm):
+    source = """
+        #ifdef USE_ROCM
+        #endif
+        __global__ void clear(char* x) { x[size_t(blockIdx.x) * 1024 + threadIdx.x] = 0; }
+        void launch(char* x, int rows) { clear<<<rows, 1024>>>(x); }
+    """
+    findings = scan_files({"k.cu": source, "CMakeLists.txt": f"project(shipping LANGUAGES {languages})"})
+    assert ("hip-launch-overflow" in rules(findings)) == is_for_rocm

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Mapping
 from functools import cached_property
@@ -24,11 +25,21 @@ from kscan.symbolic import integers, types
 from kscan.symbolic.observations import Hazard, Observations
 from kscan.symbolic.types import Type
 
+_ROCM_IN_A_BUILD = re.compile(rb"(?i)rocm|(?<![a-z])hip")
 _FEWEST_HIP_INCLUDES = 5
 
 
 def _has_an_open_type(hazard: Hazard) -> bool:
     return hazard.type is integers.UNRESOLVED and hazard.term.high > hazard.limit
+
+
+def _configures_only_cuda(root: Path) -> bool:
+    """ROCm's macros are then left over in code that was copied from another project."""
+    main = root / "CMakeLists.txt"
+    scripts = (path for path in (main, root / "setup.py", *root.glob("cmake/**/*.cmake")) if path.is_file())
+    if not main.is_file() or b"CUDA" not in main.read_bytes():
+        return False
+    return not any(_ROCM_IN_A_BUILD.search(path.read_bytes()) for path in scripts)
 
 
 class Cpp:
@@ -51,7 +62,9 @@ class Cpp:
         if target is not None:
             return target != "cuda"
         signs = self.models.tables.names["rocm_words"]
-        return any(path.endswith(".hip") for path in self.project.files) or self.project.any_mentions(signs)
+        if any(path.endswith(".hip") for path in self.project.files):
+            return True
+        return self.project.any_mentions(signs) and not _configures_only_cuda(self.project.root)
 
     @cached_property
     def only_rocm(self) -> bool:

@@ -150,7 +150,7 @@ def _is_installed(index: Index, path: str) -> bool:
     return bool(found) and not index.models.is_a("extension_sources", above)
 
 
-def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
+def _is_used(definition: Definition, name: str, tests_count: bool) -> bool:
     """Whether anything but its own declarations names it, or a header offers it to the tree's users."""
     index = definition.unit.index
     ours = index.declaring(definition.unit.path, name)
@@ -166,8 +166,9 @@ def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
             and len(ours) > 1
         ):
             continue  # it sees another function of that name, as in a second copy of a library
-        public = declared_ways_in == "program" or _is_installed(index, path)
-        if (public and not path.endswith(UNIT_SUFFIXES)) or any(
+        if not tests_count and is_test(unit) and not is_test(definition.unit):
+            continue
+        if (_is_installed(index, path) and not path.endswith(UNIT_SUFFIXES)) or any(
             name in m.body for ms in unit.preprocessed.macros.values() for m in ms
         ):
             return True
@@ -184,11 +185,20 @@ def _is_used(definition: Definition, name: str, declared_ways_in: str) -> bool:
     return False
 
 
+def _is_never_compiled(unit: Unit) -> bool:
+    """Unless by a source file that the build generates."""
+    index = unit.index
+    is_a_private_header = not (unit.path.endswith(UNIT_SUFFIXES) or _is_installed(index, unit.path))
+    return is_a_private_header and bool(index.declared_ways_in) and index.includer(unit) is None
+
+
 def why_doubtful(task: Task, definition: Definition, function: ir.Function, instantiated: bool) -> str:
     graph = task.graph
     if definition in graph.ways_in or (function.kind == "host" and function.name in definition.unit.registered):
         is_wrapped = _is_bound_through_checks(definition, function.name)
         return f"the lambda that binds `{function.name}` may bound its sizes" if is_wrapped else ""
+    if _is_never_compiled(definition.unit):
+        return f"no source file includes `{os.path.basename(definition.unit.path)}`"
     if graph.callers.get(definition) or definition in graph.cut_off:
         if function.kind != "host":
             return f"the calls of `{function.name}` could not be followed"
@@ -198,17 +208,19 @@ def why_doubtful(task: Task, definition: Definition, function: ir.Function, inst
         return ""
     if function.template and not instantiated:
         return f"nothing in the tree instantiates `{function.name}`"
-    return _unreached(function) if _is_unreached(definition, function) else ""
+    return _unreached(function) if _is_unreached(definition, function, tests_count=False) else ""
 
 
 def _unreached(function: ir.Function) -> str:
     return f"none of the tree's ways in reaches `{function.name}`"
 
 
-def _is_unreached(definition: Definition, function: ir.Function) -> bool:
+def _is_unreached(definition: Definition, function: ir.Function, tests_count: bool = True) -> bool:
     declared = definition.unit.index.declared_ways_in
     is_plain = definition.node is function and not function.qualifier and function.name in definition.chunk.names[-1:]
-    return bool(declared and is_plain and function.name != "main") and not _is_used(definition, function.name, declared)
+    return bool(declared and is_plain and function.name != "main") and not _is_used(
+        definition, function.name, tests_count
+    )
 
 
 def _is_exported(definition: Definition, name: str) -> bool:
