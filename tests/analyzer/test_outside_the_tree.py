@@ -223,3 +223,35 @@ def test_a_device_lambda_gets_each_number_of_a_counting_iterator(scan_files, loo
 def test_a_stride_type_from_outside_the_tree_holds_a_layout(scan_files):
     host = "Arguments describe(float* a, int rows, int cols) { return Arguments{a, StrideA{cols, 1, rows * cols}}; }"
     assert brief(scan_files({"k.cu": host})) == [("index-overflow", "medium")]
+
+
+TENSOR_CLASS = """
+    struct Array {
+      const std::vector<size_t>& size() const;
+      size_t size(int axis) const;
+      size_t numel() const;
+      float* data() const;
+      std::vector<size_t> shape;
+    };
+"""
+
+
+@pytest.mark.parametrize(
+    ("check", "expected"),
+    [("a.size(0) > 99 || a.size(1) > 99", []), ("b.size(0) > 99 || b.size(1) > 99", [("index-overflow", "medium")])],
+)
+def test_each_object_has_its_own_sizes_though_their_accessor_is_only_declared(scan_files, check, expected):
+    host = f"void f(Array a, Array b) {{ if ({check}) return; scale<<<a.size(0), 1>>>(a.data(), a.size(1)); }}"
+    assert brief(scan_files({"k.cu": TENSOR_CLASS + ROWS + host})) == expected
+
+
+def test_a_method_with_a_common_name_is_found_in_the_file_that_is_named_after_its_header(scan_files):
+    host = "void f(Array a) { scale<<<a.size(0), 1>>>(a.data(), a.size(1)); }"
+    files = {
+        "array.h": TENSOR_CLASS,
+        "array.cpp": '#include "array.h"\nsize_t Array::size(int axis) const { return shape[axis]; }',
+        "k.cu": '#include "array.h"\n' + ROWS + host,
+        **{f"other{number}.cpp": "int size;" for number in range(200)},
+    }
+    [finding] = scan_files(files)
+    assert (finding.confidence, set(finding.witness.values)) == ("high", {"a.size(0)", "a.size(1)"})

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
+from pathlib import PurePath
 from typing import Literal
 
 from kscan.cpp.frontend.macros import Macro, parse_macro
@@ -177,6 +179,15 @@ class Index:
             self.reads.common.add(name)
             return []
         paths = list(self.mentioning(name, unit.path))
+        self.reads.files.update(paths)
+        self.reads.looked_up.add(name)
+        return self._definitions(paths, name)
+
+    def implementing(self, header: Unit, name: str) -> list[Definition]:
+        """The declarations of a name, however common, in the source file that is named after a header."""
+        stem = PurePath(header.path).stem
+        includers = self.mentioning(word_in_name(header.path), header.path)
+        paths = list(islice((p for p in includers if p.endswith(UNIT_SUFFIXES) and PurePath(p).stem == stem), 1))
         self.reads.files.update(paths)
         self.reads.looked_up.add(name)
         return self._definitions(paths, name)

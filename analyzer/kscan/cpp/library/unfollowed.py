@@ -92,10 +92,11 @@ def typed(m: Machine, routine: Routine, args: list[Argument], result: Value, nod
         if isinstance(deduced, RecordType):
             return Object(deduced, result.name)
         type_ = deduced if isinstance(deduced, IntType) else type_
+    if isinstance(type_, IntType) and isinstance(result, Unknown) and result.sized:  # the same at each call
+        result.as_int = result.as_int or inputs.integer(m, result.name, type_, "external", result.derived_from)
+        return result.as_int
     if isinstance(type_, IntType) and isinstance(result, Unknown):
-        return inputs.may_be_size(
-            m, inputs.integer(m, result.name, type_, "external" if result.sized else "opaque", result.derived_from)
-        )
+        return inputs.may_be_size(m, inputs.integer(m, result.name, type_, "opaque", result.derived_from))
     return convert.convert(m, result, type_, node)
 
 
@@ -123,13 +124,23 @@ def _is_a_local_variable(cell: Cell) -> bool:
 
 
 def declared_only(m: Machine, callee: Routines, args: list[Argument], node: ir.Node) -> Value:
-    result = call(m, callee.name, args, node)
-    first = callee.options[0] if callee.options else None
-    if not isinstance(first, Routine):
+    declared = overloads.declaration(callee, len(args))
+    if declared is None:
+        result = call(m, callee.name, args, node)
         _take_results(m, args, node)
         return result
-    skip(m, first, args)
-    return typed(m, first, args, result, node)
+    result = _of_its_owner(m, declared.this, callee.name, args, call(m, callee.name, args, node))
+    skip(m, declared, args)
+    return typed(m, declared, args, result, node)
+
+
+def _of_its_owner(m: Machine, owner: Value | None, name: str, args: list[Argument], result: Value) -> Value:
+    """Each object has sizes of its own. `result` stands for the accessor and its arguments."""
+    if not (isinstance(owner, (Unknown, Object)) and isinstance(result, Unknown) and result.sized):
+        return result
+    numbers = ", ".join(dump.text(argument.node) for argument in args)
+    known = owner.results if isinstance(owner, Unknown) else owner.unset  # which a struct's copies share
+    return known.setdefault(f"{name}#{id(result)}", Unknown(f"{owner.name}.{name}({numbers})".lstrip("."), sized=True))
 
 
 def _namespace(name: str, node: ir.Node) -> str:
@@ -217,9 +228,7 @@ def method(m: Machine, owner: Value, name: str, args: list[Argument], node: ir.C
         return result
     like = owner.like if isinstance(owner, Unknown) else None
     if args and result.sized:
-        key = (owner, result)  # each object has sizes of its own
-        numbers = ", ".join(dump.text(argument.node) for argument in args)
-        return m.memo.results.setdefault(key, Unknown(f"{owner.name}.{name}({numbers})", sized=True))
+        return _of_its_owner(m, owner, name, args, result)
     if not args:
         result = Unknown("", sized=result.sized)
     result.name, result.like = f"{owner.name}.{name}()", like or result.like

@@ -71,6 +71,8 @@ def _elsewhere(m: Machine, name: str, like: Routine | None, kernel: bool) -> lis
         found = [item for item in m.index.visible(m.scope.unit, name) if isinstance(item.node, ir.Function)]
     if not found and (kernel or like is not None):
         found = m.index.anywhere(m.scope.unit, name)
+    if not found and like and like.scope.record:
+        found = m.index.implementing(like.scope.unit, name)
     bound = like.template_arguments if like else ()
     if like and like.scope.record:
         owner = like.scope.record.node.name
@@ -119,6 +121,12 @@ def choose(m: Machine, callee: Routines, arguments: list[Argument], kernel: bool
         return found
     scores = [_score(m, routine, arguments) for routine in found[:_MOST_COMPARED]]
     return [routine for routine, score in zip(found, scores, strict=False) if score == max(scores)]
+
+
+def declaration(callee: Routines, count: int) -> Routine | None:
+    """The first that takes so many arguments, for a function whose body was not found."""
+    options = [option for option in callee.options if isinstance(option, Routine)]
+    return next((option for option in options if _takes(option.function, count, [])), options[0] if options else None)
 
 
 def _own_parameters(routine: Routine) -> tuple[ir.TemplateParameter, ...]:
