@@ -17,6 +17,9 @@ from kscan.project.root import UNIT_SUFFIXES
 
 _CALLED_FROM_ELSEWHERE = re.compile(r"\b(?:virtual|override|final|return|else)\b")
 _ORDERINGS = ("<", "<=", ">", ">=")
+_LOWEST_CEILING = 64
+_FURTHEST_CEILING = 2  # calls above the entry point
+_CONSTANT = re.compile(r"[A-Z][A-Z0-9_]{2,}|k[A-Z]\w+")
 _EXPORT = re.compile(r'extern\s*"C"|_API\b|EXPORT|dllexport|visibility')
 
 
@@ -90,10 +93,21 @@ def _limits_something(models: Models, node: ir.Node) -> bool:
     return max(numbers) > 1 if numbers else node.op in _ORDERINGS
 
 
+def _sets_a_ceiling(models: Models, node: ir.Node) -> bool:
+    """It compares or clamps with a constant that could be one. Between two sizes, both can still grow."""
+    is_a_clamp = isinstance(node, ir.Call) and _limits_something(models, node.callee)
+    if not (is_a_clamp or (isinstance(node, ir.Binary) and node.op in _ORDERINGS and _limits_something(models, node))):
+        return False
+    return any(
+        (isinstance(part, ir.Number) and part.value >= _LOWEST_CEILING)
+        or (isinstance(part, ir.Binary) and part.op == "<<" and isinstance(part.left, ir.Number))
+        or (isinstance(part, ir.Name) and _CONSTANT.fullmatch(part.parts[-1]))
+        for part in ir.walk(node)
+    )
+
+
 def _could_bound(caller: Definition, callee: str) -> bool:
-    """It compares or clamps some number, a loop's counter aside, or passes a constant."""
-    if caller.unit.tests_for_32_bits(caller.chunk.start, caller.chunk.stop):
-        return True
+    """It sets a ceiling for some number, a loop's counter aside, or passes a constant."""
     for function in functions_of(caller.node):
         if not function.body or (
             caller.node is not function and caller.unit.code.find(callee, function.lo, function.hi) < 0
@@ -108,7 +122,7 @@ def _could_bound(caller: Definition, callee: str) -> bool:
         )
         if any(isinstance(argument, ir.Number) and argument.value > 1 for call in calls for argument in call.arguments):
             return True
-        if any(_limits_something(caller.unit.index.models, node) for node in nodes if node not in counters):
+        if any(_sets_a_ceiling(caller.unit.index.models, node) for node in nodes if node not in counters):
             return True
     return False
 
@@ -132,13 +146,20 @@ def _is_bound_through_checks(definition: Definition, name: str) -> bool:
 
 
 def _bounding_caller(task: Task, definition: Definition) -> Definition | None:
-    """Among the callers that were not followed. Wrappers, registries and autograd functions mostly check nothing."""
-    queue, graph = [definition], task.graph
+    """Among the callers that were not followed. Wrappers, registries and autograd functions mostly check nothing.
+
+    Far from the launch, some caller always limits something, so there only a test for 32 bits counts.
+    """
+    graph, distances = task.graph, {definition: 0}
+    queue = [definition]
     for callee in queue:
         further = further_callers(task.unit, callee) if callee in graph.cut_off else []
         for caller in (*graph.callers.get(callee, ()), *further):
-            if caller not in queue:
-                if _could_bound(caller, ir.declared_name(callee.node)):
+            if caller not in distances:
+                distances[caller] = distances[callee] + 1
+                if caller.unit.tests_for_32_bits(caller.chunk.start, caller.chunk.stop) or (
+                    distances[caller] <= _FURTHEST_CEILING and _could_bound(caller, ir.declared_name(callee.node))
+                ):
                     return caller
                 queue.append(caller)
     return None
@@ -150,8 +171,8 @@ def _is_installed(index: Index, path: str) -> bool:
     return bool(found) and not index.models.is_a("extension_sources", above)
 
 
-def _is_used(definition: Definition, name: str, tests_count: bool) -> bool:
-    """Whether anything but its own declarations names it, or a header offers it to the tree's users."""
+def _is_used(definition: Definition, name: str) -> bool:
+    """Whether anything but its own declarations and tests names it, or a header offers it to the tree's users."""
     index = definition.unit.index
     ours = index.declaring(definition.unit.path, name)
     for path in index.mentioning(name, definition.unit.path):
@@ -166,7 +187,7 @@ def _is_used(definition: Definition, name: str, tests_count: bool) -> bool:
             and len(ours) > 1
         ):
             continue  # it sees another function of that name, as in a second copy of a library
-        if not tests_count and is_test(unit) and not is_test(definition.unit):
+        if is_test(unit) and not is_test(definition.unit):
             continue
         if (_is_installed(index, path) and not path.endswith(UNIT_SUFFIXES)) or any(
             name in m.body for ms in unit.preprocessed.macros.values() for m in ms
@@ -208,19 +229,17 @@ def why_doubtful(task: Task, definition: Definition, function: ir.Function, inst
         return ""
     if function.template and not instantiated:
         return f"nothing in the tree instantiates `{function.name}`"
-    return _unreached(function) if _is_unreached(definition, function, tests_count=False) else ""
+    return _unreached(function) if _is_unreached(definition, function) else ""
 
 
 def _unreached(function: ir.Function) -> str:
     return f"none of the tree's ways in reaches `{function.name}`"
 
 
-def _is_unreached(definition: Definition, function: ir.Function, tests_count: bool = True) -> bool:
+def _is_unreached(definition: Definition, function: ir.Function) -> bool:
     declared = definition.unit.index.declared_ways_in
     is_plain = definition.node is function and not function.qualifier and function.name in definition.chunk.names[-1:]
-    return bool(declared and is_plain and function.name != "main") and not _is_used(
-        definition, function.name, tests_count
-    )
+    return bool(declared and is_plain and function.name != "main") and not _is_used(definition, function.name)
 
 
 def _is_exported(definition: Definition, name: str) -> bool:
