@@ -90,6 +90,18 @@ def test_a_header_that_nothing_includes_is_doubtful(scan_files):
     assert finding.doubt == "no source file includes `clear.cuh`"
 
 
+@pytest.mark.parametrize(
+    ("name", "confidence"), [("clear.cu", "high"), ("clear_test.cu", "low"), ("TestClear.cu", "low")]
+)
+def test_a_unit_tests_own_launcher_is_hidden(scan_files, name, confidence):
+    source = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        struct Fixture { void run(float* x, int rows, int cols) { clear<<<rows, 1>>>(x, cols); } };
+        TEST_F(Fixture, Clears) { lib::start_all(); }
+    """
+    assert [finding.confidence for finding in scan_files({name: source}, "low")] == [confidence]
+
+
 @pytest.mark.parametrize(("name", "confidence"), [("fold.cu", "high"), ("fold_backup.cu", "low")])
 def test_a_file_that_was_set_aside_is_hidden(scan_files, name, confidence):
     source = """

@@ -35,7 +35,10 @@ def relative(path: str | Path, folder: str | Path = ".") -> str:
     return path.replace(os.sep, "/")
 
 
-_TESTS = re.compile(r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]")
+_TESTS = re.compile(
+    r"(?:^|/)(?:tests?|bench(?:marks?)?|examples?)/|(?:^|[/_])(?:test|bench(?:mark)?)s?[_.]"
+    r"|(?:^|/)(?:Test|Benchmark)[A-Z]|[a-z](?:Test|Benchmark)s?\."
+)
 
 
 def is_test_path(relative: str) -> bool:

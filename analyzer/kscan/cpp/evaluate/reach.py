@@ -68,6 +68,11 @@ def why_unlikely(m: Machine, definition: Definition, function: ir.Function, inst
     graph = m.task.graph
     if m.models.is_a("set_aside_files", name := os.path.basename(definition.unit.path)):
         return f"`{name}` is named like a copy that is not built"
+    unit = definition.unit
+    if is_test(unit) and any(
+        unit.index.project.mentions(unit.path, word.encode()) for word in m.tables.names["test_cases"]
+    ):
+        return f"`{name}` is a unit test, which chooses its own sizes"
     if (
         function.kind == "host"
         and function.template
