@@ -44,7 +44,7 @@ class Finish:
         goal, evidence = self._goal, self._scene.evidence
         value, wanted = goal.value(point), goal.limit + 1 + (goal.limit >> 10 if goal.term.varying else _MARGIN)
         is_exact = goal.term.varying and not any(part.op == "%" and part.varying for part in terms.parts(goal.term))
-        if is_exact or goal.limit < INT32.maximum or value >= wanted or evidence.question.marginal:
+        if is_exact or goal.limit < INT32.maximum or not 0 < value < wanted or evidence.question.marginal:
             return point
         sizes = [size for size, axis in self._scene.axes.items() if axis.grows and size.mask & goal.term.mask]
         odd_first = sorted(sizes, key=lambda size: point.value(size).bit_count() == 1)
