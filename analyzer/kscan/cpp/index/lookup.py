@@ -164,6 +164,13 @@ class Index:
             yield path
         furthest[origin] = ""
 
+    def users(self, name: str, origin: str) -> Iterator[Unit]:
+        """The same files, for a caller that reads how they use the name."""
+        for path in self.mentioning(name, origin):
+            self.reads.files.add(path)
+            self.reads.traced.add(name)
+            yield self.unit(path)
+
     def has_gpu_code(self, path: str) -> bool:
         """The report then depends on whether that file, and no other, gains or loses one of the words."""
         if path.endswith(GPU_SUFFIXES):
