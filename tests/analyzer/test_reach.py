@@ -1,5 +1,7 @@
 """Faults that take a particular launch, layout or input to reach, each beside its mended twin."""
 
+import itertools
+
 import pytest
 
 DATA = "x.data_ptr<float>()"
@@ -205,3 +207,29 @@ def test_a_lambda_that_binds_a_launcher_may_check_its_input(scan_files, bound, c
         PYBIND11_MODULE(ops, m) {{ m.def("clear", {bound}); }}
     """
     assert [finding.confidence for finding in scan_files({"k.cu": source})] == [confidence]
+
+
+@pytest.mark.parametrize(
+    ("check", "wrappers", "confidence"),
+    [
+        ("rows > 4096", 0, "medium"),
+        ("rows > kMostRows", 0, "medium"),
+        ("rows > cols", 0, "high"),
+        ("rows > 4096", 2, "high"),
+        ("!lib::canUse32BitIndexMath(x)", 2, "low"),
+    ],
+)
+def test_a_caller_that_is_not_followed_may_bound_the_sizes_only_by_a_constant(scan_files, check, wrappers, confidence):
+    steps = ["launch", *(f"step{number}" for number in range(wrappers))]
+    chain = "".join(
+        f"void {outer}(float* x, int rows, int cols) {{ lib::call({inner}, x, rows, cols); }}\n"
+        for inner, outer in itertools.pairwise(steps)
+    )
+    source = f"""
+        __global__ void clear(float* x, int cols) {{ x[blockIdx.x * cols] = 0; }}
+        void launch(float* x, int rows, int cols) {{ clear<<<rows, 1>>>(x, cols); }}
+        {chain}
+        void run(float* x, int rows, int cols) {{ if ({check}) return; lib::call({steps[-1]}, x, rows, cols); }}
+    """
+    findings = scan_files({"k.cu": source}, "low")
+    assert [finding.confidence for finding in findings if finding.rule == "index-overflow"] == [confidence]
