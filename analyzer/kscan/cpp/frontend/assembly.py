@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
-from kscan.cpp.frontend.tokens import after_closing
+from kscan.cpp.frontend.tokens import after_closing, rewrite_calls
 
 ASSEMBLY = "$as"
 _HEAD = re.compile(r"\b(?:asm|__asm__|__asm)\s*(?:volatile|__volatile__)?\s*\(")
@@ -29,12 +30,4 @@ def _call(text: str, start: int, opening: int, end: int) -> str:
 
 def as_calls(text: str) -> str:
     """Of the same length."""
-    pieces, copied = [], 0
-    for head in _HEAD.finditer(text):
-        if head.start() >= copied:
-            end = after_closing(text, head.end() - 1, len(text))
-            if end is None:
-                break
-            pieces += [text[copied : head.start()], _call(text, head.start(), head.end() - 1, end)]
-            copied = end
-    return "".join([*pieces, text[copied:]])
+    return rewrite_calls(text, _HEAD, partial(_call, text))

@@ -11,7 +11,7 @@ import tree_sitter_cpp
 
 from kscan import limits
 from kscan.cpp.frontend import assembly
-from kscan.cpp.frontend.tokens import after_closing, as_bytes, as_text
+from kscan.cpp.frontend.tokens import after_closing, as_bytes, as_text, rewrite_calls
 from kscan.errors import LimitExceeded
 
 LAUNCH = "$"  # `k<<<g, b>>>(x)` is parsed as `k($,g, b)(x)`
@@ -79,15 +79,7 @@ def _qualifier(match: re.Match[str]) -> str:
 
 
 def _blank_calls(text: str, pattern: re.Pattern[str]) -> str:
-    pieces, copied = [], 0
-    for match in pattern.finditer(text):
-        if match.start() >= copied:
-            end = after_closing(text, match.end() - 1, len(text))
-            if end is None:
-                break
-            pieces += [text[copied : match.start()], " " * (end - match.start())]
-            copied = end
-    return "".join([*pieces, text[copied:]])
+    return rewrite_calls(text, pattern, lambda start, _, end: " " * (end - start))
 
 
 def _launch(match: re.Match[str]) -> str:

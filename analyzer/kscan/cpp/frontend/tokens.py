@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 TOKEN = re.compile(
     r"""(?:[^\W\d]|\$)[\w$]*
@@ -47,3 +48,16 @@ def after_closing(text: str, opening: int, stop: int) -> int | None:
         depth += text.count(bracket, position, found) - 1
         position = found + 1
     return position
+
+
+def rewrite_calls(text: str, head: re.Pattern[str], rewrite: Callable[[int, int, int], str]) -> str:
+    """`head` ends at a call's opening bracket. `rewrite` gets where each outermost call starts, opens and ends."""
+    pieces, copied = [], 0
+    for match in head.finditer(text):
+        if match.start() >= copied:
+            end = after_closing(text, match.end() - 1, len(text))
+            if end is None:
+                break
+            pieces += [text[copied : match.start()], rewrite(match.start(), match.end() - 1, end)]
+            copied = end
+    return "".join([*pieces, text[copied:]])

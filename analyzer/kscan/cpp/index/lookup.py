@@ -186,15 +186,16 @@ class Index:
             self.reads.common.add(name)
             return []
         paths = list(self.mentioning(name, unit.path))
-        self.reads.files.update(paths)
-        self.reads.looked_up.add(name)
-        return self._definitions(paths, name)
+        return self._look_up_in(paths, name)
 
     def implementing(self, header: Unit, name: str) -> list[Definition]:
         """The declarations of a name, however common, in the source file that is named after a header."""
         stem = PurePath(header.path).stem
         includers = self.mentioning(word_in_name(header.path), header.path)
         paths = list(islice((p for p in includers if p.endswith(UNIT_SUFFIXES) and PurePath(p).stem == stem), 1))
+        return self._look_up_in(paths, name)
+
+    def _look_up_in(self, paths: list[str], name: str) -> list[Definition]:
         self.reads.files.update(paths)
         self.reads.looked_up.add(name)
         return self._definitions(paths, name)
