@@ -21,3 +21,12 @@ def scan_files(tmp_path, monkeypatch):
         return result.findings
 
     return scan
+
+
+@pytest.fixture
+def example(scan_files):
+    def of(code, line=None):
+        [finding] = [f for f in scan_files({"k.cu": code}) if line in (None, f.line)]
+        return finding.witness
+
+    return of

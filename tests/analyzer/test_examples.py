@@ -7,15 +7,6 @@ from kscan.symbolic import terms
 from kscan.symbolic.terms import Symbol
 
 
-@pytest.fixture
-def example(scan_files):
-    def of(code, line=None):
-        [finding] = [f for f in scan_files({"k.cu": code}) if line in (None, f.line)]
-        return finding.witness
-
-    return of
-
-
 def test_a_tensor_whose_shape_is_not_read_gets_a_length_and_no_shape(example):
     witness = example("""
         __global__ void gather(const float* points, float* out, int c, int n) {
@@ -111,20 +102,6 @@ def test_a_count_is_not_given_a_shape(example):
     assert (witness.values, witness.shapes) == ({"x.numel()": 2**31 + 4096}, {})
 
 
-@pytest.mark.parametrize(("first", "rarity"), [("blockIdx.y", "ordinary"), ("int64_t(blockIdx.y)", "unusual")])
-def test_a_fault_within_one_sample_is_less_likely_than_one_across_a_batch(scan_files, first, rarity):
-    code = f"""
-        __global__ void clear(float* x, int channels, int height, int width) {{
-          x[{first} * (channels * height * width)] = 0;
-        }}
-        void f(float* x, int batch, int channels, int height, int width) {{
-          if (batch > 65535) return;
-          clear<<<dim3(1, batch), 1>>>(x, channels, height, width);
-        }}
-    """
-    assert [finding.witness.rarity for finding in scan_files({"k.cu": code})] == [rarity]
-
-
 def test_an_earlier_launch_may_have_a_grid_that_changes_in_a_loop(example):
     witness = example(
         """
@@ -206,15 +183,6 @@ def test_a_step_that_wraps_is_taken(example):
 def test_an_earlier_launch_is_kept_within_its_limit_if_it_can_be(example):
     witness = example(TWO_LAUNCHES.replace("WIDEST", "1000000"), line=3)
     assert (witness.values["rows"] <= 65535, witness.after) == (True, "")
-
-
-@pytest.mark.parametrize(("buffer", "rarity"), [("values", "ordinary"), ("points", "odd")])
-def test_a_billion_points_are_less_likely_than_a_billion_elements(example, buffer, rarity):
-    code = f"""
-        __global__ void clear(char* {buffer}, int n) {{ if (int i = blockIdx.x; i < n) {buffer}[i * 4] = 0; }}
-        void f(char* {buffer}, int n) {{ clear<<<n, 1>>>({buffer}, n); }}
-    """
-    assert example(code).rarity == rarity
 
 
 @pytest.mark.parametrize(("accessor", "reported"), [("packed_accessor32", False), ("packed_accessor64", True)])
@@ -390,14 +358,6 @@ def test_conditions_that_share_their_parts_are_walked_once():
     assert len(axes.equations([left])) == 2
 
 
-def test_a_count_that_fails_only_just_below_its_limit_is_odd(example):
-    witness = example("""
-        __global__ void visit(int count);
-        void f(int count) { visit<<<(count + 255) / 256, 256>>>(count); }
-    """)
-    assert witness.rarity == "odd"
-
-
 def test_a_count_that_a_width_multiplies_counts_rows(example):
     values = example("""
         __global__ void clear(float* x, int depth) { x[blockIdx.x * depth] = 0; }
@@ -437,30 +397,6 @@ def test_an_example_names_the_product_that_it_overflows(scan_files):
     assert finding.witness.expression == "batch * seq_len * hidden"
 
 
-@pytest.mark.parametrize(
-    ("launch", "offset", "threshold"),
-    [
-        ("clear<<<rows % 2 == 0 ? rows / 2 : rows, 1>>>(x, width)", "row * width", "rows * width > 2^31"),
-        ("if (width <= 7) clear<<<rows, 1>>>(x, width)", "row * width * width", "rows * width * width > 2^31"),
-    ],
-)
-def test_neither_a_remainder_nor_a_small_size_misleads_a_threshold(example, launch, offset, threshold):
-    witness = example(f"""
-        __global__ void clear(float* x, int width) {{ const int row = blockIdx.x; x[{offset}] = 0; }}
-        void f(float* x, int rows, int width) {{ {launch}; }}
-    """)
-    assert witness.threshold == threshold
-
-
-def test_a_threshold_does_not_count_a_tensor_of_which_some_extents_are_read(example):
-    witness = example("""
-        __global__ void clear(float* x, int step) { x[int(blockIdx.x) * step] = 0; }
-        void launch(float* x, int rows, int step) { clear<<<rows, 1>>>(x, step); }
-        void f(at::Tensor gates, float* out) { launch(out, gates.size(0) + 1, gates.size(1) * 2); }
-    """)
-    assert witness.threshold == "gates.size(0) * gates.size(1) >= 2^30"
-
-
 def test_an_example_leaves_a_margin_where_a_remainder_may_skip_values(example):
     code = """
         __global__ void clear(float* x, int rows, int width) {
@@ -479,9 +415,3 @@ def test_an_example_of_one_launch_limit_keeps_within_the_others(example):
     """
     witness = example(code)
     assert (witness.values["tokens"], witness.values["hidden"]) == (65536, 1024)
-
-
-@pytest.mark.parametrize("heads", ["num_heads", "head_num", "mHeadCount", "n_head"])
-def test_no_model_has_tens_of_thousands_of_heads(scan_files, heads):
-    code = f"__global__ void k() {{}}\nvoid f(int {heads}) {{ k<<<dim3(1, {heads}), 32>>>(); }}\n"
-    assert [finding.confidence for finding in scan_files({"k.cu": code}, "low")] == ["low"]

@@ -384,3 +384,9 @@ def test_an_arm_that_is_not_taken_still_decides_the_type(scan_files, other, is_r
         void launch(float* x, int rows, int width) {{ clear<<<rows, 1>>>(x, nullptr, width); }}
     """
     assert bool(scan_files({"k.cu": source})) == is_reported
+
+
+@pytest.mark.parametrize("heads", ["num_heads", "head_num", "mHeadCount", "n_head"])
+def test_no_model_has_tens_of_thousands_of_heads(scan_files, heads):
+    code = f"__global__ void k() {{}}\nvoid f(int {heads}) {{ k<<<dim3(1, {heads}), 32>>>(); }}\n"
+    assert [finding.confidence for finding in scan_files({"k.cu": code}, "low")] == ["low"]
