@@ -37,10 +37,11 @@ class Statement:
         named = Counter(tensor.name for tensor in self._footprint.tensors.values())
         plain = (t for t in self._footprint.tensors.values() if named[t.name] == 1 and "(" not in t.name)
         self.shapes = {tensor.name: shape for tensor in plain if (shape := self._shape(tensor))}
-        self.values = self._values(numbers)
-        self.lengths = self._lengths()
         shaped = (tensor for tensor in self._footprint.tensors.values() if tensor.name in self.shapes)
-        given = mover.with_equals(self._stated | sum(dim.mask for tensor in shaped for dim in tensor.dims))
+        in_shapes = sum(dim.mask for tensor in shaped for dim in tensor.dims)
+        self.values = self._values(numbers, in_shapes)
+        self.lengths = self._lengths()
+        given = mover.with_equals(self._stated | in_shapes)
         self.is_partial = any(not size.mask & given for size in scene.axes)
 
     def _follows(self, dim: Symbol) -> bool:
@@ -97,11 +98,10 @@ class Statement:
         is_plain = size.kind == "loaded" or not (is_foreign or "(" in owner or self._namesakes[size.name] > 1)
         return size.name if is_plain or size not in self._scene.names else self._scene.names[size][0]
 
-    def _values(self, numbers: list[Symbol]) -> dict[str, int]:
+    def _values(self, numbers: list[Symbol], in_shapes: int) -> dict[str, int]:
         """Those of the fault come first."""
         point, owners = self._point, {dim: t for t in self._footprint.tensors.values() for dim in t.dims}
-        shaped = [tensor for tensor in self._footprint.tensors.values() if tensor.name in self.shapes]
-        given = self._mover.with_equals(sum(dim.mask for tensor in shaped for dim in tensor.dims))
+        given = self._mover.with_equals(in_shapes)
         found: dict[str, int] = {}
         for size in sorted(numbers, key=lambda size: not size.mask & self._of_fault):
             tensor = owners.get(size)

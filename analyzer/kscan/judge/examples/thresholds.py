@@ -52,7 +52,7 @@ class Threshold(NamedTuple):
         point, goal = self.point, self.search.goal
         product, largest = prod(map(point.value, self.sizes)), max(self.sizes, key=point.value)
         share = (self.most / product / _WELL_BELOW) ** (1 / self.sizes.count(largest))
-        smaller = _with_size(self.search, point, largest, int(point.value(largest) * share))
+        smaller = _with_size(self.search, _ties(self.search), point, largest, int(point.value(largest) * share))
         return self.most < min(product * _NEARLY, _LARGEST_PRODUCT) and goal.value(smaller) <= goal.limit
 
     def failing(self, names: Names, name_of: Callable[[Symbol], str]) -> str:
@@ -107,11 +107,14 @@ def at(search: Search, point: Point) -> Threshold | None:
     return found
 
 
-def _with_size(search: Search, point: Point, size: Symbol, value: int) -> Point:
-    """And with the sizes that checks tie to it."""
-    ties = (condition for condition in search.uniform if condition.op in ("==", "and", "or"))
+def _ties(search: Search) -> list[Term]:
+    return [condition for condition in search.uniform if condition.op in ("==", "and", "or") and equations([condition])]
+
+
+def _with_size(search: Search, ties: list[Term], point: Point, size: Symbol, value: int) -> Point:
+    """And with the sizes that are tied to it."""
     moved = point.moved(size, value)
-    return search.repairer.repair(moved, [tie for tie in ties if equations([tie])], size.mask, size.mask, 4) or moved
+    return search.repairer.repair(moved, ties, size.mask, size.mask, 4) or moved
 
 
 def _exponent(before: int, after: int, ratio: float) -> float:
@@ -122,14 +125,15 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
     goal = search.goal
     reached, sizes, leading, tied = goal.value(point), [], 0, set[Symbol]()
     fixed: list[Symbol] = []
-    halved = point  # in all the sizes so far
+    lowered = point  # in all the sizes so far
+    ties = _ties(search)
     for symbol in candidates:
         now = point.value(symbol)
         if symbol in tied or now < 1 or not symbol.name:
             continue
         # A power of two less leaves its remainders alone, on which branches and quotients turn.
         other = now - (1 << now.bit_length() - 2) if now >= 4 else now * 2
-        moved = _with_size(search, point, symbol, other)
+        moved = _with_size(search, ties, point, symbol, other)
         value = goal.value(moved)
         growth = _exponent(reached, value, other / now)
         if not 0.6 <= growth <= 3.5:  # more is a step, as where a quotient falls to zero
@@ -138,10 +142,10 @@ def _among(candidates: list[Symbol], search: Search, point: Point) -> Threshold 
         if (
             now >= 4
             and moved.changed == symbol.mask
-            and 0 < goal.value(halved) == goal.value(halved.moved(symbol, other))
+            and 0 < goal.value(lowered) == goal.value(lowered.moved(symbol, other))
         ):
             continue  # it only clamps the term, as an earlier size does
-        halved = halved.moved(symbol, other) if now >= 4 else halved
+        lowered = lowered.moved(symbol, other) if now >= 4 else lowered
         tied.update(moved.differences(point))
         if now < 8:  # what is added to so small a size hides its power
             growth = _exponent(goal.value(point.moved(symbol, 16)), goal.value(point.moved(symbol, 32)), 2)
