@@ -29,6 +29,7 @@ def shaped(**shapes):
 
 
 EXAMPLE = shaped(input=(40_000, 256, 256))
+THREAD_NUMBER = replace(shaped(input=(1, 512, 1)), numbers={"padding": 2**22}, span=2**31)
 BATCH_OFFSET = Site(path="F.cu", line=9, function="f_kernel", source="")
 
 
@@ -60,6 +61,7 @@ def verdict(
         {"witness": REFUSAL},
         {"witness": WIDE},  # the host moves to 64 bits when it must
         {"example": shaped(input=(2**20, 4096))},
+        {"example": THREAD_NUMBER, "witness": replace(LAUNCH, grid=(2**23, 1, 1), block=(512, 1, 1))},
         {"example": replace(EXAMPLE, numbers={"size": 2**20}), "axis": (("x", 0), (INTEGER, 0))},
     ],
 )
@@ -90,6 +92,11 @@ def test_a_run_like_the_example_acquits(run):
             {"witness": WRONG, "example": shaped(input=(1, 65_536, 65_536)), "suspects": (BATCH_OFFSET,)},
             "line 9 explains",
         ),
+        (
+            {"example": THREAD_NUMBER, "witness": replace(LAUNCH, grid=(2**10, 2**13, 1), block=(512, 1, 1))},
+            "no example",
+        ),
+        ({"example": THREAD_NUMBER, "witness": REFUSAL}, "no example"),
         ({"example": None}, "make it again"),
         ({"target": replace(TARGET, goal="count")}, "just short of the limit"),
         ({"results": (OUT, replace(OUT, expression="out[1]", law="unknown"))}, "reference"),

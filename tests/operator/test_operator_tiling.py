@@ -17,7 +17,7 @@ from kscan_validate.operator.direct import direct_backward  # noqa: E402
 from kscan_validate.operator.extra_samples import EXTRA_SAMPLES, Sized  # noqa: E402
 from kscan_validate.operator.observations import Launch  # noqa: E402
 from kscan_validate.operator.samples import cases_of  # noqa: E402
-from kscan_validate.operator.tiling import find_axes, with_reference  # noqa: E402
+from kscan_validate.operator.tiling import find_axes, with_best_reference, with_reference  # noqa: E402
 from kscan_validate.recorded.ties import with_ties  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("torch")
@@ -105,6 +105,20 @@ def test_a_gradient_that_sums_over_the_copies_grows_with_them():
     assert summed.laws == {"sums"}
     load_script(write_script(summed, Size(copies=9, control_copies=4, bytes=0, result_bytes=8), "cpu"))["check"](9)
     assert ("grad", 0) in with_reference(Experiment(case=linear, axis=BATCH, wrt=("x",)), "cpu").axis
+
+
+def test_a_maximum_over_the_copies_is_checked_with_all_but_the_last_at_zero():
+    marked = with_best_reference(Experiment(case=case(torch.amax, torch.randn(3, 7)), axis=BATCH), "cpu")
+    assert (marked.marked, marked.laws, marked.shows_misplaced_rows) == ("x", {"last"}, True)
+    text = write_script(marked, Size(copies=9, control_copies=4, bytes=0, result_bytes=8), "cpu")
+    load_script(text)["check"](9)
+    with pytest.raises(AssertionError, match="out is wrong"):
+        load_script(text.replace("torch.amax(x)", "torch.amax(x[:12])"))["check"](9)
+
+
+def test_a_result_that_the_marked_input_does_not_move_is_no_reference():
+    unmoved = case(torch.Tensor.new_ones, torch.randn(3, 7), (1,))
+    assert not with_best_reference(Experiment(case=unmoved, axis=BATCH), "cpu").shows_misplaced_rows
 
 
 def test_an_axis_that_does_not_tile_is_checked_with_constant_inputs():

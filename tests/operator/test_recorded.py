@@ -38,6 +38,8 @@ KERNELS = {
     "scale_backward_kernel": ("csrc/rows.cpp", "scale_backward_cpu", "dout weight dx dweight"),
     "unscale_kernel": ("rowkit/__init__.py", "unscale", ""),
     "flip_backward_kernel": ("rowkit/__init__.py", "Flip.backward", ""),
+    "square_backward_kernel": ("rowkit/__init__.py", "Square.backward", ""),
+    "project_kernel": ("rowkit/__init__.py", "project", ""),
     "pick_kernel": ("rowkit/__init__.py", "pick", ""),
     "opaque_kernel": ("rowkit/__init__.py", "with_options", ""),
     "untested_kernel": ("rowkit/__init__.py", "untested", ""),
@@ -110,6 +112,8 @@ def test_a_failing_command_still_gives_its_calls_without_repeats_or_refused_ones
         ("scale_backward_kernel", "rows_cpu.scale_backward(dout, weight, dx, dweight)", "dx"),
         ("unscale_kernel", "rowkit.unscale(x, factors, ", "out"),
         ("flip_backward_kernel", "rowkit.Flip.apply(x), then backward", "x.grad"),
+        ("square_backward_kernel", "rowkit.Square.backward(SimpleNamespace(saved_tensors=(saved,), ", "out"),
+        ("project_kernel", "rowkit.project(x, weight)", "out[0]"),
         ("pick_kernel", "torch.ops.rowkit.pick(source, index)", "out"),
     ],
 )

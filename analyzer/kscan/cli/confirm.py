@@ -116,11 +116,11 @@ def confirm(targets: tuple[str, ...], output: Path | None, command: str | None, 
         if any(finding.rule != "hip-minmax" for finding in result):
             visible_gpus()  # before the builds or the tests, which are slow
         workspace = _workspace(output or _default_bundle(places), settings)
+        lazy, build = dataclasses.replace(workspace, builds="nothing"), _builder(workspace)
         if command:
-            manifest, build = _record(result, workspace, command, flags["run_timeout"]), None
+            manifest = _record(result, lazy, command, flags["run_timeout"])
         else:
-            manifest = _write(result, dataclasses.replace(workspace, builds="nothing"), _routes(flags["route"]))
-            build = _builder(workspace)
+            manifest = _write(result, lazy, _routes(flags["route"]))
 
     verdicts: dict[str, Verdict] = {}
 
@@ -317,7 +317,7 @@ def _write(result: ScanResult, workspace: Workspace, routes: Sequence[Route]) ->
 def _record(result: ScanResult, workspace: Workspace, command: str, seconds: float | None) -> Manifest:
     from kscan_validate.recorded import ROUTE
 
-    manifest = _write(result, workspace, [ROUTE])
+    manifest = _write(result, workspace, [ROUTE, *_routes("source")])
     if all(repro.problem for repro in manifest.repros):
         return manifest
     tell(f"recording the calls of: {command}")

@@ -16,6 +16,8 @@ rows_cpu.scale_backward(torch.randn(10, 4).t(), weight, torch.empty(4, 10), torc
 rowkit.unscale(torch.randn(2, 7, 5), torch.rand(14) + 1, 14)
 rowkit.with_options(x, {"a dict": 1})
 rowkit.Flip.apply(x.clone().requires_grad_()).sum().backward()
+rowkit.Square.apply(x.clone().requires_grad_()).sum().backward()
+rowkit.project(x, torch.randn(10, 4))  # as many columns as `x` has rows, by chance
 torch.ops.rowkit.pick(torch.randn(3, 9), (torch.arange(30) // 4).expand(3, 30))
 assert torch.jit.script(rowkit.pick)(x, torch.zeros(4, 1).long()).shape == (4, 1)
 raise SystemExit(3)

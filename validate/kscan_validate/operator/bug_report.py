@@ -30,7 +30,7 @@ def write_report(finding: Finding, plan: Plan, trial: Trial, verdict: Verdict, s
             + (["", f"Note: {doubt}."] if is_seen and (doubt := attribution(trial, plan)) else [])
         ),
         "To reproduce": f"This needs {gib(step.size.bytes)} of free GPU memory.\n\n```python\n{script}```",
-        "Expected": f"{expected} That holds for the control:\n\n{control}",
+        "Expected": f"{expected} That holds for the control:\n\n{control}" if trial.has_run else expected,
         "Actual": _block([inputs_text(step, step.size.copies), *actual, f"kernel: {verdict.evidence.get('kernel')}"]),
         "Suggested fix": _block([finding.help]) if finding.help else "",
         "The same fault elsewhere": _siblings(plan),

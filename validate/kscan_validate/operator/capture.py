@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from msgspec.structs import replace
 
-from kscan_validate.operator.cases import Case, Input, plain_name
+from kscan_validate.operator.cases import CONTEXT, Case, Input, plain_name
 
 _MOST_INPUTS, _MOST_RECORDED_INPUTS = 7, 24
 _MOST_VALUES = 24
@@ -43,6 +45,12 @@ def describe_recorded(name: str, parameters: Sequence[str], args: Sequence[Any],
     """A call to a project's own function, which may rely on any detail of how its tensors are laid out."""
     writer = _RecordedWriter(list(tensors_in([*args, *kwargs.values()])))
     return writer.case(name, [*parameters, *[""] * len(args)], args, kwargs, _MOST_RECORDED_INPUTS)
+
+
+def describe_backward(name: str, parameters: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Case:
+    """A call that autograd made to a project's function. Any integer in it may be a size that the forward saved."""
+    writer = _BackwardWriter(list(tensors_in([*args, *kwargs.values()])))
+    return writer.case(name, parameters, args, kwargs, _MOST_RECORDED_INPUTS)
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
@@ -177,6 +185,20 @@ class _RecordedWriter(_Writer):
         return item.name
 
 
+class _BackwardWriter(_RecordedWriter):
+    def write(self, value: object, parameter: str) -> str:
+        if not isinstance(value, SimpleNamespace):
+            return super().write(value, parameter)
+        fields = []
+        for name, field in vars(value).items():
+            with contextlib.suppress(Indescribable):  # the call may not need it
+                fields.append(f"{name}={self.write(field, name.removesuffix('_tensors'))}")
+        return f"{CONTEXT}({', '.join(fields)})"
+
+    def is_size(self, value: int, parameter: str) -> bool:
+        return True
+
+
 def _stored(tensor: torch.Tensor) -> torch.Tensor:
     """Without what it only broadcasts."""
     return tensor.detach()[tuple(slice(None if stride else 1) for stride in tensor.stride())]
@@ -216,5 +238,5 @@ def _describe_tensor(tensor: torch.Tensor, name: str) -> Input:
 def _plain_range(low: float, high: float) -> tuple[float, float]:
     """Keep what makes a sample valid, such as a sign or being a probability, and stay well inside half precision."""
     if low >= 0:
-        return (0.1, 0.9) if high <= 1 else (1, 2)
+        return (0.1, 0.9) if low < 1 else (1, 2)
     return (-2, -1) if high <= 0 and low < high else (-1, 1)

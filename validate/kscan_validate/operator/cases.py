@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 INTEGER = ""
 GRADIENT = "grad"
+CONTEXT = "SimpleNamespace"  # stands for the `ctx` of an autograd function
 SCRIPT_NAMES = frozenset({GRADIENT, "out", "copies", "torch", "run", "check", "device", "zip", "float", "enumerate"})
 
 # One size in a call: (input's name, dimension), or (INTEGER, position in `Case.integers`).
@@ -19,8 +20,8 @@ Slot = tuple[str, int]
 
 
 # How a result follows the copies. It repeats, is random and keeps its magnitude in each copy, adds up over them,
-# stays as it is, keeps its minimum and maximum, or does nothing that can be checked.
-Law = Literal["repeats", "random", "sums", "stays", "range", "unknown"]
+# stays as it is, comes from the last copy alone, keeps its minimum and maximum, or does nothing that can be checked.
+Law = Literal["repeats", "random", "sums", "stays", "last", "range", "unknown"]
 
 
 def plain_name(parameter: str) -> str:
@@ -88,8 +89,11 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.function.removeprefix(f"{self.module}.") if "." in self.module else self.function
 
     def entered(self, operators: Iterable[str]) -> frozenset[str]:
-        """The names that a finding's entry may go by: a project's function has its own, and torch's its operators'."""
-        return frozenset(self.function.removeprefix(f"{self.module}.").split(".") if self.is_recorded else operators)
+        """The names that a finding's entry may go by: the operators that ran, and a project's function's own."""
+        if not self.is_recorded:
+            return frozenset(operators)
+        registered = (name.partition("::")[2] for name in operators if "::" in name)
+        return frozenset((*self.function.removeprefix(f"{self.module}.").split("."), *registered))
 
     def sizes(self) -> dict[Slot, int]:
         inputs = (item for item in self.inputs if all(item.shape))  # an empty tensor stands for an absent one
@@ -159,6 +163,8 @@ class Experiment(Struct, frozen=True, kw_only=True):
     without_cudnn: bool = False
     # Along an axis that does not tile, the real inputs are constant and only each result's range is compared.
     constant: bool = False
+    # Where the copies are reduced to one result, this input is zero in all but the last, so that a wrap loses it.
+    marked: str = ""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -169,12 +175,18 @@ class Experiment(Struct, frozen=True, kw_only=True):
         return item.shape_of(size * copies if (item.name, dim) in self.axis else size for dim, size in extents)
 
     @property
+    def is_leading(self) -> bool:
+        """Whether each copy is one stretch of memory."""
+        shapes = {item.name: item.shape for item in self.inputs}
+        return all(owner == INTEGER or math.prod(shapes[owner][:dim]) == 1 for owner, dim in self.axis)
+
+    @property
     def is_channels_last(self) -> bool:
         return any(item.channels_last for item in self.inputs)
 
     @property
     def is_compared_in_full(self) -> bool:
-        return all(result.law in ("repeats", "sums", "stays") for result in self.results)
+        return all(result.law in ("repeats", "sums", "stays", "last") for result in self.results)
 
     @property
     def laws(self) -> set[Law]:
@@ -184,7 +196,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     @property
     def shows_misplaced_rows(self) -> bool:
         own = (result for result in self.results if result.expression.endswith(".grad") == bool(self.wrt))
-        return any(result.law == "repeats" and result.varies for result in own)
+        return any(result.law == "last" or (result.law == "repeats" and result.varies) for result in own)
 
     def shapes(self, copies: int) -> dict[str, tuple[int, ...]]:
         """Of the inputs and the results."""

@@ -54,6 +54,18 @@ def _tests(plan: Plan, example: Example) -> Iterator[_Test]:
         lambda trial: trial.step.experiment.is_channels_last or not example.is_channels_last,
         "no run was channels-last, as the example is",
     )
+    for test, reason in _size_tests(plan, example):
+        yield functools.partial(_is_as_large, example, test), reason
+
+
+def _is_as_large(example: Example, test: Callable[[Trial], bool], trial: Trial) -> bool:
+    """A thread's number is the same whatever tensors and arguments called for so many threads."""
+    widest = trial.launch.widest if trial.launch and trial.launch_is_witness and trial.reading == "passed" else 0
+    return 0 < example.span < widest or test(trial)
+
+
+def _size_tests(plan: Plan, example: Example) -> Iterator[_Test]:
+    target = plan.target
     if target.goal == "grid":
         yield lambda _: bool(target.grid_dims), "the example does not say which of the grid's dimensions to grow"
     if target.goal == "count":
@@ -100,7 +112,7 @@ def _meets(demand: Demand, trial: Trial) -> bool:
 def _would_show_a_wrap(trial: Trial) -> bool:
     """A sum hardly changes when a wrap reads another copy, so it counts only beside a result of the same kernel."""
     experiment = trial.step.experiment
-    has_other_sums = experiment.laws != {"repeats"} and bool(trial.companions)
+    has_other_sums = bool(experiment.laws - {"repeats", "last"}) and bool(trial.companions)
     return experiment.is_compared_in_full and experiment.shows_misplaced_rows and not has_other_sums
 
 

@@ -76,7 +76,7 @@ def with_wide_indices(case: Case, original: Case) -> Case:
 
 def tiles(case: Case, axes: Sequence[Axis], along: Axis, target: Target) -> Iterator[tuple[Case, bool]]:
     """Tiles to repeat along an axis, likeliest first, each with whether it has a witness's shape."""
-    others, case = [axis for axis in axes if axis != along], _with_odd_factor(case, along)
+    others, case = [axis for axis in axes if axis != along], with_odd_factor(case, along)
     extent = case.sizes()[along.slots[0]]
     swellings = _FOR_LAUNCHES if not target.is_wrap else _FOR_RECORDED if case.is_recorded else _FOR_OFFSETS
     choices = [(_like_witness(case, others, along, shape), True) for shape in target.shapes]
@@ -91,7 +91,7 @@ def tiles(case: Case, axes: Sequence[Axis], along: Axis, target: Target) -> Iter
 
 def tiles_like(example: Example, case: Case, axes: Sequence[Axis], along: Axis, channels: int = 1) -> list[Case]:
     """Tiles that grow large where the example is large, and are as thin as it is elsewhere. Likeliest first."""
-    case, others = _with_odd_factor(case, along), [axis for axis in axes if axis != along]
+    case, others = with_odd_factor(case, along), [axis for axis in axes if axis != along]
     extents: dict[Slot, int] = {}
     large: set[Slot] = set()
     for demand in example.demands:
@@ -143,7 +143,7 @@ def _places(case: Case, name: str, shape: Shape) -> Iterator[tuple[int, Slot]]:
             yield dim, (item.name, len(item.shape) + dim)
 
 
-def _with_odd_factor(case: Case, along: Axis) -> Case:
+def with_odd_factor(case: Case, along: Axis) -> Case:
     """So that a wrap at a power of two lands on different values."""
     length = case.sizes()[along.slots[0]]
     extent = length if length & (length - 1) else 3 * length

@@ -79,6 +79,7 @@ class Example(Struct, frozen=True, kw_only=True):
     template: tuple[str | None, ...] = ()  # the kernel's arguments; None where any will do
     numbers: dict[str, int] = {}  # the large arguments that are not tensors
     threads: int = 0  # that its launch must have, if that is large itself
+    span: int = 0  # the threads along one dimension that are enough, if the value is only a thread's number
     is_channels_last: bool = False
     has_twin_launch: bool = False  # the finding is at one of several launches of its kernel
 

@@ -119,6 +119,9 @@ def _pooling() -> Calls:
             yield _call(getattr(functional, f"adaptive_{kind}_pool{rank}d"), _real(3, 5, *[8] * rank), (size,) * rank)
     for kind, rank, sizes in itertools.product(("avg", "max"), (2, 3), ((1, 1), (1, 2), (3, 2))):
         yield _resampled(getattr(functional, f"adaptive_{kind}_pool{rank}d"), rank, *sizes)
+    for kind in ("avg", "max"):  # from one element, the output's sides can grow alone
+        yield Sized(functools.partial(_spread, getattr(functional, f"adaptive_{kind}_pool2d"), ()))
+        yield Sized(functools.partial(_spread, getattr(functional, f"adaptive_{kind}_pool3d"), (1,)))
     for stride in (1, 2, 3):
         yield _call(functional.avg_pool3d, _real(3, 5, 9, 9, 9), 3, stride)
     for width in range(1, 9):  # each has a kernel of its own
@@ -128,6 +131,10 @@ def _pooling() -> Calls:
         yield _windowed(functional.max_pool2d, (1, width))
         yield _windowed(functional.max_pool3d, (1, 1, width))
     yield Sized(lambda n, c, d: _call(functional.fractional_max_pool3d, _real(n, c, 2 * d, 33, 33), 1, (d, 32, 32)))
+
+
+def _spread(function: Any, depth: tuple[int, ...], n: int, c: int, h: int, w: int) -> Callable[[], object]:
+    return _call(function, _real(n, c, *depth, 1, 1), (*depth, h, 2 * w))
 
 
 def _losses() -> Calls:

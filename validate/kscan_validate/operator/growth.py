@@ -70,6 +70,7 @@ class Step(Struct, frozen=True, kw_only=True):
     launches: int = 0  # estimated
     nears: frozenset[int] = frozenset()  # the target's examples that its failure would confirm
     meets: frozenset[int] = frozenset()  # those that it is like in every way that can be told beforehand
+    earlier: frozenset[str] = frozenset()  # the kernels that run before the flagged one, and so may fail first
 
     @property
     def extent(self) -> int:
@@ -115,14 +116,14 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
     is_entered = _is_entered(candidate, target)
     is_batch = all(dim == 0 and owner != INTEGER for owner, dim in experiment.axis)
     length = experiment.case.sizes()[experiment.axis[0]]
-    margin = _MARGIN if _is_leading(experiment) or experiment.constant or target.goal != "offset" else _INNER_MARGIN
+    margin = _MARGIN if experiment.is_leading or experiment.constant or target.goal != "offset" else _INNER_MARGIN
     growths = [(target.limit, margin, 0)]
     if target.goal == "count":
         growths.insert(0, (target.limit, 1.0, 0))
     if target.goal == "offset" and target.limit == INT_LIMIT:
         growths.append((2 * INT_LIMIT + 1, margin, 3))  # the installed torch may have made the index unsigned
     tall = candidate.rate(lambda profile: _tallest(profile.launches))
-    tall_before = candidate.rate(lambda profile: _tallest(takewhile(lambda x: not target.covers(x), profile.launches)))
+    tall_before = candidate.rate(lambda profile: _tallest(_before(target, profile)))
     for limit, usual_factor, penalty in growths:
         for quantity, rate in rates.items():
             factor = min(usual_factor, _MARGIN) if quantity in parts else usual_factor
@@ -160,6 +161,7 @@ def _steps(candidate: Candidate, target: Target) -> Iterator[Step]:
                 is_entered=is_entered,
                 nears=nears if target.is_wrap else frozenset(),
                 meets=meets if target.is_wrap and (factor == 1) == (target.goal == "count") else frozenset(),
+                earlier=frozenset(launch.kernel for launch in _before(target, candidate.probes[1].profile)),
             )
 
 
@@ -183,9 +185,8 @@ def _meets(candidate: Candidate, copies: int, example: Example, target: Target) 
     )
 
 
-def _is_leading(experiment: Experiment) -> bool:
-    shapes = {item.name: item.shape for item in experiment.inputs}
-    return all(owner == INTEGER or math.prod(shapes[owner][:dim]) == 1 for owner, dim in experiment.axis)
+def _before(target: Target, profile: Profile) -> Iterator[Launch]:
+    return takewhile(lambda launch: not target.covers(launch), profile.launches)
 
 
 def _tallest(launches: Iterable[Launch]) -> int:

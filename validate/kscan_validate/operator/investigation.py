@@ -13,8 +13,7 @@ from kscan_validate.operator.reading import Investigation
 from kscan_validate.operator.search import search
 from kscan_validate.operator.trials import Machine, is_affordable, next_step, run_trials
 
-_SEARCH_SHARE = 1 / 20  # of the time allowed
-_LONGEST_SEARCH = 8.0
+_SEARCH_SHARE = 1 / 2  # of the time allowed
 
 
 def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: Path, seconds: float) -> Investigation:
@@ -23,7 +22,7 @@ def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: 
     leads = find_leads(target, kernel_map, cache, machine.device)
     if not leads:
         return Investigation(obstacle=f"no call that kscan can grow leads to {code}", has_no_lead=True)
-    candidates, error = search(leads, target, machine.device, min(_LONGEST_SEARCH, seconds * _SEARCH_SHARE))
+    candidates, error = search(leads, target, machine.device, (deadline - time.monotonic()) * _SEARCH_SHARE)
     steps = plan_steps(candidates, target)
     if not steps:
         is_seen = any(target.covers(reach) for reach in kernel_map.reaches)
@@ -32,7 +31,7 @@ def investigate(target: Target, kernel_map: KernelMap, machine: Machine, cache: 
         cause = f" ({error.splitlines()[0]})" if error else ""
         return Investigation(obstacle=f"no variation of {leads[0].case.name} {lack}{cause}")
     trials = run_trials(steps, target, machine, deadline)
-    if not trials and any(is_affordable(step, machine) for step in steps):
+    if not trials and next_step([step for step in steps if is_affordable(step, machine)], trials):
         return Investigation(obstacle=f"no run of {steps[0].experiment.title} could be made in the time allowed")
     untried = next_step(
         [step for step in steps if step.tier == steps[0].tier and not is_affordable(step, machine)], trials

@@ -5,6 +5,7 @@ CUPTI takes one subscriber, so this needs a process that has not used the profil
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import re
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kscan_validate.operator.observations import Launch
-from kscan_validate.operator.profiling import attempt, kernel_name
+from kscan_validate.operator.profiling import kernel_name
 
 _ON_ENTRY = 0
 # Each is a domain and a callback: `cuLaunchKernel` of the driver, and `cudaLaunchKernel` of the runtime.
@@ -41,7 +42,7 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint,
 
 
 def launches_of(run: Callable[[], object]) -> list[Launch]:
-    """However the run ends. Empty if torch has not loaded CUPTI."""
+    """However the run ends, and without waiting for its kernels. Empty if torch has not loaded CUPTI."""
     loaded = re.search(r"/\S*/libcupti\S*\.so\S*", Path("/proc/self/maps").read_text())
     if loaded is None:
         return []
@@ -58,6 +59,7 @@ def launches_of(run: Callable[[], object]) -> list[Launch]:
         return []
     for domain, callback in _LAUNCHES:
         cupti.cuptiEnableCallback(1, subscriber, domain, callback)
-    attempt(run, "cuda")
+    with contextlib.suppress(Exception):
+        run()
     cupti.cuptiUnsubscribe(subscriber)
     return launches

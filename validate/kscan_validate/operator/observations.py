@@ -16,7 +16,7 @@ _LAUNCH_ERROR = re.compile(r"(CUDA|HIP)\b.*\binvalid (configuration )?argument")
 
 class Launch(Struct, frozen=True, kw_only=True):
     kernel: str  # empty if it did not complete
-    operators: tuple[str, ...] = ()  # the aten operators that were running, outermost first
+    operators: tuple[str, ...] = ()  # that were running, outermost first; a project's own have their namespace
     backward: bool = False
     grid: tuple[int, ...] = (1, 1, 1)
     block: tuple[int, ...] = (1, 1, 1)
@@ -30,6 +30,10 @@ class Launch(Struct, frozen=True, kw_only=True):
         return (self.module,) if self.module else tuple(sorted(set(re.findall(r"\b[A-Z]\w+", " ".join(self.template)))))
 
     @property
+    def is_torchs(self) -> bool:
+        return bool(self.operators) and "::" not in self.operators[-1]
+
+    @property
     def widest(self) -> int:
         """The most threads along one dimension."""
         return max(blocks * threads for blocks, threads in zip(self.grid, self.block, strict=True))
@@ -41,7 +45,7 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 class Profile(Struct, frozen=True, kw_only=True):
     launches: tuple[Launch, ...] = ()
-    operators: frozenset[str] = frozenset()  # every aten operator that was called
+    operators: frozenset[str] = frozenset()  # every operator that was called
     is_backward: bool = False  # it got as far as the backward pass
     error: str = ""
     peak_bytes: int = 0

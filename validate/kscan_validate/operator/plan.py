@@ -95,5 +95,6 @@ class Plan(Struct, frozen=True, kw_only=True):
     example: Example | None = None  # the first release wrote none
     version: str = ""  # of the scanned source, where it says
     commit: str = ""
+    parameters: tuple[str, ...] = ()  # of a project's function that Python calls, since a compiled one names none
     suspects: tuple[Site, ...] = ()  # other findings that the same failure could belong to
     siblings: tuple[Site, ...] = ()  # the same fault in other kernels

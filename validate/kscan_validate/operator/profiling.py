@@ -112,7 +112,7 @@ def _read_step(events: list[_Event], kernels: dict[Any, _Event], error: str, dev
             launched.append((event, kernel, [operator.name for operator in stack]))
     # The device's clock and the host's differ a little, so the id is surer than the time.
     launches = (_launch(kernel, running.get(call.args.get(_OPERATOR_ID), names)) for call, kernel, names in launched)
-    called = frozenset(_aten_names([names[-1] for names in running.values()]))
+    called = frozenset(_operator_names([names[-1] for names in running.values()]))
     return Profile(
         launches=tuple(launches),
         operators=called,
@@ -123,14 +123,16 @@ def _read_step(events: list[_Event], kernels: dict[Any, _Event], error: str, dev
     )
 
 
-def _aten_names(events: list[str]) -> tuple[str, ...]:
-    return tuple(name.removeprefix("aten::").rstrip("_") for name in events if name.startswith("aten::"))
+def _operator_names(events: list[str]) -> tuple[str, ...]:
+    """aten's without their namespace."""
+    operators = (name for name in events if re.fullmatch(r"\w+::\w+", name))
+    return tuple(name.removeprefix("aten::").rstrip("_") if name.startswith("aten::") else name for name in operators)
 
 
 def _launch(kernel: _Event, running: list[str]) -> Launch:
     return Launch(
         kernel=kernel_name(kernel.name),
-        operators=_aten_names(running),
+        operators=_operator_names(running),
         backward=any(name.startswith(_BACKWARD) for name in running),
         grid=tuple(kernel.args.get("grid", (1, 1, 1))),
         block=tuple(kernel.args.get("block", (1, 1, 1))),

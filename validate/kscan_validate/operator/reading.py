@@ -25,6 +25,7 @@ Reading = Literal[
     "out-of-memory",
     "unclear",
 ]
+LATE = "no result within the time limit"
 _WRONG = re.compile(r"AssertionError: (\S+) is wrong in copy")
 # A library's failure is no check of the input, and a negative size is what a wrap leaves.
 _NO_REFUSAL = re.compile(
@@ -48,6 +49,11 @@ class Trial(Struct, frozen=True, kw_only=True):
     entered: frozenset[str] = frozenset()  # the operators or functions that the flagged launch, or the refusal, was in
     instances: tuple[tuple[str, ...], ...] = ()  # the flagged launches' template arguments, in either run
     simulation: str = ""  # what came of launching the grid that ROCm would
+    has_run: bool = True  # or else its launches were only watched, with no control and no wait for the result
+
+    @property
+    def is_late(self) -> bool:
+        return self.error.endswith(LATE)
 
 
 class Investigation(Struct, frozen=True, kw_only=True):
@@ -170,7 +176,7 @@ def _stopped_launch(control: Profile, witness: Profile) -> Launch | None:
     if launches and (is_device_fault(witness.error) or is_launch_error(witness.error)):
         return _named(unfinished[0] if unfinished and has_records else len(launches) - 1, control, witness)
     # Code that never asks whether its launch was accepted goes on, and leaves its results unwritten.
-    if wrong_result(witness.error) and unfinished and has_records and not launches[unfinished[0]].operators:
+    if wrong_result(witness.error) and unfinished and has_records and not launches[unfinished[0]].is_torchs:
         return _named(unfinished[0], control, witness)
     return None
 
@@ -180,8 +186,8 @@ def _unchecked_launches(control: Profile, witness: Profile) -> list[Launch]:
     launches = witness.launches
     if not is_device_fault(witness.error) or any(launch.kernel for launch in launches):
         return []
-    stop = len(launches) - bool(launches and launches[-1].operators)
-    first = max((n + 1 for n in range(stop) if launches[n].operators), default=0)
+    stop = len(launches) - bool(launches and launches[-1].is_torchs)
+    first = max((n + 1 for n in range(stop) if launches[n].is_torchs), default=0)
     return [_named(position, control, witness) for position in range(first, stop)]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from kscan_validate.operator.cases import INTEGER, SCRIPT_NAMES, Case, Experiment, Input, Law, Result
+from kscan_validate.operator.cases import CONTEXT, INTEGER, SCRIPT_NAMES, Case, Experiment, Input, Law, Result
 
 TOLERANCE = 0.02  # of a result's largest magnitude; far above rounding, far below a misplaced value
 CHUNK_ELEMENTS = 2**27
@@ -19,6 +19,7 @@ _MOST_RESULTS = 8
 _EXPECTATIONS: dict[Law, str] = {
     "random": "random results are as large on average in every copy",
     "repeats": "tiled inputs give tiled results",
+    "last": "copies that hold only zeros leave the result as it is",
     "sums": "a sum over the copies grows in step with them",
     "stays": "the result does not depend on the number of copies",
     "range": "the range of each result must not change with the size",
@@ -127,7 +128,7 @@ def load_run(experiment: Experiment, device: str) -> Callable[[int], Tensors]:
 
 
 def import_lines(case: Case) -> list[str]:
-    lines = ["import torch"]
+    lines = [f"from types import {CONTEXT}"] * (f"{CONTEXT}(" in case.arguments) + ["import torch"]
     if case.library:
         lines.append(f"torch.ops.load_library({case.library!a})")
     elif case.function.startswith("torch.") and case.module:
@@ -169,6 +170,7 @@ def _result_text(result: Result) -> str:
         "random": f"torch.linalg.vector_norm({copy}, 1, {others}, dtype=torch.float{max(32, 8 * result.itemsize)})",
         "sums": f"{name}.flatten() / copies",
         "stays": f"{name}.flatten()",
+        "last": f"{name}.flatten()",
         "range": f"torch.stack({name}.detach().aminmax())",
     }
     return f'("{name}", {compared[result.law]}, 0)'
@@ -191,7 +193,11 @@ def _by_name(expressions: Iterable[str]) -> str:
 
 
 def _input_lines(experiment: Experiment, device: str) -> list[str]:
-    return ["torch.manual_seed(0)", *(f"{x.name} = {_tensor_text(x, experiment, device)}" for x in experiment.inputs)]
+    lines = ["torch.manual_seed(0)", *(f"{x.name} = {_tensor_text(x, experiment, device)}" for x in experiment.inputs)]
+    for item in (item for item in experiment.inputs if item.name == experiment.marked):
+        dim = next(dim for owner, dim in experiment.axis if owner == item.name)
+        lines.append(f"{item.name}.detach().narrow({dim}, 0, {item.extents[dim]} * (copies - 1)).zero_()")
+    return lines
 
 
 def _call_lines(experiment: Experiment, device: str) -> list[str]:

@@ -24,13 +24,14 @@ from kscan_validate.operator.observations import is_device_fault
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.profiling import profile_each
 from kscan_validate.operator.script import load_run
-from kscan_validate.operator.tiling import DeviceLost, find_axes, first_result_dtype, with_reference
+from kscan_validate.operator.tiling import DeviceLost, find_axes, first_result_dtype, with_best_reference
 
 _ENOUGH = 6  # candidates
 _BATCH = 4
 _MOST_DRAFTS = 96
 _DRAFTS_FOR_AN_EXAMPLE = 14
 _MOST_STARTS = 4
+_PLAIN_LEADS = 2  # that are tried as they were recorded, before any variation
 _PROBE_ELEMENTS = 2**23  # past the thresholds that choose kernels for large inputs
 _PROBE_SLICES = 2**13  # below the limit of a grid's y and z
 _PROBE_BYTES = 2**31
@@ -40,7 +41,9 @@ _SCOUT_RATIO = 64
 _MOST_FAILURES = 2  # of one way to tile a lead, before its other tiles are passed over
 _LARGEST_TILE = 2**24  # elements
 _SECONDS_A_DRAFT = 4
-_SECONDS_TO_START = 15
+_SECONDS_TO_COMPILE = 12  # more, for a project's kernels, which may be compiled for each new size
+_SEARCH_SHARE = 1 / 10  # of the time that it may take at the most
+_LONGEST_SEARCH = 8.0
 
 
 class _Draft(NamedTuple):
@@ -54,7 +57,7 @@ class _Draft(NamedTuple):
     def way(self) -> object:
         """All but the tile's sizes and format."""
         experiment = self.experiment
-        return self.lead, experiment.axis, experiment.wrt, experiment.constant, *(x.dtype for x in experiment.inputs)
+        return self.lead, experiment.axis, experiment.wrt, *(x.dtype for x in experiment.inputs)
 
 
 @dataclass
@@ -90,19 +93,21 @@ class _Trying(NamedTuple):
 
 
 def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -> tuple[list[Candidate], str]:
-    """The candidates, and the error that ended the search, if one did."""
+    """The candidates, and the error that ended the search, if one did. It seldom needs all the `seconds`."""
     candidates: list[Candidate] = []
-    progress = _Progress(target)
+    progress, error = _Progress(target), ""
+    deadline = time.monotonic() + seconds
     for _ in range(_MOST_STARTS):
-        work = functools.partial(_search, leads, progress, device, seconds)
-        entries, attempt = journaled(work, 3 * seconds + _SECONDS_TO_START)
+        work = functools.partial(_search, leads, progress, device, min(_LONGEST_SEARCH, seconds * _SEARCH_SHARE))
+        entries, attempt = journaled(work, deadline - time.monotonic())
         candidates += [entry for entry in entries if isinstance(entry, Candidate)]
         progress = next((entry for entry in reversed(entries) if isinstance(entry, _Progress)), progress)
         last = next((entry for entry in reversed(entries) if isinstance(entry, _Trying)), None)
-        if not attempt.error or last is None or (progress.found and progress.promised):
+        error = "a small call did not end in time" if "SIGALRM" in attempt.error else attempt.error
+        if attempt.status in ("returned", "timed-out") or last is None or (progress.found and progress.promised):
             break
         progress.spent.update(last.what)
-    return candidates, attempt.error
+    return candidates, error
 
 
 def _search(
@@ -121,6 +126,8 @@ def _search(
     worked = set()
     profile_each([bool], device)  # the profiler is slow to start
     deadline = time.monotonic() + seconds
+    # A project's code checks less than torch's, and a draft that kills the process takes its batch along.
+    batch_size = 1 if leads[0].case.is_recorded else _BATCH
 
     def is_late() -> bool:
         # On a busy card, giving up with next to nothing would make the verdict a matter of luck.
@@ -134,17 +141,19 @@ def _search(
                 continue
             yield _Trying((draft.experiment,))
             try:
-                with time_limit(_SECONDS_A_DRAFT):
-                    experiment = with_reference(draft.experiment, device)
+                with time_limit(_seconds_for(draft.experiment)):
+                    experiment = with_best_reference(draft.experiment, device)
             except torch.cuda.OutOfMemoryError:
                 continue
-            if experiment:
-                batch[draft.experiment] = draft._replace(experiment=experiment)
+            if experiment and not experiment.constant:
                 worked.add(draft.way)
             else:
                 failures[draft.way] += draft.example is None
+            if experiment:
+                batch[draft.experiment] = draft._replace(experiment=experiment)
+            else:
                 progress.spent.add(draft.experiment)
-            if len(batch) == _BATCH or is_late():
+            if len(batch) == batch_size or is_late():
                 break
         if not batch:
             return
@@ -157,7 +166,7 @@ def _search(
 
 
 def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[_Draft]:
-    """Those for an example come before all others."""
+    """A test's own sizes come first, since they are valid and compiled for. Then come those for an example."""
     axes = lead.axes or find_axes(lead.case, device)
     differentiable = [item.name for item in lead.case.inputs if item.differentiable]
     by_input = [(name,) for name in differentiable] if lead.backward else [()]
@@ -165,15 +174,14 @@ def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[
 
     def variations(tile: Case, along: Axis, is_channels_last: bool) -> Iterator[tuple[int, Experiment]]:
         layouts = list(dict.fromkeys([tile, drafts.channels_last(tile)]))[:: -1 if is_channels_last else 1]
-        modes = (False,) if along.tiles else (False, True)
-        for (rank, case), wrt, constant in itertools.product(enumerate(layouts), by_input, modes):
-            yield (
-                rank,
-                Experiment(case=case, axis=along.slots, wrt=wrt, without_cudnn=lead.without_cudnn, constant=constant),
-            )
+        for (rank, case), wrt in itertools.product(enumerate(layouts), by_input):
+            yield rank, Experiment(case=case, axis=along.slots, wrt=wrt, without_cudnn=lead.without_cudnn)
 
     typed_cases = _typed(lead, device) if axes and by_input else []
     for (dtype_rank, typed), (axis_rank, along) in itertools.product(enumerate(typed_cases), enumerate(ordered)):
+        if typed.is_recorded and axis_rank == 0 and position < _PLAIN_LEADS:
+            for _, experiment in itertools.islice(variations(drafts.with_odd_factor(typed, along), along, False), 1):
+                yield _Draft(-200 + lead.rank, position, experiment, False)
         for number, example in enumerate(target.examples):
             fitting = (drafts.tiles_like(example, typed, axes, axis) for axis in ordered[:axis_rank])
             rank = -100 + lead.rank / 2 + 4 * dtype_rank + 8 * (not along.tiles) + 5 * sum(map(bool, fitting))
@@ -266,10 +274,16 @@ def _probe_sizes(experiment: Experiment, target: Target) -> list[int]:
     return list(dict.fromkeys([max(2, min(large, _PROBE_SLICES // length)), large]))
 
 
+def _seconds_for(experiment: Experiment) -> float:
+    return _SECONDS_A_DRAFT + _SECONDS_TO_COMPILE * experiment.case.is_recorded
+
+
 def _profiles(runs: Sequence[tuple[Experiment, int]], device: str) -> list[Probe]:
     steps = [functools.partial(load_run(experiment, device), copies) for experiment, copies in runs]
-    with time_limit(2 * _SECONDS_A_DRAFT):
-        profiles = profile_each(steps, device) if steps else []
+    if not steps:
+        return []
+    with time_limit(2 * _seconds_for(runs[0][0])):
+        profiles = profile_each(steps, device)
     if profiles and is_device_fault(profiles[-1].error):
         raise DeviceLost(profiles[-1].error)
     return [Probe(copies, profile) for (_, copies), profile in zip(runs, profiles, strict=True)]

@@ -18,7 +18,16 @@ from kscan_validate.operator.script import TOLERANCE, load_steps
 _FOLD = 3
 _MOST_GROUPS = 48  # tried for one size
 _FEWEST_RANDOM = 2**12  # elements, for their mean to be steady
-_LAWS: tuple[Law, ...] = ("repeats", "random", "range", "sums", "stays", "unknown")  # in the order to check them
+_MARKED = 10 * TOLERANCE  # by which a result must differ without the marked copy
+_LAWS: tuple[Law, ...] = (
+    "repeats",
+    "last",
+    "random",
+    "range",
+    "sums",
+    "stays",
+    "unknown",
+)  # in the order to check them
 Tensors = dict[str, torch.Tensor]
 
 
@@ -56,10 +65,29 @@ def find_axes(case: Case, device: str) -> list[Axis]:
             for slots in groups if tiles or case.is_recorded else sorted(groups, key=len, reverse=True):
                 large = _results(Experiment(case=case, axis=slots), _FOLD, device, is_fenced=case.is_recorded)
                 if _tiles(small, large, is_random) if tiles else _is_sound(small, large):
-                    axes.append(Axis(slots, tiles))
-                    free = {slot: size for slot, size in free.items() if slot not in slots}
+                    kept = _without_chance(case, slots, small, large, device) if tiles and case.is_recorded else slots
+                    axes.append(Axis(kept, tiles))
+                    free = {slot: size for slot, size in free.items() if slot not in kept}
                     break
     return axes
+
+
+def _without_chance(
+    case: Case, slots: tuple[Slot, ...], small: Tensors, large: Tensors, device: str
+) -> tuple[Slot, ...]:
+    """A size that equals the others only by chance spoils a result when it grows with them."""
+
+    def lawless(results: Tensors) -> int:
+        return sum(name not in results or _law(want, results[name]) == "unknown" for name, want in small.items())
+
+    for slot in slots[1:]:
+        if not lawless(large):
+            break
+        fewer = tuple(each for each in slots if each != slot)
+        grown = _results(Experiment(case=case, axis=fewer), _FOLD, device, is_fenced=True)
+        if _tiles(small, grown, is_random=False) and lawless(grown) < lawless(large):
+            slots, large = fewer, grown
+    return slots
 
 
 def _is_slack(slots: tuple[Slot, ...], case: Case) -> bool:
@@ -128,6 +156,23 @@ def with_written(case: Case, device: str) -> Case:
     return replace(case, inputs=tuple(replace(item, is_written=item.name in changed) for item in case.inputs))
 
 
+def with_best_reference(draft: Experiment, device: str) -> Experiment | None:
+    """With tiled inputs, or else with one marked copy or constant inputs, whichever shows the most. None if refused."""
+    tiled = with_reference(draft, device)
+    if tiled and not tiled.laws.isdisjoint(("repeats", "random")):
+        return tiled
+    return _marked(draft, device) or tiled or with_reference(replace(draft, constant=True), device)
+
+
+def _marked(draft: Experiment, device: str) -> Experiment | None:
+    """A reduction over the copies hardly changes when a wrap reads another one, unless all the others are zero."""
+    grown = {owner for owner, _ in draft.axis}
+    usable = (x.name for x in draft.case.inputs if x.name in grown and not (x.is_written or x.expanded or x.is_sorted))
+    name = GRADIENT if draft.wrt else next(usable, "")
+    experiment = with_reference(replace(draft, marked=name), device) if name else None
+    return experiment if experiment and "last" in experiment.laws else None
+
+
 def with_reference(draft: Experiment, device: str) -> Experiment | None:
     """Fill in the gradient, and the results with the law that a three-fold tiling shows for each.
 
@@ -138,6 +183,8 @@ def with_reference(draft: Experiment, device: str) -> Experiment | None:
         if completed is None:
             return None
         draft = completed
+    if draft.marked and not (draft.is_leading and draft.marked in dict(draft.axis)):
+        return None
     small = _results(draft, 1, device)
     large = _results(draft, _FOLD, device) if small else {}
     if not _is_sound(small, large):
@@ -147,6 +194,10 @@ def with_reference(draft: Experiment, device: str) -> Experiment | None:
     is_random = not draft.constant and any(each.law == "unknown" for each in results) and _is_random(draft, device)
     if is_random:
         results = [_result(name, *pair, draft.constant, is_random=True) for name, pair in pairs.items()]
+    if draft.marked:
+        blank = _results(draft, 1, device, zeroed=draft.marked)
+        moved = {name for name, other in blank.items() if name in small and not _agree(other, small[name], _MARKED)}
+        results = [replace(x, law="last") if x.law == "stays" and x.expression in moved else x for x in results]
     experiment = replace(draft, results=tuple(sorted(results, key=lambda result: _LAWS.index(result.law))))
     return experiment if experiment.laws - (set() if draft.constant or is_random else {"unknown"}) else None
 
@@ -184,11 +235,13 @@ def _dtype_name(tensor: torch.Tensor) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-def _results(experiment: Experiment, copies: int, device: str, *, is_fenced: bool = False) -> Tensors:
+def _results(experiment: Experiment, copies: int, device: str, *, is_fenced: bool = False, zeroed: str = "") -> Tensors:
     """The tensors that a run gives, by the expression that names each. Empty if it is refused, or passes a fence."""
     try:
         make, call = load_steps(experiment, device)
         inputs = make(copies)
+        if zeroed:
+            inputs[zeroed].detach().zero_()
         fences = {name: _Fenced(tensor) for name, tensor in inputs.items()} if is_fenced else {}
         named = call(copies, **inputs | {name: fence.tensor for name, fence in fences.items()})
         if device != "cpu":
@@ -247,7 +300,7 @@ def _result(name: str, want: torch.Tensor, got: torch.Tensor, constant: bool, *,
     )
 
 
-def _law(want: torch.Tensor, got: torch.Tensor, constant: bool, is_random: bool) -> Law:
+def _law(want: torch.Tensor, got: torch.Tensor, constant: bool = False, is_random: bool = False) -> Law:
     if constant:
         large, small = (torch.stack(each.float().aminmax()) for each in (got, want))
         return "range" if _agree(large, small) and want.dtype != torch.bool else "unknown"

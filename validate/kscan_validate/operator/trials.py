@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from msgspec import Struct
@@ -21,7 +23,7 @@ from kscan_validate.operator.launch_watch import launches_of
 from kscan_validate.operator.observations import Launch, Profile, is_device_fault
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.profiling import profile_each
-from kscan_validate.operator.reading import Trial, read_trial, sums_of, wrong_result
+from kscan_validate.operator.reading import LATE, Trial, read_trial, sums_of, wrong_result
 from kscan_validate.operator.script import load_run, load_script, write_script
 from kscan_validate.operator.sharing import reserved
 from kscan_validate.operator.simulation import simulate_rocm
@@ -32,6 +34,7 @@ _MOST_CLEAN_TRIALS = 4
 _BYTES_IN_ALL = 80 * 2**30  # over a target's trials, after which only an open example gets another
 _MOST_BLOCKING_LAUNCHES = 256  # on a shared card, each one waits for every other process's turn
 _SECONDS_A_RUN = 12.0
+_SECONDS_TO_WAIT = 2.0  # for a kernel whose launch is all that counts
 _NEARLY = 0.85  # of the witness's size
 _FAR_OFF = 0.2  # of a result's largest magnitude
 
@@ -49,7 +52,9 @@ def is_affordable(step: Step, machine: Machine) -> bool:
 
 
 def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline: float) -> list[Trial]:
+    only_counts = target.goal == "threads" and not machine.is_rocm  # what is launched matters, and no result does
     affordable = [step for step in steps if is_affordable(step, machine)]
+    affordable = [step for step in affordable if not only_counts or step.seconds <= _SECONDS_TO_WAIT]
     trials: list[Trial] = []
     while next_step(affordable, trials) and time.monotonic() < deadline:
         work = functools.partial(_try_steps, affordable, list(trials), target, machine)
@@ -58,15 +63,22 @@ def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline
         if entries and isinstance(entries[-1], str):
             trials[-1] = replace(trials[-1], simulation=entries[-1])
         if attempt.status == "returned":
-            if entries and not machine.is_rocm and _hides_its_launch(trials[-1], target):
-                trials[-1] = _with_launch_seen(trials[-1], target, machine, deadline - time.monotonic())
+            if entries and only_counts and trials[-1].reading == "failed-elsewhere":
+                seen = _launch_past_limit(trials[-1].step, target, machine, deadline)
+                trials[-1] = replace(trials[-1], **_needing_rocm(seen)) if seen else trials[-1]
             continue
         if not entries or not isinstance(entries[-1], tuple):
             break
         step, control = entries[-1]
-        error = "no result within the time limit" if "SIGALRM" in attempt.error else attempt.error
+        error = LATE if "SIGALRM" in attempt.error else attempt.error
         ended = Profile(error=f"Ended: {error}")
         trials.append(read_trial(step, control or ended, ended if control else None, target, machine.is_rocm))
+    if only_counts and all(trial.reading != "needs-rocm" for trial in trials):
+        finished = [trial.step for trial in trials if not trial.is_late]
+        slow = (step for step in steps if step not in finished)
+        for step in itertools.islice((step for step in slow if step.size.bytes <= machine.free_bytes), 1):
+            seen = _launch_past_limit(step, target, machine, deadline)
+            trials += [Trial(step=step, has_run=False, **_needing_rocm(seen))] if seen else []
     return trials
 
 
@@ -81,6 +93,8 @@ def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
     is_direct = bool(masked) and any(not step.experiment.wrt for step in steps)
     usable = [step for step in steps if (not step.experiment.wrt if is_direct else not step.is_direct)]
     usable = [step for step in usable if not any(_settles(trial, step) for trial in trials)]
+    in_the_way = {trial.culprit for trial in trials if trial.reading in ("failed-elsewhere", "forward-failed")}
+    usable = [step for step in usable if step.earlier.isdisjoint(in_the_way)] or usable
 
     def aims(step: Step) -> frozenset[int]:
         """After a failure no clean run acquits, so a run that is only like enough to confirm will do."""
@@ -108,6 +122,8 @@ def _settles(trial: Trial, step: Step) -> bool:
     """Whether a trial makes a step pointless."""
     made = trial.step
     if made.experiment == step.experiment and (made.size == step.size or trial.reading == "bad-control"):
+        return True
+    if trial.is_late and step.seconds >= made.seconds:
         return True
     if made.direction != step.direction or not step.meets <= made.meets or not step.nears <= made.nears:
         return False
@@ -157,21 +173,20 @@ def _can_block(step: Step | None) -> bool:
     return step is not None and step.launches <= _MOST_BLOCKING_LAUNCHES
 
 
-def _with_launch_seen(trial: Trial, target: Target, machine: Machine, seconds: float) -> Trial:
-    """A kernel that faults leaves no record of its grid, so the run is made again and its launches are watched."""
+def _launch_past_limit(step: Step, target: Target, machine: Machine, deadline: float) -> Launch | None:
+    """The profiler knows no grid of a kernel that faults or takes too long, so the launches are watched instead."""
 
     def watch() -> list[Launch]:
-        with reserved(Path(machine.ledger), trial.step.size.bytes, machine.free_bytes), time_limit(_SECONDS_A_RUN):
-            return launches_of(lambda: load_run(trial.step.experiment, machine.device)(trial.step.size.copies))
+        os.environ["CUDA_LAUNCH_BLOCKING"] = "0"
+        with reserved(Path(machine.ledger), step.size.bytes, machine.free_bytes), time_limit(_SECONDS_A_RUN):
+            return launches_of(lambda: load_run(step.experiment, machine.device)(step.size.copies))
 
-    seen = (launch for launch in isolated(watch, seconds).value or () if launch.kernel == trial.culprit)
-    launch = next((launch for launch in seen if launch.widest > target.limit), None)
-    return replace(trial, reading="needs-rocm", launch=launch, launch_is_witness=True) if launch else trial
+    seen = isolated(watch, deadline - time.monotonic()).value or ()
+    return next((launch for launch in seen if target.is_named(launch.kernel) and launch.widest > target.limit), None)
 
 
-def _hides_its_launch(trial: Trial, target: Target) -> bool:
-    is_flagged = trial.launch is not None and trial.culprit == trial.launch.kernel
-    return target.goal == "threads" and trial.reading == "failed-elsewhere" and is_flagged
+def _needing_rocm(launch: Launch) -> dict[str, Any]:
+    return {"reading": "needs-rocm", "launch": launch, "launch_is_witness": True}
 
 
 def _load_check(step: Step, machine: Machine) -> Callable[[int], None]:

@@ -132,7 +132,8 @@ def _evidence(trial: Trial, plan: Plan) -> dict[str, str]:
         where = "" if trial.launch_is_witness else " in the control"
         if trial.launch.kernel:  # the profiler knows nothing of a launch that did not complete
             evidence["kernel"] = f"{trial.launch.kernel}, grid {trial.launch.grid}, block {trial.launch.block}{where}"
-        evidence["control"] = f"right with {inputs_text(step, step.size.control_copies)}"
+        control = f"right with {inputs_text(step, step.size.control_copies)}"
+        evidence["control"] = control if trial.has_run else "not run, and nor was the kernel waited for"
     if trial.reading == "needs-rocm" and trial.launch:
         evidence["on ROCm"] = blocks_run_on_rocm(trial.launch.grid, trial.launch.block)
         evidence |= {"simulation": trial.simulation} if trial.simulation else {}

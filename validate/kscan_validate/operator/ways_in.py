@@ -47,6 +47,9 @@ class WaysIn:
         outermost = self._nearest_above(self._at(path, line), lambda function: bool(self._names(function)))
         return {name for function in outermost for name in self._names(function)}
 
+    def is_called_from_python(self, path: Path, line: int) -> bool:
+        return any(map(self._names, self._at(path, line)))
+
     def kernels(self, path: Path, line: int) -> set[str]:
         """The kernels that run the function at this line, or else those that it launches."""
         own = self._at(path, line)

@@ -76,6 +76,13 @@ def _import_ahead(cases: Sequence[Case], device: str) -> None:
     if uses_triton:
         skip_autotuning()
         _mark_modules()
+        _hash_the_compiler()
+
+
+def _hash_the_compiler() -> None:
+    """Triton reads all of itself before a process's first launch, which takes a second, and remembers the result."""
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        getattr(importlib.import_module(name), "triton_key", bool)()
 
 
 def _mark_modules() -> None:

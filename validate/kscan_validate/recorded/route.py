@@ -43,7 +43,7 @@ class RecordedRoute:
 
     def prepare(self, repros: Sequence[Repro], workspace: Workspace) -> Iterator[Repro]:
         graph = functools.cache(functools.partial(WaysIn, options=workspace.options))
-        aims = []
+        aims, parameters = [], {}
         for repro in repros:
             if not can_grow_into(repro.finding):
                 yield replace(repro, problem="no larger copy of a test's call can show this fault", help=_BY_SOURCE)
@@ -51,19 +51,22 @@ class RecordedRoute:
             root = root_of(repro.finding, workspace).resolve()
             is_cpp = not repro.finding.path.endswith(PYTHON_SUFFIX)
             target = _target(repro, graph(root) if is_cpp else None, workspace.neighbours)
+            parameters[repro.name] = _parameters(repro, graph(root)) if is_cpp else ()
             if target.kernels:
                 aims.append((repro, root, target))
             else:
                 yield replace(repro, problem="the analysis found no kernel that this value goes to", help=_BY_SOURCE)
-        yield from with_plans(aims, workspace.neighbours)
+        for repro in with_plans(aims, workspace.neighbours):
+            yield replace(repro, plan=repro.plan | {"parameters": list(parameters[repro.name])})
 
     def record(self, repros: Sequence[Repro], bundle: Path, command: str, seconds: float) -> Recording:
         """Run the command, and save in the bundle the calls that these prepared repros can use."""
-        targets = [(repro, msgspec.convert(repro.plan, Plan).target) for repro in repros if not repro.problem]
+        plans = [msgspec.convert(repro.plan, Plan) for repro in repros if repro.route == self.name and repro.plan]
+        plans.sort(key=lambda plan: len(plan.parameters))  # so that one which knows them has the last word
         request = Request(
             device=self._device,
-            kernels=frozenset(kernel for _, target in targets for kernel in target.kernels),
-            entries={name: _parameters(repro, target) for repro, target in targets for name in target.entered},
+            kernels=frozenset(kernel for plan in plans for kernel in plan.target.kernels),
+            entries={name: plan.parameters for plan in plans for name in plan.target.entered},
         )
         recording = record(command, request, seconds)
         write_json(bundle / RECORDING, recording)
@@ -111,10 +114,11 @@ def _target(repro: Repro, graph: WaysIn | None, neighbours: Sequence[Finding]) -
     )
 
 
-def _parameters(repro: Repro, target: Target) -> tuple[str, ...]:
+def _parameters(repro: Repro, graph: WaysIn) -> tuple[str, ...]:
     """Those of the entry, if it is what Python calls."""
-    calls = repro.trace.witness.calls if repro.trace and len(target.entered) == 1 else ()
-    return tuple(argument.name for call in calls[:1] for argument in call.arguments)
+    entries = repro.trace.witness.calls[:1] if repro.trace else ()
+    bound = (call for call in entries if graph.is_called_from_python(Path(call.path), call.end_line))
+    return tuple(argument.name for call in bound for argument in call.arguments)
 
 
 def _unreached(plan: Plan, recording: Recording, kernel_map: KernelMap) -> tuple[str, str]:

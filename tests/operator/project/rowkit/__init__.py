@@ -52,6 +52,45 @@ class Flip(torch.autograd.Function):
         return out
 
 
+@Kernel
+def square_kernel(rows, x, out):
+    out.copy_(read(x, x.numel()).view(x.shape).square())
+
+
+@Kernel
+def square_backward_kernel(rows, x, grad, out):
+    out.copy_(2 * x * read(grad, grad.numel()).view(grad.shape))
+
+
+class Square(torch.autograd.Function):
+    """Both directions wrap at the same size."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        ctx.rows, ctx.logger = len(x), print
+        out = torch.empty_like(x)
+        square_kernel[(len(x),)](x, out)
+        return out
+
+    @staticmethod
+    def backward(ctx, grad):
+        out = torch.empty(ctx.rows, grad.size(1))
+        square_backward_kernel[(ctx.rows,)](*ctx.saved_tensors, grad, out)
+        return out
+
+
+@Kernel
+def project_kernel(rows, x, weight, out):
+    out.copy_(read(x, x.numel()).view(x.shape) @ weight)
+
+
+def project(x, weight):
+    out = x.new_empty(len(x), weight.size(1))
+    project_kernel[(len(x),)](x, weight, out)
+    return out, x + 1
+
+
 def _pick(source, index):
     if (index[..., 1:] < index[..., :-1]).any():
         raise RuntimeError("the index must be sorted")
