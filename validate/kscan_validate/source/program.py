@@ -115,6 +115,8 @@ class Program:
             files[main] = f'#include "{self.cut.name_of(unit)}"\n\n' + ("" if number else self._entry(variant))
             if any(_PROBE.search(text) for text in files.values()):
                 prelude.append('#include "kscan_probe.h"')
+            elif not self.is_opencl and any(variant.splices.get(file.path) for file in self.cut.tree.closure(unit)):
+                prelude.append('#include "kscan_widened.h"')
             files |= headers.stand_ins
             macros = [f"#define {name} {value}" for name, value in (self.defines | dict(variant.sizes)).items()]
             written = files
