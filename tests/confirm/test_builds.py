@@ -165,3 +165,16 @@ def test_a_repro_builds_for_rocm(project):
     repro = prepare_simple(project, source="#include <cuda_runtime.h>\n" + SIMPLE)
     assert plan_of(repro).compiler.startswith("hipcc") and plan_of(repro).entries[0].watched == 0
     assert b"gfx" in next((project.bundle / repro.name).glob("*/probed.so")).read_bytes()
+
+
+def test_a_global_that_main_reads_from_the_device_is_set_before_the_call(project):
+    source = "int processors = 0;\n" + SIMPLE.replace("<<<rows,", "<<<rows * processors,")
+    source += "int main() {\n  cudaDeviceProp device;\n  processors = device.multiProcessorCount;\n}\n"
+    repro = prepare_simple(project, source=source)
+    entry = (project.bundle / repro.name / plan_of(repro).entries[0].function / "entry.cu").read_text()
+    assert "::processors = read.multiProcessorCount;" in entry
+
+
+def test_the_reference_builds_where_widening_leaves_min_with_mixed_operands(project):
+    source = SIMPLE.replace("data[row * cols] *= 2;", "int at = row * cols;\n  data[min(at, cols)] *= 2;")
+    assert "widened.so" in libraries(project, prepare_simple(project, source=source))

@@ -188,3 +188,17 @@ def test_a_launcher_takes_and_returns_tensors(host_project):
     assert verdict.outcome == "confirmed", verdict
     assert verdict.evidence["input"].startswith("x: float32[70000]")  # float16 was tried first, and refused
     assert verdict.evidence["first wrong element"].startswith("result 0[61357]")
+
+
+def test_a_part_that_fits_is_probed_with_the_sum_that_does_not(host_project):
+    body = "{ unsigned at = i * 30000 + i * (from - 30000); out[i] = in[at / to]; }"
+    host_project.write("resample.cpp", RESAMPLE.replace("out[i] = in[i * from / to];", body).replace("CHECK", ""))
+    finding = host_project.finding("resample.cpp", "i * 30000", type="unsigned int")
+    witness, control = (
+        host_project.call("resample.cpp", "resample", **{"in": [n], "out": [n], "from": 60_000, "to": n})
+        for n in (100_000, 60_000)
+    )
+    host_project.prepare(finding, witness, control)
+    verdict = host_project.verdict()
+    assert verdict.outcome == "confirmed", verdict
+    assert " + " in verdict.evidence["first wrap"]

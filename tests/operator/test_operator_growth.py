@@ -116,3 +116,11 @@ def test_a_trace_gives_each_launch_its_kernel_and_operators(torch):
         ("scale", ("outer", "inner"), 3584),
         ("", ("outer",), 1),
     ]
+
+
+@pytest.mark.parametrize(("module", "reading"), [("", "failed"), ("ops.attention", "failed-elsewhere")])
+def test_a_fault_is_laid_on_an_earlier_launch_only_if_nothing_checked_that_one(module, reading):
+    flagged, other, lost = (Launch(kernel=name, module=module) for name in ("flagged", "other", ""))
+    control, witness = Profile(launches=(flagged, other)), Profile(launches=(lost, lost), error=FAULT)
+    wanted = replace(target(), name_is_enough=True)
+    assert read_trial(steps(target())[0], control, witness, wanted, is_rocm=False).reading == reading

@@ -16,7 +16,8 @@ from kscan_validate.bundle import Repro
 from kscan_validate.settings import Settings
 
 # Where the machine with the source also has the GPU, each build waits until its repro is due.
-Builds = Literal["nothing", "one entry", "every entry"]
+# "likely entries" stops at one whose call holds no guess.
+Builds = Literal["nothing", "one entry", "likely entries", "every entry"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Workspace:
     cache: Path  # a folder that outlives the run
     neighbours: tuple[Finding, ...] = ()  # every finding in the scanned files, whatever its confidence
     traces: Mapping[str, Trace] = field(default_factory=dict)  # theirs, by id
-    builds: Builds = "every entry"
+    builds: Builds = "likely entries"
 
 
 def root_of(finding: Finding, workspace: Workspace) -> Path:

@@ -13,7 +13,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kscan_validate.operator.capture import Indescribable, describe, describe_backward
-from kscan_validate.operator.cases import Case, Experiment
+from kscan_validate.operator.cases import Case, Experiment, Input
 from kscan_validate.operator.observations import Launch
 from kscan_validate.operator.profiling import attempt
 from kscan_validate.operator.script import load_run
@@ -27,6 +27,7 @@ def direct_backward(experiment: Experiment, launch: Launch, device: str) -> Expe
     small, large = (_record(experiment, launch, copies, device) for copies in (1, 2))
     if small is None or large is None or small.arguments != large.arguments:
         return None
+    small, large = _with_surplus(small, large), _with_surplus(large, small)
     doubled = large.sizes()
     axis = tuple(slot for slot, size in small.sizes().items() if doubled.get(slot) != size)
     if not axis or any(doubled.get(slot) != 2 * small.sizes()[slot] for slot in axis):
@@ -36,6 +37,16 @@ def direct_backward(experiment: Experiment, launch: Launch, device: str) -> Expe
     if case.is_recorded and not attempt(lambda: with_written(case, device), device):
         case = with_written(case, device)
     return with_best_reference(Experiment(case=case, axis=axis, without_cudnn=experiment.without_cudnn), device)
+
+
+def _with_surplus(case: Case, other: Case) -> Case:
+    """Mark the dimensions that are one longer than what doubles between the two."""
+
+    def marked(item: Input, twin: Input) -> Input:
+        pairs = enumerate(map(sorted, zip(item.shape, twin.shape, strict=False)))
+        return replace(item, surplus=tuple(dim for dim, (less, more) in pairs if less < more == 2 * less - 1))
+
+    return replace(case, inputs=tuple(map(marked, case.inputs, other.inputs)))
 
 
 def _record(experiment: Experiment, launch: Launch, copies: int, device: str) -> Case | None:

@@ -30,8 +30,9 @@ class Launch(Struct, frozen=True, kw_only=True):
         return (self.module,) if self.module else tuple(sorted(set(re.findall(r"\b[A-Z]\w+", " ".join(self.template)))))
 
     @property
-    def is_torchs(self) -> bool:
-        return bool(self.operators) and "::" not in self.operators[-1]
+    def is_checked(self) -> bool:
+        """Whether a failure is raised where it happens, as it is by torch and by Triton."""
+        return bool(self.module) or (bool(self.operators) and "::" not in self.operators[-1])
 
     @property
     def widest(self) -> int:

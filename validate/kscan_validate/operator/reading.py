@@ -176,18 +176,18 @@ def _stopped_launch(control: Profile, witness: Profile) -> Launch | None:
     if launches and (is_device_fault(witness.error) or is_launch_error(witness.error)):
         return _named(unfinished[0] if unfinished and has_records else len(launches) - 1, control, witness)
     # Code that never asks whether its launch was accepted goes on, and leaves its results unwritten.
-    if wrong_result(witness.error) and unfinished and has_records and not launches[unfinished[0]].is_torchs:
+    if wrong_result(witness.error) and unfinished and has_records and not launches[unfinished[0]].is_checked:
         return _named(unfinished[0], control, witness)
     return None
 
 
 def _unchecked_launches(control: Profile, witness: Profile) -> list[Launch]:
-    """After a fault that left no record: a project's last launches, since torch may be the first to notice."""
+    """After a fault that left no record: a project's last launches, since a later one may be the first to notice."""
     launches = witness.launches
     if not is_device_fault(witness.error) or any(launch.kernel for launch in launches):
         return []
-    stop = len(launches) - bool(launches and launches[-1].is_torchs)
-    first = max((n + 1 for n in range(stop) if launches[n].is_torchs), default=0)
+    stop = len(launches) - bool(launches and launches[-1].is_checked)
+    first = max((n + 1 for n in range(stop) if launches[n].is_checked), default=0)
     return [_named(position, control, witness) for position in range(first, stop)]
 
 

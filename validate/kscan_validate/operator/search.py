@@ -103,8 +103,10 @@ def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -
         candidates += [entry for entry in entries if isinstance(entry, Candidate)]
         progress = next((entry for entry in reversed(entries) if isinstance(entry, _Progress)), progress)
         last = next((entry for entry in reversed(entries) if isinstance(entry, _Trying)), None)
-        error = "a small call did not end in time" if "SIGALRM" in attempt.error else attempt.error
-        if attempt.status in ("returned", "timed-out") or last is None or (progress.found and progress.promised):
+        is_slow = attempt.status == "timed-out" or "SIGALRM" in attempt.error
+        error = "a small call did not end in time" if is_slow else attempt.error
+        has_enough = progress.found and (progress.promised or is_slow)
+        if attempt.status in ("returned", "timed-out") or last is None or has_enough:
             break
         progress.spent.update(last.what)
     return candidates, error
@@ -179,9 +181,9 @@ def _drafts(lead: Lead, position: int, target: Target, device: str) -> Iterator[
 
     typed_cases = _typed(lead, device) if axes and by_input else []
     for (dtype_rank, typed), (axis_rank, along) in itertools.product(enumerate(typed_cases), enumerate(ordered)):
-        if typed.is_recorded and axis_rank == 0 and position < _PLAIN_LEADS:
+        if typed.is_recorded and (along.tiles or not axis_rank) and position < _PLAIN_LEADS:
             for _, experiment in itertools.islice(variations(drafts.with_odd_factor(typed, along), along, False), 1):
-                yield _Draft(-200 + lead.rank, position, experiment, False)
+                yield _Draft(-200 + lead.rank + 3 * (not experiment.is_leading), position, experiment, False)
         for number, example in enumerate(target.examples):
             fitting = (drafts.tiles_like(example, typed, axes, axis) for axis in ordered[:axis_rank])
             rank = -100 + lead.rank / 2 + 4 * dtype_rank + 8 * (not along.tiles) + 5 * sum(map(bool, fitting))
@@ -282,7 +284,7 @@ def _profiles(runs: Sequence[tuple[Experiment, int]], device: str) -> list[Probe
     steps = [functools.partial(load_run(experiment, device), copies) for experiment, copies in runs]
     if not steps:
         return []
-    with time_limit(2 * _seconds_for(runs[0][0])):
+    with time_limit(_SECONDS_A_DRAFT + _seconds_for(runs[0][0])):
         profiles = profile_each(steps, device)
     if profiles and is_device_fault(profiles[-1].error):
         raise DeviceLost(profiles[-1].error)

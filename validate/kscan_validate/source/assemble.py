@@ -28,6 +28,10 @@ _SET_UP = {
     "cublasHandle_t": "if (!{0}) cublasCreate(&{0});",
     "cublasLtHandle_t": "if (!{0}) cublasLtCreate(&{0});",
 }
+_PROPERTY = re.compile(
+    r"^\s*(\w+)\s*=\s*\w+\.(multiProcessorCount|maxThreadsPer\w+|sharedMemPer\w+|warpSize|major|minor)\s*;",
+    re.MULTILINE,
+)
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
 
@@ -117,6 +121,7 @@ def target_for(cut: Cut, run: Run, index: int, settings: Settings, *, rounds: bo
         if found.kind == "variable" and found.names and found.head_has(type_name)
         if not found.head_has("*", "extern", "[", "<")
     ]
+    prologue += _device_properties(cut)
     traced = _instantiation(cut, call, rounds) or call.template_arguments
     if includes_torch(cut):  # torch's dispatch macros bind its own types, whose operators differ from CUDA's
         written = {name for caller in callers for name in names_in(caller.tokens)}
@@ -132,6 +137,16 @@ def target_for(cut: Cut, run: Run, index: int, settings: Settings, *, rounds: bo
         prologue=sorted(set(prologue)),
         setup=configured.setup,
     )
+
+
+def _device_properties(cut: Cut) -> Iterator[str]:
+    """Globals into which the program copies a property of the device when it starts."""
+    copies = (found for file in cut.files.values() for found in _PROPERTY.findall(file.source.text))
+    for name, field in copies:
+        for found in cut.declared(name):
+            if found.kind == "variable" and found in cut.kept and not found.head_has("extern", "const"):
+                variable = "::".join(("", *filter(None, found.scope), name))
+                yield f"{{ cudaDeviceProp read; kscan::read_device_properties(&read); {variable} = read.{field}; }}"
 
 
 def _instantiation(cut: Cut, call: Call, rounds: bool) -> dict[str, str | None] | None:

@@ -20,7 +20,7 @@ from kscan.trace import Trace
 from kscan_validate.route import Workspace
 from kscan_validate.source import assemble
 from kscan_validate.source.dtypes import buffers_in
-from kscan_validate.source.fault import locate, span_of
+from kscan_validate.source.fault import locate, span_of, whole_of
 from kscan_validate.source.headers import includes_torch
 from kscan_validate.source.inputs import Inputs
 from kscan_validate.source.plan import CHECK_OF_RULE, Entry, Glue, Site, Unbuildable
@@ -238,13 +238,19 @@ class EntryBuilder:
         watched = None
         splices: dict[Path, list[Splice]] = {}
         in_entry = {}
+        numbers: dict[tuple[Path, int, int, object], int] = {}  # of the sites, by their span
         for finding in findings[:MAX_SITES]:
             place, site = f"{finding.path}:{finding.line}", None
             if fault := locate(self._cut, finding):
-                added = probe(fault, finding, len(sites), self._cut.files[fault.path].source.text)
+                whole = whole_of(fault)
+                span = whole.path, whole.expression[0].start, whole.expression[-1].end, whole.replaces
+                added = probe(whole, finding, len(sites), self._cut.files[fault.path].source.text)
                 present = splices.setdefault(fault.path, [])
-                if not any(new.start < old.end and old.start < new.end for new in added for old in present):
+                if span in numbers and finding.id == self._finding.id:
+                    watched = numbers[span]
+                elif not any(new.start < old.end and old.start < new.end for new in added for old in present):
                     present += added
+                    numbers[span] = len(sites)
                     site = Site(place=place, text=spell(fault.expression), is_loop_step=fault.shape == "step")
             elif parameter := self._narrowed_parameter(finding):
                 in_entry[parameter] = f"kscan::narrowed<{kept_type(finding)}>({len(sites)}, in_{parameter});"

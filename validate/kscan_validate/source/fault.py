@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -94,6 +94,20 @@ def locate(cut: Cut, finding: Finding) -> Fault | None:
     if expansion is not use and expansion:
         return _shaped(finding, path, expansion, 0, len(expansion), (use[0].start, use[-1].end))
     return _shaped(finding, path, tokens, first, last, None)
+
+
+def whole_of(fault: Fault) -> Fault:
+    """The index or the assigned value that it is part of, since the part may fit where that does not."""
+    tokens = fault.tokens
+    first, last, depth = fault.first, fault.last, 0
+    while first and (depth or tokens[first - 1].text not in (*_LOOSER, "(", "[", "}")):
+        first -= 1
+        depth += (tokens[first].text in (")", "]")) - (tokens[first].text in ("(", "["))
+    while last < len(tokens) and tokens[last].text not in (*_LOOSER, ")", "]", "}"):
+        last = (closing(tokens, last) if tokens[last].text in ("(", "[") else last) + 1
+    ends = tuple(tokens[at].text for at in (first - 1, last) if 0 <= at < len(tokens))
+    is_whole = fault.shape == "arithmetic" and ends in (("=", ";"), ("=", ","), ("[", "]"))
+    return replace(fault, first=first, last=last) if is_whole and _top_operator(tokens[first:last]) else fault
 
 
 def _respaced(tokens: Sequence[Token]) -> str:

@@ -16,6 +16,7 @@ from kscan_validate.source.tensor_structs import as_struct, layout_of
 from kscan_validate.source.unit.signature import Parameter, Signature
 
 _HANDLE = re.compile(r"\w*(Stream|[Hh]andle|Event)_t\b|\bCUstream\b")
+_ORDINAL = re.compile(r"(?i)(^|[._])(device|stream|handle|event)s?(_?(id|no|index))?(\[\d+\])*$")
 _POINTED_TO = "pointed to"
 _MAX_LISTS = 8
 
@@ -134,6 +135,9 @@ class Inputs:
         if witness.value is None:
             self.guessed.append(path)
         value = int("bool" not in witness.type) if witness.value is None else witness.value
+        if value == 1 and _ORDINAL.search(path):  # the analysis takes 1 where any number will do
+            self.guessed.append(path)
+            return self.number(path, 0, 0)
         return self.number(path, value, value if control.value is None else control.value)
 
     def _bind_memory(

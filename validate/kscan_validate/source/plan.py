@@ -100,7 +100,7 @@ class Entry(Struct, frozen=True, kw_only=True):
     cxx11_abi: bool | None = None  # of the torch that its libraries call
     archs: tuple[str, ...] = ()  # the GPUs that they were built for
     may_be_channels_last: bool = False
-    is_certain: bool = False  # nothing about the call was guessed, so no other entry is needed
+    is_certain: bool = False  # nothing about the call was guessed, so another entry is seldom needed
     compile_error: str = ""  # the witness's macros stop the untouched source from compiling
 
 

@@ -116,12 +116,12 @@ class Preparer:
             raise Unbuildable("the analysis found no input that reaches it", "run it where its launcher is in the tree")
         entries: list[Entry] = []
         failures: list[tuple[str, Unbuildable]] = []
-        is_lazy = self._workspace.builds == "one entry"
+        is_lazy, is_thrifty = self._workspace.builds == "one entry", self._workspace.builds == "likely entries"
 
         def build_first_of(indices: Iterable[int]) -> None:
             for index in indices:
                 function = trace.witness.calls[index].function
-                if entries and (entries[-1].is_certain or is_lazy):
+                if entries and (is_lazy or (is_thrifty and entries[-1].is_certain)):
                     return
                 if any(entry.function == function for entry in entries):  # they would share a folder
                     continue
@@ -146,7 +146,7 @@ class Preparer:
             if not failures:
                 raise Unbuildable("only a launcher can show this fault, and none that can be called leads to it")
             raise Unbuildable(notes[-1], failures[-1][1].help.replace("NAME", failures[-1][0]))
-        has_more = is_lazy and not entries[-1].is_certain and entries[-1].call != points[-1]
+        has_more = is_lazy and entries[-1].call != points[-1]
         return self._finished(repro, replace(plan, entries=tuple(entries), notes=notes, has_more_entries=has_more))
 
     def _entry_points(self, finding: Finding, run: Run, plan: Plan) -> Iterator[int]:

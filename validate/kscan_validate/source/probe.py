@@ -34,4 +34,5 @@ def kept_type(finding: Finding) -> str:
     """The finding's type, by a name that every file knows."""
     bits = re.search(r"int(8|16)_t", finding.type)
     width = bits[1] if bits else "16" if "short" in finding.type else "32"
-    return f"{'u' if re.search(r'unsigned|uint', finding.type) else ''}int{width}_t"
+    is_stored_signed = finding.witness is not None and finding.witness.limit == 2 ** (int(width) - 1) - 1
+    return f"{'u' if re.search(r'unsigned|uint', finding.type) and not is_stored_signed else ''}int{width}_t"

@@ -1,5 +1,7 @@
 // Linked into every repro library. It watches launches and errors through the linker's --wrap, so that the
 // user's source stays untouched, and turns a launcher's exit() or abort() into an answer.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <csetjmp>
 #include <cstring>
@@ -40,6 +42,9 @@ std::vector<std::string> launches;
 Error first_error;
 Record* record;
 long long returned;
+#ifndef __HIP_PLATFORM_AMD__
+void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_GLOBAL);  // the code may call it without the runtime
+#endif
 
 std::vector<void (*)(Record*)>& units() {
   static std::vector<void (*)(Record*)> all;
