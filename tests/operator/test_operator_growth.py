@@ -7,7 +7,7 @@ from kscan_validate.operator.cases import Case, Experiment, Input, Result
 from kscan_validate.operator.growth import Candidate, Probe, plan_steps
 from kscan_validate.operator.observations import Launch, Profile
 from kscan_validate.operator.plan import Target
-from kscan_validate.operator.reading import read_trial
+from kscan_validate.operator.reading import read_trial, unless_unsteady
 
 FAULT = "AcceleratorError: CUDA error: an illegal memory access was encountered"
 NO_LAUNCH = "AcceleratorError: CUDA error: invalid configuration argument"
@@ -124,3 +124,10 @@ def test_a_fault_is_laid_on_an_earlier_launch_only_if_nothing_checked_that_one(m
     control, witness = Profile(launches=(flagged, other)), Profile(launches=(lost, lost), error=FAULT)
     wanted = replace(target(), name_is_enough=True)
     assert read_trial(steps(target())[0], control, witness, wanted, is_rocm=False).reading == reading
+
+
+def test_a_result_that_another_control_got_wrong_confirms_nothing():
+    step, right = steps(target())[0], Profile(launches=(FLAGGED,))
+    wrong = replace(right, error="AssertionError: out is wrong in copy 0, by up to 0.1")
+    failed, bad = (read_trial(step, control, wrong, target(), is_rocm=False) for control in (right, wrong))
+    assert [unless_unsteady(failed, earlier).reading for earlier in ([], [bad])] == ["failed", "unclear"]

@@ -103,6 +103,10 @@ class Example(Struct, frozen=True, kw_only=True):
         pairs = zip(map(_comparable, seen), map(_comparable, self.template), strict=False)
         return len(seen) != len(self.template) or all(ours is None or ours == theirs for theirs, ours in pairs)
 
+    def may_become(self, seen: Sequence[str]) -> bool:
+        """Whether it is an instance, or would be once the host moves to 64-bit indices for a large input."""
+        return self.is_instance(seen) or self.is_instance([re.sub(r"\bint$", "long", each) for each in seen])
+
     def is_told_apart(self, instances: Iterable[Sequence[str]]) -> bool:
         """Whether template constants show which launch of the kernel ran."""
         return any(map(_comparable, self.template)) and any(len(each) == len(self.template) for each in instances)

@@ -179,7 +179,7 @@ def _meets(candidate: Candidate, copies: int, example: Example, target: Target) 
     shapes, launches = candidate.experiment.shapes(copies), target.launches(candidate.probes[1].profile)
     return (
         all(demand.is_met_by(shapes) for demand in example.demands)
-        and any(example.is_instance(launch.template) for launch in launches)
+        and any(example.may_become(launch.template) for launch in launches)
         and _launch_rates(candidate, target).get(_THREADS, 0) * copies >= example.threads
         and candidate.experiment.is_channels_last >= example.is_channels_last
     )

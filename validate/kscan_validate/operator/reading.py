@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -122,6 +123,16 @@ def _read(step: Step, witness: Profile, stopped: Launch | None, target: Target, 
         is_forward = not witness.is_backward and not flagged
         return "forward-failed" if step.experiment.wrt and is_forward else "refused"
     return "failed-elsewhere" if reading == "failed" and target.goal == "threads" and not is_rocm else reading
+
+
+def unless_unsteady(trial: Trial, earlier: Sequence[Trial]) -> Trial:
+    """A result that a control of the same function got wrong may come out wrong at any size, as in a race."""
+
+    def fault(each: Trial) -> tuple[str, str]:
+        return each.step.experiment.case.function, wrong_result(each.error)
+
+    unsteady = {fault(each) for each in earlier if each.reading == "bad-control" and wrong_result(each.error)}
+    return replace(trial, reading="unclear") if trial.reading == "failed" and fault(trial) in unsteady else trial
 
 
 def _is_flagged_pass(step: Step, witness: Profile) -> bool:

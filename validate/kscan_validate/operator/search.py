@@ -39,7 +39,7 @@ _PROBE_SECONDS = 0.05
 _PROBE_LAUNCHES, _USUAL_LAUNCHES = 400, 32
 _SCOUT_RATIO = 64
 _MOST_FAILURES = 2  # of one way to tile a lead, before its other tiles are passed over
-_LARGEST_TILE = 2**24  # elements
+_LARGEST_TILE, _QUICK_TILE = 2**24, 2**14  # elements
 _SECONDS_A_DRAFT = 4
 _SECONDS_TO_COMPILE = 12  # more, for a project's kernels, which may be compiled for each new size
 _SEARCH_SHARE = 1 / 10  # of the time that it may take at the most
@@ -69,6 +69,7 @@ class _Progress:
     promised: set[int] = field(default_factory=set)
     tries: Counter[int | None] = field(default_factory=Counter)  # by example
     spent: set[Experiment | int] = field(default_factory=set)  # drafts, and leads, that are not to be tried again
+    largest_tile: int = _LARGEST_TILE  # that may still be tried
 
     def note(self, candidate: Candidate) -> None:
         if (examples := promise(candidate, self.target)) is not None:
@@ -76,7 +77,8 @@ class _Progress:
             self.promised |= examples
 
     def wants(self, draft: _Draft) -> bool:
-        if draft.experiment in self.spent or self.tries.total() >= _MOST_DRAFTS:
+        is_spent = draft.experiment in self.spent or draft.experiment.case.elements > self.largest_tile
+        if is_spent or self.tries.total() >= _MOST_DRAFTS:
             return False
         if draft.example is None:
             is_blind = not self.target.examples and self.target.is_wrap  # any tensor may be the one that matters
@@ -105,10 +107,13 @@ def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -
         last = next((entry for entry in reversed(entries) if isinstance(entry, _Trying)), None)
         is_slow = attempt.status == "timed-out" or "SIGALRM" in attempt.error
         error = "a small call did not end in time" if is_slow else attempt.error
-        has_enough = progress.found and (progress.promised or is_slow)
+        is_complete = len(progress.promised) == len(target.examples)
+        has_enough = progress.found and (is_complete or (is_slow and leads[0].case.is_recorded))
         if attempt.status in ("returned", "timed-out") or last is None or has_enough:
             break
         progress.spent.update(last.what)
+        tiles = [each.case.elements for each in last.what if is_slow and isinstance(each, Experiment)]
+        progress.largest_tile = max(_QUICK_TILE, max(tiles) // 4) if tiles else progress.largest_tile
     return candidates, error
 
 
@@ -123,7 +128,7 @@ def _search(
         yield _Trying((position,))
         pending += _drafts(lead, position, progress.target, device) if position not in progress.spent else ()
     pending.sort(key=lambda draft: draft.rank)
-    queue = (draft for draft in pending if progress.wants(draft) and draft.experiment.case.elements <= _LARGEST_TILE)
+    queue = (draft for draft in pending if progress.wants(draft))
     failures: Counter[object] = Counter()
     worked = set()
     profile_each([bool], device)  # the profiler is slow to start
@@ -161,7 +166,7 @@ def _search(
             return
         progress.spent.update(batch)
         progress.tries.update(draft.example for draft in batch.values())
-        yield from (progress, _Trying(()))
+        yield from (progress, _Trying(tuple(batch)))
         for candidate in _probe(list(batch.values()), progress.target, device):
             progress.note(candidate)
             yield from (candidate, progress)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from msgspec import Struct
@@ -23,7 +21,7 @@ from kscan_validate.operator.launch_watch import launches_of
 from kscan_validate.operator.observations import Launch, Profile, is_device_fault
 from kscan_validate.operator.plan import Target
 from kscan_validate.operator.profiling import profile_each
-from kscan_validate.operator.reading import LATE, Trial, read_trial, sums_of, wrong_result
+from kscan_validate.operator.reading import LATE, Trial, read_trial, sums_of, unless_unsteady, wrong_result
 from kscan_validate.operator.script import load_run, load_script, write_script
 from kscan_validate.operator.sharing import reserved
 from kscan_validate.operator.simulation import simulate_rocm
@@ -52,33 +50,37 @@ def is_affordable(step: Step, machine: Machine) -> bool:
 
 
 def run_trials(steps: Sequence[Step], target: Target, machine: Machine, deadline: float) -> list[Trial]:
-    only_counts = target.goal == "threads" and not machine.is_rocm  # what is launched matters, and no result does
     affordable = [step for step in steps if is_affordable(step, machine)]
-    affordable = [step for step in affordable if not only_counts or step.seconds <= _SECONDS_TO_WAIT]
-    trials: list[Trial] = []
-    while next_step(affordable, trials) and time.monotonic() < deadline:
-        work = functools.partial(_try_steps, affordable, list(trials), target, machine)
+    if target.goal != "threads" or machine.is_rocm:
+        return _run(affordable, [], target, machine, deadline)
+    # Only the launch counts here. The profiler knows no grid of a kernel that faults, and would wait for a slow one.
+    trials = _run([step for step in affordable if step.seconds <= _SECONDS_TO_WAIT], [], target, machine, deadline)
+    if any(trial.reading == "needs-rocm" for trial in trials):
+        return trials
+    faulted = next((trial for trial in trials if trial.reading == "failed-elsewhere"), None)
+    if faulted and (seen := _launch_past_limit(faulted.step, target, machine, deadline)):
+        return [replace(faulted, reading="needs-rocm", launch=seen, launch_is_witness=True)]
+    finished = [trial.step for trial in trials if not trial.is_late]
+    slow = next((step for step in steps if step not in finished and step.size.bytes <= machine.free_bytes), None)
+    if slow and (seen := _launch_past_limit(slow, target, machine, deadline)):
+        return [*trials, Trial(step=slow, reading="needs-rocm", launch=seen, launch_is_witness=True, has_run=False)]
+    return _run(affordable, trials, target, machine, deadline)
+
+
+def _run(steps: Sequence[Step], trials: list[Trial], target: Target, machine: Machine, deadline: float) -> list[Trial]:
+    while next_step(steps, trials) and time.monotonic() < deadline:
+        work = functools.partial(_try_steps, steps, list(trials), target, machine)
         entries, attempt = journaled(work, deadline - time.monotonic())
         trials += [entry for entry in entries if isinstance(entry, Trial)]
         if entries and isinstance(entries[-1], str):
             trials[-1] = replace(trials[-1], simulation=entries[-1])
         if attempt.status == "returned":
-            if entries and only_counts and trials[-1].reading == "failed-elsewhere":
-                seen = _launch_past_limit(trials[-1].step, target, machine, deadline)
-                trials[-1] = replace(trials[-1], **_needing_rocm(seen)) if seen else trials[-1]
             continue
         if not entries or not isinstance(entries[-1], tuple):
             break
         step, control = entries[-1]
-        error = LATE if "SIGALRM" in attempt.error else attempt.error
-        ended = Profile(error=f"Ended: {error}")
+        ended = Profile(error=f"Ended: {LATE if 'SIGALRM' in attempt.error else attempt.error}")
         trials.append(read_trial(step, control or ended, ended if control else None, target, machine.is_rocm))
-    if only_counts and all(trial.reading != "needs-rocm" for trial in trials):
-        finished = [trial.step for trial in trials if not trial.is_late]
-        slow = (step for step in steps if step not in finished)
-        for step in itertools.islice((step for step in slow if step.size.bytes <= machine.free_bytes), 1):
-            seen = _launch_past_limit(step, target, machine, deadline)
-            trials += [Trial(step=step, has_run=False, **_needing_rocm(seen))] if seen else []
     return trials
 
 
@@ -160,7 +162,8 @@ def _try_steps(
             if not control.error:
                 witness = _measure(functools.partial(check, step.size.copies), step, machine)
             trial = read_trial(step, control, witness, target, machine.is_rocm)
-            trials.append(_unless_drift(trial, check, machine) if trial.reading == "unclear" and is_wrap else trial)
+            trial = _unless_drift(trial, check, machine) if trial.reading == "unclear" and is_wrap else trial
+            trials.append(unless_unsteady(trial, trials))
             yield trials[-1]
             if is_device_fault((witness or control).error):
                 return
@@ -174,8 +177,6 @@ def _can_block(step: Step | None) -> bool:
 
 
 def _launch_past_limit(step: Step, target: Target, machine: Machine, deadline: float) -> Launch | None:
-    """The profiler knows no grid of a kernel that faults or takes too long, so the launches are watched instead."""
-
     def watch() -> list[Launch]:
         os.environ["CUDA_LAUNCH_BLOCKING"] = "0"
         with reserved(Path(machine.ledger), step.size.bytes, machine.free_bytes), time_limit(_SECONDS_A_RUN):
@@ -183,10 +184,6 @@ def _launch_past_limit(step: Step, target: Target, machine: Machine, deadline: f
 
     seen = isolated(watch, deadline - time.monotonic()).value or ()
     return next((launch for launch in seen if target.is_named(launch.kernel) and launch.widest > target.limit), None)
-
-
-def _needing_rocm(launch: Launch) -> dict[str, Any]:
-    return {"reading": "needs-rocm", "launch": launch, "launch_is_witness": True}
 
 
 def _load_check(step: Step, machine: Machine) -> Callable[[int], None]:
