@@ -60,7 +60,7 @@ def verdict(
         {},
         {"witness": REFUSAL},
         {"witness": WIDE},  # the host moves to 64 bits when it must
-        {"example": shaped(input=(2**20, 4096))},
+        {"example": shaped(input=(16, 256, 2**10, 2**10))},
         {"example": THREAD_NUMBER, "witness": replace(LAUNCH, grid=(2**23, 1, 1), block=(512, 1, 1))},
         {"example": replace(EXAMPLE, numbers={"size": 2**20}), "axis": (("x", 0), (INTEGER, 0))},
     ],
@@ -97,6 +97,8 @@ def test_a_run_like_the_example_acquits(run):
             "no example",
         ),
         ({"example": THREAD_NUMBER, "witness": REFUSAL}, "no example"),
+        ({"example": shaped(input=(2**20, 4096))}, "in the same dimensions"),
+        ({"example": replace(EXAMPLE, accumulates=True)}, "how often a loop turns"),
         ({"example": None}, "make it again"),
         ({"target": replace(TARGET, goal="count")}, "just short of the limit"),
         ({"results": (OUT, replace(OUT, expression="out[1]", law="unknown"))}, "reference"),

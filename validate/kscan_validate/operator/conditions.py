@@ -54,6 +54,10 @@ def _tests(plan: Plan, example: Example) -> Iterator[_Test]:
         lambda trial: trial.step.experiment.is_channels_last or not example.is_channels_last,
         "no run was channels-last, as the example is",
     )
+    yield (
+        lambda trial: trial.reading == "refused" or not example.accumulates,
+        "the value depends on how often a loop turns, which no shape shows",
+    )
     for test, reason in _size_tests(plan, example):
         yield functools.partial(_is_as_large, example, test), reason
 

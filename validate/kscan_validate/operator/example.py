@@ -65,7 +65,10 @@ class Demand(Struct, frozen=True, kw_only=True):
         return any(self.size_in(shape) >= share * self.least for shape in self.among(shapes).values())
 
     def is_met_by(self, shapes: Mapping[str, Shape]) -> bool:
-        ranked = (shape for shape in self.among(shapes).values() if not self.dims or len(shape) >= len(self.shape))
+        if not self.dims:  # a dimension that the example lacks may be a batch, which adds nothing to the value
+            extents = ([size for size in shape if size > 1] for shape in self.among(shapes).values())
+            return any(math.prod(each[-len(self.shape) :]) >= _SLACK * self.least for each in extents)
+        ranked = (shape for shape in self.among(shapes).values() if len(shape) >= len(self.shape))
         return any(
             self.size_in(shape) >= _SLACK * self.least and all(shape[dim] > 1 for dim in self.repeated)
             for shape in ranked
@@ -80,6 +83,7 @@ class Example(Struct, frozen=True, kw_only=True):
     numbers: dict[str, int] = {}  # the large arguments that are not tensors
     threads: int = 0  # that its launch must have, if that is large itself
     span: int = 0  # the threads along one dimension that are enough, if the value is only a thread's number
+    accumulates: bool = False  # the value grows with each turn of a loop
     is_channels_last: bool = False
     has_twin_launch: bool = False  # the finding is at one of several launches of its kernel
 
