@@ -13,6 +13,7 @@ from kscan_validate.route import Session
 
 WRAP = 2**16
 TOYS = ("wrapping", "sound", "guarded", "broken", "backward_wrapping", "counting", "random", "spread", "total")
+TOYS += ("rounding",)
 
 
 @pytest.fixture(scope="session")
@@ -44,6 +45,7 @@ def toys(torch):
         "sound": lambda x: x * 2,
         "guarded": guarded,
         "broken": lambda x: x * (2 if x.numel() < WRAP // 3 else 3),
+        "rounding": lambda x: x.float() * (2 if x.numel() < WRAP else 2.1),
         "backward_wrapping": lambda x: x * 2,
         "counting": lambda x: x + torch.arange(x.numel()).view(x.shape),
     }

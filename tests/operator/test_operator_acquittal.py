@@ -30,6 +30,9 @@ def shaped(**shapes):
 
 EXAMPLE = shaped(input=(40_000, 256, 256))
 THREAD_NUMBER = replace(shaped(input=(1, 512, 1)), numbers={"padding": 2**22}, span=2**31)
+GRID = replace(TARGET, goal="grid", limit=65_535, grid_dims=(1,))
+TALL = {"input": (36_000, 1, 1)}
+TALL_GRID = replace(EXAMPLE, shapes=TALL, demands=demands_of(TALL, 65_535, counts_elements=False))
 BATCH_OFFSET = Site(path="F.cu", line=9, function="f_kernel", source="")
 
 
@@ -99,6 +102,7 @@ def test_a_run_like_the_example_acquits(run):
         ({"example": THREAD_NUMBER, "witness": REFUSAL}, "no example"),
         ({"example": shaped(input=(2**20, 4096))}, "in the same dimensions"),
         ({"example": replace(EXAMPLE, accumulates=True)}, "how often a loop turns"),
+        ({"witness": REFUSAL, "example": TALL_GRID, "target": GRID}, "a tensor that the example keeps smaller"),
         ({"example": None}, "make it again"),
         ({"target": replace(TARGET, goal="count")}, "just short of the limit"),
         ({"results": (OUT, replace(OUT, expression="out[1]", law="unknown"))}, "reference"),

@@ -51,6 +51,11 @@ def test_a_clean_refusal_is_not_reproduced(confirm):
     assert "the input is too large" in verdict.summary
 
 
+def test_a_result_that_is_only_a_little_off_confirms_nothing(confirm):
+    verdict = confirm("rounding")
+    assert (verdict.outcome, "no clear result" in verdict.summary) == ("inconclusive", True), verdict
+
+
 def test_a_failing_control_is_inconclusive(confirm):
     verdict = confirm("broken")
     assert verdict.outcome == "inconclusive"

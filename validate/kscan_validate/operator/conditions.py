@@ -7,10 +7,11 @@ have every result compared. Each test below narrows the clean runs, and the firs
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from kscan_validate.operator.cases import INTEGER
-from kscan_validate.operator.example import Demand, Example
+from kscan_validate.operator.example import Demand, Example, Shape
 from kscan_validate.operator.growth import Step
 from kscan_validate.operator.plan import Plan
 from kscan_validate.operator.reading import Trial
@@ -84,6 +85,10 @@ def _size_tests(plan: Plan, example: Example) -> Iterator[_Test]:
         lambda trial: trial.reading == "passed" or trial.step.extent <= _SLACK * longest,
         "the check may be on an extent that the example keeps smaller",
     )
+    yield (
+        lambda trial: trial.reading == "passed" or _limits_passed(trial.step.shapes) <= _limits_passed(example.shapes),
+        "the check may be on a tensor that the example keeps smaller",
+    )
     for demand in example.demands:
         yield (
             functools.partial(_meets, demand),
@@ -107,6 +112,12 @@ def unmet_by_failure(trial: Trial, plan: Plan) -> str:
         return ""
     culprit, demand = others[0].seen_from(plan.site) if others else "another line", example.demands[0]
     return f"{culprit} explains that, and no failing run was large as this line's `{demand.name}` {demand.shape} is"
+
+
+def _limits_passed(shapes: Mapping[str, Shape]) -> int:
+    """By the largest tensor, of the two that hosts check."""
+    largest = max(map(math.prod, shapes.values()), default=0)
+    return (largest >= 2**31) + (largest >= 2**32)
 
 
 def _meets(demand: Demand, trial: Trial) -> bool:

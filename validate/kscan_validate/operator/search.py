@@ -30,7 +30,7 @@ _ENOUGH = 6  # candidates
 _BATCH = 4
 _MOST_DRAFTS = 96
 _DRAFTS_FOR_AN_EXAMPLE = 14
-_MOST_STARTS = 4
+_MOST_STARTS = 8
 _PLAIN_LEADS = 2  # that are tried as they were recorded, before any variation
 _PROBE_ELEMENTS = 2**23  # past the thresholds that choose kernels for large inputs
 _PROBE_SLICES = 2**13  # below the limit of a grid's y and z
@@ -70,11 +70,22 @@ class _Progress:
     tries: Counter[int | None] = field(default_factory=Counter)  # by example
     spent: set[Experiment | int] = field(default_factory=set)  # drafts, and leads, that are not to be tried again
     largest_tile: int = _LARGEST_TILE  # that may still be tried
+    batch_size: int = _BATCH  # a draft that kills the process takes its batch along
 
     def note(self, candidate: Candidate) -> None:
         if (examples := promise(candidate, self.target)) is not None:
             self.found += 1
             self.promised |= examples
+
+    def give_up(self, what: Sequence[Experiment | int], is_slow: bool) -> None:
+        """On what ended the process. Of a batch it is not known which did, so each gets a try of its own."""
+        if len(what) > 1:
+            self.spent.difference_update(what)
+            self.batch_size = 1
+            return
+        self.spent.update(what)
+        for experiment in (each for each in what if is_slow and isinstance(each, Experiment)):
+            self.largest_tile = max(_QUICK_TILE, experiment.case.elements // 4)
 
     def wants(self, draft: _Draft) -> bool:
         is_spent = draft.experiment in self.spent or draft.experiment.case.elements > self.largest_tile
@@ -97,7 +108,8 @@ class _Trying(NamedTuple):
 def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -> tuple[list[Candidate], str]:
     """The candidates, and the error that ended the search, if one did. It seldom needs all the `seconds`."""
     candidates: list[Candidate] = []
-    progress, error = _Progress(target), ""
+    # A project's code checks less than torch's.
+    progress, error = _Progress(target, batch_size=1 if leads[0].case.is_recorded else _BATCH), ""
     deadline = time.monotonic() + seconds
     for _ in range(_MOST_STARTS):
         work = functools.partial(_search, leads, progress, device, min(_LONGEST_SEARCH, seconds * _SEARCH_SHARE))
@@ -111,9 +123,7 @@ def search(leads: Sequence[Lead], target: Target, device: str, seconds: float) -
         has_enough = progress.found and (is_complete or (is_slow and leads[0].case.is_recorded))
         if attempt.status in ("returned", "timed-out") or last is None or has_enough:
             break
-        progress.spent.update(last.what)
-        tiles = [each.case.elements for each in last.what if is_slow and isinstance(each, Experiment)]
-        progress.largest_tile = max(_QUICK_TILE, max(tiles) // 4) if tiles else progress.largest_tile
+        progress.give_up(last.what, is_slow)
     return candidates, error
 
 
@@ -133,8 +143,6 @@ def _search(
     worked = set()
     profile_each([bool], device)  # the profiler is slow to start
     deadline = time.monotonic() + seconds
-    # A project's code checks less than torch's, and a draft that kills the process takes its batch along.
-    batch_size = 1 if leads[0].case.is_recorded else _BATCH
 
     def is_late() -> bool:
         # On a busy card, giving up with next to nothing would make the verdict a matter of luck.
@@ -160,7 +168,7 @@ def _search(
                 batch[draft.experiment] = draft._replace(experiment=experiment)
             else:
                 progress.spent.add(draft.experiment)
-            if len(batch) == batch_size or is_late():
+            if len(batch) == progress.batch_size or is_late():
                 break
         if not batch:
             return

@@ -112,7 +112,8 @@ def next_step(steps: Sequence[Step], trials: Sequence[Trial]) -> Step | None:
         return next((step for step in aimed if any(tries[example] for example in step.meets - settled)), aimed[0])
     if failures or len(telling) >= _MOST_CLEAN_TRIALS or len(masked) > 1:
         return None
-    left = _BYTES_IN_ALL - sum(trial.step.size.bytes for trial in telling) if telling else math.inf
+    made = [trial.step.size.bytes for trial in telling if trial.reading != "bad-control"]
+    left = _BYTES_IN_ALL - sum(made) if made else math.inf
     return next((step for step in usable if step.size.bytes <= left), None)
 
 
@@ -162,7 +163,7 @@ def _try_steps(
             if not control.error:
                 witness = _measure(functools.partial(check, step.size.copies), step, machine)
             trial = read_trial(step, control, witness, target, machine.is_rocm)
-            trial = _unless_drift(trial, check, machine) if trial.reading == "unclear" and is_wrap else trial
+            trial = _unless_rounding(trial, check, machine) if is_wrap else trial
             trials.append(unless_unsteady(trial, trials))
             yield trials[-1]
             if is_device_fault((witness or control).error):
@@ -195,14 +196,21 @@ def _load_check(step: Step, machine: Machine) -> Callable[[int], None]:
     return check
 
 
-def _unless_drift(trial: Trial, check: Callable[[int], None], machine: Machine) -> Trial:
-    """A long sum drifts bit by bit, so one that is right just below the limit and far off past it has wrapped."""
+def _unless_rounding(trial: Trial, check: Callable[[int], None], machine: Machine) -> Trial:
+    """A kernel may add up in another order at another size, but a wrap leaves a result far off.
+
+    A long sum drifts bit by bit, so it has wrapped only if it is also right just below the limit.
+    """
     step, name = trial.step, wrong_result(trial.error)
-    if not (name and trial.launch_is_witness and step.copies_just_below > _NEARLY * step.size.copies):
+    if not name or trial.reading not in ("failed", "unclear"):
         return trial
-    largest = float(load_run(step.experiment, machine.device)(1)[name].detach().float().abs().max())
-    is_far_off = _FAR_OFF * largest < float(trial.error.rpartition(" ")[2]) < math.inf
-    if not is_far_off or _measure(functools.partial(check, step.copies_just_below), step, machine).error:
+    want, error = load_run(step.experiment, machine.device)(1)[name].detach(), float(trial.error.rpartition(" ")[2])
+    if want.is_floating_point() and error <= _FAR_OFF * float(want.float().abs().max()):
+        return replace(trial, reading="unclear")
+    is_near = trial.launch_is_witness and step.copies_just_below > _NEARLY * step.size.copies
+    if trial.reading == "failed" or not (is_near and math.isfinite(error)):
+        return trial
+    if _measure(functools.partial(check, step.copies_just_below), step, machine).error:
         return trial
     size = replace(step.size, control_copies=step.copies_just_below)
     return replace(trial, reading="failed", step=replace(step, size=size))
