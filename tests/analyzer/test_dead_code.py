@@ -122,3 +122,17 @@ def test_a_private_template_runs_only_if_it_is_bound(scan_files, binding, confid
     """
     products = [finding for finding in scan_files({"k.cu": source}, "low") if finding.rule == "index-overflow"]
     assert [finding.confidence for finding in products] == [confidence]
+
+
+@pytest.mark.parametrize(("name", "confidence"), [("compare.cu", "medium"), ("third_party/lib/compare.cu", "low")])
+def test_a_program_of_a_vendored_project_is_hidden(scan_files, name, confidence):
+    source = """
+        __global__ void clear(float* x, int cols) { x[blockIdx.x * cols] = 0; }
+        int main(int argc, char** argv) {
+          int rows = atoi(argv[1]), cols = atoi(argv[2]);
+          float* x;
+          cudaMalloc(&x, sizeof(float) * rows * cols);
+          clear<<<rows, 1>>>(x, cols);
+        }
+    """
+    assert [finding.confidence for finding in scan_files({name: source}, "low")] == [confidence]

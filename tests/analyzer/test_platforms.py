@@ -79,3 +79,16 @@ def test_rocm_macros_do_not_count_in_a_build_for_cuda_alone(scan_files, language
     """
     findings = scan_files({"k.cu": source, "CMakeLists.txt": f"project(shipping LANGUAGES {languages})"})
     assert ("hip-launch-overflow" in rules(findings)) == is_for_rocm
+
+
+@pytest.mark.parametrize(("guard", "is_for_rocm"), [("1", False), ("!defined(USE_ROCM)", True)])
+def test_a_file_that_always_includes_cutlass_is_not_built_for_rocm(scan_files, guard, is_for_rocm):
+    source = f"""
+        #if {guard}
+        #include <cutlass/array.h>
+        #endif
+        __global__ void clear(char* x) {{ x[size_t(blockIdx.x) * 1024 + threadIdx.x] = 0; }}
+        void launch(char* x, int rows) {{ clear<<<rows, 1024>>>(x); }}
+    """
+    findings = scan_files({"k.cu": source, "portable.h": "#include <hip/hip_runtime.h>"})
+    assert ("hip-launch-overflow" in rules(findings)) == is_for_rocm

@@ -90,7 +90,16 @@ class Cpp:
     def platforms(self, path: str) -> list[Platform]:
         if path.endswith(".hip") or self.only_rocm:
             return ["rocm"]
-        return ["cuda", "rocm"] if self.builds_for_rocm else ["cuda"]
+        return ["cuda", "rocm"] if self.builds_for_rocm and not self._needs_nvidia(path) else ["cuda"]
+
+    def _needs_nvidia(self, path: str) -> bool:
+        """It includes a library that ROCm lacks, and makes no exception for ROCm."""
+        headers, signs = self.project.files[path].includes, self.models.tables.names["rocm_words"]
+        return (
+            self.project.options.target is None
+            and any(self.models.is_a("nvidia_headers", name) for name in headers)
+            and not any(self.project.mentions(path, sign.encode()) for sign in signs)
+        )
 
     def indexes_for(self, before: Mapping[str, bytes]) -> list[Index]:
         """Those that see a change differently. `before` holds the old contents of its files."""

@@ -123,9 +123,7 @@ def reports_of(
         ):
             found[path] = replace(report, reads=None, sites=report.sites if project.options.audit else ())
             cache.put(path, report)
-            for platform, declared in outlined.items():
-                for other, names in declared.items():
-                    project.files[other].declares[platform] = names
+            workers.keep_outlined(analyzer, outlined)
             if progress:
                 progress(done, len(missing))
     finally:

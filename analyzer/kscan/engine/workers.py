@@ -24,7 +24,8 @@ _MOST_BYTES_KEPT = 240 * 2**20
 _MOST_OBJECTS, _MOST_OBJECTS_IN_A_HOOK = 100_000, 1_500_000
 _BATCH = 4
 _BYTES_WORTH_A_WORKER = 16_000
-Result = tuple[str, FileReport, dict[str, dict[str, bytes]]]  # last, each target's `Index.outlined`
+Outlined = dict[str, dict[str, bytes]]  # each target's `Index.outlined`
+Result = tuple[str, FileReport, Outlined]
 _inherited: list[Callable[[str], Result]] = []  # how a forked worker gets the project, with no copying
 
 
@@ -55,11 +56,18 @@ def limited(most_objects: int = _MOST_OBJECTS) -> Iterator[None]:
             gc.enable()
 
 
-def _take_outlined(analyzer: Analyzer) -> dict[str, dict[str, bytes]]:
-    outlined: dict[str, dict[str, bytes]] = {}
+def _take_outlined(analyzer: Analyzer) -> Outlined:
+    outlined: Outlined = {}
     for index in analyzer.cpp.indexes.values():
         outlined[index.platform], index.outlined = index.outlined, {}
+    keep_outlined(analyzer, outlined)  # a worker has digests of its own, which outlast its indexes
     return outlined
+
+
+def keep_outlined(analyzer: Analyzer, outlined: Outlined) -> None:
+    for platform, declared in outlined.items():
+        for path, names in declared.items():
+            analyzer.project.files[path].declares[platform] = names
 
 
 def _with_a_roomy_stack(work: Callable[[], FileReport]) -> FileReport:
@@ -101,13 +109,18 @@ def leave_signals_to_the_parent() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def _start_worker() -> None:
+    leave_signals_to_the_parent()
+    gc.freeze()  # or each full collection would walk the whole project again
+
+
 def _in_pool(paths: list[str], jobs: int, batch: int) -> Iterator[Result]:
     """Yields what finishes, and stops early if a worker dies."""
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from concurrent.futures.process import BrokenProcessPool
 
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), leave_signals_to_the_parent)
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_worker)
     before = set(multiprocessing.active_children())
     try:
         for future in as_completed([pool.submit(_work, paths[at : at + batch]) for at in range(0, len(paths), batch)]):

@@ -57,6 +57,10 @@ def only_tests_call(definition: Definition, function: ir.Function) -> bool:
     )
 
 
+def _is_a_program(unit: Unit) -> bool:
+    return any(chunk.kind == "function" for chunk in unit.chunks_by_name.get("main", ()))
+
+
 def why_unlikely(m: Machine, definition: Definition, function: ir.Function, instantiation: ir.Name | None) -> str:
     graph = m.task.graph
     if m.models.is_a("set_aside_files", name := os.path.basename(definition.unit.path)):
@@ -64,6 +68,8 @@ def why_unlikely(m: Machine, definition: Definition, function: ir.Function, inst
     path, cases = definition.unit.path, m.tables.names["test_cases"]
     if is_test(definition.unit) and any(m.index.project.mentions(path, word.encode()) for word in cases):
         return f"`{name}` is a unit test, which chooses its own sizes"
+    if m.models.is_a("vendored_paths", m.index.project.relative(path)) and _is_a_program(definition.unit):
+        return f"`{name}` is a program of a project that was copied in"
     if (
         function.kind == "host"
         and function.template
