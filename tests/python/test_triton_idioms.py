@@ -101,14 +101,35 @@ def test_a_block_pointer_multiplies_in_64_bits_but_its_base_does_not(scan):
         "tl.store(tl.make_block_ptr(x_ptr, (1 << 40,), (1,), (start,), (BLOCK,), (0,)), 0.0)",
         "if stride > 8:\n    start = tl.program_id(1)",
         "for i in range(4):\n    start = tl.load(x_ptr + start).to(tl.int32)",
+        "tl.store(x_ptr, tl.rand(7, start))",
     ],
-    ids=["block-offset", "branch", "loop"],
+    ids=["block-offset", "branch", "loop", "random"],
 )
 def test_no_fix_is_offered_where_a_wider_value_would_not_compile(rest, scan):
     body = f"start = tl.program_id(0) * stride\ntl.store(x_ptr + start + tl.arange(0, BLOCK), 0.0)\n{rest}"
     (finding,) = scan(source(body=body))
     assert finding.fix == () and "Triton needs 32 bits" in finding.withheld
     assert "tl.int64" in finding.help
+
+
+def autotuned(blocks, launch, body):
+    configs = ", ".join(f"triton.Config({{'BLOCK': {block}}})" for block in blocks)
+    text = source(launch, body=body)["a.py"]
+    return {"a.py": text.replace("@triton.jit", f"@triton.autotune([{configs}], key=[])\n@triton.jit")}
+
+
+def test_an_autotuned_block_size_is_no_doubt(scan):
+    launch = "kernel[lambda meta: (triton.cdiv(x.numel(), meta['BLOCK']),)](x, x.numel())"
+    body = "at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\ntl.store(x_ptr + at, 0.0, mask=at < stride)"
+    (finding,) = scan(autotuned((64, 1024), launch, body))
+    assert (finding.confidence, finding.doubt) == ("high", "")
+
+
+def test_a_fault_that_only_a_later_config_shows_is_medium(scan):
+    launch = "kernel[lambda meta: (triton.cdiv(x.numel(), meta['BLOCK']),)](x, x.numel())"
+    body = "if BLOCK > 512:\n    tl.store(x_ptr + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), 0.0)"
+    (finding,) = scan(autotuned((64, 1024), launch, body))
+    assert finding.confidence == "medium" and "first autotuning config" in finding.doubt
 
 
 def test_rows_wider_than_the_kernel_covers_lower_the_confidence(scan):

@@ -88,8 +88,11 @@ def _weigh_values(evidence: Evidence, large: list[Symbol]) -> None:
             evidence.lower("medium", f"what sets `{symbol.name}` is not known")
     if question.launch is None or question.launch.site is not None:
         for symbol in question.seen.symbols_in(question.term.mask):
-            if symbol.kind == "setting":
+            if symbol.kind == "setting" and not symbol.mask & question.seen.tuned:
                 evidence.lower("medium", f"no caller says what `{symbol.name}` is")
+    for symbol in question.seen.symbols_in(question.term.mask & question.seen.tuned):
+        if evidence.found.value(symbol) != symbol.default:  # each varies alone, so no config need have this mix
+            evidence.lower("medium", f"it needs another `{symbol.name}` than the first autotuning config has")
     for symbol in question.seen.symbols_in(question.term.mask & question.seen.guessed_ints):
         evidence.lower("medium", f"`{symbol.name}` is taken to be an `int`")
     for symbol in _decisive(question.term, evidence):

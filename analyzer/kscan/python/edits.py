@@ -16,8 +16,9 @@ _LANGUAGE = re.compile(r"\b([\w.]+)\.(?:program_id|arange|load|store|constexpr)\
 # These take a 64-bit number wherever they take a 32-bit one.
 _TAKES_ANY_WIDTH = re.compile(r"(?:^|\.)(?:load|store|atomic_\w+|where|m(?:in|ax)(?:imum)?|cdiv|to)$")
 _PINNED = (
-    "it goes where Triton needs 32 bits or one type, such as a block pointer's offsets or a variable that a loop or "
-    "a branch assigns; add the large part to the base pointer, or widen every assignment"
+    "it goes where Triton needs 32 bits or one type, or may give another result for 64: a block pointer's offsets, "
+    "a variable that a loop or a branch assigns, or a call such as `tl.rand`; add the large part to the base pointer, "
+    "or widen every assignment"
 )
 
 

@@ -160,6 +160,7 @@ class Observations(Struct, eq=False):
     open_dtypes: int = 0  # the mask of the symbols that say how wide a tensor's integers are
     constants: int = 0  # the mask of the symbols that stand for unknown compile-time constants
     guessed_ints: int = 0  # the mask of those among them whose type is not known, and is taken to be `int`
+    tuned: int = 0  # the mask of the settings that an autotuner picks from known configs
     sizes: int = 0  # the mask of the symbols that are, or shape, sizes
     shapes: dict[Symbol, tuple[str, Shape, int]] = {}  # tensor and axis of each extent
     innermost_first: int = 0  # the mask of the first extents of tensors that list their axes from the innermost

@@ -75,7 +75,11 @@ def _setting(m: Machine, name: str, values: tuple[int, int, int] | None) -> Valu
     if values is None:
         return Free(name)
     low, high, first = values
-    return exact(terms.const(low) if low == high else m.symbol(name, "setting", low, high, first))
+    if low == high:
+        return exact(terms.const(low))
+    symbol = m.symbol(name, "setting", low, high, first)
+    m.seen.tuned |= symbol.mask
+    return exact(symbol)
 
 
 def apply(m: Machine, tuning: list[Tuner | Ranges], arguments: Table, node: ast.expr) -> None:
