@@ -112,6 +112,15 @@ def test_no_fix_is_offered_where_a_wider_value_would_not_compile(rest, scan):
     assert "tl.int64" in finding.help
 
 
+@pytest.mark.parametrize("scaled", ["grad * 2", "grad / x.shape[0]", "torch.special.i0(x) * 2 * grad"])
+def test_arithmetic_that_is_passed_as_a_pointer_is_a_tensor(scaled, scan):
+    walk = "at = x_ptr + tl.arange(0, BLOCK)\nfor _ in range(1 << 20):\n    tl.store(at, 0.0)\n    at += stride"
+    launch, head = f"kernel[(x.shape[0],)]({scaled}, x.stride(0), 64)", "def run(x, grad):"
+    assert scan(source(launch, body=walk, head=head)).findings == ()
+    (finding,) = scan(source(launch, head=head))
+    assert [edit.text for edit in finding.fix] == [".to(tl.int64)"]
+
+
 def autotuned(blocks, launch, body):
     configs = ", ".join(f"triton.Config({{'BLOCK': {block}}})" for block in blocks)
     text = source(launch, body=body)["a.py"]

@@ -59,6 +59,8 @@ class _Passer:
 
     def value(self, name: str, value: Value, is_pointer: bool) -> Value:
         m, value = self.m, convert.decided(self.m, value)
+        if is_pointer and _may_be_a_tensor(m, convert.present(m, value)):
+            value = Free(name, optional=convert.is_none(m, value) is not terms.FALSE)
         if value is NONE or isinstance(value, Float):
             return value if value is NONE else FLOAT
         if isinstance(value, Row):
@@ -74,6 +76,13 @@ class _Passer:
             return FLOAT if isinstance(inner, Free) else value
         absent = convert.is_none(m, value)
         return passed if absent is terms.FALSE else Either(absent, NONE, passed)
+
+
+def _may_be_a_tensor(m: Machine, value: Value) -> bool:
+    """Arithmetic on something unknown, such as `grad * 2`, was taken to give a number."""
+    if isinstance(value, Number) and value.term.args:
+        return any(symbol.kind in ("scalar", "opaque", "external") for symbol in m.seen.symbols_in(value.term.mask))
+    return isinstance(value, Float)
 
 
 def number(m: Machine, name: str, value: Value) -> Number:
