@@ -85,8 +85,6 @@ class Unit:
     def bindings(self) -> list[Chunk]:
         """The file's Python bindings and operator registrations."""
         binders = self.index.models.tables.names["binders"]
-        if not any(self.index.project.mentions(self.path, binder.encode()) for binder in binders):
-            return []  # without reading it, since every file that uses a common name is asked
         return [chunk for chunk in self.chunks if chunk.names[:1] and chunk.names[0] in binders]
 
     @cached_property
