@@ -14,6 +14,7 @@ from kscan.errors import KscanError
 from kscan.findings import Confidence
 from kscan.options import Target
 from kscan.source import decode
+from kscan.validation import validated
 from kscan.workflow.files import Reader, on_disk
 
 CONFIG_VERSION = 1
@@ -100,9 +101,9 @@ def load_config(path: Path, read: Reader = on_disk) -> Config:
         require_known(table, Config.__struct_encode_fields__, "key")
         for key, choices in (("target", Target), ("min-confidence", Confidence)):
             require_known([str(table[key])] if key in table else [], get_args(choices), f"`{key}` value")
-        return msgspec.convert(table, Config)
-    except (KscanError, msgspec.ValidationError) as error:
-        raise KscanError(f"{path}: {error}".replace("`$.", "`")) from error
+        return validated(table, Config)
+    except KscanError as error:
+        raise KscanError(f"{path}: {error}") from error
 
 
 def _table(path: Path, data: bytes) -> dict[str, Any] | None:

@@ -107,7 +107,14 @@ def test_a_bad_request_names_its_cause(kscan, arguments, message):
     assert done.returncode == 2 and message in done.stderr
 
 
-def test_a_bad_config_names_the_key(kscan, tmp_path):
-    (tmp_path / "kscan.toml").write_text("[confirm.functions.launch]\ngird = [1]\n")
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("gird = [1]", "`gird` - at `functions.launch`"),
+        ('arguments = { rows = 8, data = { length = "many" } }', "`functions.launch.arguments.data.length`"),
+    ],
+)
+def test_a_bad_config_names_the_key(kscan, tmp_path, setting, named):
+    (tmp_path / "kscan.toml").write_text(f"[confirm.functions.scale]\n[confirm.functions.launch]\n{setting}\n")
     done = kscan("repro", "rows.cu", "-o", "bundle")
-    assert done.returncode == 2 and "kscan.toml" in done.stderr and "gird" in done.stderr
+    assert done.returncode == 2 and "kscan.toml" in done.stderr and named in done.stderr

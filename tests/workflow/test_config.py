@@ -93,7 +93,9 @@ def test_a_guard_in_the_config_is_understood(project):
         ("gpu-memory = 80", "with a unit"),
         ("version = 2\nfuture = true", "upgrade"),
         ("select = [", "TOML"),
-        ('[bounds]\nrows = "many"', "bounds"),
+        ('[bounds]\ncols = 8\nrows = "4096"\nheads = 8', "got `str` - at `bounds.rows`"),
+        ("[defines]\nTILE = 8\nSIZES = [8]", "`defines.SIZES`"),
+        ('[dispatchers.BY_TYPE]\nT = ["int"]\nU = ["int", 8]', "`dispatchers.BY_TYPE.U.1`"),
     ],
 )
 def test_mistakes_name_the_file_and_the_cause(project, text, cause):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from kscan.errors import KscanError
+from kscan.validation import validated
 
 Count = Annotated[int, Meta(ge=0)]
 Extent = Annotated[int, Meta(gt=0)]
@@ -56,6 +56,6 @@ class Settings(_Table, frozen=True, kw_only=True):
 
 def load_settings(table: Mapping[str, Any]) -> Settings:
     try:
-        return msgspec.convert(table, Settings)
-    except msgspec.ValidationError as error:
+        return validated(table, Settings)
+    except KscanError as error:
         raise KscanError(f"in the config's [confirm] table: {error}") from error

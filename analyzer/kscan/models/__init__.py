@@ -11,11 +11,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from kscan.errors import KscanError
 from kscan.models.meanings import MEANINGS, TYPE_KINDS
+from kscan.validation import validated
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -238,10 +238,7 @@ def load(extra: Mapping[str, Any] | None = None) -> Models:
     for table in (*_builtin(), extra or {}):
         _merge(merged, table)
     merged["counted_calls"] = {**(extra or {}).get("counted_calls", {}), **merged["counted_calls"]}  # its own first
-    try:
-        tables = msgspec.convert(merged, Tables)
-    except msgspec.ValidationError as error:
-        raise KscanError(f"models: {error}") from error
+    tables = validated(merged, Tables)
     for section in ("calls", "fallback_calls", "members", "list_members"):
         for name, meaning in getattr(tables, section).items():
             _require(meaning, MEANINGS, f"{section}.{name}")
