@@ -272,24 +272,27 @@ def _with_neighbours(workspace: Workspace, findings: Sequence[Finding]) -> Works
         scanned |= files
         calls = (call for finding in findings if finding.id in traces for call in traces[finding.id].witness.calls)
         files = {os.path.realpath(call.path) for call in calls} - scanned
-    traces |= {f.id: _in_its_branch(f, traces[f.id], workspace) for f in findings if f.id in traces}
+    traces |= {f.id: _runnable(f, traces[f.id], workspace) for f in findings if f.id in traces}
     return dataclasses.replace(workspace, neighbours=tuple(neighbours), traces=traces)
 
 
-def _in_its_branch(finding: Finding, trace: Trace, workspace: Workspace) -> Trace:
-    """Where the example's sizes would compile another `#if` branch, look again with those sizes held."""
+def _runnable(finding: Finding, trace: Trace, workspace: Workspace) -> Trace:
+    """Where the example's macros would compile another `#if` branch, or fail the launch, hold them and look again."""
     from msgspec.structs import replace
 
     from kscan import api
+    from kscan_validate.source.launch import pinned_group_size
     from kscan_validate.source.unit.conditions import pinned_sizes
 
-    if not (pinned := pinned_sizes(trace.witness)):
-        return trace
-    defines = workspace.options.defines | {name: str(value) for name, value in pinned.items()}
-    if not (again := api.traces([finding], replace(workspace.options, defines=defines)).get(finding.id)):
-        return trace
-    witness, control = (replace(run, defines=run.defines | pinned) for run in (again.witness, again.control))
-    return replace(again, witness=witness, control=control)
+    pinned: dict[str, int] = {}
+    while (more := pinned_sizes(trace.witness) | pinned_group_size(trace.witness)).keys() - pinned.keys():
+        pinned |= more
+        defines = workspace.options.defines | {name: str(value) for name, value in pinned.items()}
+        if not (again := api.traces([finding], replace(workspace.options, defines=defines)).get(finding.id)):
+            break
+        witness, control = (replace(run, defines=run.defines | pinned) for run in (again.witness, again.control))
+        trace = replace(again, witness=witness, control=control)
+    return trace
 
 
 @contextmanager

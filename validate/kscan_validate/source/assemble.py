@@ -8,15 +8,14 @@ from pathlib import Path
 
 from kscan.trace import Call, Run
 from kscan_validate.settings import Settings
-from kscan_validate.source.entry import LAUNCH_INPUTS, Target
+from kscan_validate.source.entry import Target
 from kscan_validate.source.headers import includes_torch
-from kscan_validate.source.inputs import Inputs
 from kscan_validate.source.plan import REPORTS_FAILURE, Unbuildable
 from kscan_validate.source.unit.conditions import conditions_at, defines_for
 from kscan_validate.source.unit.cut import Cut
 from kscan_validate.source.unit.macros import expand
 from kscan_validate.source.unit.outline import Declaration
-from kscan_validate.source.unit.tokens import closing, closing_angle, names_in, spell, split
+from kscan_validate.source.unit.tokens import closing_angle, names_in, spell, split
 from kscan_validate.source.unit.tree import COMPILED_SUFFIXES, Tree
 
 _MAX_HELPER_FILES = 4
@@ -32,8 +31,6 @@ _PROPERTY = re.compile(
     r"^\s*(\w+)\s*=\s*\w+\.(multiProcessorCount|maxThreadsPer\w+|sharedMemPer\w+|warpSize|major|minor)\s*;",
     re.MULTILINE,
 )
-_DEFAULT_THREADS = 256
-_DEFAULT_SHARED_BYTES = 32 * 1024
 
 
 def cut_for(tree: Tree, calls: Sequence[Call], index: int, fault: Path | None) -> tuple[Cut, list[Path]]:
@@ -179,41 +176,3 @@ def _instantiation(cut: Cut, call: Call, rounds: bool) -> dict[str, str | None] 
 
 def _is_in_unit(cut: Cut, declaration: Declaration) -> bool:
     return any(declaration in cut.tree.declarations(file) for file in cut.tree.closure(cut.units[0]))
-
-
-def add_launch(
-    inputs: Inputs, cut: Cut, kernel: Declaration, runs: tuple[Run, Run], settings: Settings, defines: dict[str, str]
-) -> None:
-    """The grid and block of a kernel that is launched directly. May add the macros that name its group size."""
-    configured = settings.function(min(kernel.names))
-    macros = cut.tree.macros(cut.units[0])
-    required = []
-    for axis, word in enumerate(_required_group_size(kernel)):
-        default = (runs[0].block or (_DEFAULT_THREADS, 1, 1))[axis]
-        file = next((file for file in cut.files.values() if any(m.name == word for m in file.macros)), None)
-        is_settable = not file or all(conditions_at(file, t.start) for m, t in file.definitions if m.name == word)
-        if word.isidentifier() and is_settable and word not in runs[0].defines:
-            defines.setdefault(word, str(default))
-        elif word in macros and not is_settable:
-            word = "".join(macros[word].body)
-        value = str(runs[0].defines.get(word, defines.get(word, word)))
-        required.append(int(value) if value.isdigit() else default)
-
-    needs_shared = re.search(r"extern\s+(volatile\s+)?__shared__", " ".join(t.text for t in kernel.tokens))
-    values = []
-    for run in runs:
-        block = configured.block or required or run.block or (_DEFAULT_THREADS,)
-        grid = configured.grid or run.grid or (1,)
-        shared = configured.shared_bytes or run.shared_bytes or (_DEFAULT_SHARED_BYTES if needs_shared else 0)
-        values.append((*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3], shared))
-    for name, witness, control in zip(LAUNCH_INPUTS, *values, strict=True):
-        inputs.number(name, witness, control)
-
-
-def _required_group_size(kernel: Declaration) -> list[str]:
-    tokens = kernel.tokens
-    for index, token in enumerate(tokens[: kernel.parameters]):
-        if token.text == "reqd_work_group_size":
-            sizes = split(tokens[index + 2 : closing(tokens, index + 1)])
-            return ["".join(part.text for part in size) for size in sizes[:3]]
-    return []

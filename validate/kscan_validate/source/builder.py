@@ -23,6 +23,7 @@ from kscan_validate.source.dtypes import buffers_in
 from kscan_validate.source.fault import locate, span_of, whole_of
 from kscan_validate.source.headers import includes_torch
 from kscan_validate.source.inputs import Inputs
+from kscan_validate.source.launch import add_launch
 from kscan_validate.source.plan import CHECK_OF_RULE, Entry, Glue, Site, Unbuildable
 from kscan_validate.source.probe import MAX_SITES, kept_type, probe
 from kscan_validate.source.program import Built, Program, Variant, entry_signature
@@ -71,7 +72,7 @@ class EntryBuilder:
         runs = trace.witness, trace.control if len(trace.control.calls) > index else trace.witness
         self._inputs.bind(signature, call, runs[1].calls[index], next(iter(trace.witness.calls[index + 1 :]), None))
         if call.kind == "kernel":
-            assemble.add_launch(self._inputs, self._cut, function, runs, settings, defines)
+            add_launch(self._inputs, self._cut, function, runs, settings, defines)
         self._program = Program(self._cut, call, self._inputs.glue, toolchain, settings, defines, helpers)
         self._witness, self._control = (
             Variant(

@@ -10,12 +10,12 @@ from typing import Any
 from kscan.verdict import Outcome, Verdict
 from kscan_validate.rocm import blocks_run_on_rocm
 from kscan_validate.source import evidence
+from kscan_validate.source.launch import MAX_THREADS
 from kscan_validate.source.plan import Entry, Plan
 from kscan_validate.source.steps import Result, Step, Wrap, run_steps
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
-_MAX_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Trial:
         witness = results[1]
         for grid, block in witness.seen.launches:
             sizes = zip((*grid, *block), (*_MAX_GRID, *_MAX_BLOCK), strict=True)
-            is_too_large = any(size > limit for size, limit in sizes) or block[0] * block[1] * block[2] > _MAX_THREADS
+            is_too_large = any(size > limit for size, limit in sizes) or block[0] * block[1] * block[2] > MAX_THREADS
             if is_too_large and witness.failure == "failed":
                 self._evidence |= {"launch": evidence.launch((grid, block)), "error": witness.detail}
                 return self._verdict(self._confirmed, f"the launch fails: {witness.detail.partition(': ')[2]}")
