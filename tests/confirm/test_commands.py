@@ -88,15 +88,18 @@ def test_force_builds_the_guarded_source_for_an_input_that_ignores_the_guard(ksc
 
 
 @needs_nvcc
-def test_a_macro_that_names_the_group_size_is_held_to_one_that_launches(kscan, tmp_path):
+def test_macros_that_size_the_group_and_its_local_memory_are_fit_to_launch(kscan, tmp_path):
     (tmp_path / "sum.cl").write_text(
         "__attribute__((reqd_work_group_size(SPAN, 1, 1))) __kernel void fill(__global float* out) {\n"
         "  uint row = get_group_id(0);\n"
         "  out[row * SPAN + get_local_id(0)] = 1.0f;\n"
+        "  __local float partial[SLOTS];\n"
+        "  partial[get_local_id(0)] = 0.0f;\n"
         "}\n"
     )
     assert "1 of 1 findings have a repro" in kscan("repro", "sum.cl:3", "-o", "bundle").stderr
-    assert "row * 256 +" in next(tmp_path.glob("bundle/*/fill/entry.cu")).read_text()
+    built = next(tmp_path.glob("bundle/*/fill/entry.cu")).read_text()
+    assert "row * 256 +" in built and "partial[256]" in built
     assert '"block.x": 256,' in next(tmp_path.glob("bundle/*/test_*.py")).read_text()
 
 

@@ -281,11 +281,11 @@ def _runnable(finding: Finding, trace: Trace, workspace: Workspace) -> Trace:
     from msgspec.structs import replace
 
     from kscan import api
-    from kscan_validate.source.launch import pinned_group_size
+    from kscan_validate.source.launch import pinned_for_launch
     from kscan_validate.source.unit.conditions import pinned_sizes
 
     pinned: dict[str, int] = {}
-    while (more := pinned_sizes(trace.witness) | pinned_group_size(trace.witness)).keys() - pinned.keys():
+    while (more := pinned_sizes(trace.witness) | pinned_for_launch(trace.witness)).keys() - pinned.keys():
         pinned |= more
         defines = workspace.options.defines | {name: str(value) for name, value in pinned.items()}
         if not (again := api.traces([finding], replace(workspace.options, defines=defines)).get(finding.id)):

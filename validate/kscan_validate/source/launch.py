@@ -20,6 +20,7 @@ from kscan_validate.source.unit.tree import Tree
 MAX_THREADS = 1024
 _DEFAULT_THREADS = 256
 _DEFAULT_SHARED_BYTES = 32 * 1024
+_SHARED_EXTENT = re.compile(r"\b(?:local|__local|__shared__) [\w ]+ \[ (\w+) \]")
 
 
 def add_launch(
@@ -51,15 +52,19 @@ def add_launch(
         inputs.number(name, witness, control)
 
 
-def pinned_group_size(run: Run) -> dict[str, int]:
-    """Values for the macros that name the kernel's group size, if the analysis made it too large to launch."""
+def pinned_for_launch(run: Run) -> dict[str, int]:
+    """Values for macros that the analysis left unfit to launch with, since only the absent host ties them."""
     if not (run.defines and run.calls):
         return {}
     for kernel in essential_functions(Tree(Path(run.calls[0].path).parent), run.calls[:1]):
-        sizes = zip(_required_group_size(kernel), run.block or (_DEFAULT_THREADS, 1, 1), strict=False)
-        pinned = {word: size for word, size in sizes if word in run.defines}
-        if math.prod(run.defines[word] for word in pinned) > MAX_THREADS:
-            return pinned
+        block = run.block or (_DEFAULT_THREADS, 1, 1)
+        required = list(zip(_required_group_size(kernel), block, strict=False))
+        sizes = [int(word) if word.isdigit() else run.defines.get(word, size) for word, size in required]
+        if (threads := math.prod(sizes or block)) > MAX_THREADS:
+            return {word: size for word, size in required if word in run.defines}
+        # A shared array usually has a slot for each thread, and 1 is what a macro gets when nothing needs more.
+        extents = _SHARED_EXTENT.findall(" ".join(token.text for token in kernel.tokens))
+        return {word: threads for word in extents if run.defines.get(word) == 1 and threads > 1}
     return {}
 
 
