@@ -30,9 +30,12 @@ def kscan(folder, *arguments):
     return done.stdout
 
 
-def outcomes(folder):
-    findings = json.loads(kscan(folder, "confirm", "../bundle", "--format", "json"))["findings"]
-    return {(finding["path"], finding["line"], finding["rule"]): finding["verdict"] for finding in findings}
+def confirm(folder):
+    return json.loads(kscan(folder, "confirm", "../bundle", "--format", "json"))["findings"]
+
+
+def unexpected(findings, *outcomes):
+    return [(f["path"], f["line"], f["verdict"], f["confirmation"]) for f in findings if f["verdict"] not in outcomes]
 
 
 def swap_twins(folder):
@@ -50,9 +53,10 @@ def swap_twins(folder):
 def test_fixtures_fail_and_their_twins_pass(name, tmp_path):
     folder = Path(shutil.copytree(FIXTURES / name, tmp_path / name))
     kscan(folder, "repro", ".", "-o", "../bundle", *([] if shutil.which("hipcc") else ["--ignore", "hip-minmax"]))
-    faulty = outcomes(folder)
-    shown = ("confirmed", "confirmed-in-kernel", "latent", "needs-rocm")
-    assert {place: outcome for place, outcome in faulty.items() if outcome not in shown} == {}
+    faulty = confirm(folder)
+    assert unexpected(faulty, "confirmed", "confirmed-in-kernel", "latent", "needs-rocm") == []
     swap_twins(folder)
     kscan(folder, "repro", "--rebuild", "-o", "../bundle")
-    assert outcomes(folder) == dict.fromkeys(faulty, "not-reproduced")
+    fixed = confirm(folder)
+    assert {finding["id"] for finding in fixed} == {finding["id"] for finding in faulty}
+    assert unexpected(fixed, "not-reproduced") == []
