@@ -73,6 +73,16 @@ def prepare_simple(project, name="a.cu", source=SIMPLE, **fields):
     return project.prepare(project.finding(name, "row * cols", **fields), *calls)
 
 
+@pytest.mark.parametrize(("setting", "dtype"), [({}, "float32"), ({"dtype": "int16"}, "int16")])
+def test_a_buffer_has_the_element_that_was_built_unless_the_config_gives_one(project, setting, dtype):
+    project.write("a.cu", SIMPLE)
+    project.config["functions"] = {"launch": {"arguments": {"data": setting}}}
+    data = Argument(name="data", type="", kind="pointer", element="half", length=100)
+    call = project.call("a.cu", "launch", data=data, rows=10, cols=10)
+    buffer = plan_of(project.prepare(project.finding("a.cu", "row * cols"), call, call)).entries[0].witness["data"]
+    assert (buffer.dtype, buffer.length) == (dtype, 100)
+
+
 def test_a_real_signature_builds_without_its_missing_libraries(project):
     project.write("include/lib/params.h", HEADER)
     project.write("src/gather.cu", KERNEL)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kscan.trace import Argument, Call
 from kscan_validate.settings import BufferSettings, FunctionSettings
 from kscan_validate.source.dtypes import Element, element_named, opaque
-from kscan_validate.source.plan import Arguments, Buffer, Glue, Unbuildable, Value
+from kscan_validate.source.plan import ITEM_BYTES, Arguments, Buffer, Glue, Unbuildable, Value
 from kscan_validate.source.tensor_structs import as_struct, layout_of
 from kscan_validate.source.unit.signature import Parameter, Signature
 
@@ -39,6 +39,7 @@ class Inputs:
         self._current: list[str] = []
         self._buffers: dict[str, str] = {}
         self._configured: set[str] = set()
+        self._typed_in_config: set[str] = set()
 
     @property
     def glue(self) -> Glue:
@@ -151,6 +152,8 @@ class Inputs:
             values = [self._buffers[witness.buffer]] * 2
         else:
             values = [_buffer(argument, setting, is_tensor) for argument in (witness, control)]
+            if setting.dtype:
+                self._typed_in_config.add(path)
             if witness.buffer:
                 self._buffers[witness.buffer] = path
         index = len(self._inputs)
@@ -176,7 +179,10 @@ class Inputs:
             for index, (path, value) in enumerate(list(arguments.items())):
                 if isinstance(value, Buffer) and index not in lent:
                     is_used = index in pointees or path in arguments.values()
-                    arguments[path] = _typed(value, pointees.get(index)) if is_used else None
+                    pointee = pointees.get(index)
+                    if pointee and path not in self._typed_in_config and _has_other_size(value, pointee):
+                        value = replace(value, dtype="", length=value.length and value.length // value.per_element)
+                    arguments[path] = _typed(value, pointee) if is_used else None
             if any(isinstance(value, Buffer) and value.fill == f"&{_POINTED_TO}" for value in arguments.values()):
                 arguments[_POINTED_TO] = Buffer(dtype="float32", fill="any", is_written=True)
 
@@ -246,6 +252,12 @@ def _buffer(argument: Argument, setting: BufferSettings, is_tensor: bool) -> Buf
         is_written=argument.written,
         is_dtype_open=is_tensor and element is None and not is_integer,
     )
+
+
+def _has_other_size(buffer: Buffer, pointee: Element) -> bool:
+    """The analysis may have read the element type in another `#if` branch than the one that was built."""
+    built = ITEM_BYTES[pointee.dtype] * pointee.lanes
+    return bool(buffer.dtype) and ITEM_BYTES[buffer.dtype] * buffer.per_element != built
 
 
 def _typed(buffer: Buffer, pointee: Element | None) -> Buffer:
