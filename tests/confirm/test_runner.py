@@ -9,8 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from msgspec.structs import replace
 
+from kscan.cli import main
 from kscan.errors import KscanError
 from kscan.findings import Finding, ScanResult, Summary
 from kscan.options import Options
@@ -112,6 +114,21 @@ def test_an_interrupted_run_resumes(bundle):
         run(bundle, listener=interrupt)
     assert len(run(bundle)) == 2
     assert runs(bundle) == ["first", "second"]
+
+
+def test_a_terminated_command_reports_the_verdicts_that_it_has(bundle, monkeypatch):
+    def run_until_terminated(session, listener, **options):
+        def announce(*verdict):
+            listener(*verdict)
+            signal.raise_signal(signal.SIGTERM)
+
+        run(session.bundle, listener=announce)
+
+    write(bundle, "first", "second")
+    monkeypatch.setattr("kscan_validate.runner.run_bundle", run_until_terminated)
+    done = CliRunner().invoke(main, ["confirm", str(bundle), "--format", "json"])
+    assert done.exit_code == 130
+    assert [finding.get("verdict") for finding in json.loads(done.stdout)["findings"]] == ["confirmed", None]
 
 
 def test_only_an_inconclusive_or_changed_repro_runs_again(bundle):

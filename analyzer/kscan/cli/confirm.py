@@ -6,7 +6,6 @@ import dataclasses
 import hashlib
 import os
 import re
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -132,33 +131,22 @@ def confirm(targets: tuple[str, ...], output: Path | None, command: str | None, 
     mine = {repro.name for repro in in_shard(manifest.repros, shard)}
     findings = tuple(repro.finding for repro in manifest.repros if repro.name in mine)
     try:
-        with _stopped_like_ctrl_c():
-            run_bundle(
-                Session(workspace.bundle, flags["timeout"] or workspace.settings.timeout, workspace.cache, tell),
-                shard=shard,
-                resume=not (flags["rerun"] or command),  # the build under test may have changed
-                workers_per_gpu=flags["workers_per_gpu"],
-                time_budget=flags["time_budget"],
-                build=build,
-                falls_back=not flags["route"],
-                listener=announce,
-            )
+        run_bundle(
+            Session(workspace.bundle, flags["timeout"] or workspace.settings.timeout, workspace.cache, tell),
+            shard=shard,
+            resume=not (flags["rerun"] or command),  # the build under test may have changed
+            workers_per_gpu=flags["workers_per_gpu"],
+            time_budget=flags["time_budget"],
+            build=build,
+            falls_back=not flags["route"],
+            listener=announce,
+        )
     except KeyboardInterrupt:
         emit(Report(findings=findings, summary=manifest.summary, verdicts=dict(verdicts)), flags)
         raise
     emit(Report(findings=findings, summary=manifest.summary, verdicts=verdicts), flags)
     if flags["format"] != "lintrunner" and any(verdict.is_confirmed for verdict in verdicts.values()):
         raise click.exceptions.Exit(1)
-
-
-@contextmanager
-def _stopped_like_ctrl_c() -> Iterator[None]:
-    """`timeout` and CI runners stop a job with SIGTERM."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _places(targets: Sequence[str]) -> list[_Place]:
@@ -324,8 +312,7 @@ def _record(result: ScanResult, workspace: Workspace, command: str, seconds: flo
     if all(repro.problem for repro in manifest.repros):
         return manifest
     tell(f"recording the calls of: {command}")
-    with _stopped_like_ctrl_c():
-        recording = ROUTE.record(manifest.repros, workspace.bundle, command, seconds or workspace.settings.run_timeout)
+    recording = ROUTE.record(manifest.repros, workspace.bundle, command, seconds or workspace.settings.run_timeout)
     functions = {case.function for case in recording.cases}
     kept = f"recorded {len(recording.cases)} calls of {len(functions)} functions"
     if recording.failure and not functions:
