@@ -19,13 +19,13 @@ def validated(table: Mapping[str, Any], kind: type[Typed]) -> Typed:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
-        keys = _keys_along(path, copy.deepcopy(dict(table)), kind)
+        keys = _keys_along(path, str(error), copy.deepcopy(dict(table)), kind)
         raise KscanError(f"{cause} - at `{'.'.join(keys)}`" if keys else cause) from error
 
 
-def _keys_along(path: str, table: dict[str, Any], kind: type) -> list[str]:
+def _keys_along(path: str, problem: str, table: dict[str, Any], kind: type) -> list[str]:
     """msgspec writes `[...]` for any key of a dict. The one meant gives the same error by itself."""
-    problem, keys = _problem(table, kind), []
+    keys = []
     inner: Any = table
     for field, index in re.findall(r"\.([\w-]+)|\[(\d+)\]|\[\.\.\.\]", path):
         key = int(index) if index else field

@@ -244,7 +244,7 @@ def _basename(included: str) -> str:
 def spread(starts: Iterable[Node], neighbours: Callable[[Node], list[Node]]) -> dict[Node, int]:
     """All that can be reached, ranked breadth first."""
     order = list(dict.fromkeys(starts))
-    ranks = {path: rank for rank, path in enumerate(order)}
+    ranks = {node: rank for rank, node in enumerate(order)}
     for current in order:
         for other in neighbours(current):
             if other not in ranks:

@@ -39,7 +39,6 @@ class Inputs:
         self._current: list[str] = []
         self._buffers: dict[str, str] = {}
         self._configured: set[str] = set()
-        self._typed_in_config: set[str] = set()
 
     @property
     def glue(self) -> Glue:
@@ -152,8 +151,6 @@ class Inputs:
             values = [self._buffers[witness.buffer]] * 2
         else:
             values = [_buffer(argument, setting, is_tensor) for argument in (witness, control)]
-            if setting.dtype:
-                self._typed_in_config.add(path)
             if witness.buffer:
                 self._buffers[witness.buffer] = path
         index = len(self._inputs)
@@ -180,11 +177,15 @@ class Inputs:
                 if isinstance(value, Buffer) and index not in lent:
                     is_used = index in pointees or path in arguments.values()
                     pointee = pointees.get(index)
-                    if pointee and path not in self._typed_in_config and _has_other_size(value, pointee):
+                    if pointee and not self._is_typed_in_config(path) and _has_other_size(value, pointee):
                         value = replace(value, dtype="", length=value.length and value.length // value.per_element)
                     arguments[path] = _typed(value, pointee) if is_used else None
             if any(isinstance(value, Buffer) and value.fill == f"&{_POINTED_TO}" for value in arguments.values()):
                 arguments[_POINTED_TO] = Buffer(dtype="float32", fill="any", is_written=True)
+
+    def _is_typed_in_config(self, path: str) -> bool:
+        setting = self._settings.arguments.get(path)
+        return isinstance(setting, BufferSettings) and bool(setting.dtype)
 
 
 def _with_every_list(argument: Argument, callee: Call | None) -> Argument:
